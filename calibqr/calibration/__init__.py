@@ -1,0 +1,1 @@
+"""What follows from a quantile function: scores, selection, bounds and intervals."""

@@ -1,0 +1,44 @@
+"""Recalibration (Kuleshov et al. 2018): Q(x, τ) becomes Q(x, r(τ)), with one r for all rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from calibqr.calibration.normal import normal_score
+from calibqr.plain import Floats, stored
+
+
+def _through(points: Floats, source: Floats, target: Floats) -> Floats:
+    inside = np.clip(points, source[0], source[-1])
+    return np.asarray(np.interp(inside, source, target) + (points - inside))
+
+
+@stored("recalibration")
+@dataclass(frozen=True)
+class Recalibration:
+    """The map r in normal scores: linear between the points, of slope 1 beyond them."""
+
+    nominal: Floats
+    raw: Floats
+
+    def to_raw(self, scores: Floats) -> Floats:
+        """Return the scores at which to read the original quantile function."""
+        return _through(scores, self.nominal, self.raw)
+
+    def to_nominal(self, scores: Floats) -> Floats:
+        """Invert `to_raw`."""
+        return _through(scores, self.raw, self.nominal)
+
+
+def fit_recalibration(rank_scores: Floats, weights: Floats | None = None) -> Recalibration:
+    """Find the map under which these ranks, given as normal scores, are evenly spread.
+
+    The i-th smallest of n goes to level i / (n + 1), where a new rank falls below it on average.
+    """
+    raw, position = np.unique(rank_scores, return_inverse=True)
+    mass = np.bincount(position, None if weights is None else weights / weights.mean())
+    nominal = normal_score((np.cumsum(mass) - mass / 2 + 0.5) / (len(rank_scores) + 1))
+    usable = np.isfinite(raw) & (mass > 0)
+    if not usable.any():
+        return Recalibration(np.zeros(1), np.zeros(1))
+    return Recalibration(nominal[usable], raw[usable])

@@ -1,0 +1,1 @@
+"""Checks of predictions against responses: tables and findings, with no drawing."""

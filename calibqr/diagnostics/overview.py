@@ -1,0 +1,67 @@
+"""What a fit says of itself, as plain data for the summary and the report."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from calibqr.plain import stored
+
+
+@stored("overview")
+@dataclass(frozen=True)
+class Overview:
+    """The facts of one fit. It holds none of the user's rows.
+
+    Attributes
+    ----------
+    title, call : str
+        The method's name, and the call as the user could retype it.
+    scale : str
+        The scale of predictions and scores, with any rounding, floor or cap.
+    rows : dict
+        Counts under `train`, `validation`, `holdout`, `missing`, `weightless` and `unsampled`.
+    selection : tuple of str
+        Sentences on which candidate was chosen, and why.
+    sharpness : str
+        The name of the sharpness measure.
+    candidates : DataFrame
+        As `Fit.candidates`.
+    choices : DataFrame
+        Columns `eps` and `candidate`: from that tolerance up to the next row's, `select` gives
+        that position in `candidates`; −1 where none qualifies.
+    fallback : str
+        What `select` does where no candidate qualifies.
+    scores : DataFrame
+        A column for each of `validation` and `holdout` that has rows. Rows `n`, `ece`,
+        `noise_floor`, `sharpness`, `pinball`, and the raw quantiles' `width` and `coverage`
+        at `level`.
+    widening : float
+        The mean width of `interval()` over that of the raw quantiles; NaN without rows.
+    bounds : DataFrame
+        As `Fit.bounds(0.95)`.
+    notes : tuple of str
+        What weights, groups, time, few rows and the method do to the guarantees.
+    parameters : dict
+        The method's own numbers by name, such as CLEAR's λ.
+    tables : dict
+        The method's own tables. `coefficients` has `level`, `term`, `estimate`, `std_error`,
+        `t`, `p`, `lower` and `upper`; `lambda` has `lambda`, `gamma1`, `loss` and `selected`.
+    """
+
+    title: str
+    call: str
+    scale: str
+    rows: dict[str, int]
+    eps: float
+    level: float
+    selection: tuple[str, ...]
+    sharpness: str
+    candidates: pd.DataFrame
+    choices: pd.DataFrame
+    fallback: str
+    scores: pd.DataFrame
+    widening: float
+    bounds: pd.DataFrame
+    notes: tuple[str, ...] = ()
+    parameters: dict[str, float] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)

@@ -1,0 +1,92 @@
+"""The one error and the one warning, and checks of simple arguments."""
+
+import difflib
+import inspect
+import math
+import warnings
+from collections.abc import Iterable
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+_PACKAGE = str(Path(__file__).parent / "_")[:-1]
+
+
+class CalibqrError(ValueError):
+    """Bad input. The message names the cause and the fix."""
+
+
+class CalibqrWarning(UserWarning):
+    """Something that the analyst should know, though the call went on."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the caller's own line."""
+    frame, depth = inspect.currentframe(), 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, CalibqrWarning, stacklevel=depth)
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """Return " Did you mean ...?" with the names nearest to `name`, or "" if none is near."""
+    by_lower_case = {str(option).lower(): str(option) for option in known}
+    near = difflib.get_close_matches(str(name).lower(), by_lower_case, n=3)
+    return f" Did you mean {' or '.join(repr(by_lower_case[n]) for n in near)}?" if near else ""
+
+
+def missing_extra(what: str, extra: str) -> str:
+    """Return the message for an optional dependency that is not installed."""
+    return (
+        f"{what} needs the {extra} extra. From a copy of the calibqr repository, "
+        f"run: pip install '.[{extra}]'"
+    )
+
+
+def is_number(value: object) -> bool:
+    """Tell whether `value` is one real number, and neither a boolean nor NaN."""
+    return isinstance(value, Real) and not isinstance(value, bool) and not math.isnan(value)
+
+
+def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
+    """Refuse a value that is none of `choices`."""
+    choices = list(choices)
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        listed = ", ".join(map(repr, choices))
+        raise CalibqrError(
+            f"{name} must be one of {listed}; got {value!r}.{suggestion(value, choices)}"
+        )
+
+
+def check_share(name: str, value: Any, example: float) -> float:
+    """Return `value` as a float strictly between 0 and 1."""
+    if is_number(value) and 0 < value < 1:
+        # Through text, so that float32(0.9) is 0.9.
+        return float(str(value)) if hasattr(value, "dtype") else float(value)
+    fix = f"For example, {name}={example}."
+    if is_number(value) and 1 < value < 100:
+        fix = f"For {value:g}%, use {name}={value / 100:g}."
+    raise CalibqrError(f"{name} must be a number between 0 and 1, got {value!r}. {fix}")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    """Return `value` as a whole number of at least `least`."""
+    if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least:
+        return int(value)
+    raise CalibqrError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+
+
+def check_levels(value: Any, name: str = "quantiles") -> list[float]:
+    """Return one quantile level or several as a list of distinct floats, in the order given."""
+    single = isinstance(value, str) or not isinstance(value, Iterable)
+    levels = [value] if single or getattr(value, "ndim", 1) == 0 else list(value)
+    if not levels or not all(is_number(level) and 0 < level < 1 for level in levels):
+        percents = levels and all(is_number(level) and 1 <= level < 100 for level in levels)
+        example = [float(level) / 100 for level in levels] if percents else [0.05, 0.5, 0.95]
+        raise CalibqrError(
+            f"{name} must be levels between 0 and 1, got {value!r}. Use {name}={example}."
+        )
+    levels = [check_share(name, level, 0.5) for level in levels]
+    if len(set(levels)) < len(levels):
+        raise CalibqrError(f"{name} repeats a level: {levels}. Give each level once.")
+    return levels

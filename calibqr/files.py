@@ -1,0 +1,47 @@
+"""Writing a file so that an interruption leaves the old one intact."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from calibqr.errors import CalibqrError
+
+PathLike = str | os.PathLike[str]
+
+
+def as_path(path: PathLike) -> Path:
+    """Return the path with `~` expanded."""
+    if not isinstance(path, str | os.PathLike):
+        raise CalibqrError(f"path must be a file name, got {type(path).__name__}.")
+    return Path(path).expanduser()
+
+
+def destination(path: PathLike) -> Path:
+    """Return the path of a file to write, having checked that its folder exists."""
+    target = as_path(path)
+    if target.is_dir():
+        raise CalibqrError(f"'{target}' is a folder. Give the name of a file.")
+    if not target.parent.is_dir():
+        raise CalibqrError(f"The folder '{target.parent}' does not exist. Create it first.")
+    return target
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a temporary file that takes the place of `path` once it is whole."""
+    target = destination(path).resolve()
+    temporary = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with temporary.open("xb") as stream:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The methods. Each turns rows into a quantile function."""

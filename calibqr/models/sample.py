@@ -1,0 +1,89 @@
+"""Rows with a response: the training, validation or holdout part, or new rows to score."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.metrics import effective_size
+from calibqr.calibration.outcome import Outcome
+from calibqr.design.design import Design
+from calibqr.design.features import Features
+from calibqr.plain import Flags, Floats, Integers
+
+_CHUNK_ROWS, _CHUNK_CELLS = 16_384, 4_000_000
+
+
+def chunks(rows: int, width: int = 1) -> Iterator[slice]:
+    """Cut `rows` rows of `width` numbers into slices of bounded size; no rows give one slice."""
+    size = max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // max(width, 1)))
+    return (slice(start, min(start + size, rows)) for start in range(0, max(rows, 1), size))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some rows of a tidy frame. Their features are built on demand, since all may not fit.
+
+    `y`, `weights` and `groups` have one entry per position. `y` is on the response's own scale.
+    """
+
+    design: Design
+    outcome: Outcome
+    frame: pd.DataFrame
+    positions: Integers
+    y: Floats
+    weights: Floats | None = None
+    groups: Integers | None = None
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    @property
+    def effective_size(self) -> float:
+        """The number of independent, equally weighted rows that these are worth."""
+        return effective_size(len(self), self.weights, self.groups)
+
+    def take(self, which: slice | Integers | Flags) -> Self:
+        """Return some of the rows."""
+        return replace(
+            self,
+            positions=self.positions[which],
+            y=self.y[which],
+            weights=None if self.weights is None else self.weights[which],
+            groups=None if self.groups is None else self.groups[which],
+        )
+
+    def at_most(self, rows: int, seed: int = 0) -> Self:
+        """Return a uniform sample of the rows, or all of them if they are few."""
+        if len(self) <= rows:
+            return self
+        return self.take(np.sort(np.random.default_rng(seed).choice(len(self), rows, False)))
+
+    def parts(self) -> Iterator[Self]:
+        """Yield the rows in chunks of bounded size."""
+        return map(self.take, chunks(len(self), self.design.width))
+
+    def features(self) -> Features:
+        """Return the features of all the rows at once."""
+        return self.design.encode(self.frame.take(self.positions))
+
+    def target_range(self) -> tuple[Floats, Floats]:
+        """Return finite ends, on the link's scale, between which to draw each training target.
+
+        They are equal for an untied response. A whole number spans ±½, and a row on a floor or
+        cap reaches half a standard deviation beyond it.
+        """
+        linked = self.outcome.link.forward(self.y)
+        low, high = self.outcome.preimage(self.y)
+        # Clipped, so that a few wild responses do not set the reach.
+        reach = 0.5 * (np.clip(linked, *np.quantile(linked, [0.01, 0.99])).std() or linked.std())
+        inner_low, inner_high = replace(self.outcome, floor=-np.inf, cap=np.inf).preimage(self.y)
+        low = np.where(np.isfinite(low), low, np.minimum(linked - reach, _finite(inner_low, linked)))
+        high = np.where(np.isfinite(high), high, np.maximum(linked + reach, inner_high))
+        return low, high
+
+
+def _finite(values: Floats, otherwise: Floats) -> Floats:
+    return np.where(np.isfinite(values), values, otherwise)

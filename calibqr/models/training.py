@@ -1,0 +1,59 @@
+"""What a training run is given and what it yields. It never sees a validation row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+
+from calibqr.design.features import Features
+from calibqr.models.control import Control
+from calibqr.models.sample import Sample
+from calibqr.plain import Floats
+
+
+@dataclass(frozen=True)
+class Task:
+    """One training run to do."""
+
+    rows: Sample
+    control: Control
+    effort: str
+    seed: int
+    device: torch.device
+
+
+class Network(Protocol):
+    """Frozen weights: a stored record of numpy arrays that predicts on any device."""
+
+    @property
+    def knots(self) -> Floats:
+        """The increasing normal scores at which it predicts."""
+
+    def quantiles(self, features: Features, device: torch.device, exact: bool = True) -> Floats:
+        """Return float64 quantiles on the link's scale, of shape (rows, knots), never crossing.
+
+        With `exact` the arithmetic is float64, so that a row's result does not depend on the
+        rows beside it. Checkpoints are scored without.
+        """
+
+    def member_spread(self, features: Features, device: torch.device) -> Floats:
+        """Return the standard deviation of the members' medians; zero for a single network."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run that trains as its checkpoints are drawn.
+
+    Attributes
+    ----------
+    planned : int
+        The checkpoints it would yield if never stopped, known before training.
+    patience : int or None
+        Stop after this many checkpoints without a lower validation loss.
+    checkpoints : iterator of (step, network)
+    """
+
+    planned: int
+    patience: int | None
+    checkpoints: Iterator[tuple[int, Network]]

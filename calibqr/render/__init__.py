@@ -1,0 +1,1 @@
+"""Text, plots and HTML: drawing, with no statistics."""

@@ -1,0 +1,23 @@
+"""The calibration loss of Chung et al. (2021), without their optional weight and width penalty."""
+
+import torch
+from torch import Tensor
+
+from calibqr.models.objectives.sampled_levels import Quantiles, train_at_sampled_levels
+from calibqr.models.training import Run, Task
+
+
+def loss(quantiles: Quantiles, y: Tensor, levels: Tensor) -> Tensor:
+    """Raise a level's quantiles if they cover too few of the batch's rows, else lower them.
+
+    With c the share of y ≤ Q(x, τ), a level costs the mean over all rows of max(y − Q, 0) if
+    c < τ, and of max(Q − y, 0) otherwise.
+    """
+    residual = y - quantiles(levels)
+    covered = (residual <= 0).to(levels.dtype).mean(dim=0)
+    return (residual * torch.where(covered < levels, 1, -1)).relu().mean()
+
+
+def start(task: Task) -> Run:
+    """Train the paper's network on the calibration loss."""
+    return train_at_sampled_levels(task, loss)

@@ -1,0 +1,20 @@
+"""The pinball loss, which is CGQR's own objective."""
+
+from torch import Tensor
+
+from calibqr.models.network import trainer
+from calibqr.models.objectives.sampled_levels import Quantiles, train_at_sampled_levels
+from calibqr.models.training import Run, Task
+
+
+def loss(quantiles: Quantiles, y: Tensor, levels: Tensor) -> Tensor:
+    """Return the mean over rows and levels of max(τr, (τ−1)r), with r = y − Q(x, τ)."""
+    residual = y - quantiles(levels)
+    return (residual * (levels - (residual < 0).to(levels.dtype))).mean()
+
+
+def start(task: Task) -> Run:
+    """Train the default ensemble, or the paper's network if `Control` asks for it."""
+    if task.control.architecture == "knots":
+        return trainer.start(task)
+    return train_at_sampled_levels(task, loss)

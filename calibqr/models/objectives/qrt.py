@@ -1,0 +1,70 @@
+"""Quantile recalibration training (Dheur and Ben Taieb 2024).
+
+A network gives a normal distribution, and its likelihood is taken after a smooth recalibration
+on the batch. Predictions are the normal's own quantiles, with no recalibration.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid, softplus
+
+from calibqr.models.objectives.frozen import Checkpoint, constant, freeze
+from calibqr.models.objectives.perceptron import Inputs, Weights, forward, initial_weights
+from calibqr.models.objectives.workbench import Checkpoints, Workbench, lazy_run
+from calibqr.models.training import Run, Task
+from calibqr.plain import stored
+
+_LEAST_SCALE, _LEAST_RANK = 1e-3, 1e-6
+
+
+def loss(mean: Tensor, scale: Tensor, y: Tensor) -> Tensor:
+    """Return −mean of [log N(y; μ, σ²) + log φ(z)], with z = Φ((y − μ) / σ).
+
+    φ is the density of the batch's z, estimated with a logistic kernel reflected at 0 and 1.
+    """
+    standard = (y - mean) / scale
+    ranks = torch.special.ndtr(standard).clamp(_LEAST_RANK, 1 - _LEAST_RANK)
+    bandwidth = 0.1 * len(y) ** -0.2
+    gaps = (torch.cat([ranks, -ranks, 2 - ranks]) / bandwidth) - (ranks / bandwidth)[:, None]
+    # The logistic density is sigmoid(u)² exp(−u), which overflows unless kept in logs.
+    log_kernels = 2 * logsigmoid(gaps) - gaps
+    log_density = log_kernels.logsumexp(dim=1) - math.log(bandwidth * len(y))
+    log_normal = -standard.square() / 2 - scale.log() - math.log(2 * math.pi) / 2
+    return -(log_normal + log_density).mean()
+
+
+def _mean_and_scale(weights: Weights, inputs: Inputs) -> tuple[Tensor, Tensor]:
+    mean, raw_scale = forward(weights, inputs).squeeze(0).unbind(dim=1)
+    return mean, softplus(raw_scale) + _LEAST_SCALE
+
+
+@stored("qrt_network")
+@dataclass(frozen=True)
+class NormalNetwork(Checkpoint):
+    """One network that gives a normal distribution."""
+
+    def standard_quantiles(self, networks: Sequence[Weights], inputs: Inputs) -> Tensor:
+        """Return μ + σΦ⁻¹(τ)."""
+        mean, scale = _mean_and_scale(networks[0], inputs)
+        return mean[:, None] + scale[:, None] * constant(self.knots, mean)
+
+
+def start(task: Task) -> Run:
+    """Train the paper's network by QRT."""
+    return lazy_run(task, _train)
+
+
+def _train(bench: Workbench) -> Checkpoints:
+    batches = bench.table.batches(bench.schedule.batch_size, bench.rng)
+
+    def next_loss(weights: Weights) -> Tensor:
+        inputs, y = next(batches)
+        return loss(*_mean_and_scale(weights, inputs), y)
+
+    initial = initial_weights(bench.shape, bench.rng, outputs=2)
+    for step, weights in bench.descend(initial, next_loss):
+        yield step, NormalNetwork(bench.encoding, (freeze(weights, bench.encoding),))

@@ -1,0 +1,66 @@
+"""The network Q(x, τ) with the level as an input, trained at levels drawn for each batch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from calibqr.models.objectives.frozen import LEVELS, Checkpoint, constant, freeze
+from calibqr.models.objectives.perceptron import Inputs, Weights, forward_at, initial_weights
+from calibqr.models.objectives.table import to_device
+from calibqr.models.objectives.workbench import Checkpoints, Workbench, lazy_run
+from calibqr.models.training import Run, Task
+from calibqr.plain import stored
+
+LEVELS_PER_BATCH = 30
+LEAST_LEVEL = 1e-3
+
+Quantiles = Callable[[Tensor], Tensor]
+"""A batch's quantile function: from m levels to quantiles of shape (rows, m)."""
+Loss = Callable[[Quantiles, Tensor, Tensor], Tensor]
+"""From a batch's quantile function, its targets of shape (rows, 1) and the levels, to a loss."""
+
+
+def quantiles_at(weights: Weights, inputs: Inputs, as_score: bool, levels: Tensor) -> Tensor:
+    """Evaluate Q(x, τ), giving the network τ itself or its normal score."""
+    if as_score:
+        levels = torch.special.ndtri(levels.clamp(LEAST_LEVEL, 1 - LEAST_LEVEL))
+    return forward_at(weights, inputs, levels)
+
+
+@stored("level_network")
+@dataclass(frozen=True)
+class LevelNetwork(Checkpoint):
+    """One network of x and the level; see `quantiles_at` for `as_score`."""
+
+    as_score: bool
+
+    def standard_quantiles(self, networks: Sequence[Weights], inputs: Inputs) -> Tensor:
+        """Evaluate the network at each level."""
+        return quantiles_at(networks[0], inputs, self.as_score, constant(LEVELS, inputs.numeric))
+
+
+def train_at_sampled_levels(task: Task, loss: Loss) -> Run:
+    """Minimise `loss`, with 30 uniform levels for each batch, shared by its rows."""
+    return lazy_run(task, partial(_train, loss))
+
+
+def _train(loss: Loss, bench: Workbench) -> Checkpoints:
+    as_score = not bench.schedule.literal
+    batches = bench.table.batches(bench.schedule.batch_size, bench.rng)
+    levels = _draw_levels(bench)
+
+    def next_loss(weights: Weights) -> Tensor:
+        inputs, y = next(batches)
+        return loss(partial(quantiles_at, weights, inputs, as_score), y[:, None], next(levels))
+
+    initial = initial_weights(bench.shape, bench.rng, level=True)
+    for step, weights in bench.descend(initial, next_loss):
+        yield step, LevelNetwork(bench.encoding, (freeze(weights, bench.encoding),), as_score)
+
+
+def _draw_levels(bench: Workbench) -> Iterator[Tensor]:
+    while True:
+        yield from to_device(bench.rng.random((256, LEVELS_PER_BATCH)), bench.task.device)

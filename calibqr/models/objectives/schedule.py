@@ -1,0 +1,117 @@
+"""Every setting of a run, from the user's `Control`, the number of rows and the effort."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from calibqr.models.control import Control
+
+_WARM_UP_STEPS = 30
+_MOST_CHECKPOINTS = 1000
+
+
+class _Preset(NamedTuple):
+    width: int
+    depth: int
+    steps: int
+    checkpoints: int
+    pairwise_rows: int
+
+
+_PRESETS = {
+    "quick": _Preset(width=32, depth=3, steps=400, checkpoints=12, pairwise_rows=2000),
+    "default": _Preset(width=48, depth=3, steps=1000, checkpoints=25, pairwise_rows=4000),
+    "best": _Preset(width=64, depth=4, steps=4000, checkpoints=50, pairwise_rows=12_000),
+}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How to train one network.
+
+    Attributes
+    ----------
+    literal : bool
+        Whether to follow the paper to the letter, as `Control.paper` asks. Otherwise the run has
+        seconds and not hours, so the rate warms up and decays, checkpoints are a moving average of
+        the weights, and the level enters as its normal score, in which tails are nearly linear.
+    epochs : int or None
+        The paper's epochs, where the length is literal and counted in them.
+    pairwise_rows : int
+        The most rows for work that grows as the square of their number.
+    """
+
+    width: int
+    depth: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    steps: int
+    checkpoints: int
+    patience: int | None
+    literal: bool
+    epochs: int | None
+    pairwise_rows: int
+
+    def steps_per_epoch(self, rows: int) -> int:
+        """Return the number of batches in one pass."""
+        return math.ceil(rows / self.batch_size)
+
+    def rate(self, step: int) -> float:
+        """Return the learning rate of a step, counted from 1."""
+        if self.literal:
+            return self.learning_rate
+        decay = (1 + math.cos(math.pi * (step - 1) / self.steps)) / 2
+        return self.learning_rate * min(1, step / _WARM_UP_STEPS) * decay
+
+    def averaging(self, step: int) -> float:
+        """Return the share of a step's weights in the moving average."""
+        return 1.0 if self.literal else max(0.02, 10 / (step + 9))
+
+    def checkpoint_steps(self) -> list[int]:
+        """Return evenly spaced steps, ending with the last."""
+        return [self.steps * i // self.checkpoints for i in range(1, self.checkpoints + 1)]
+
+
+def plan(control: Control, rows: int, effort: str, share: float = 1.0) -> Schedule:
+    """Fill in what `control` leaves open.
+
+    `share` shortens an objective whose steps are dear. It applies to the paper's epochs and to the
+    default length, and not to a length that the user sets in another way.
+    """
+    literal = control.architecture == "paper" and bool(control.epochs or control.steps)
+    preset = _PRESETS[effort]
+    usual = Control.paper() if literal else _usual(preset, rows)
+    given = {name: value for name, value in vars(control).items() if value is not None}
+    settings = vars(usual) | given
+    per_epoch = math.ceil(rows / settings["batch_size"])
+    epochs = math.ceil(control.epochs * share) if literal and control.epochs else None
+    passes = epochs or control.epochs
+    default_steps = round(preset.steps * (1 if rows < 5000 else 1.5) * math.sqrt(share))
+    steps = passes * per_epoch if passes else control.steps or default_steps
+    each_epoch = epochs or min(math.ceil(steps / per_epoch), _MOST_CHECKPOINTS)
+    return Schedule(
+        width=settings["width"],
+        depth=settings["depth"],
+        batch_size=settings["batch_size"],
+        learning_rate=settings["learning_rate"],
+        weight_decay=settings["weight_decay"],
+        steps=steps,
+        checkpoints=min(settings["checkpoints"] or each_epoch, steps),
+        patience=settings["patience"],
+        literal=literal,
+        epochs=epochs,
+        pairwise_rows=rows if literal else min(rows, preset.pairwise_rows),
+    )
+
+
+def _usual(preset: _Preset, rows: int) -> Control:
+    return Control(
+        width=preset.width,
+        depth=preset.depth,
+        batch_size=64 if rows < 5000 else 128,
+        learning_rate=0.01,
+        weight_decay=0.02,
+        checkpoints=preset.checkpoints,
+        patience=preset.checkpoints // 2,
+    )

@@ -4,7 +4,12 @@ import torch
 from torch import Tensor
 
 from calibqr.models.objectives.sampled_levels import Quantiles, train_at_sampled_levels
+from calibqr.models.objectives.schedule import Pace
 from calibqr.models.training import Run, Task
+
+# A quantile settles where its coverage F equals P(c < τ). With B rows a batch that is nearer the
+# median than τ by some 1/√B: the paper's 64 rows put the 2.5% quantile near 6%.
+_PACE = Pace(batch_size=512)
 
 
 def loss(quantiles: Quantiles, y: Tensor, levels: Tensor) -> Tensor:
@@ -20,4 +25,4 @@ def loss(quantiles: Quantiles, y: Tensor, levels: Tensor) -> Tensor:
 
 def start(task: Task) -> Run:
     """Train the paper's network on the calibration loss."""
-    return train_at_sampled_levels(task, loss)
+    return train_at_sampled_levels(task, loss, _PACE)

@@ -21,6 +21,7 @@ from torch import Tensor
 from calibqr.models.objectives.centre import fit_centre
 from calibqr.models.objectives.frozen import LEVELS, Checkpoint, constant, freeze
 from calibqr.models.objectives.perceptron import Inputs, Weights, forward, initial_weights
+from calibqr.models.objectives.schedule import Pace
 from calibqr.models.objectives.table import Batch, to_device
 from calibqr.models.objectives.workbench import Checkpoints, Workbench, lazy_run
 from calibqr.models.training import Run, Task
@@ -28,7 +29,7 @@ from calibqr.plain import Floats, stored
 
 DELTAS = (0.0, 0.025, 0.05, 0.1, 0.2)
 _PAIRS = len(DELTAS)
-_EPOCH_SHARE = 100 / 1000
+_PACE = Pace(epoch_share=100 / 1000)
 _NORM_PENALTIES = np.repeat([0.05, 0.005, 0.005, 0.005, 0.005], 2)
 _WARM_NETWORKS = 4
 _LEAST_WIDTH = 1e-6
@@ -137,7 +138,7 @@ class NestedNetworks(Checkpoint):
 
 def start(task: Task) -> Run:
     """Train by CaliPSo. The paper's 1,000 epochs mean 100, with a checkpoint after each."""
-    return lazy_run(task, _train, _EPOCH_SHARE)
+    return lazy_run(task, _train, _PACE)
 
 
 def _train(bench: Workbench) -> Checkpoints:

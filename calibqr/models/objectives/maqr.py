@@ -20,6 +20,7 @@ from calibqr.models.objectives.frozen import freeze
 from calibqr.models.objectives.neighbours import find_examples
 from calibqr.models.objectives.perceptron import Inputs, Weights, forward, initial_weights
 from calibqr.models.objectives.sampled_levels import LevelNetwork, quantiles_at
+from calibqr.models.objectives.schedule import Pace
 from calibqr.models.objectives.table import Batch, shuffled, to_device
 from calibqr.models.objectives.workbench import Checkpoints, Workbench, lazy_run
 from calibqr.models.training import Run, Task
@@ -28,7 +29,7 @@ from calibqr.plain import stored
 _PASSES_PER_EPOCH = 25 / 1000
 _EXAMPLE_SHARE = 0.8
 # An example has one level where other objectives' rows have 30, so a batch can afford more.
-_BATCH_GROWTH = 8
+_PACE = Pace(batch_size=512)
 _EXAMPLES_PER_TRANSFER = 8192
 
 
@@ -49,7 +50,7 @@ class ResidualNetwork(LevelNetwork):
 
 def start(task: Task) -> Run:
     """Train by MAQR. The paper's 1,000 epochs mean 25 passes with 40 checkpoints in each."""
-    return lazy_run(task, _train)
+    return lazy_run(task, _train, _PACE)
 
 
 def _train(bench: Workbench) -> Checkpoints:
@@ -59,14 +60,12 @@ def _train(bench: Workbench) -> Checkpoints:
     residuals = table.targets(slice(None), rng) - predict_centre(mean, table)
     examples = find_examples(table, residuals, rng)
     used = rng.permutation(len(examples.row))[: math.ceil(_EXAMPLE_SHARE * len(examples.row))]
-    row, neighbour, level = (column[used] for column in examples)
+    row, neighbour, level = examples.row[used], examples.neighbour[used], examples.level[used]
     importance = None if table.weights is None else table.weights[row] * table.weights[neighbour]
 
     if schedule.epochs is not None:
         steps = round(schedule.epochs * _PASSES_PER_EPOCH * schedule.steps_per_epoch(len(used)))
         schedule = replace(schedule, steps=max(steps, schedule.checkpoints))
-    elif not (schedule.literal or bench.task.control.batch_size):
-        schedule = replace(schedule, batch_size=schedule.batch_size * _BATCH_GROWTH)
 
     def draw(size: int) -> Iterator[tuple[Batch, Tensor]]:
         per_transfer = size * math.ceil(_EXAMPLES_PER_TRANSFER / size)

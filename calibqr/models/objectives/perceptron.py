@@ -59,10 +59,11 @@ def initial_weights(
     """
 
     def draw(fan_in: int, rows: int, columns: int) -> Floats:
-        return rng.uniform(-1, 1, (copies, rows, columns)) / np.sqrt(max(fan_in, 1))
+        bound = max(fan_in, 1) ** -0.5
+        return rng.uniform(-bound, bound, (copies, rows, columns))
 
     inputs, width = shape.columns + shape.factors * _EMBEDDING_WIDTH, shape.width
-    weights = [np.zeros((copies, shape.slots, _EMBEDDING_WIDTH))]
+    weights: list[Floats] = [np.zeros((copies, shape.slots, _EMBEDDING_WIDTH))]
     weights += [draw(inputs + level, rows, width) for rows in (int(level), inputs, 1)]
     for size in [*[width] * (shape.depth - 2), outputs]:
         weights += [draw(width, width, size), draw(width, 1, size)]

@@ -34,7 +34,7 @@ def loss(mean: Tensor, scale: Tensor, y: Tensor) -> Tensor:
     log_kernels = 2 * logsigmoid(gaps) - gaps
     log_density = log_kernels.logsumexp(dim=1) - math.log(bandwidth * len(y))
     log_normal = -standard.square() / 2 - scale.log() - math.log(2 * math.pi) / 2
-    return -(log_normal + log_density).mean()
+    return -torch.mean(log_normal + log_density)
 
 
 def _mean_and_scale(weights: Weights, inputs: Inputs) -> tuple[Tensor, Tensor]:

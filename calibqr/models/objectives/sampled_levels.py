@@ -9,13 +9,14 @@ from torch import Tensor
 
 from calibqr.models.objectives.frozen import LEVELS, Checkpoint, constant, freeze
 from calibqr.models.objectives.perceptron import Inputs, Weights, forward_at, initial_weights
+from calibqr.models.objectives.schedule import USUAL_PACE, Pace
 from calibqr.models.objectives.table import to_device
 from calibqr.models.objectives.workbench import Checkpoints, Workbench, lazy_run
 from calibqr.models.training import Run, Task
 from calibqr.plain import stored
 
-LEVELS_PER_BATCH = 30
 LEAST_LEVEL = 1e-3
+_PAPER_LEVELS, _FEWEST_LEVELS = 30, 8
 
 Quantiles = Callable[[Tensor], Tensor]
 """A batch's quantile function: from m levels to quantiles of shape (rows, m)."""
@@ -42,9 +43,9 @@ class LevelNetwork(Checkpoint):
         return quantiles_at(networks[0], inputs, self.as_score, constant(LEVELS, inputs.numeric))
 
 
-def train_at_sampled_levels(task: Task, loss: Loss) -> Run:
-    """Minimise `loss`, with 30 uniform levels for each batch, shared by its rows."""
-    return lazy_run(task, partial(_train, loss))
+def train_at_sampled_levels(task: Task, loss: Loss, pace: Pace = USUAL_PACE) -> Run:
+    """Minimise `loss`, with uniform levels drawn for each batch and shared by its rows."""
+    return lazy_run(task, partial(_train, loss), pace)
 
 
 def _train(loss: Loss, bench: Workbench) -> Checkpoints:
@@ -62,5 +63,9 @@ def _train(loss: Loss, bench: Workbench) -> Checkpoints:
 
 
 def _draw_levels(bench: Workbench) -> Iterator[Tensor]:
+    count = _PAPER_LEVELS
+    if not bench.schedule.literal:
+        # A step costs rows times levels, so a batch larger than the paper's takes fewer.
+        count = min(max(count * 64 // bench.schedule.batch_size, _FEWEST_LEVELS), count)
     while True:
-        yield from to_device(bench.rng.random((256, LEVELS_PER_BATCH)), bench.task.device)
+        yield from to_device(bench.rng.random((256, count)), bench.task.device)

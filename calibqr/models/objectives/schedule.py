@@ -8,6 +8,7 @@ from calibqr.models.control import Control
 
 _WARM_UP_STEPS = 30
 _MOST_CHECKPOINTS = 1000
+_MANY_ROWS = 5000
 
 
 class _Preset(NamedTuple):
@@ -23,6 +24,24 @@ _PRESETS = {
     "default": _Preset(width=48, depth=3, steps=1000, checkpoints=25, pairwise_rows=4000),
     "best": _Preset(width=64, depth=4, steps=4000, checkpoints=50, pairwise_rows=12_000),
 }
+
+
+class Pace(NamedTuple):
+    """How an objective departs from the usual schedule.
+
+    Attributes
+    ----------
+    epoch_share : float
+        Its epochs for each of the paper's.
+    batch_size : int or None
+        Its own default, where the paper is not followed to the letter.
+    """
+
+    epoch_share: float = 1.0
+    batch_size: int | None = None
+
+
+USUAL_PACE = Pace()
 
 
 @dataclass(frozen=True)
@@ -73,22 +92,19 @@ class Schedule:
         return [self.steps * i // self.checkpoints for i in range(1, self.checkpoints + 1)]
 
 
-def plan(control: Control, rows: int, effort: str, share: float = 1.0) -> Schedule:
-    """Fill in what `control` leaves open.
-
-    `share` shortens an objective whose steps are dear. It applies to the paper's epochs and to the
-    default length, and not to a length that the user sets in another way.
-    """
+def plan(control: Control, rows: int, effort: str, pace: Pace = USUAL_PACE) -> Schedule:
+    """Fill in what `control` leaves open."""
     literal = control.architecture == "paper" and bool(control.epochs or control.steps)
     preset = _PRESETS[effort]
-    usual = Control.paper() if literal else _usual(preset, rows)
+    usual = Control.paper() if literal else _usual(preset, pace, rows)
     given = {name: value for name, value in vars(control).items() if value is not None}
     settings = vars(usual) | given
     per_epoch = math.ceil(rows / settings["batch_size"])
-    epochs = math.ceil(control.epochs * share) if literal and control.epochs else None
+    epochs = (
+        max(1, round(control.epochs * pace.epoch_share)) if literal and control.epochs else None
+    )
     passes = epochs or control.epochs
-    default_steps = round(preset.steps * (1 if rows < 5000 else 1.5) * math.sqrt(share))
-    steps = passes * per_epoch if passes else control.steps or default_steps
+    steps = passes * per_epoch if passes else settings["steps"]
     each_epoch = epochs or min(math.ceil(steps / per_epoch), _MOST_CHECKPOINTS)
     return Schedule(
         width=settings["width"],
@@ -105,11 +121,13 @@ def plan(control: Control, rows: int, effort: str, share: float = 1.0) -> Schedu
     )
 
 
-def _usual(preset: _Preset, rows: int) -> Control:
+def _usual(preset: _Preset, pace: Pace, rows: int) -> Control:
+    many = rows >= _MANY_ROWS
     return Control(
         width=preset.width,
         depth=preset.depth,
-        batch_size=64 if rows < 5000 else 128,
+        steps=preset.steps * 3 // 2 if many else preset.steps,
+        batch_size=pace.batch_size or (128 if many else 64),
         learning_rate=0.01,
         weight_decay=0.02,
         checkpoints=preset.checkpoints,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ class Batch(NamedTuple):
 
     def split(self, size: int) -> Iterator["Batch"]:
         """Yield the rows in order, `size` at a time."""
-        columns = (column.split(size) for column in (*self.inputs, self.y))  # type: ignore[no-untyped-call]
+        columns = (torch.split(column, size) for column in (*self.inputs, self.y))
         for numeric, slots, y in zip(*columns, strict=True):
             yield Batch(Inputs(numeric, slots), y)
 
@@ -64,7 +64,11 @@ class Table:
 
     def take(self, which: Integers | Flags) -> Self:
         """Return some of the rows."""
-        columns = {name: v[which] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        columns: dict[str, Any] = {
+            name: column[which]
+            for name, column in vars(self).items()
+            if isinstance(column, np.ndarray)
+        }
         return replace(self, **columns)
 
     def carve(self, share: float, rng: np.random.Generator) -> tuple[Self, Self]:

@@ -10,7 +10,7 @@ from torch import Tensor
 from calibqr.models.objectives.descent import descend
 from calibqr.models.objectives.encoding import Encoding
 from calibqr.models.objectives.perceptron import Shape, Weights
-from calibqr.models.objectives.schedule import Schedule, plan
+from calibqr.models.objectives.schedule import USUAL_PACE, Pace, Schedule, plan
 from calibqr.models.objectives.table import Table, tabulate
 from calibqr.models.training import Network, Run, Task
 from calibqr.plain import Floats
@@ -42,10 +42,10 @@ class Workbench:
         return descend(initial, next_loss, self.schedule, self.task.device)
 
 
-def lazy_run(task: Task, train: Callable[[Workbench], Checkpoints], share: float = 1.0) -> Run:
-    """Plan a run, and leave all work to the drawing of its checkpoints; see `plan` for `share`."""
+def lazy_run(task: Task, train: Callable[[Workbench], Checkpoints], pace: Pace = USUAL_PACE) -> Run:
+    """Plan a run, and leave all work to the drawing of its checkpoints."""
     rows = task.rows if task.rows.weights is None else task.rows.take(task.rows.weights > 0)
-    schedule = plan(task.control, len(rows), task.effort, share)
+    schedule = plan(task.control, len(rows), task.effort, pace)
 
     def checkpoints() -> Checkpoints:
         # Training would not reach more rows than these.
@@ -60,7 +60,7 @@ def lazy_run(task: Task, train: Callable[[Workbench], Checkpoints], share: float
 def _with_gradients(checkpoints: Checkpoints) -> Checkpoints:
     """Train whatever the caller's gradient mode, and hand that mode back at each checkpoint."""
     while True:
-        with torch.inference_mode(False), torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.inference_mode(False), torch.enable_grad():
             checkpoint = next(checkpoints, None)
         if checkpoint is None:
             return

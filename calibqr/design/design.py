@@ -1,0 +1,343 @@
+"""A formula fixed by its training rows: plain data that turns any rows into features."""
+
+import math
+import pickle
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibqr.design import limits
+from calibqr.design.columns import Column
+from calibqr.design.features import Features
+from calibqr.design.frames import count_rows, listing
+from calibqr.design.linear import Block, dummies, plan_blocks
+from calibqr.design.pieces import (
+    UNSEEN_LEVEL,
+    Factor,
+    Numbers,
+    Piece,
+    any_missing,
+    in_chunks,
+    is_undefined,
+    product,
+    refuse_undefined,
+)
+from calibqr.design.response import Response
+from calibqr.design.syntax import spell
+from calibqr.design.tidy import Values, is_missing, read_values, tidy_frame
+from calibqr.errors import CalibqrError, warn
+from calibqr.plain import Flags, Floats, stored
+
+
+@stored("design")
+@dataclass(frozen=True)
+class Design:
+    """Everything that the formula learned from the training rows.
+
+    Attributes
+    ----------
+    formula : str
+        As typed.
+    left : Response
+    columns : tuple of Column
+        The raw columns of both sides.
+    pieces : tuple of Numbers or Factor
+        Each distinct variable of the right side, such as ``x``, ``log(x)`` or ``C(g)``.
+    crossings : tuple of tuple of int
+        For each term, the positions of the pieces that it multiplies.
+    intercept, keeps_missing : bool
+    flagged : tuple of str
+        Numeric columns with a flag for missing values, since some training rows lacked them.
+    extremes : dict
+        The training minimum and maximum of each column that is not a factor: floats, or for dates
+        and spans their ticks and unit.
+    functions : dict
+        The functions from `context` that the formula calls.
+    """
+
+    formula: str
+    left: Response
+    columns: tuple[Column, ...]
+    pieces: tuple[Piece, ...]
+    crossings: tuple[tuple[int, ...], ...]
+    intercept: bool
+    keeps_missing: bool
+    flagged: tuple[str, ...]
+    extremes: dict[str, tuple[Any, ...]]
+    functions: dict[str, Callable[..., Any]] = field(default_factory=dict, compare=False)
+
+    def __post_init__(self) -> None:
+        expressions = [self.left.expression, *(piece.expression for piece in self.pieces)]
+        used = {name for expression in expressions for name in expression.columns}
+        called = {name for expression in expressions for name in expression.functions}
+        consistent = (
+            used == {column.name for column in self.columns}
+            and {*self.flagged, *self.extremes} <= set(self.predictors)
+            and all(callable(self.functions.get(name)) for name in called)
+            and all(0 < len(term) <= limits.INTERACTION_ORDER for term in self.crossings)
+            and {at for term in self.crossings for at in term} == set(range(len(self.pieces)))
+        )
+        if not consistent:
+            raise CalibqrError(f"The stored design of {self.formula!r} is damaged. Fit it again.")
+        self.check_size(0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = {item.name: getattr(self, item.name) for item in fields(self)}
+        if not self.functions:
+            return type(self), tuple(state.values())
+        del state["functions"]
+        return _with_functions, (state, _pickle_functions(self.functions))
+
+    @property
+    def response_name(self) -> str:
+        """The response's column, or its expression when that is itself the response."""
+        return self.left.name
+
+    @property
+    def link(self) -> tuple[str, float]:
+        """The name and shift of the function of the response that is modelled."""
+        return self.left.link, self.left.shift
+
+    @property
+    def context_functions(self) -> tuple[str, ...]:
+        """The names of the functions from `context` that the formula calls."""
+        return tuple(self.functions)
+
+    @cached_property
+    def predictors(self) -> tuple[str, ...]:
+        """The raw columns that the right side uses."""
+        return tuple({name: None for piece in self.pieces for name in piece.expression.columns})
+
+    @cached_property
+    def terms(self) -> dict[str, tuple[str, ...]]:
+        """The raw columns that each term reads."""
+        return {
+            self._term_label(term): tuple(
+                {name: None for at in term for name in self.pieces[at].expression.columns}
+            )
+            for term in self.crossings
+        }
+
+    @cached_property
+    def numeric_width(self) -> int:
+        """The number of columns of `Features.numeric`."""
+        return sum(self._numeric_widths.values()) + len(self.flagged)
+
+    @property
+    def level_counts(self) -> tuple[int, ...]:
+        """For each column of `Features.codes`, the number of levels that training rows had."""
+        return tuple(len(factor.levels) for factor in self._factors.values())
+
+    @property
+    def width(self) -> int:
+        """The number of numeric and factor columns of the features."""
+        return self.numeric_width + len(self._factors)
+
+    @cached_property
+    def ranges(self) -> dict[str, tuple[Any, ...]]:
+        """The training minimum and maximum of each predictor that is not a factor."""
+        ranges = dict(self.extremes)
+        for column in self._predictor_columns:
+            if column.kind != "number" and column.name in ranges:
+                *ticks, unit = ranges[column.name]
+                ends = pd.array(
+                    np.array(ticks, f"{'M' if column.kind == 'date' else 'm'}8[{unit}]")
+                )
+                ranges[column.name] = tuple(
+                    ends.tz_localize("UTC").tz_convert(column.zone) if column.zone else ends
+                )
+        return ranges
+
+    def tidy(self, frame: pd.DataFrame, *, response: bool = False) -> pd.DataFrame:
+        """Return a validated copy of the columns that the formula uses, with a RangeIndex.
+
+        Rows with a level that the fitted data never had are kept, with one warning.
+        """
+        tidy, values = tidy_frame(self.columns if response else self._predictor_columns, frame)
+        if response:
+            self.left.checked(values, frame.index, self.functions)
+        if unseen := self.check_rows(values, frame.index):
+            described = "; ".join(
+                f"{name!r} has {listing(counts)} in {count_rows(counts.total())}"
+                for name, counts in unseen.items()
+            )
+            warn(f"Rows with a level that the fit never saw cannot be predicted: {described}.")
+        return tidy
+
+    def check_rows(self, values: Values, index: pd.Index) -> dict[str, Counter[str]]:
+        """Refuse rows where a piece is undefined, and count the rows of each unseen level."""
+        unseen: dict[str, Counter[str]] = {}
+        for column in self._factor_columns:
+            factor = values[column.name]
+            if (strange := factor.codes >= len(column.levels)).any():
+                unseen[column.name] = Counter(factor[strange])
+        for label, piece in zip(self._labels, self.pieces, strict=True):
+            if piece.expression.is_column or not len(index):
+                continue
+            names, undefined = piece.expression.columns, []
+            new_levels: Counter[str] = Counter()
+            for chunk, rows in in_chunks(values, names, len(index)):
+                skipped = any_missing(names, chunk, rows) | self._has_unseen(chunk, rows)
+                value = piece.evaluate(chunk, rows, self.functions)
+                undefined.append(is_undefined(value) & ~skipped)
+                if isinstance(piece, Factor):
+                    new_levels.update(value[piece.code(value, skipped) == UNSEEN_LEVEL])
+            refuse_undefined(piece.expression, np.concatenate(undefined), index)
+            if new_levels:
+                unseen[label] = new_levels
+        return unseen
+
+    def encode(self, tidy: pd.DataFrame) -> Features:
+        """Return the features of the rows of a tidy frame, each from that row alone."""
+        return self.encode_values(read_values(self._predictor_columns, tidy), len(tidy))
+
+    def encode_values(self, values: Values, rows: int) -> Features:
+        """Return the features of rows that are already read."""
+        valid = ~self._has_unseen(values, rows)
+        missing = {name: is_missing(values[name]) for name in self.predictors}
+        gaps = {name for name, flags in missing.items() if np.count_nonzero(flags)}
+        if gaps and not self.keeps_missing:
+            valid &= ~any_missing(gaps, values, rows)
+        numeric = np.empty((rows, self.numeric_width), order="F")
+        codes = np.empty((rows, len(self._factors)), np.int64)
+        for position, factor in enumerate(self._factors.values()):
+            lacking = any_missing(gaps.intersection(factor.expression.columns), values, rows)
+            codes[:, position] = factor.code(factor.evaluate(values, rows, self.functions), lacking)
+        for term, span in self._spans.items():
+            piece = self.pieces[term[0]]
+            if len(term) > 1:
+                numeric[:, span] = product([numeric[:, self._spans[at,]] for at in term])
+            elif isinstance(piece, Numbers):
+                numeric[:, span] = piece.evaluate(values, rows, self.functions)
+                for name in gaps.intersection(piece.expression.columns):
+                    numeric[missing[name], span] = piece.fills
+        for position, name in enumerate(self.flagged, self.numeric_width - len(self.flagged)):
+            numeric[:, position] = missing[name]
+        valid &= np.isfinite(numeric).all(axis=1) & (codes != UNSEEN_LEVEL).all(axis=1)
+        if not valid.all():
+            numeric[~valid], codes[~valid] = 0.0, 0
+        return Features(np.ascontiguousarray(numeric), codes, valid)
+
+    def response(self, tidy: pd.DataFrame) -> Floats:
+        """Return the response of a tidy frame on its own scale, NaN where it is missing."""
+        columns = [column for column in self.columns if column.name in self.left.expression.columns]
+        return self.left.evaluate(read_values(columns, tidy), len(tidy), self.functions)
+
+    def check_size(self, rows: int) -> None:
+        """Refuse features that are too large for this many training rows."""
+        widths = {self._term_label(term): width for term, width in self._numeric_widths.items()}
+        limits.check_size(widths | {self._labels[at]: 1 for at in self._factors}, rows)
+
+    def check_linear_size(self, rows: int) -> None:
+        """Refuse a linear design that is too large, before any of it is allocated."""
+        widths = Counter({"Intercept": int(self.intercept)})
+        for block in self._blocks:
+            widths[self._term_label(block.term)] += block.width
+        widths.update(self._flag_labels)
+        limits.check_size(widths, rows, linear=True)
+
+    def linear_names(self) -> list[str]:
+        """Name the columns of `linear_matrix`."""
+        self.check_linear_size(0)
+        names = [name for block in self._blocks for name in block.names(self.pieces, self._labels)]
+        return ["Intercept"] * self.intercept + names + self._flag_labels
+
+    def linear_matrix(self, features: Features) -> Floats:
+        """Return the dense design: the intercept, the terms in R's order, then missing flags."""
+        self.check_linear_size(0)
+        width = self.intercept + sum(block.width for block in self._blocks) + len(self.flagged)
+        matrix = np.ones((len(features), width))
+        codes = dict(zip(self._factors, features.codes.T, strict=True))
+        start = int(self.intercept)
+        for block in self._blocks:
+            matrix[:, start : start + block.width] = product(
+                [
+                    dummies(self._factors[at], codes[at], columns)
+                    if at in codes
+                    else features.numeric[:, self._spans[at,]]
+                    for at, columns in block.parts
+                ]
+            )
+            start += block.width
+        matrix[:, start:] = features.numeric[:, self.numeric_width - len(self.flagged) :]
+        return matrix
+
+    def _has_unseen(self, values: Values, rows: int) -> Flags:
+        unseen = np.zeros(rows, bool)
+        for column in self._factor_columns:
+            if column.name in values and len(values[column.name].categories) > len(column.levels):
+                unseen |= values[column.name].codes >= len(column.levels)
+        return unseen
+
+    def _term_label(self, term: tuple[int, ...]) -> str:
+        return ":".join(self._labels[at] for at in term)
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        """Each piece's name: a column's own, unless that could be taken for another term's."""
+        spellings = [piece.expression.label for piece in self.pieces]
+        taken = {"Intercept", *spellings}
+        crossed = any(len(term) > 1 for term in self.crossings)
+        labels = []
+        for spelling, piece in zip(spellings, self.pieces, strict=True):
+            name = piece.expression.columns[0]
+            is_bare = piece.expression.is_column and not spelling.endswith(")")
+            is_clear = name not in taken and not (crossed and ":" in name)
+            label = name if is_bare and is_clear else spelling
+            labels.append("`Intercept`" if label == "Intercept" else label)
+        return labels
+
+    @property
+    def _flag_labels(self) -> list[str]:
+        return [f"is.na({spell(name)})" for name in self.flagged]
+
+    @cached_property
+    def _predictor_columns(self) -> list[Column]:
+        by_name = {column.name: column for column in self.columns}
+        return [by_name[name] for name in self.predictors]
+
+    @cached_property
+    def _factor_columns(self) -> list[Column]:
+        return [column for column in self._predictor_columns if column.kind == "factor"]
+
+    @cached_property
+    def _factors(self) -> dict[int, Factor]:
+        return {at: piece for at, piece in enumerate(self.pieces) if isinstance(piece, Factor)}
+
+    @cached_property
+    def _numeric_widths(self) -> dict[tuple[int, ...], int]:
+        """The width of each numeric piece, then of each product of them that a term holds."""
+        widths = {at: p.width for at, p in enumerate(self.pieces) if isinstance(p, Numbers)}
+        terms: list[tuple[int, ...]] = [(at,) for at in widths]
+        terms += [tuple(sorted(widths.keys() & term)) for term in self.crossings if len(term) > 1]
+        return {term: math.prod(widths[at] for at in term) for term in terms if term}
+
+    @cached_property
+    def _spans(self) -> dict[tuple[int, ...], slice]:
+        spans, start = {}, 0
+        for term, width in self._numeric_widths.items():
+            spans[term] = slice(start, start + width)
+            start += width
+        return spans
+
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        return plan_blocks(self.pieces, self.crossings, self.intercept)
+
+
+def _pickle_functions(functions: dict[str, Callable[..., Any]]) -> bytes:
+    """Pickle by value, which lambdas and local functions need."""
+    try:
+        from joblib.externals import cloudpickle
+    except ImportError:  # Later versions of joblib depend on it and bundle no copy.
+        import cloudpickle
+    return bytes(cloudpickle.dumps(functions))
+
+
+def _with_functions(state: dict[str, Any], functions: bytes) -> Design:
+    return Design(**state, functions=pickle.loads(functions))

@@ -1,0 +1,288 @@
+"""Read a formula against a frame: everything that can be settled before the split."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibqr.design import limits
+from calibqr.design.columns import Column, describe
+from calibqr.design.compiler import Compiler
+from calibqr.design.context import checked_context
+from calibqr.design.design import Design
+from calibqr.design.expression import Expression, Functions
+from calibqr.design.frames import column_positions, count_rows, listing, which_rows
+from calibqr.design.learning import check_row_by_row, extremes, learn_piece
+from calibqr.design.levels import in_order
+from calibqr.design.pieces import any_missing, in_chunks, numeric_inputs
+from calibqr.design.response import Response, describe_response, read_response
+from calibqr.design.syntax import parse
+from calibqr.design.terms import Expansion
+from calibqr.design.tidy import USES, Values, is_missing, read_values, tidy_frame
+from calibqr.errors import CalibqrError, check_choice, warn
+from calibqr.plain import Flags, Floats, Integers
+
+_NOTABLE_LOSS = 0.2
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A formula and its data, not yet fixed by training rows.
+
+    Attributes
+    ----------
+    tidy : DataFrame
+        The columns of both sides, a row for each row of the data.
+    usable : ndarray of bool
+        False for a missing response, and for a missing predictor unless those are kept.
+    y : ndarray
+        The response on its own scale, NaN where it is missing.
+    """
+
+    formula: str
+    tidy: pd.DataFrame
+    usable: Flags
+    y: Floats
+    index: pd.Index
+    left: Response
+    columns: tuple[Column, ...]
+    atoms: tuple[Expression, ...]
+    crossings: tuple[tuple[int, ...], ...]
+    intercept: bool
+    keeps_missing: bool
+    functions: Functions
+    other_frames: tuple[Values, ...]
+
+    def fit(self, train_positions: Integers) -> Design:
+        """Learn knots, centres, levels and stand-ins for missing values from these rows only."""
+        train = np.asarray(train_positions)
+        values = read_values(self.columns, self.tidy)
+        frames = [values, *self.other_frames]
+        pieces = tuple(
+            learn_piece(atom, frames, train, self.functions, self.keeps_missing)
+            for atom in self.atoms
+        )
+        design = Design(
+            self.formula,
+            self.left,
+            self.columns,
+            pieces,
+            self.crossings,
+            self.intercept,
+            self.keeps_missing,
+            flagged=tuple(
+                name
+                for name in (numeric_inputs(pieces) if self.keeps_missing else ())
+                if is_missing(values[name])[train].any()
+            ),
+            extremes={
+                name: ends
+                for name in _names(self.atoms)
+                if (ends := extremes(values[name], train)) is not None
+            },
+            functions=dict(self.functions),
+        )
+        design.check_size(len(train))
+        design.check_rows(values, self.index)
+        self._refuse_overflow(design, values)
+        return design
+
+    def _refuse_overflow(self, design: Design, values: Values) -> None:
+        """Refuse usable rows without features, which only a product of huge numbers leaves."""
+        if all(len(term) == 1 for term in self.crossings):
+            return
+        chunks = in_chunks(values, design.predictors, len(self.y), design.width)
+        valid = np.concatenate([design.encode_values(*chunk).valid for chunk in chunks])
+        if (lost := self.usable & ~valid).any():
+            raise CalibqrError(
+                f"An interaction is infinite in {which_rows(lost, self.index)}. Rescale its columns."
+            )
+
+
+def read_formula(
+    formula: str,
+    frame: pd.DataFrame,
+    *,
+    missing: str = "drop",
+    reserved: Iterable[object] = (),
+    context: Mapping[str, Any] | None = None,
+    also: Iterable[pd.DataFrame] = (),
+) -> Draft:
+    """Read a formula against its data, and refuse what cannot be fitted.
+
+    Parameters
+    ----------
+    formula : str
+    frame : DataFrame
+    missing : {"drop", "keep", "raise"}
+    reserved : iterable
+        Columns that have another role, which the dot leaves out.
+    context : dict, optional
+        Constants and functions that the formula may name.
+    also : iterable of DataFrame
+        The caller's own validation and holdout rows. Their levels count as seen.
+
+    Examples
+    --------
+    >>> frame = pd.DataFrame({"y": np.arange(1.0, 31), "x": np.arange(30), "g": list("abc") * 10})
+    >>> design = read_formula("log(y) ~ .", frame).fit(np.arange(20))
+    >>> design.link, design.linear_names()
+    (('log', 0.0), ['Intercept', 'x', 'g[T.b]', 'g[T.c]'])
+    """
+    check_choice("missing", missing, ["drop", "keep", "raise"])
+    left_node, right_node = parse(formula)
+    compiler = Compiler(formula, frame, checked_context(context))
+    left = read_response(left_node, compiler)
+    excluded = {*left.expression.columns, *map(str, reserved)}
+    dot = [name for name in map(str, frame.columns) if name not in excluded]
+    expansion = Expansion(formula, right_node, dot)
+    # Subtracted atoms are compiled too, so that a misspelt "- id" does not leave id in.
+    compiled = {label: compiler.expression(node) for label, node in expansion.atoms.items()}
+    labels = {label: None for term in expansion.terms for label in term}
+    positions = {label: position for position, label in enumerate(labels)}
+    atoms = tuple(compiled[label] for label in labels)
+    _refuse_response_as_predictor(left, atoms, expansion, compiler)
+    if len(frame) < limits.FEWEST_ROWS:
+        raise CalibqrError(
+            f"A fit needs at least {limits.FEWEST_ROWS} rows, and the data has {len(frame)}."
+        )
+
+    columns = _describe_columns(left, atoms, frame)
+    predictors = set(_names(atoms))
+    columns, other_frames = _admit(columns, predictors, also)
+    _warn_of_ratios(expansion, compiler, columns)
+    tidy, values = tidy_frame(columns, frame)
+    functions = {
+        name: compiler.context[name]
+        for expression in (left.expression, *atoms)
+        for name in expression.functions
+    }
+    # The response's own centre or scale only sets its unit, and is needed before the split.
+    left = replace(left, expression=left.expression.learn(values, functions))
+    check_row_by_row(left.expression, values, functions)
+    y = left.checked(values, frame.index, functions)
+    usable = _usable_rows(left, _names(atoms), values, missing, frame.index)
+    if (least := y.min(where=usable, initial=np.inf)) == y.max(where=usable, initial=-np.inf):
+        raise CalibqrError(
+            f"The response {left.name!r} is constant: it is {least:g} in every usable row, so "
+            "there is nothing to predict."
+        )
+    crossings = tuple(tuple(positions[label] for label in term) for term in expansion.terms)
+    return Draft(
+        formula,
+        tidy,
+        usable,
+        y,
+        frame.index,
+        left,
+        columns,
+        atoms,
+        crossings,
+        expansion.intercept,
+        missing == "keep",
+        functions,
+        other_frames,
+    )
+
+
+def _names(expressions: Iterable[Expression]) -> list[str]:
+    return list({name: None for expression in expressions for name in expression.columns})
+
+
+def _refuse_response_as_predictor(
+    left: Response, atoms: Sequence[Expression], expansion: Expansion, compiler: Compiler
+) -> None:
+    # I(after - before) ~ before is sound: the right side does not give the response away.
+    sources = set(left.expression.columns)
+    if sources <= set(_names(atoms)):
+        atom = next(atom for atom in reversed(atoms) if sources & set(atom.columns))
+        raise compiler.error(
+            expansion.atoms[atom.label],
+            f"The response {left.name!r} is on both sides of the formula. Remove it from the right.",
+        )
+
+
+def _describe_columns(
+    left: Response, atoms: Sequence[Expression], frame: pd.DataFrame
+) -> tuple[Column, ...]:
+    expressions = [left.expression, *atoms]
+    not_only_factors = {
+        step.settings[0]
+        for expression in expressions
+        for step, following in zip(expression.steps, [*expression.steps[1:], None], strict=True)
+        if step.operation == "column" and (following is None or following.operation != "factor")
+    }
+    names = _names(expressions)
+    columns = []
+    for name, position in zip(names, column_positions(frame, names, USES), strict=True):
+        series = frame.iloc[:, position]
+        if name == left.name:
+            columns.append(describe_response(name, series))
+        else:
+            columns.append(describe(name, series, as_factor=name not in not_only_factors))
+    return tuple(columns)
+
+
+def _admit(
+    columns: tuple[Column, ...], predictors: set[str], frames: Iterable[pd.DataFrame]
+) -> tuple[tuple[Column, ...], tuple[Values, ...]]:
+    """Add the levels of other frames to the columns, and read those frames' predictors."""
+    read = []
+    for frame in frames:
+        values = read_values([column for column in columns if column.name in predictors], frame)
+        read.append(values)
+        columns = tuple(
+            replace(column, levels=_extended(column.levels, values[column.name]))
+            if column.kind == "factor" and column.name in values
+            else column
+            for column in columns
+        )
+    return columns, tuple(read)
+
+
+def _extended(levels: tuple[str, ...], factor: pd.Categorical) -> tuple[str, ...]:
+    return (*levels, *in_order(factor.categories[len(levels) :]))
+
+
+def _warn_of_ratios(expansion: Expansion, compiler: Compiler, columns: Sequence[Column]) -> None:
+    numbers = {column.name for column in columns if column.kind == "number"}
+    for node in expansion.nestings:
+        if all(compiler.column_name(arg) in numbers for arg in node.args):
+            outer, inner = node.args
+            warn(
+                f"In a formula, {node} is {outer} + {outer}:{inner}. For the ratio, use I({node})."
+            )
+
+
+def _usable_rows(
+    left: Response, predictors: list[str], values: Values, missing: str, index: pd.Index
+) -> Flags:
+    rows = len(index)
+    sources = list(left.expression.columns)
+    needed = list(dict.fromkeys(sources if missing == "keep" else sources + predictors))
+    lost = any_missing(needed, values, rows)
+    count = int(lost.sum())
+    is_short = rows - count < limits.FEWEST_ROWS
+    if not count or not (is_short or missing == "raise" or count > _NOTABLE_LOSS * rows):
+        return ~lost
+    counts = {name: int(is_missing(values[name]).sum()) for name in needed}
+    worst = sorted((name for name in needed if counts[name]), key=lambda name: -counts[name])
+    named = ", ".join(f"{listing([name])} ({counts[name]:,})" for name in worst[:8])
+    named += f" and {len(worst) - 8} more" * (len(worst) > 8)
+    fix = 'Use missing="keep" to model missing predictors, or leave those columns out.'
+    if set(worst) <= set(sources):
+        fix = "A row without a response cannot be used."
+    if missing == "raise":
+        raise CalibqrError(
+            f"Values are missing in {which_rows(lost, index)}, in {named}. Fill them in, or use "
+            'missing="drop" or missing="keep".'
+        )
+    if is_short:
+        raise CalibqrError(
+            f"Dropping missing values leaves {rows - count} of {count_rows(rows)}, and a fit needs "
+            f"at least {limits.FEWEST_ROWS}. They are missing in {named}. {fix}"
+        )
+    warn(f"{count:,} of {count_rows(rows)} are dropped for missing values, in {named}. {fix}")
+    return ~lost

@@ -1,0 +1,125 @@
+"""Learn a piece's knots, levels and stand-ins for missing values from the training rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibqr.design.expression import Expression, Functions, per_row
+from calibqr.design.frames import listing
+from calibqr.design.levels import in_order, to_factor
+from calibqr.design.pieces import Factor, Numbers, Piece, any_missing, take
+from calibqr.design.syntax import ROW_DEPENDENT
+from calibqr.design.tidy import Values
+from calibqr.errors import CalibqrError
+from calibqr.plain import Integers
+
+_FILL_ROWS = 20_000
+_PROBED_ROWS = 500
+
+
+def learn_piece(
+    expression: Expression,
+    frames: Sequence[Values],
+    train: Integers,
+    functions: Functions,
+    keeps_missing: bool,
+) -> Piece:
+    """Fix a piece by the `train` rows of the first frame. All the frames make levels known."""
+    names = expression.columns
+    if any(step.learns for step in expression.steps):
+        expression = expression.learn(take(frames[0], names, train), functions)
+    check_row_by_row(expression, frames[0], functions)
+    some = train[:: -(-len(train) // _FILL_ROWS)]
+    sample = take(frames[0], names, some)
+    value = _evaluate(expression, sample, functions)
+    if isinstance(value, pd.Categorical):
+        return _learn_factor(expression, frames, train, functions)
+    fills = np.zeros(value.shape[1])
+    if keeps_missing:
+        known = value[np.isfinite(value).all(axis=1) & ~any_missing(names, sample, len(some))]
+        fills = np.median(known, axis=0) if len(known) else fills
+    return Numbers(expression, tuple(fills.tolist()))
+
+
+def _evaluate(expression: Expression, values: Values, functions: Functions) -> Any:
+    return per_row(expression.evaluate(values, functions), len(values[expression.columns[0]]))
+
+
+def _learn_factor(
+    expression: Expression, frames: Sequence[Values], train: Integers, functions: Functions
+) -> Factor:
+    factors = [
+        _evaluate(expression, values, functions)
+        for values in frames
+        if len(values[expression.columns[0]])
+    ]
+    factor = factors[0]
+    missing = any_missing(expression.columns, frames[0], len(factor))
+    counts = np.bincount(np.where(missing, 0, factor.codes.astype(np.int32) + 1)[train])
+    listed = dict(zip([None, *factor.categories.tolist()], counts.tolist(), strict=False))
+    present = [level for level, count in listed.items() if count and level is not None]
+    absent = [None] * bool(listed[None])
+    levels = [*in_order(present), *absent]
+    codes = {level: code for code, level in enumerate(levels)}
+    first = _reference(expression, factor, present)
+    order = dict.fromkeys(codes[level] for level in [*first, *present, *absent])
+    known = {level for each in factors for level in each.categories.tolist()}
+    shares = tuple(listed[level] / len(train) for level in levels)
+    rare = tuple(sorted(known - codes.keys()))
+    return Factor(expression, tuple(levels), shares, tuple(order), rare)
+
+
+def _reference(expression: Expression, factor: pd.Categorical, present: list[str]) -> list[str]:
+    """Return the reference level that the formula asks for, if it asks for one."""
+    last = expression.steps[-1]
+    if last.operation != "factor" or last.settings[0] is None:
+        return []
+    level = to_factor(pd.Series([last.settings[0]], dtype=object), factor.dtype)[0]
+    if level not in present:
+        raise CalibqrError(
+            f"The reference level of {expression.label} is in no training row. Choose among "
+            f"{listing(present)}."
+        )
+    return [level]
+
+
+def check_row_by_row(expression: Expression, values: Values, functions: Functions) -> None:
+    """Refuse a function from `context` whose result for a row changes with the other rows."""
+    if not expression.functions:
+        return
+    rows = len(values[expression.columns[0]])
+    probed = np.arange(0, rows, -(-rows // _PROBED_ROWS))
+
+    def result(which: Integers) -> Any:
+        return np.asarray(_evaluate(expression, take(values, expression.columns, which), functions))
+
+    together = result(probed)
+    order = np.random.default_rng(0).permutation(len(probed))
+    for part in (order[: len(order) // 2 + 1], *order[:8, None]):
+        apart, expected = result(probed[part]), together[part]
+        if expected.dtype == object:
+            same = (pd.isna(expected) | (apart.ravel() == expected)).all()
+        else:
+            size = np.abs(together[np.isfinite(together)]).max(initial=0.0)
+            same = (apart.shape, apart.dtype) == (expected.shape, expected.dtype) and np.allclose(
+                apart, expected, rtol=1e-7, atol=1e-12 * size, equal_nan=True
+            )
+        if not same:
+            raise CalibqrError(
+                f"{expression.label} gives a row another value when the rows around it change. "
+                f"{ROW_DEPENDENT} center(x) and scale(x) keep their fitted values."
+            )
+
+
+def extremes(values: Any, train: Integers) -> tuple[Any, ...] | None:
+    """Return a column's training minimum and maximum as plain data, if it has them."""
+    if isinstance(values, pd.Categorical):
+        return None
+    values = values[train]
+    if isinstance(values, np.ndarray):
+        low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+        return None if np.isnan(low) else (low, high)
+    ticks = values.asi8[~values.isna()]
+    return (int(ticks.min()), int(ticks.max()), values.unit) if len(ticks) else None

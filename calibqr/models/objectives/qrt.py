@@ -14,11 +14,15 @@ from torch.nn.functional import logsigmoid, softplus
 
 from calibqr.models.objectives.frozen import Checkpoint, constant, freeze
 from calibqr.models.objectives.perceptron import Inputs, Weights, forward, initial_weights
+from calibqr.models.objectives.schedule import Pace
 from calibqr.models.objectives.workbench import Checkpoints, Workbench, lazy_run
 from calibqr.models.training import Run, Task
 from calibqr.plain import stored
 
 _LEAST_SCALE, _LEAST_RANK = 1e-3, 1e-6
+# Recalibration makes up for a shifted μ or a scaled σ, so only the kernel's blur holds them in
+# place. Small batches have wide kernels, and drift less.
+_PACE = Pace(batch_size=32)
 
 
 def loss(mean: Tensor, scale: Tensor, y: Tensor) -> Tensor:
@@ -55,7 +59,7 @@ class NormalNetwork(Checkpoint):
 
 def start(task: Task) -> Run:
     """Train the paper's network by QRT."""
-    return lazy_run(task, _train)
+    return lazy_run(task, _train, _PACE)
 
 
 def _train(bench: Workbench) -> Checkpoints:

@@ -128,7 +128,8 @@ class NestedNetworks(Checkpoint):
         shifted = _outputs(networks[0], inputs) + constant(self.shifts, inputs.numeric)[:, None]
         curves = list(shifted[:2])
         for j, (low_cut, high_cut) in enumerate(self.cuts.tolist(), start=1):
-            outer_lower, outer_upper = curves[-2:]
+            # The cuts were measured between the outer pair as shifted, and not as confined.
+            outer_lower, outer_upper = shifted[2 * j - 2 : 2 * j]
             lower = shifted[2 * j].maximum(outer_lower.lerp(outer_upper, low_cut))
             upper = shifted[2 * j + 1].minimum(outer_lower.lerp(outer_upper, high_cut))
             lower = lower.minimum(curves[1])

@@ -76,13 +76,13 @@ def test_penalty_is_on_unsquared_norms_and_halves_after_half_the_run(step, facto
 
 def test_prediction_confines_each_pair_and_is_linear_between_the_curves():
     flat = tuple(0 * array for array in initial_weights(SHAPE, np.random.default_rng(0), copies=10))
-    # Pair 1 is pulled in to the cuts of (0, 10), which are (1, 9). Pair 2 is inside its cuts.
-    # Pair 3's lower curve is raised to 3. Pair 4's is capped at 10, and its upper raised to that.
-    shifts = np.array([0, 10, -5, 20, 2, 7, 0, 5, 12, 4.0])
+    # Pair 1 is pulled in to the cuts of (0, 10), which are (1, 9). Pair 2 is inside those of
+    # (-5, 20). Pair 3's lower curve is raised to 1.8. Pair 4's is capped at 10, as is its upper.
+    shifts = np.array([0, 10, -5, 20, 0.5, 7, 0, 5, 12, 4.0])
     cuts = np.array([[0.1, 0.9], [0.1, 0.9], [0.2, 0.8], [0.1, 0.9]])
     encoding = Encoding(np.zeros(1), np.ones(1), (), 0.0, 1.0)
     network = calipso.NestedNetworks(encoding, (flat,), shifts, cuts)
     row = Features(np.zeros((1, 1)), np.zeros((1, 0), dtype=int), np.ones(1, dtype=bool))
     levels = [0, 0.025, 0.05, 0.1, 0.2, 0.8, 0.9, 0.95, 0.975, 1]
-    expected = np.interp(LEVELS, levels, [0, 1, 2, 3, 10, 10, 5, 7, 9, 10])
+    expected = np.interp(LEVELS, levels, [0, 1, 0.5, 1.8, 10, 10, 5, 7, 9, 10])
     assert network.quantiles(row, torch.device("cpu"))[0] == pytest.approx(np.sort(expected))

@@ -33,11 +33,14 @@ class Pace(NamedTuple):
     ----------
     epoch_share : float
         Its epochs for each of the paper's.
+    step_share : float
+        Its steps for each of the effort's.
     batch_size : int or None
         Its own default, where the paper is not followed to the letter.
     """
 
     epoch_share: float = 1.0
+    step_share: float = 1.0
     batch_size: int | None = None
 
 
@@ -126,7 +129,7 @@ def _usual(preset: _Preset, pace: Pace, rows: int) -> Control:
     return Control(
         width=preset.width,
         depth=preset.depth,
-        steps=preset.steps * 3 // 2 if many else preset.steps,
+        steps=round(preset.steps * pace.step_share * (1.5 if many else 1)),
         batch_size=pace.batch_size or (128 if many else 64),
         learning_rate=0.01,
         weight_decay=0.02,

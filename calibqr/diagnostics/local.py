@@ -1,0 +1,95 @@
+"""Findings on where the predictions fail: for a level, a region, a period or a width."""
+
+from calibqr.diagnostics.checks import Checks, Fault
+from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
+from calibqr.diagnostics.overall import interval_name
+from calibqr.diagnostics.partitions import MOST_LEVELS, Partition, has_one_width
+from calibqr.diagnostics.phrases import counted, listed, percent
+from calibqr.plain import Flags
+
+_SUBJECTS = {"period": "time", "width": "the interval's width", "centre": "the predicted median"}
+
+
+def local_findings(checks: Checks) -> list[Finding]:
+    """Return a finding for each local fault, or one saying that none was found."""
+    findings = [_fault(checks, fault) for fault in checks.faults] or _no_fault(checks)
+    capped = [cut.term for cut in checks.partitions if len(cut.spans) == MOST_LEVELS]
+    if capped:
+        message = (
+            f"Only the {MOST_LEVELS} commonest levels of {listed(capped)} are checked one by one; "
+            "the others are checked together."
+        )
+        findings.append(Finding("levels", None, "note", message))
+    return findings
+
+
+def _no_fault(checks: Checks) -> list[Finding]:
+    if not checks.partitions:
+        return []
+    along = _subjects(checks.partitions)
+    if checks.size < 2 * ENOUGH_ROWS:
+        worth = round(checks.size)
+        rows = checks.rows.phrase
+        if worth < len(checks.rows):
+            rows += f", worth {worth:,} independent ones"
+        detail = f"that takes about {2 * ENOUGH_ROWS} rows, and there are {rows}"
+        return [too_few("local coverage", f"calibration holds along {along}", detail)]
+    return [
+        Finding("local coverage", None, "pass", f"No group or region stands out along {along}.")
+    ]
+
+
+def _subjects(partitions: list[Partition]) -> str:
+    columns = [cut.term for cut in partitions if cut.source == "predictor"]
+    named = columns if len(columns) <= 2 else [counted(len(columns), "predictor")]
+    others = [_SUBJECTS[cut.source] for cut in partitions if cut.source != "predictor"]
+    return listed([*named, *others], most=5)
+
+
+def _fault(checks: Checks, fault: Fault) -> Finding:
+    partition, is_bias = fault.partition, fault.event is checks.median
+    clauses = [
+        _clause(checks, fault, direction) for direction in (-1, 1) if fault.rows(direction).any()
+    ]
+    subject = "Predictions" if is_bias else f"The {interval_name(checks, fault.event)}"
+    advice = _advice(checks, partition, is_bias)
+    check = "local bias" if is_bias else "local coverage"
+    return Finding(
+        "drift" if partition.source == "period" else check,
+        partition.term if partition.source in ("predictor", "period") else None,
+        "fail",
+        f"{subject} are {', and '.join(clauses)}. {advice}",
+    )
+
+
+def _clause(checks: Checks, fault: Fault, direction: int) -> str:
+    inside, event = fault.rows(direction), fault.event
+    where = fault.partition.describe(fault.rare if direction < 0 else fault.common)
+    rows = counted(int(inside.sum()), f"{checks.rows.label} row")
+
+    def share(hits: Flags) -> str:
+        return percent(float(checks.sampling.cell_means(hits, (~inside).astype(int))[0]))
+
+    if event is not checks.median:
+        fit = "narrow" if direction < 0 else "wide"
+        return f"too {fit} for {where} ({share(event.possibly)} of {rows} are covered)"
+    if direction < 0:
+        return f"too low for {where} ({share(~event.possibly)} of {rows} lie above the median)"
+    return f"too high for {where} ({share(event.surely)} of {rows} lie below the median)"
+
+
+def _advice(checks: Checks, partition: Partition, is_bias: bool) -> str:
+    ours = checks.scores.whole
+    if partition.source == "period":
+        return "The data drift over time: refit on recent rows, or add a trend or season."
+    if is_bias:
+        advice = f"The centre does not follow {_SUBJECTS.get(partition.source, partition.term)}"
+    elif has_one_width(checks.scores):
+        advice = "The width is constant though the noise varies"
+    else:
+        advice = "The width does not follow the noise there"
+    if ours:
+        return f'{advice}, and interval() cannot mend that: try more rows or effort="best".'
+    if partition.source == "predictor":
+        return f"{advice}: let the model's {'centre' if is_bias else 'spread'} depend on it."
+    return f"{advice}: try a more flexible model, or less of one if it overfits."

@@ -1,0 +1,73 @@
+"""Skill: the share of a simpler model's pinball loss that the predictions save."""
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.metrics import pinball, weighted_quantile
+from calibqr.diagnostics.findings import Finding, too_few
+from calibqr.diagnostics.observations import Observations
+from calibqr.diagnostics.phrases import counted, percent
+from calibqr.plain import Floats
+
+SKILL_ROWS = 10_000
+SKILL_COLUMNS = ["skill", "std_error", "low", "high", "n"]
+# A skill under the first is none to speak of; with the second still plausible, it is too soon.
+_NEGLIGIBLE, _WORTHWHILE = 0.01, 0.1
+_BASELINES = {
+    "marginal": (
+        "ignoring the predictors",
+        "Look for predictors that bear on the response; its own quantiles do as well as these.",
+    ),
+    "linear": (
+        "a straight line (linear quantile regression)",
+        'The simpler method="linear" would do.',
+    ),
+}
+
+
+def marginal_quantiles(y: Floats, weights: Floats | None, levels: Floats) -> Floats:
+    """Return the quantiles of the responses as one row, which serves every row."""
+    return weighted_quantile(y, levels, weights)[None]
+
+
+def skill_table(
+    rows: Observations, quantiles: Floats, levels: Floats, baselines: dict[str, Floats]
+) -> pd.DataFrame:
+    """Compare the predictions with each baseline, on the rows that both predict.
+
+    The skill is 1 − loss / the baseline's loss; `low` and `high` bound it with 95% confidence.
+    """
+    own = pinball(rows.y, quantiles, levels)
+    table = {}
+    for name, baseline in baselines.items():
+        other = pinball(rows.y, baseline, levels)
+        known = np.isfinite(other)
+        sampling = rows.take(known).sampling if known.any() else None
+        if sampling is None or not (scale := sampling.mean(other[known])):
+            continue
+        ratio = sampling.mean(own[known]) / scale
+        error = sampling.standard_error((own - ratio * other)[known]) / scale
+        margin = sampling.student(0.975) * error
+        table[name] = [1 - ratio, error, 1 - ratio - margin, 1 - ratio + margin, sampling.n]
+    return pd.DataFrame.from_dict(table, orient="index", columns=SKILL_COLUMNS).rename_axis(
+        "baseline"
+    )
+
+
+def skill_findings(table: pd.DataFrame, label: str) -> list[Finding]:
+    """Say whether the predictions beat each baseline."""
+    findings = []
+    for row in table.itertuples():
+        (baseline, advice), check = _BASELINES[row.Index], f"skill over {row.Index}"
+        facts = (
+            f"the pinball loss is {percent(abs(row.skill))} {'lower' if row.skill >= 0 else 'higher'}"
+            f" (standard error {percent(row.std_error)}) on {counted(row.n, f'{label} row')}"
+        )
+        if row.low > 0 and row.skill > _NEGLIGIBLE and row.n >= 20:
+            findings.append(Finding(check, None, "pass", f"Better than {baseline}: {facts}."))
+        elif row.high < _WORTHWHILE and row.n >= 20:
+            message = f"No better than {baseline}: {facts}. {advice}"
+            findings.append(Finding(check, None, "note", message))
+        else:
+            findings.append(too_few(check, f"the model beats {baseline}", facts))
+    return findings

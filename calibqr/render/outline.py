@@ -1,0 +1,87 @@
+"""What a printout holds and in which order, whether it is shown as text or as HTML."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from calibqr.diagnostics.assessment import Assessment
+from calibqr.diagnostics.contest import Contest
+from calibqr.diagnostics.overview import Overview
+from calibqr.diagnostics.phrases import listed
+from calibqr.render import tables
+from calibqr.render.tables import Table
+
+_LONGEST_CALL = 600
+
+
+@dataclass(frozen=True)
+class Prose:
+    """Sentences under a title."""
+
+    title: str
+    sentences: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A title, facts by name, the findings, and then the evidence."""
+
+    title: str
+    facts: dict[str, str]
+    findings: pd.DataFrame
+    blocks: Sequence[Table | Prose]
+
+
+def of_fit(
+    overview: Overview,
+    findings: pd.DataFrame,
+    importance: pd.DataFrame,
+    effects: pd.DataFrame,
+    label: str,
+) -> Outline:
+    """Outline a fit's summary. `label` names the rows behind `importance`."""
+    blocks: list[Table | Prose] = [
+        Prose("Selection", overview.selection),
+        *tables.objectives(overview),
+        *tables.parameters(overview),
+        *tables.coefficients(overview, most_levels=5),
+        *tables.fit_scores(overview),
+        tables.bounds(overview),
+        *tables.terms(importance, effects, label),
+        Prose("Notes", overview.notes),
+    ]
+    shown = [block for block in blocks if isinstance(block, Table) or block.sentences]
+    return Outline(overview.title, fit_facts(overview), findings, shown)
+
+
+def fit_facts(overview: Overview) -> dict[str, str]:
+    """Return the call, the rows and the scale."""
+    call, half = overview.call, _LONGEST_CALL // 2
+    call = call if len(call) <= _LONGEST_CALL else f"{call[:half]} ... {call[-half:]}"
+    return {"Call": call, "Rows": tables.row_counts(overview), "Scale": overview.scale}
+
+
+def of_assessment(assessment: Assessment) -> Outline:
+    """Outline a diagnosis."""
+    title, blocks = "Diagnosis of predicted quantiles", [tables.metrics(assessment)]
+    return Outline(title, _facts(assessment), assessment.findings, blocks)
+
+
+def of_contest(contest: Contest) -> Outline:
+    """Outline a comparison."""
+    facts = {"Models": listed(list(contest.diagnoses), most=12), **_facts(contest.first)}
+    return Outline(
+        "Comparison of quantile models", facts, contest.findings, tables.contest(contest)
+    )
+
+
+def _facts(assessment: Assessment) -> dict[str, str]:
+    levels = [f"{level:g}" for level in assessment.levels]
+    spread = f"{len(levels):,} from {levels[0]} to {levels[-1]}"
+    lost = sum(assessment.left_out.values())
+    return {
+        "Response": assessment.response,
+        "Rows": assessment.rows + (f"; {lost:,} left out" if lost else ""),
+        "Levels": ", ".join(levels) if len(levels) <= 7 else spread,
+    }

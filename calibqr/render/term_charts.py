@@ -1,0 +1,159 @@
+"""Charts of what drives a fit: importance, effects, coefficients, and the parts of the width."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+from calibqr.diagnostics.columns import is_factor
+from calibqr.diagnostics.overview import Overview
+from calibqr.diagnostics.phrases import counted, listed, nominal
+from calibqr.diagnostics.scores import thinned
+from calibqr.errors import CalibqrError, suggestion
+from calibqr.render import chart
+from calibqr.render.chart import BLUE, MEDIUM, MUTED, ORANGE, Chart
+
+_MOST_ROWS = 12
+
+
+def importance(table: pd.DataFrame, label: str) -> Chart:
+    """Chart the loss that shuffling each term adds, through the centre and through the spread."""
+    if table.empty:
+        raise CalibqrError("The formula has no predictors, so there is no importance to plot.")
+    shown = table.head(_MOST_ROWS)
+
+    def draw(ax: Axes) -> None:
+        place = np.arange(len(shown))
+        centre = ax.barh(place - 0.19, shown["centre"], 0.36, color=BLUE)
+        spread = ax.barh(place + 0.19, shown["spread"], 0.36, color=ORANGE)
+        ax.axvline(0, color=MUTED, linewidth=0.7)
+        chart.name_rows(ax, list(shown["term"]))
+        entries = {"Centre (upper bar)": centre[0], "Spread (lower bar)": spread[0]}
+        chart.legend(ax, entries, loc="lower right")
+        chart.percent_axis(ax.xaxis, most=5)
+        chart.label(ax, "Pinball loss added")
+
+    title = "Importance" + (
+        f" (the first {len(shown)} of {len(table):,})" * (len(table) > len(shown))
+    )
+    reading = "A long bar marks a term that the model relies on. Correlated terms share the credit."
+    rows = counted(int(table["n"].iloc[0]), f"{label} row")
+    return Chart(title, rows, reading, draw, (MEDIUM[0], max(2.0, 0.6 + 0.24 * len(shown))))
+
+
+def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
+    """Chart a fan of quantiles along one predictor."""
+    term, count = table["term"].iloc[0], table["level"].nunique()
+    order = np.argsort(table["level"].to_numpy()[:count])
+    fan = table["quantile"].to_numpy().reshape(-1, count)[:, order]
+    values, levels = table["value"].iloc[::count], table["level"].to_numpy()[order]
+    pairs = [(low, count - 1 - low) for low in range(count // 2)]
+    title = term
+    if is_factor(values) and len(values) > _MOST_ROWS:
+        title += f" ({_MOST_ROWS} of {len(values)} levels, across the range)"
+
+    def draw_levels(ax: Axes) -> None:
+        ranked = np.argsort(-fan[:, count // 2], kind="stable")
+        shown = ranked[thinned(len(ranked), _MOST_ROWS)]
+        place = np.arange(len(shown))
+        for low, high in pairs:
+            ax.hlines(place, fan[shown, low], fan[shown, high], color=BLUE, alpha=0.22, linewidth=8)
+        if count % 2:
+            ax.plot(fan[shown, count // 2], place, "o", color=BLUE, markersize=4)
+        chart.name_rows(ax, [str(value) for value in values.iloc[shown]])
+        chart.number_axis(ax.xaxis, most=3)
+        chart.label(ax, response)
+
+    def draw_curve(ax: Axes) -> None:
+        x, name = values, term
+        if values.dtype.kind == "m":
+            x, name = values / pd.Timedelta(days=1), f"{term}, in days"
+        elif values.dtype.kind == "M":
+            x = values.dt.tz_localize(None)
+        for low, high in pairs:
+            ax.fill_between(x, fan[:, low], fan[:, high], color=BLUE, alpha=0.18, linewidth=0)
+        if count % 2:
+            ax.plot(
+                x, fan[:, count // 2], "o-" if len(x) <= 10 else "-", color=BLUE, markersize=3.5
+            )
+        if values.dtype.kind == "M":
+            locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
+            ax.xaxis.set_major_locator(locator)
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        else:
+            chart.number_axis(ax.xaxis)
+        chart.number_axis(ax.yaxis)
+        chart.label(ax, name, response)
+
+    reading = (
+        f"The predicted quantiles at {listed([nominal(level) for level in levels], most=9)}, "
+        "averaged over the other predictors. They show what the model learned, not causes."
+    )
+    return Chart(title, rows, reading, draw_levels if is_factor(values) else draw_curve, (3.4, 2.4))
+
+
+def coefficient_terms(overview: Overview) -> list[str]:
+    """Return the terms that have coefficients, the intercept last."""
+    if "coefficients" not in overview.tables:
+        raise CalibqrError('The coefficients plot needs a linear fit. Fit with method="linear".')
+    terms = overview.tables["coefficients"]["term"].unique()
+    return sorted(terms, key=lambda term: term.strip("()") == "Intercept")
+
+
+def coefficient(overview: Overview, term: str | None = None) -> Chart:
+    """Chart one coefficient across the levels, by default the first slope."""
+    known = coefficient_terms(overview)
+    term = known[0] if term is None else term
+    if term not in known:
+        raise CalibqrError(
+            f"There is no coefficient {term!r}.{suggestion(term, known)} See params.index."
+        )
+    table = overview.tables["coefficients"]
+    table = table[table["term"] == term].sort_values("level")
+
+    def draw(ax: Axes) -> None:
+        limits = (table["level"], table["lower"], table["upper"])
+        if len(table) > 1:
+            ax.fill_between(*limits, color=BLUE, alpha=0.18, linewidth=0)
+        else:
+            ax.vlines(*limits, color=BLUE, alpha=0.18, linewidth=8)
+        ax.plot(table["level"], table["estimate"], "o-", color=BLUE, markersize=2.6)
+        ax.set(xlim=(0, 1), ylim=ax.get_ylim())
+        ax.axhline(0, color=MUTED, linewidth=0.7)
+        chart.percent_axis(ax.xaxis)
+        chart.number_axis(ax.yaxis)
+        chart.label(ax, "Quantile level", "Coefficient")
+
+    reading = (
+        "Estimates with pointwise 95% confidence bands. "
+        "A flat line shifts the whole distribution; a sloping one changes its spread."
+    )
+    return Chart(term, counted(overview.rows["train"], "training row"), reading, draw, (3.4, 2.3))
+
+
+def components(widths: pd.DataFrame, level: float, rows: str) -> Chart:
+    """Chart the two parts of each row's width."""
+    parts = widths[["aleatoric", "epistemic"]]
+    parts = parts[np.isfinite(parts).all(axis=1)]
+    parts = parts.iloc[np.argsort(parts.sum(axis=1).to_numpy())]
+
+    def draw(ax: Axes) -> None:
+        edges, noise, whole = np.arange(len(parts) + 1), parts["aleatoric"], parts.sum(axis=1)
+        entries: dict[str, Artist] = {}
+        if len(parts):
+            entries["Epistemic: too little data (top)"] = ax.stairs(
+                whole, edges, baseline=noise, fill=True, color=ORANGE
+            )
+            entries["Aleatoric: noise (bottom)"] = ax.stairs(noise, edges, fill=True, color=BLUE)
+        chart.legend(ax, entries, loc="upper left")
+        ax.set_xticks([])
+        chart.number_axis(ax.yaxis)
+        chart.label(
+            ax, "Rows, from the narrowest to the widest", f"Width of {nominal(level)} interval()"
+        )
+
+    reading = (
+        "More rows like these would shrink the epistemic part; only better predictors, the rest."
+    )
+    return Chart("Where the width comes from", rows, reading, draw, MEDIUM)

@@ -1,0 +1,75 @@
+"""Printouts in the manner of R's summaries."""
+
+import textwrap
+import unicodedata
+
+import pandas as pd
+
+from calibqr.diagnostics.phrases import listed
+from calibqr.render.outline import Outline, Prose
+from calibqr.render.tables import Table
+
+_COLUMNS = 96
+_MARKS = {"fail": "!", "note": "-", "unknown": "?"}
+
+
+def as_text(outline: Outline) -> str:
+    """Lay out an outline in a fixed-width font."""
+    facts = [f"{name}: {value}" for name, value in outline.facts.items()]
+    blocks = [_prose(b) if isinstance(b, Prose) else _table(b) for b in outline.blocks]
+    paragraphs = [[outline.title], facts, _findings(outline.findings), *blocks]
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+
+
+def _wrapped(text: str, first: str, indent: int) -> list[str]:
+    wrapper = textwrap.TextWrapper(
+        max(_COLUMNS, indent + 40),
+        first,
+        " " * indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return wrapper.wrap(text) or [first.rstrip()]
+
+
+def _findings(findings: pd.DataFrame) -> list[str]:
+    lines = []
+    for row in findings[findings["verdict"] != "pass"].itertuples():
+        lines += _wrapped(row.message, f"  {_MARKS[row.verdict]} ", 4)
+    passed = findings[findings["verdict"] == "pass"]
+    # A comparison passes the same check more than once, and only the sentences say for what.
+    if passed["check"].isin(["ranking"]).any() or len(passed) == 1:
+        sentences = list(passed["message"])
+    else:
+        sentences = [f"Passed: {listed(list(passed['check']), most=9)}."] * (not passed.empty)
+    for sentence in sentences:
+        lines += _wrapped(sentence, "  + ", 4)
+    return ["Findings (! fails, - note, ? too few rows, + passes)", *lines] if lines else []
+
+
+def _prose(prose: Prose) -> list[str]:
+    return [prose.title, *(line for text in prose.sentences for line in _wrapped(text, "  ", 2))]
+
+
+def _table(table: Table) -> list[str]:
+    rows = [table.header, *table.rows] if table.header else table.rows
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    lines = [table.title]
+    for row in rows:
+        cells = [_padded(*cell) for cell in zip(row, widths, table.align, strict=True)]
+        if table.align.endswith("l"):
+            start = "  " + "".join(f"{cell}   " for cell in cells[:-1])
+            lines += _wrapped(row[-1], start, _width(start))
+        else:
+            lines.append("  " + "   ".join(cells))
+    return lines + (_wrapped(table.note, "  ", 2) if table.note else [])
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
+
+
+def _padded(text: str, width: int, side: str) -> str:
+    gap = " " * (width - _width(text))
+    return text + gap if side == "l" else gap + text

@@ -1,0 +1,156 @@
+"""The diagnosis of any model's predicted quantiles."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from calibqr.diagnostics.assessment import Assessment, assess
+from calibqr.diagnostics.caveats import unchecked_findings
+from calibqr.diagnostics.checks import Checks
+from calibqr.diagnostics.crossfit import crossfitted_lines
+from calibqr.diagnostics.scores import score_quantiles, thinned
+from calibqr.diagnostics.skill import SKILL_ROWS, marginal_quantiles, skill_table
+from calibqr.files import PathLike
+from calibqr.render import outline
+from calibqr.results.display import Printable, chart_of, field_values
+from calibqr.results.outside import interval_ends, read_observations, read_predictions
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_SKILL_LEVELS = 21
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis(Printable, Assessment):
+    """Whether to trust a set of predictions: what `diagnose` and `Fit.evaluate` return.
+
+    In each table of shares, a correct model keeps `observed` between `low` and `high` in all
+    the rows at once. These bands allow for weights, groups and ties.
+
+    Attributes
+    ----------
+    findings : DataFrame
+        `check`, `term`, `verdict` and `message`. The verdict is `fail` for a statistically
+        significant miscalibration, `note` for other advice, `pass`, or `unknown` for too few rows.
+    metrics : Series
+        `n`, `ece` and its `noise_floor`, `pinball`, `crps`, `level`, the raw quantiles'
+        `coverage`, `width` and `interval_score` at that level, and the count of rows with
+        `crossing` quantiles. A fit adds `interval_coverage`, that of `interval()`, which is NaN
+        on the rows that sized it.
+    skill : DataFrame
+        The share of the `marginal` and `linear` baselines' pinball loss that is saved, with its
+        standard error and 95% limits, on up to 10,000 rows and 21 levels.
+    calibration : DataFrame
+        The share of responses at or below the quantile at each `level`.
+    pit : DataFrame
+        The density of the responses' ranks between `start` and `end`.
+    coverage : DataFrame
+        The coverage of the central interval at each `level`.
+    coverage_by, bias_by : DataFrame
+        The interval's coverage, and the share at or below the median, in each `cell` of each
+        `term`: the predictors, time, the width and the predicted median.
+    intervals, misses : DataFrame
+        A sample of 200 rows, and the ten that lie furthest outside their intervals.
+    label, response : str
+        Which rows these are, and the name of their response.
+    levels : tuple of float
+        The levels judged.
+    raw : bool
+        Whether these are a fit's own quantiles, which `interval()` adjusts.
+    left_out : dict
+        How many rows could not be scored, by reason.
+    """
+
+    def _outline(self) -> outline.Outline:
+        return outline.of_assessment(self)
+
+    def summary(self) -> Self:
+        """Return the diagnosis itself, which prints its findings and scores and has `to_dict`."""
+        return self
+
+    def plot(self, kind: str = "calibration", ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """Draw one of the report's figures.
+
+        Parameters
+        ----------
+        kind : str
+            `calibration`, `pit`, `coverage`, `bias` or `intervals`.
+        ax : Axes, optional
+            By default a new figure's.
+        **options
+            For `coverage` and `bias`, the `term` to draw along.
+
+        Returns
+        -------
+        Axes
+        """
+        from calibqr.render.calibration_charts import KINDS
+
+        return chart_of(KINDS, kind, self, options).on(ax)
+
+    def report(self, path: PathLike) -> Path:
+        """Write one HTML file that opens offline, and return its path."""
+        from calibqr.render.page import write_assessment
+
+        return write_assessment(path, self)
+
+
+def diagnose(
+    y: Any,
+    quantiles: Any,
+    data: Any = None,
+    *,
+    level: float | None = None,
+    weights: Any = None,
+    groups: Any = None,
+    time: Any = None,
+) -> Diagnosis:
+    """Check any model's predicted quantiles, and say where they fail.
+
+    They are judged at their own levels; only the CRPS interpolates between them. Quantiles that
+    cross are counted and sorted. Rows that are not finite are counted and left out.
+
+    Parameters
+    ----------
+    y : array_like or str
+        The responses, on rows that the model has not seen, or their column in `data`.
+    quantiles : DataFrame
+        A row per response, and two or more columns named by their levels.
+    data : DataFrame, optional
+        Columns along which to check. Each must be known before the response is: even a correct
+        model misses at the extremes of its own residuals. The response itself is passed over.
+    level : float, optional
+        The central interval to check. By default it is that of the outermost pair of levels.
+    weights, groups, time : str or array_like, optional
+        Sampling weights; labels of rows that are not independent; times, to check for drift.
+
+    Returns
+    -------
+    Diagnosis
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> y = np.random.default_rng(0).normal(size=2000)
+    >>> too_narrow = pd.DataFrame({0.05: -1.2, 0.95: 1.2}, index=range(2000))
+    >>> print(diagnose(y, too_narrow).findings["message"][0].split(". ")[0])
+    Intervals are too narrow: the 90% intervals cover 76.6% of 2,000 supplied rows
+    """
+    predictions = read_predictions(quantiles)
+    levels, roles = predictions.levels, {"weights": weights, "groups": groups, "time": time}
+    ends = interval_ends(levels, level)
+    rows, unusable = read_observations(y, data, {"quantiles": predictions}, roles)
+    rows.refuse_none()
+    scores = score_quantiles(predictions.values[rows.positions], levels, rows.y, ends)
+
+    some, columns = rows.take(rows.subsample(SKILL_ROWS)), thinned(len(levels), _SKILL_LEVELS)
+    own = np.sort(predictions.values[some.positions], axis=1)[:, columns]
+    baselines = {"marginal": marginal_quantiles(rows.y, rows.weights, levels[columns])}
+    if (lines := crossfitted_lines(some, levels[columns])) is not None:
+        baselines["linear"] = lines
+    skill = skill_table(some, own, levels[columns], baselines)
+    assessment = assess(Checks(rows, scores), skill, unchecked_findings(unusable))
+    return Diagnosis(**field_values(assessment))

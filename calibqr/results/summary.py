@@ -1,0 +1,59 @@
+"""The summary of a fit."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from calibqr.diagnostics.overview import Overview
+from calibqr.plain import stored
+from calibqr.render import outline
+from calibqr.results.display import Printable
+
+
+@stored("summary")
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Summary(Printable, Overview):
+    """What `Fit.summary` returns. It prints as in R, and shows as HTML in a notebook.
+
+    Every printed number is an attribute, and none of the user's rows is.
+
+    Attributes
+    ----------
+    title, call, scale : str
+        The method, the call, and the scale of predictions and scores.
+    rows : dict
+        Counts under `train`, `validation`, `holdout`, `missing`, `weightless` and `unsampled`.
+    eps, level : float
+        The tolerance, and the level of the widths and coverages.
+    selection, notes : tuple of str
+        Which candidate was chosen and why; what weakens the guarantees.
+    candidates, bounds : DataFrame
+        As `Fit.candidates` and `Fit.bounds()`.
+    choices : DataFrame
+        The `candidate` that `select` gives from each `eps` upwards; −1 where none qualifies.
+    scores : DataFrame
+        A column for each of `validation` and `holdout` that has rows.
+    widening : float
+        The mean width of `interval()` over that of the raw quantiles.
+    parameters, tables : dict
+        The method's own numbers and tables, such as CLEAR's λ or the linear `coefficients`.
+    checked_on : str
+        The rows behind the next five: "holdout", "validation" or "training".
+    findings, metrics, skill : DataFrame, dict, DataFrame
+        As in `Fit.evaluate()`.
+    importance : DataFrame
+        As `Fit.importance()`.
+    effects : DataFrame
+        For each leading predictor, the `lowest` and `highest` median along it, and the values
+        `lowest_at` and `highest_at` which they occur.
+    """
+
+    checked_on: str
+    findings: pd.DataFrame
+    metrics: dict[str, float]
+    skill: pd.DataFrame
+    importance: pd.DataFrame
+    effects: pd.DataFrame
+
+    def _outline(self) -> outline.Outline:
+        return outline.of_fit(self, self.findings, self.importance, self.effects, self.checked_on)

@@ -47,7 +47,7 @@ def learn_polynomial(x: Floats, degree: Any, raw: Any) -> tuple[float, Numbers, 
 
 def polynomial(x: Floats, centre: float, shifts: Numbers, pulls: Numbers, norms: Numbers) -> Floats:
     """Return a column per degree, by a three-term recurrence."""
-    x = x - centre
+    x = np.atleast_1d(x - centre)
     columns = [np.zeros_like(x), np.full_like(x, 1 / norms[0])]
     for shift, pull, norm in zip(shifts, pulls, norms[1:], strict=True):
         columns.append(((x - shift) * columns[-1] - pull * columns[-2]) / norm)
@@ -75,8 +75,8 @@ def _knots(x: Floats, df: Any, knots: Any, least_df: int) -> Numbers:
     elif df is not None:
         raise CalibqrError("Give df or knots, not both.")
     knots = knots if isinstance(knots, tuple | list) else [knots]
-    if len(knots) > limits.BASIS_COLUMNS or not all(map(is_number, knots)):
-        raise CalibqrError(f"knots must be at most {limits.BASIS_COLUMNS} numbers, as in c(1, 5).")
+    if not all(map(is_number, knots)):
+        raise CalibqrError("knots must be numbers, as in knots=c(1, 5).")
     # Tied knots, and those outside the data, would give columns of zeros.
     return (low, *sorted({float(knot) for knot in knots if low < knot < high}), high)
 
@@ -84,15 +84,21 @@ def _knots(x: Floats, df: Any, knots: Any, least_df: int) -> Numbers:
 def spline(x: Floats, knots: Numbers, degree: int) -> Floats:
     """Return the B-spline basis without its first column, which the intercept stands for."""
     degree = whole("degree", degree, 1, limits.DEGREE)
-    return _continued(_curves(knots, degree, np.eye(len(knots) + degree - 1)[:, 1:]), x, knots)
+    return _continued(_curves(knots, degree, _all_but_first(knots, degree)), x, knots)
 
 
 def natural_spline(x: Floats, knots: Numbers) -> Floats:
     """Return the combinations of cubic B-splines that have no curvature at the ends."""
-    cubic = np.eye(len(knots) + 2)[:, 1:]
+    cubic = _all_but_first(knots, 3)
     curvature = _curves(knots, 3, cubic)([0.0, 1.0], nu=2)
     straight = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
     return _continued(_curves(knots, 3, cubic @ straight), x, knots)
+
+
+def _all_but_first(knots: Numbers, degree: int) -> Floats:
+    """Return the coefficients that pick each B-spline but the first."""
+    whole("The number of knots", len(knots) - 2, 0, limits.BASIS_COLUMNS)
+    return np.eye(len(knots) + degree - 1)[:, 1:]
 
 
 def _unit(x: Any, knots: Numbers) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.design.frames import listing, which_rows
-from calibqr.design.levels import distinct, in_order, label, to_factor
+from calibqr.design.levels import TRUTHS, distinct, factor_type, in_order, label, to_factor
 from calibqr.design.text import as_number, holds_numbers, not_numbers
 from calibqr.design.times import as_times, zone_name
 from calibqr.errors import CalibqrError, check_choice
@@ -22,7 +22,6 @@ _TIME_TYPES: dict[str, Any] = {
     "span": (datetime.timedelta, np.timedelta64),
 }
 _LEVEL_TYPES = (str, bytes, Real, Decimal, np.bool_, datetime.time)
-_TRUTHS = {"false": 0.0, "true": 1.0}
 
 
 @stored("column")
@@ -50,7 +49,7 @@ class Column:
     @cached_property
     def dtype(self) -> pd.CategoricalDtype:
         """A factor's type in a tidy frame that has no unseen level."""
-        return pd.CategoricalDtype(list(self.levels))
+        return factor_type(self.levels)
 
     def read(self, series: pd.Series) -> Any:
         """Return the values as float64, a categorical, or a pandas array of dates or spans."""
@@ -91,7 +90,8 @@ class Column:
 
 def describe(name: str, series: pd.Series, *, as_factor: bool = False) -> Column:
     """Decide how a column is read, or refuse one that is ambiguous."""
-    if as_factor or isinstance(series.dtype, pd.CategoricalDtype) or series.dtype.kind == "b":
+    is_factor = isinstance(series.dtype, pd.CategoricalDtype | pd.IntervalDtype)
+    if as_factor or is_factor or series.dtype.kind == "b" or _is_dictionary(series.dtype):
         return Column(name, "factor", _levels(name, series))
     if series.dtype.kind in "iuf":
         return Column(name, "number")
@@ -100,16 +100,14 @@ def describe(name: str, series: pd.Series, *, as_factor: bool = False) -> Column
         return Column(name, kind, zone=zone_name(getattr(times, "tz", None)))
     codes, uniques = _distinct(name, series)
     if not all(isinstance(value, _LEVEL_TYPES) for value in uniques):
-        if isinstance(series.dtype, pd.IntervalDtype):
-            return Column(name, "factor", _levels(name, series))
         raise _unusable(name, series)
     counts: dict[str, int] = {}
     for value, count in zip(uniques, np.bincount(codes + 1)[1:].tolist(), strict=True):
         if text := label(value):
             counts[text] = counts.get(text, 0) + count
-    if holds_numbers(name, list(counts), np.array(list(counts.values()))):
+    if counts and holds_numbers(name, list(counts), np.array(list(counts.values()))):
         return Column(name, "number")
-    if {text.lower() for text in counts} <= _TRUTHS.keys():
+    if {text.lower() for text in counts} <= TRUTHS.keys():
         counts = {text.capitalize(): count for text, count in counts.items()}
     return Column(name, "factor", tuple(in_order(counts)))
 
@@ -120,12 +118,17 @@ def read_numbers(name: str, series: pd.Series) -> Floats:
         return np.asarray(series.to_numpy(np.float64, na_value=np.nan))
     codes, uniques = _distinct(name, series)
     labels = [label(value) for value in uniques]
-    numbers = [_TRUTHS.get(text.lower(), as_number(text)) for text in labels]
+    numbers = [TRUTHS.get(text.lower(), as_number(text)) for text in labels]
     words = [at for at, number in enumerate(numbers) if number is None]
     if words:
         where = f" in {which_rows(np.isin(codes, words), series.index)}"
         raise CalibqrError(not_numbers(name, [labels[at] for at in words], where))
     return np.array([*numbers, np.nan], np.float64)[codes]
+
+
+def _is_dictionary(dtype: Any) -> bool:
+    """Tell whether this is Arrow's form of a category."""
+    return isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type")
 
 
 def _levels(name: str, series: pd.Series) -> tuple[str, ...]:

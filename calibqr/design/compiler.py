@@ -131,7 +131,7 @@ class Compiler:
         keywords = {arg.text: arg.args[0] for arg in node.args if arg.kind == "keyword"}
         if len(positional) + len(keywords) < len(node.args):
             raise self.error(node, f"{node} repeats an argument.")
-        if callable(self.context.get(node.text)):
+        if self._is_callers(node.text):
             call = Step("context", len(node.args), (node.text, *keywords))
             return [*self._all_steps([*positional, *keywords.values()]), call]
         if node.text == "I" and len(positional) == len(node.args) == 1:
@@ -151,6 +151,12 @@ class Compiler:
             option: self.constant(arg) for option, arg in (given | keywords).items()
         }
         return [*self._all_steps(positional[:inputs]), Step(name, inputs, (*settings.values(),))]
+
+    def _is_callers(self, name: str) -> bool:
+        function = self.context.get(name)
+        # numpy's own log stays ours, so that it is still a link and can be saved.
+        is_standard = any(function is vars(module).get(name) for module in (np, math))
+        return callable(function) and not (is_standard and name in OPERATIONS)
 
     def _operation(self, node: Node) -> str:
         name = node.text.partition(".")[2] if node.text.startswith(_MODULES) else node.text

@@ -13,6 +13,8 @@ import pandas as pd
 
 from calibqr.design import limits
 from calibqr.design.columns import Column
+from calibqr.design.context import pickled
+from calibqr.design.expression import columns_of
 from calibqr.design.features import Features
 from calibqr.design.frames import count_rows, listing
 from calibqr.design.linear import Block, dummies, plan_blocks
@@ -73,10 +75,9 @@ class Design:
 
     def __post_init__(self) -> None:
         expressions = [self.left.expression, *(piece.expression for piece in self.pieces)]
-        used = {name for expression in expressions for name in expression.columns}
         called = {name for expression in expressions for name in expression.functions}
         consistent = (
-            used == {column.name for column in self.columns}
+            set(columns_of(expressions)) == {column.name for column in self.columns}
             and {*self.flagged, *self.extremes} <= set(self.predictors)
             and all(callable(self.functions.get(name)) for name in called)
             and all(0 < len(term) <= limits.INTERACTION_ORDER for term in self.crossings)
@@ -91,7 +92,7 @@ class Design:
         if not self.functions:
             return type(self), tuple(state.values())
         del state["functions"]
-        return _with_functions, (state, _pickle_functions(self.functions))
+        return _with_functions, (state, pickled(self.functions))
 
     @property
     def response_name(self) -> str:
@@ -111,15 +112,13 @@ class Design:
     @cached_property
     def predictors(self) -> tuple[str, ...]:
         """The raw columns that the right side uses."""
-        return tuple({name: None for piece in self.pieces for name in piece.expression.columns})
+        return columns_of(piece.expression for piece in self.pieces)
 
     @cached_property
     def terms(self) -> dict[str, tuple[str, ...]]:
         """The raw columns that each term reads."""
         return {
-            self._term_label(term): tuple(
-                {name: None for at in term for name in self.pieces[at].expression.columns}
-            )
+            self._term_label(term): columns_of(self.pieces[at].expression for at in term)
             for term in self.crossings
         }
 
@@ -328,15 +327,6 @@ class Design:
     @cached_property
     def _blocks(self) -> list[Block]:
         return plan_blocks(self.pieces, self.crossings, self.intercept)
-
-
-def _pickle_functions(functions: dict[str, Callable[..., Any]]) -> bytes:
-    """Pickle by value, which lambdas and local functions need."""
-    try:
-        from joblib.externals import cloudpickle
-    except ImportError:  # Later versions of joblib depend on it and bundle no copy.
-        import cloudpickle
-    return bytes(cloudpickle.dumps(functions))
 
 
 def _with_functions(state: dict[str, Any], functions: bytes) -> Design:

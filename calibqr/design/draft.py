@@ -12,19 +12,19 @@ from calibqr.design.columns import Column, describe
 from calibqr.design.compiler import Compiler
 from calibqr.design.context import checked_context
 from calibqr.design.design import Design
-from calibqr.design.expression import Expression, Functions
-from calibqr.design.frames import column_positions, count_rows, listing, which_rows
+from calibqr.design.expression import Expression, Functions, columns_of
+from calibqr.design.frames import column_positions, which_rows
 from calibqr.design.learning import check_row_by_row, extremes, learn_piece
 from calibqr.design.levels import in_order
-from calibqr.design.pieces import any_missing, in_chunks, numeric_inputs
+from calibqr.design.missing import usable_rows
+from calibqr.design.pieces import Numbers, in_chunks
 from calibqr.design.response import Response, describe_response, read_response
+from calibqr.design.slips import refuse_response_as_predictor, refuse_unknown_levels, warn_of_ratios
 from calibqr.design.syntax import parse
 from calibqr.design.terms import Expansion
 from calibqr.design.tidy import USES, Values, is_missing, read_values, tidy_frame
-from calibqr.errors import CalibqrError, check_choice, warn
+from calibqr.errors import CalibqrError, check_choice
 from calibqr.plain import Flags, Floats, Integers
-
-_NOTABLE_LOSS = 0.2
 
 
 @dataclass(frozen=True)
@@ -60,26 +60,31 @@ class Draft:
         train = np.asarray(train_positions)
         values = read_values(self.columns, self.tidy)
         frames = [values, *self.other_frames]
-        pieces = tuple(
-            learn_piece(atom, frames, train, self.functions, self.keeps_missing)
-            for atom in self.atoms
-        )
+        pieces, widths = [], {}
+        for atom in self.atoms:
+            pieces.append(
+                piece := learn_piece(atom, frames, train, self.functions, self.keeps_missing)
+            )
+            if isinstance(piece, Numbers) and piece.width > 1:
+                widths[atom.label] = piece.width
+                limits.check_size(widths, len(train))  # Now, since wide bases are slow to learn.
+        numeric = [piece.expression for piece in pieces if isinstance(piece, Numbers)]
         design = Design(
             self.formula,
             self.left,
             self.columns,
-            pieces,
+            tuple(pieces),
             self.crossings,
             self.intercept,
             self.keeps_missing,
             flagged=tuple(
                 name
-                for name in (numeric_inputs(pieces) if self.keeps_missing else ())
+                for name in (columns_of(numeric) if self.keeps_missing else ())
                 if is_missing(values[name])[train].any()
             ),
             extremes={
                 name: ends
-                for name in _names(self.atoms)
+                for name in columns_of(self.atoms)
                 if (ends := extremes(values[name], train)) is not None
             },
             functions=dict(self.functions),
@@ -97,7 +102,7 @@ class Draft:
         valid = np.concatenate([design.encode_values(*chunk).valid for chunk in chunks])
         if (lost := self.usable & ~valid).any():
             raise CalibqrError(
-                f"An interaction is infinite in {which_rows(lost, self.index)}. Rescale its columns."
+                f"An interaction is infinite in {which_rows(lost, self.index)}. Rescale the data."
             )
 
 
@@ -128,7 +133,7 @@ def read_formula(
     --------
     >>> frame = pd.DataFrame({"y": np.arange(1.0, 31), "x": np.arange(30), "g": list("abc") * 10})
     >>> design = read_formula("log(y) ~ .", frame).fit(np.arange(20))
-    >>> design.link, design.linear_names()
+    >>> design.link, design.linearcolumns_of()
     (('log', 0.0), ['Intercept', 'x', 'g[T.b]', 'g[T.c]'])
     """
     check_choice("missing", missing, ["drop", "keep", "raise"])
@@ -137,22 +142,23 @@ def read_formula(
     left = read_response(left_node, compiler)
     excluded = {*left.expression.columns, *map(str, reserved)}
     dot = [name for name in map(str, frame.columns) if name not in excluded]
-    expansion = Expansion(formula, right_node, dot)
+    expansion = Expansion(right_node, dot, compiler)
     # Subtracted atoms are compiled too, so that a misspelt "- id" does not leave id in.
     compiled = {label: compiler.expression(node) for label, node in expansion.atoms.items()}
     labels = {label: None for term in expansion.terms for label in term}
     positions = {label: position for position, label in enumerate(labels)}
     atoms = tuple(compiled[label] for label in labels)
-    _refuse_response_as_predictor(left, atoms, expansion, compiler)
+    refuse_response_as_predictor(left, atoms, expansion, compiler)
     if len(frame) < limits.FEWEST_ROWS:
         raise CalibqrError(
             f"A fit needs at least {limits.FEWEST_ROWS} rows, and the data has {len(frame)}."
         )
 
     columns = _describe_columns(left, atoms, frame)
-    predictors = set(_names(atoms))
+    predictors = set(columns_of(atoms))
     columns, other_frames = _admit(columns, predictors, also)
-    _warn_of_ratios(expansion, compiler, columns)
+    warn_of_ratios(expansion, compiler, columns)
+    refuse_unknown_levels([left.expression, *atoms], columns)
     tidy, values = tidy_frame(columns, frame)
     functions = {
         name: compiler.context[name]
@@ -163,7 +169,7 @@ def read_formula(
     left = replace(left, expression=left.expression.learn(values, functions))
     check_row_by_row(left.expression, values, functions)
     y = left.checked(values, frame.index, functions)
-    usable = _usable_rows(left, _names(atoms), values, missing, frame.index)
+    usable = usable_rows(left.expression.columns, columns_of(atoms), values, missing, frame.index)
     if (least := y.min(where=usable, initial=np.inf)) == y.max(where=usable, initial=-np.inf):
         raise CalibqrError(
             f"The response {left.name!r} is constant: it is {least:g} in every usable row, so "
@@ -187,23 +193,6 @@ def read_formula(
     )
 
 
-def _names(expressions: Iterable[Expression]) -> list[str]:
-    return list({name: None for expression in expressions for name in expression.columns})
-
-
-def _refuse_response_as_predictor(
-    left: Response, atoms: Sequence[Expression], expansion: Expansion, compiler: Compiler
-) -> None:
-    # I(after - before) ~ before is sound: the right side does not give the response away.
-    sources = set(left.expression.columns)
-    if sources <= set(_names(atoms)):
-        atom = next(atom for atom in reversed(atoms) if sources & set(atom.columns))
-        raise compiler.error(
-            expansion.atoms[atom.label],
-            f"The response {left.name!r} is on both sides of the formula. Remove it from the right.",
-        )
-
-
 def _describe_columns(
     left: Response, atoms: Sequence[Expression], frame: pd.DataFrame
 ) -> tuple[Column, ...]:
@@ -214,7 +203,7 @@ def _describe_columns(
         for step, following in zip(expression.steps, [*expression.steps[1:], None], strict=True)
         if step.operation == "column" and (following is None or following.operation != "factor")
     }
-    names = _names(expressions)
+    names = columns_of(expressions)
     columns = []
     for name, position in zip(names, column_positions(frame, names, USES), strict=True):
         series = frame.iloc[:, position]
@@ -244,45 +233,3 @@ def _admit(
 
 def _extended(levels: tuple[str, ...], factor: pd.Categorical) -> tuple[str, ...]:
     return (*levels, *in_order(factor.categories[len(levels) :]))
-
-
-def _warn_of_ratios(expansion: Expansion, compiler: Compiler, columns: Sequence[Column]) -> None:
-    numbers = {column.name for column in columns if column.kind == "number"}
-    for node in expansion.nestings:
-        if all(compiler.column_name(arg) in numbers for arg in node.args):
-            outer, inner = node.args
-            warn(
-                f"In a formula, {node} is {outer} + {outer}:{inner}. For the ratio, use I({node})."
-            )
-
-
-def _usable_rows(
-    left: Response, predictors: list[str], values: Values, missing: str, index: pd.Index
-) -> Flags:
-    rows = len(index)
-    sources = list(left.expression.columns)
-    needed = list(dict.fromkeys(sources if missing == "keep" else sources + predictors))
-    lost = any_missing(needed, values, rows)
-    count = int(lost.sum())
-    is_short = rows - count < limits.FEWEST_ROWS
-    if not count or not (is_short or missing == "raise" or count > _NOTABLE_LOSS * rows):
-        return ~lost
-    counts = {name: int(is_missing(values[name]).sum()) for name in needed}
-    worst = sorted((name for name in needed if counts[name]), key=lambda name: -counts[name])
-    named = ", ".join(f"{listing([name])} ({counts[name]:,})" for name in worst[:8])
-    named += f" and {len(worst) - 8} more" * (len(worst) > 8)
-    fix = 'Use missing="keep" to model missing predictors, or leave those columns out.'
-    if set(worst) <= set(sources):
-        fix = "A row without a response cannot be used."
-    if missing == "raise":
-        raise CalibqrError(
-            f"Values are missing in {which_rows(lost, index)}, in {named}. Fill them in, or use "
-            'missing="drop" or missing="keep".'
-        )
-    if is_short:
-        raise CalibqrError(
-            f"Dropping missing values leaves {rows - count} of {count_rows(rows)}, and a fit needs "
-            f"at least {limits.FEWEST_ROWS}. They are missing in {named}. {fix}"
-        )
-    warn(f"{count:,} of {count_rows(rows)} are dropped for missing values, in {named}. {fix}")
-    return ~lost

@@ -1,6 +1,6 @@
 """Expressions as flat lists of steps, which a small stack machine runs. Nothing calls eval."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -115,8 +115,14 @@ class Expression:
         try:
             with np.errstate(all="ignore"):  # Results that are not finite are reported by row.
                 return function(*args)
-        except CalibqrError as error:
-            raise CalibqrError(f"{self.label} cannot be computed. {error}") from error.__cause__
+        except (ValueError, TypeError, ArithmeticError, IndexError) as error:
+            # Besides our own refusals, the settings in a damaged file can raise any of these.
+            raise CalibqrError(f"{self.label} cannot be computed. {error}") from error
+
+
+def columns_of(expressions: Iterable[Expression]) -> tuple[str, ...]:
+    """Return the raw columns that some expressions read, each once."""
+    return tuple({name: None for expression in expressions for name in expression.columns})
 
 
 def _learn(step: Step, value: Any) -> tuple[Any, ...]:

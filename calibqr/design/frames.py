@@ -51,7 +51,7 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
 def _from_polars(data: Any) -> pd.DataFrame:
     try:
         return _from_arrow(data.to_arrow())
-    except ImportError:  # polars does not require pyarrow.
+    except (ImportError, ValueError):  # pyarrow is absent, or lacks one of the types.
         return pd.DataFrame({part.name: _polars_values(part) for part in data.get_columns()})
 
 

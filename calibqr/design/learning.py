@@ -9,7 +9,7 @@ import pandas as pd
 from calibqr.design.expression import Expression, Functions, per_row
 from calibqr.design.frames import listing
 from calibqr.design.levels import in_order, to_factor
-from calibqr.design.pieces import Factor, Numbers, Piece, any_missing, take
+from calibqr.design.pieces import Factor, Numbers, Piece, any_missing, as_factor, take
 from calibqr.design.syntax import ROW_DEPENDENT
 from calibqr.design.tidy import Values
 from calibqr.errors import CalibqrError
@@ -31,16 +31,22 @@ def learn_piece(
     if any(step.learns for step in expression.steps):
         expression = expression.learn(take(frames[0], names, train), functions)
     check_row_by_row(expression, frames[0], functions)
-    some = train[:: -(-len(train) // _FILL_ROWS)]
-    sample = take(frames[0], names, some)
-    value = _evaluate(expression, sample, functions)
+    complete = train
+    if keeps_missing:
+        complete = train[~any_missing(names, frames[0], len(frames[0][names[0]]))[train]]
+    some = _spaced(complete if len(complete) else train, _FILL_ROWS)
+    value = _evaluate(expression, take(frames[0], names, some), functions)
     if isinstance(value, pd.Categorical):
         return _learn_factor(expression, frames, train, functions)
     fills = np.zeros(value.shape[1])
     if keeps_missing:
-        known = value[np.isfinite(value).all(axis=1) & ~any_missing(names, sample, len(some))]
+        known = value[np.isfinite(value).all(axis=1)]
         fills = np.median(known, axis=0) if len(known) else fills
     return Numbers(expression, tuple(fills.tolist()))
+
+
+def _spaced(positions: Integers, most: int) -> Integers:
+    return positions[:: len(positions) // most + 1]
 
 
 def _evaluate(expression: Expression, values: Values, functions: Functions) -> Any:
@@ -51,7 +57,7 @@ def _learn_factor(
     expression: Expression, frames: Sequence[Values], train: Integers, functions: Functions
 ) -> Factor:
     factors = [
-        _evaluate(expression, values, functions)
+        as_factor(_evaluate(expression, values, functions))
         for values in frames
         if len(values[expression.columns[0]])
     ]
@@ -90,7 +96,9 @@ def check_row_by_row(expression: Expression, values: Values, functions: Function
     if not expression.functions:
         return
     rows = len(values[expression.columns[0]])
-    probed = np.arange(0, rows, -(-rows // _PROBED_ROWS))
+    probed = _spaced(np.flatnonzero(~any_missing(expression.columns, values, rows)), _PROBED_ROWS)
+    if not len(probed):
+        return
 
     def result(which: Integers) -> Any:
         return np.asarray(_evaluate(expression, take(values, expression.columns, which), functions))

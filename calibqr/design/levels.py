@@ -1,7 +1,7 @@
 """A factor's levels as text, so that a value is the same level however it is typed."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -12,8 +12,12 @@ import pandas as pd
 from calibqr.design.text import as_number
 from calibqr.plain import Integers
 
-TRUTH = pd.CategoricalDtype(["False", "True"])
-_TRUTH_WORDS = {"false": "0", "true": "1"}
+TRUTHS = {"false": 0.0, "true": 1.0}
+
+
+def factor_type(levels: Iterable[str]) -> pd.CategoricalDtype:
+    """Return the type of a factor. Python's strings are much faster to look up than Arrow's."""
+    return pd.CategoricalDtype(pd.Index(list(levels), dtype=object))
 
 
 def label(value: object) -> str:
@@ -24,6 +28,8 @@ def label(value: object) -> str:
     >>> [label(value) for value in (1, 1.0, " 1 ", 2.5, True)]
     ['1', '1', '1', '2.5', 'True']
     """
+    if isinstance(value, str):
+        return str(value).strip()
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     if isinstance(value, pd.Timestamp) and value.tz is None and value == value.normalize():
@@ -31,7 +37,7 @@ def label(value: object) -> str:
     if isinstance(value, Real | Decimal) and not isinstance(value, Integral | np.timedelta64):
         number = as_number(str(value))  # Through text, so that float32(0.1) is 0.1.
         if number is not None:
-            return str(int(number)) if number.is_integer() else str(number)
+            return str(int(number)) if number.is_integer() else str(number).replace("nan", "")
     return str(value).strip()
 
 
@@ -40,11 +46,8 @@ def distinct(values: Any) -> tuple[Integers, list[Any]]:
     codes, uniques = pd.factorize(values)
     if isinstance(uniques.dtype, pd.CategoricalDtype):
         uniques = uniques.astype(uniques.dtype.categories.dtype)
-    return codes, list(uniques.to_numpy() if _is_narrow_float(uniques) else uniques)
-
-
-def _is_narrow_float(values: Any) -> bool:
-    return hasattr(values, "to_numpy") and values.dtype.kind == "f"
+    # Through numpy, floats keep their precision, on which their shortest spelling depends.
+    return codes, list(np.asarray(uniques)) if uniques.dtype.kind == "f" else uniques.tolist()
 
 
 def in_order(labels: Iterable[str]) -> list[str]:
@@ -57,7 +60,7 @@ def in_order(labels: Iterable[str]) -> list[str]:
     return sorted(labels, key=key)
 
 
-def recode(codes: Integers, targets: Sequence[int] | Integers) -> Integers:
+def recode(codes: Integers, targets: Sequence[int]) -> Integers:
     """Replace each code by its target, leaving −1 as it is."""
     return np.append(np.asarray(targets, np.int32), np.int32(-1))[codes]
 
@@ -67,7 +70,7 @@ def to_factor(values: Any, known: pd.CategoricalDtype | None = None) -> pd.Categ
     codes, uniques = distinct(values)
     labels = [label(value) for value in uniques]
     if known is None:
-        known = pd.CategoricalDtype(in_order(set(labels) - {""}))
+        known = factor_type(in_order(set(labels) - {""}))
     levels = known.categories
     targets = [levels.get_loc(text) if text in levels else -1 for text in labels]
     strangers = [at for at, target in enumerate(targets) if target < 0 and labels[at]]
@@ -82,12 +85,14 @@ def to_factor(values: Any, known: pd.CategoricalDtype | None = None) -> pd.Categ
             if target is None:
                 target = others.setdefault(labels[at], len(levels) + len(others))
             targets[at] = target
-        known = pd.CategoricalDtype([*levels, *others]) if others else known
+        known = factor_type([*levels, *others]) if others else known
     return pd.Categorical.from_codes(recode(codes, targets), dtype=known, validate=False)
 
 
 def _spelling(text: str) -> str:
-    return _TRUTH_WORDS.get(text.lower()) or re.sub(r"^(-?[0-9]+)\.0+$", r"\1", text)
+    if text.lower() in TRUTHS:
+        return label(TRUTHS[text.lower()])
+    return re.sub(r"^(-?[0-9]+)\.0+$", r"\1", text)
 
 
 def _value(text: str) -> str:
@@ -95,7 +100,7 @@ def _value(text: str) -> str:
     return text if number is None or abs(number) > 2**53 else label(number)
 
 
-def _aliases(levels: Iterable[str], alias: Any) -> dict[str, int | None]:
+def _aliases(levels: Iterable[str], alias: Callable[[str], str]) -> dict[str, int | None]:
     """Map each alias to its level, or to None where two levels share it."""
     positions: dict[str, int | None] = {}
     for position, name in enumerate(map(alias, levels)):

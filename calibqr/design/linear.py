@@ -75,6 +75,6 @@ def plan_blocks(
 def dummies(factor: Factor, codes: Integers, columns: Sequence[int]) -> Floats:
     """Return a dummy for each code in `columns`; an average level has their training means."""
     wanted = np.asarray(columns)
-    matrix = (codes[:, None] == wanted).astype(np.float64)
+    matrix: Floats = (codes[:, None] == wanted).astype(np.float64)
     matrix[codes == AVERAGE_LEVEL] = np.asarray(factor.shares)[wanted]
     return matrix

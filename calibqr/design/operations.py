@@ -15,10 +15,12 @@ import pandas as pd
 
 from calibqr.design import bases
 from calibqr.design.frames import listing
-from calibqr.design.levels import TRUTH, label, to_factor
+from calibqr.design.levels import factor_type, label, to_factor
 from calibqr.design.times import in_days
-from calibqr.errors import CalibqrError, is_number, suggestion
+from calibqr.errors import CalibqrError, is_number
 from calibqr.plain import Flags, Floats
+
+_TRUTH = factor_type(["False", "True"])
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,11 @@ def as_numbers(value: Any) -> Floats:
                 "column with pd.to_numeric, or use it without arithmetic."
             )
         truths = [{"False": 0.0, "True": 1.0}.get(level, np.nan) for level in levels]
-        return np.array([*truths, np.nan])[value.codes]
+        return np.asarray(np.array([*truths, np.nan])[value.codes])
     if hasattr(value, "asi8"):
         return in_days(value)
     if value is None or isinstance(value, str | tuple):
-        raise CalibqrError(f"It needs numbers, but gets {value!r}.")
+        raise CalibqrError(f"It needs numbers, but gets {listing([value])}.")
     if np.ndim(value) > 1:
         raise CalibqrError("A basis of several columns must be a term of its own.")
     return np.asarray(value, np.float64)
@@ -60,7 +62,7 @@ def condition(holds: Any, missing: Any) -> Any:
     codes = np.where(missing, -1, holds).astype(np.int8)
     if codes.ndim == 0:
         return np.nan if missing else float(holds)
-    return pd.Categorical.from_codes(codes, dtype=TRUTH, validate=False)
+    return pd.Categorical.from_codes(codes, dtype=_TRUTH, validate=False)
 
 
 def _numeric(function: Callable[..., Any], inputs: int | None = 1, **options: Any) -> Operation:
@@ -89,14 +91,13 @@ def _test(function: Callable[..., Any], *values: Any) -> Any:
 
 
 def _compare(function: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    for one, other in ((left, right), (right, left)):
-        is_level = isinstance(one, pd.Categorical) and isinstance(other, str | float)
-        if is_level and function in (operator.eq, operator.ne):
-            return condition(function(_is_among(one, (other,)), True), one.isna())
-    if isinstance(left, pd.Categorical) and isinstance(right, pd.Categorical):
-        if function in (operator.eq, operator.ne):
-            same = function(np.asarray(left, object), np.asarray(right, object))
-            return condition(same, left.isna() | right.isna())
+    if function in (operator.eq, operator.ne):
+        factor, other = (left, right) if isinstance(left, pd.Categorical) else (right, left)
+        if isinstance(other, pd.Categorical):
+            same = np.asarray(factor, object) == np.asarray(other, object)
+            return condition(function(same, True), factor.isna() | other.isna())
+        if isinstance(factor, pd.Categorical) and isinstance(other, str | float):
+            return condition(function(_is_among(factor, (other,)), True), factor.isna())
     return _test(function, _as_date(left, right), _as_date(right, left))
 
 
@@ -112,13 +113,7 @@ def _as_date(value: Any, other: Any) -> Any:
 
 
 def _is_among(factor: pd.Categorical, wanted: tuple[Any, ...]) -> Flags:
-    found = to_factor(np.array(wanted, object), factor.dtype)
-    if unknown := found.categories[len(factor.categories) :].tolist():
-        fix = suggestion(unknown[0], factor.categories)
-        raise CalibqrError(
-            f"{unknown[0]!r} is not a level.{fix or f' They are {listing(factor.categories)}.'}"
-        )
-    return np.isin(factor.codes, found.codes)
+    return np.isin(factor.codes, to_factor(np.array(wanted, object), factor.dtype).codes)
 
 
 def _within(value: Any, wanted: Any) -> Any:
@@ -131,14 +126,14 @@ def _within(value: Any, wanted: Any) -> Any:
 def _choose(test: Any, yes: Any, no: Any) -> Any:
     test = as_numbers(test)
     if isinstance(yes, str) or isinstance(no, str):
-        if isinstance(yes, tuple) or isinstance(no, tuple) or max(map(np.ndim, (yes, no))) > 1:
-            raise CalibqrError("Each choice must be one value or one column.")
+        yes, no = (x if isinstance(x, str | pd.Categorical) else as_numbers(x) for x in (yes, no))
         chosen = np.where(test != 0, np.asarray(yes, object), np.asarray(no, object))
-        return to_factor(np.atleast_1d(np.where(np.isnan(test), None, chosen)))
+        return to_factor(np.atleast_1d(np.where(np.isnan(test), np.nan, chosen)))
     return np.where(np.isnan(test), np.nan, np.where(test != 0, as_numbers(yes), as_numbers(no)))
 
 
-def _factor(value: Any, reference: Any) -> pd.Categorical:
+def _factor(value: Any, _reference: Any) -> pd.Categorical:
+    """Return a value as a factor. The reference level matters only once its levels are learned."""
     if np.ndim(value) != 1 or isinstance(value, tuple):
         raise CalibqrError("A factor is made from one column.")
     if isinstance(value, np.ndarray):
@@ -153,7 +148,9 @@ def _cut(x: Floats, breaks: Any, right: Any) -> pd.Categorical:
     pattern = "({}, {}]" if right else "[{}, {})"
     names = [pattern.format(label(edges[at]), label(edges[at + 1])) for at in range(len(edges) - 1)]
     codes = np.searchsorted(edges, x, side="left" if right else "right") - 1
-    return pd.Categorical.from_codes(np.where(codes < len(names), codes, -1), names)
+    return pd.Categorical.from_codes(
+        np.where(codes < len(names), codes, -1), dtype=factor_type(names)
+    )
 
 
 def _date_part(name: str, dates: Any) -> Floats:
@@ -167,11 +164,13 @@ def _log(x: Floats, base: Any) -> Floats:
 
 
 def _learn_scale(x: Floats, center: Any, scale: Any, ddof: int = 1) -> tuple[float, float]:
-    centre = float(x.mean() if center is True else as_numbers(center))
+    if not all(isinstance(option, bool | float) for option in (center, scale)):
+        raise CalibqrError("center and scale must each be TRUE, FALSE or a number.")
+    centre = float(x.mean() if center is True else center)
     if scale is True:
         scale = np.sqrt(np.sum((x - centre) ** 2) / max(len(x) - ddof, 1))
         scale = scale if x.min() < x.max() else 1.0
-    return centre, float(as_numbers(1.0 if scale is False else scale))
+    return centre, 1.0 if scale is False else float(scale)
 
 
 def _scale(x: Floats, centre: float, spread: float) -> Floats:

@@ -80,9 +80,7 @@ class Factor:
         """Return the piece as a categorical."""
         if not rows:
             return pd.Categorical([])
-        value = per_row(self.expression.evaluate(values, functions), rows)
-        # A function from context returns floats where all of its levels are missing.
-        return value if isinstance(value, pd.Categorical) else to_factor(value[:, 0])
+        return as_factor(per_row(self.expression.evaluate(values, functions), rows))
 
     def code(self, factor: pd.Categorical, missing: Flags) -> Integers:
         """Return each row's code: `UNSEEN_LEVEL` for a new level or an undefined value."""
@@ -96,6 +94,11 @@ class Factor:
 
 
 Piece = Numbers | Factor
+
+
+def as_factor(value: Any) -> pd.Categorical:
+    """Return a factor piece's value, which `context` functions leave as floats if all missing."""
+    return value if isinstance(value, pd.Categorical) else to_factor(value[:, 0])
 
 
 def any_missing(names: Iterable[str], values: Values, rows: int) -> Flags:
@@ -118,12 +121,6 @@ def in_chunks(
     size = max(1, _CHUNK_CELLS // width)
     for start in range(0, rows, size):
         yield take(values, names, slice(start, start + size)), min(size, rows - start)
-
-
-def numeric_inputs(pieces: Iterable[Piece]) -> list[str]:
-    """Return the raw columns that numeric pieces read."""
-    numeric = (piece for piece in pieces if isinstance(piece, Numbers))
-    return list({name: None for piece in numeric for name in piece.expression.columns})
 
 
 def product(blocks: Sequence[Floats]) -> Floats:

@@ -17,7 +17,7 @@ from calibqr.errors import CalibqrError, check_choice, is_number
 from calibqr.plain import Floats, stored
 
 _LINKS = ("log", "log2", "log10", "sqrt")
-_LOG_BASES = {None: "log", 2.0: "log2", 10.0: "log10"}
+_LOG_BASES = {None: "log", np.e: "log", 2.0: "log2", 10.0: "log10"}
 
 
 @stored("response")
@@ -95,7 +95,7 @@ def read_response(left: Node, compiler: Compiler) -> Response:
         link = _LOG_BASES.get(outer.settings[0], "")
     elif link == "log1p" and shift is not None:
         link, shift = "log", shift + 1
-    if link not in _LINKS or shift is None:
+    if link not in _LINKS or shift is None or left.text == "I":
         return Response(whole.label, whole)
     column = compiler.expression(Node("quoted", whole.columns[0], left.start))
     return Response(whole.label, column, link, shift)

@@ -33,12 +33,10 @@ def read_groups(groups: Any, frame: pd.DataFrame) -> Integers | None:
     if groups is None:
         return None
     name, series = _series(groups, frame, "groups")
-    factor = describe(name, series, as_factor=True).read(series)
+    if series.dtype.kind not in "iu":  # Whole numbers need no spelling out, however many they are.
+        series = describe(name, series, as_factor=True).read(series)
     # By first appearance, so that the split does not depend on how the groups are typed.
-    codes = np.full(len(factor), -1)
-    present = factor.codes >= 0
-    codes[present] = pd.factorize(factor.codes[present])[0]
-    return codes
+    return np.asarray(pd.factorize(series)[0])
 
 
 def read_time(time: Any, frame: pd.DataFrame) -> pd.Series | None:

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from calibqr.design import limits
-from calibqr.design.syntax import COMPARISONS, Node, pointed, spell
+from calibqr.design.compiler import Compiler
+from calibqr.design.syntax import COMPARISONS, Node, spell
 from calibqr.errors import CalibqrError, warn
 
 Term = tuple[str, ...]
@@ -23,12 +24,17 @@ class Expansion:
         Each ``a/b``, which the caller may have meant as a ratio.
     """
 
-    def __init__(self, formula: str, right: Node, dot: Sequence[str]) -> None:
-        self._formula, self._dot, self._pairs = formula, dot, 0
+    def __init__(self, right: Node, dot: Sequence[str], compiler: Compiler) -> None:
+        self._dot, self._compiler, self._pairs = dot, compiler, 0
+        self._has_dot = any(_is_dot(node) for node in right.walk())
         self.atoms: dict[str, Node] = {}
         self.nestings: list[Node] = []
         self.intercept = True
         self.terms = sorted(self._sum(right, adding=True).values(), key=len)
+        if not self.terms and not self.intercept:
+            raise self._compiler.error(
+                right, "The formula has no terms. For no predictors, write y ~ 1."
+            )
 
     def _sum(self, node: Node, adding: bool) -> _Terms:
         """Expand a node in a place where 0 and 1 set the intercept."""
@@ -44,6 +50,11 @@ class Expansion:
                 if operand.kind == "group" and not _is_condition(operand.args[0])
                 else self._expand(operand)
             )
+            if negated and found and not self._has_dot and not found.keys() & terms.keys():
+                warn(
+                    f"'- {operand}' removes nothing, since the formula has no such term before it. "
+                    "For a difference, write I(a - b)."
+                )
             for key, term in found.items():
                 if negated:
                     terms.pop(key, None)
@@ -53,7 +64,7 @@ class Expansion:
         return terms
 
     def _expand(self, node: Node) -> _Terms:
-        if node.kind == "name" and node.text == ".":
+        if _is_dot(node):
             self._spend(len(self._dot), node)
             return self._atoms(Node("quoted", name, node.start) for name in self._dot)
         if node.kind in ("name", "quoted", "call"):
@@ -77,17 +88,24 @@ class Expansion:
                 f"{str(node)!r} is not a term. Put arithmetic and comparisons inside I(), as in "
                 "I(2 * x), and a column's name that is a number in backticks."
             )
-        raise self._error(node, problem)
+        raise self._compiler.error(node, problem)
 
     def _atoms(self, nodes: Iterable[Node]) -> _Terms:
-        found = {str(node): node for node in nodes}
+        found = {}
+        for node in nodes:
+            # By the column's own name, so that "- id" also removes a column headed "id ".
+            name = self._compiler.column_name(node)
+            atom = node if name is None else Node("quoted", name, node.start)
+            found[str(atom)] = atom
         self.atoms.update(found)
         return {frozenset([label]): (label,) for label in found}
 
     def _combine(self, node: Node) -> _Terms:
         left, right = map(self._expand, node.args)
         if not left or not right:
-            raise self._error(node, f"Each side of {node.text!r} needs a predictor.")
+            raise self._compiler.error(node, f"Each side of {node.text!r} needs a predictor.")
+        if len(left) == 1 and left == right:
+            warn(f"In a formula, {node} is {node.args[0]} alone. For arithmetic, use I().")
         if node.text == ":":
             return self._product(left, right, node)
         if node.text == "*":
@@ -102,7 +120,7 @@ class Expansion:
         power = float(exponent.text.rstrip("L")) if exponent.kind == "number" else 0.0
         if power < 1 or not power.is_integer():
             problem = f"Outside I(), ^ takes a whole number. For a power, write I({node})."
-            raise self._error(node, problem)
+            raise self._compiler.error(node, problem)
         if len(base) == 1 and power > 1:
             warn(
                 f"In a formula, {node} is {node.args[0]} alone, because ^ crosses terms. "
@@ -127,7 +145,7 @@ class Expansion:
             self._check_count(len(terms), node)
         if any(len(term) > limits.INTERACTION_ORDER for term in terms):
             problem = f"An interaction has more than the limit of {limits.INTERACTION_ORDER} parts."
-            raise self._error(node, f"{problem} The network finds interactions by itself.")
+            raise self._compiler.error(node, f"{problem} The network finds interactions by itself.")
         return terms
 
     def _spend(self, pairs: int, node: Node) -> None:
@@ -140,14 +158,15 @@ class Expansion:
             raise self._too_many(node)
 
     def _too_many(self, node: Node) -> CalibqrError:
-        return self._error(
+        return self._compiler.error(
             node,
             f"The formula is too large at {str(node)[:60]!r}: the limit is {limits.TERMS:,} "
             "terms. Use fewer; the network finds interactions by itself.",
         )
 
-    def _error(self, node: Node, problem: str) -> CalibqrError:
-        return pointed(self._formula, node.start, problem)
+
+def _is_dot(node: Node) -> bool:
+    return (node.kind, node.text) == ("name", ".")
 
 
 def _is_condition(node: Node) -> bool:

@@ -11,7 +11,9 @@ from calibqr.design.syntax import spell
 from calibqr.errors import CalibqrError
 from calibqr.plain import Flags, Integers
 
-_NUMBER = re.compile(r"[-+−]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|nan)", re.I)
+_NUMBER = re.compile(
+    r"[-+−]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity|nan)", re.I
+)
 _CODE = re.compile(r"0[0-9]+")
 _MONEY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
 _FORMATTED = re.compile(
@@ -28,6 +30,7 @@ _DATE = re.compile(
     )(?:[T\s,].*)?""",
     re.I | re.VERBOSE,
 )
+_CLOCK = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[ap]m)?", re.I)
 _MANY_VALUES = 20
 _IDENTIFIER_SHARE = 0.9
 _EXAMINED = 2_000
@@ -64,14 +67,14 @@ def holds_numbers(name: str, labels: Sequence[str], counts: Integers) -> bool:
         return bool(by_value or np.average(flags, weights=weights) > 0.5)
 
     as_factor = f"If it is a factor, write C({spell(name)})."
-    if prevail(matching(_DATE)):
+    # A few values such as "08:00" or "36 months" are levels; many are measurements.
+    has_many = len(labels) >= _MANY_VALUES
+    if prevail(matching(_DATE) | (has_many & matching(_CLOCK))):
         raise CalibqrError(
             f"Column {name!r} holds dates as text, such as {listing(labels, 2)}. Convert it with "
             f"pd.to_datetime(data[{name!r}]). {as_factor}"
         )
-    numeric = matching(_NUMBER) | matching(_FORMATTED)
-    if len(labels) >= _MANY_VALUES:
-        numeric |= matching(_WITH_UNIT)
+    numeric = matching(_NUMBER) | matching(_FORMATTED) | (has_many & matching(_WITH_UNIT))
     if not has_codes and prevail(numeric):
         words = [text for text in labels if as_number(text) is None]
         raise CalibqrError(f"{not_numbers(name, words)} {as_factor}")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calibqr.errors import CalibqrError
 from calibqr.plain import Floats
 
 _TICKS_PER_DAY = {"us": 86_400 * 10**6, "ns": 86_400 * 10**9}
@@ -47,4 +48,8 @@ def zone_name(zone: Any) -> str | None:
     name = getattr(zone, "key", None) or getattr(zone, "zone", None)
     if name or "zoneinfo/" in path:
         return str(name or path.rpartition("zoneinfo/")[2])
-    return str(datetime.timezone(zone.utcoffset(None) or datetime.timedelta(0)))
+    if (offset := zone.utcoffset(None)) is None:
+        raise CalibqrError(
+            f'The time zone {zone!r} has no name. Use .dt.tz_convert("Europe/Paris") or the like.'
+        )
+    return str(datetime.timezone(offset))

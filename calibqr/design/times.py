@@ -44,10 +44,11 @@ def zone_name(zone: Any) -> str | None:
     """Return a name from which pandas rebuilds a time zone."""
     if zone is None:
         return None
-    path = getattr(zone, "_filename", "")  # dateutil keeps its zone's name nowhere else.
-    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
-    if name or "zoneinfo/" in path:
-        return str(name or path.rpartition("zoneinfo/")[2])
+    # dateutil keeps its zone's name only in the path of the file that it read.
+    from_path = getattr(zone, "_filename", "").rpartition("zoneinfo/")[2]
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None) or from_path
+    if name and not name.startswith("/"):
+        return str(name)
     if (offset := zone.utcoffset(None)) is None:
         raise CalibqrError(
             f'The time zone {zone!r} has no name. Use .dt.tz_convert("Europe/Paris") or the like.'

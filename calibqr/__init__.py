@@ -1,5 +1,29 @@
 """Calibrated quantile regression with R-style formulas, summaries and reports."""
 
+from calibqr.api import cgqr, clear
+from calibqr.calibration.bounds import ece_bound, validation_size
 from calibqr.errors import CalibqrError, CalibqrWarning
+from calibqr.models.control import Control
+from calibqr.results.comparison import Comparison, compare
+from calibqr.results.diagnosis import Diagnosis, diagnose
+from calibqr.results.fit import Fit, load
+from calibqr.results.summary import Summary
 
-__all__ = ["CalibqrError", "CalibqrWarning"]
+__version__ = "0.1.0"
+
+__all__ = [
+    "CalibqrError",
+    "CalibqrWarning",
+    "Comparison",
+    "Control",
+    "Diagnosis",
+    "Fit",
+    "Summary",
+    "cgqr",
+    "clear",
+    "compare",
+    "diagnose",
+    "ece_bound",
+    "load",
+    "validation_size",
+]

@@ -48,6 +48,10 @@ class QuantileFunction:
         """Return the function of some rows."""
         return replace(self, values=self.values[which])
 
+    def only(self, valid: Flags) -> Self:
+        """Return the function with NaN for the rows that are not valid."""
+        return replace(self, values=np.where(valid[:, None], self.values, np.nan))
+
     def at(self, levels: ArrayLike) -> Floats:
         """Return quantiles of shape (n, m) at m shared levels, or at (n, m) levels."""
         return self.at_scores(normal_score(levels))

@@ -80,7 +80,9 @@ class Sample:
         # Clipped, so that a few wild responses do not set the reach.
         reach = 0.5 * (np.clip(linked, *np.quantile(linked, [0.01, 0.99])).std() or linked.std())
         inner_low, inner_high = replace(self.outcome, floor=-np.inf, cap=np.inf).preimage(self.y)
-        low = np.where(np.isfinite(low), low, np.minimum(linked - reach, _finite(inner_low, linked)))
+        low = np.where(
+            np.isfinite(low), low, np.minimum(linked - reach, _finite(inner_low, linked))
+        )
         high = np.where(np.isfinite(high), high, np.maximum(linked + reach, inner_high))
         return low, high
 

@@ -1,0 +1,217 @@
+"""`cgqr` and `clear`: check the arguments, and run the stages."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from calibqr.design.frames import as_frame
+from calibqr.errors import CalibqrError, check_choice, suggestion, warn
+from calibqr.models import METHODS
+from calibqr.models.control import Control
+from calibqr.models.options import Options
+from calibqr.results.dask_frames import DASK_ROWS, is_dask, sample_partitions
+from calibqr.results.description import as_typed
+from calibqr.results.fit import Fit
+from calibqr.results.guarantees import floor_warning
+from calibqr.results.setup import Setup
+from calibqr.results.stages import read_outcome, stage
+from calibqr.results.state import FitState
+
+_Arguments = ParamSpec("_Arguments")
+_UNPRINTED = ("formula", "data", "eps", "progress", "n_jobs", "context")
+
+
+def _refusing_strays(function: Callable[_Arguments, Fit]) -> Callable[_Arguments, Fit]:
+    """Refuse arguments that are unknown or belong to another method, even at their defaults."""
+    defaults = {name: p.default for name, p in inspect.signature(function).parameters.items()}
+
+    @functools.wraps(function)
+    def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Fit:
+        method = kwargs.get("method", defaults["method"])
+        check_choice("method", method, METHODS)
+        for name, value in kwargs.items():
+            if name not in defaults:
+                raise CalibqrError(f"There is no argument {name!r}.{suggestion(name, defaults)}")
+            users = [f'"{key}"' for key, known in METHODS.items() if name in known.arguments]
+            is_left_out = value is None and defaults[name] is None
+            if users and f'"{method}"' not in users and not is_left_out:
+                later = {"level": " or to interval()", "quantiles": " or to predict()"}.get(
+                    name, ""
+                )
+                raise CalibqrError(
+                    f'method="{method}" does not use {name}. Leave it out: it belongs to '
+                    f"method={' and '.join(users)}{later}."
+                )
+        return function(*args, **kwargs)
+
+    return checked
+
+
+@_refusing_strays
+def cgqr(
+    formula: str,
+    data: Any,
+    eps: float = 0.05,
+    *,
+    method: str = "network",
+    validation: Any = "auto",
+    holdout: Any = "auto",
+    groups: Any = None,
+    time: Any = None,
+    weights: Any = None,
+    support: tuple[float | None, float | None] | None = None,
+    discrete: str | bool = "auto",
+    missing: str = "drop",
+    slack: float | None = 0.01,
+    sharpness: str = "interval",
+    objective: str | Sequence[str] = "pinball",
+    recalibrate: str | bool = "auto",
+    control: Control | None = None,
+    level: float = 0.95,
+    bootstraps: int = 100,
+    models: Sequence[Any] | None = None,
+    quantiles: float | Sequence[float] | None = None,
+    effort: str = "default",
+    max_rows: int | None = None,
+    device: Any = "auto",
+    seed: int = 0,
+    progress: str | bool = "auto",
+    n_jobs: int | None = 1,
+    context: Mapping[str, Any] | None = None,
+) -> Fit:
+    """Fit the whole distribution of a response, and bound its calibration error.
+
+    Parameters
+    ----------
+    formula : str
+        As in R, such as ``"log(rent) ~ area + district"`` or ``"y ~ . - id"``.
+    data : data frame
+        pandas, polars, pyarrow, Dask, or a dict of arrays. It is never changed.
+    eps : float
+        The largest validation ECE (expected calibration error) that a candidate may have. It is
+        not a miss rate: intervals take `level`.
+    method : {"network", "clear", "linear"}
+        A quantile network, CLEAR, or linear quantile regression.
+    validation, holdout : "auto", float or data frame
+        A share of the rows, or rows of your own. Validation rows choose among candidates; holdout
+        rows audit the choice and size intervals. "auto" takes 15% each, up to 10,000 and 100,000
+        rows; under 127 rows it takes 25% to validate and holds none out.
+    groups : str, optional
+        A column whose groups stay whole within one part.
+    time : str, optional
+        A column by which the latest rows validate and hold out.
+    weights : str or array, optional
+        Non-negative sampling weights.
+    support : (low, high), optional
+        No prediction leaves it. Either end may be None.
+    discrete : "auto" or bool
+        Whether the response is whole numbers. "auto" looks, except for the linear method.
+    missing : {"drop", "keep", "raise"}
+        "keep" imputes and flags a missing number, and makes a missing level a level.
+    slack : float or None
+        Network only: how far above the lowest validation pinball loss the selected candidate may
+        be. None is the paper's rule, the sharpest feasible candidate whatever its loss.
+    sharpness : {"interval", "mpiw", "std"}
+        The mean 95% width, the mean width over all central intervals, or the standard deviation.
+    objective : str or list of str
+        Network only: "pinball", "cali", "interval", "maqr", "calipso" or "qrt". The candidates of
+        a list are pooled.
+    recalibrate : "auto" or bool
+        Network only: whether to recalibrate the checkpoint of lowest loss. "auto" does so when no
+        checkpoint qualifies; False makes that an error.
+    control : Control, optional
+        Settings of the network. For CLEAR, of its bootstrap members.
+    level : float
+        CLEAR only: the coverage that it is tuned for.
+    bootstraps : int
+        CLEAR only: the size of the ensemble.
+    models : list of scikit-learn regressors, optional
+        CLEAR only: the best of these on validation rows is bootstrapped, in place of networks.
+    quantiles : sequence of float, optional
+        Linear only: the levels fitted exactly; by default 0.025, 0.05, 0.1, ..., 0.95, 0.975.
+    effort : {"quick", "default", "best"}
+        Presets of `control`.
+    max_rows : int, optional
+        Train on a uniform sample of this many rows. For a Dask frame the default is 1,000,000.
+    device : str or torch.device
+        "auto" is CUDA where there is one, else the CPU.
+    seed : int
+        The same call gives the same fit. No global random state is read or changed.
+    progress : "auto" or bool
+        "auto" shows a bar on long fits in a terminal or notebook.
+    n_jobs : int
+        How many objectives, bootstraps or linear levels joblib fits at once.
+    context : dict, optional
+        Constants and functions that the formula may name.
+
+    Returns
+    -------
+    Fit
+
+    Examples
+    --------
+    >>> import statsmodels.api as sm
+    >>> engel = sm.datasets.engel.load_pandas().data
+    >>> fit = cgqr("foodexp ~ income", engel, method="linear", holdout=0)
+    >>> fit.params[0.5].round(2).tolist()
+    [81.48, 0.56]
+    """
+    given = {k: v.item() if isinstance(v, np.generic) else v for k, v in locals().items()}
+    options = Options(**{field.name: given[field.name] for field in fields(Options)} | {"eps": eps})
+    chosen, source_rows = METHODS[method], None
+    if is_dask(data):
+        max_rows = DASK_ROWS if max_rows is None else max_rows
+        data, source_rows = sample_partitions(data, max_rows, (validation, holdout), options.seed)
+    parts = {"validation": validation, "holdout": holdout}
+    roles = {"weights": weights, "groups": groups, "time": time}
+    frame = as_frame(data)
+    staged = stage(formula, frame, chosen, parts, roles, missing, context, max_rows, options.seed)
+    if source_rows is not None:
+        staged.counts["unsampled"] += source_rows - len(frame)
+    outcome = read_outcome(staged, support, given["discrete"], chosen.detects_ties)
+    train, validating = (
+        staged.rows.sample(name, staged.design, outcome) for name in ("train", "validation")
+    )
+    if len(validating) and (warning := floor_warning(options.eps, validating.effective_size)):
+        warn(warning)
+    model = chosen.load().fit(train, validating, options)
+    setup = Setup(
+        _printed(given), sharpness, options.seed, staged.roles, staged.counts, staged.reused
+    )
+    return Fit(FitState.audited(staged.design, model, setup, staged.rows))
+
+
+def clear(formula: str, data: Any, eps: float = 0.05, **arguments: Any) -> Fit:
+    """Fit CLEAR, which splits an interval into noise and the model's uncertainty.
+
+    This is `cgqr` with ``method="clear"``, and takes the same arguments.
+    """
+    if arguments.setdefault("method", "clear") != "clear":
+        raise CalibqrError('clear() is method="clear". For another method, call cgqr().')
+    return cgqr(formula, data, eps, **arguments)
+
+
+def _printed(given: dict[str, Any]) -> dict[str, str]:
+    """Return the arguments that differ from their defaults, as text that shows no data."""
+    texts = {name: _text(value) for name, value in given.items() if name not in _UNPRINTED}
+    declared = inspect.signature(cgqr).parameters
+    return {
+        name: texts[name]
+        for name in declared
+        if name in texts and texts[name] != _text(declared[name].default)
+    }
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str):
+        return as_typed(value)
+    if isinstance(value, list | tuple) and len(value) < 10:
+        inside = ", ".join(map(_text, value))
+        return f"[{inside}]" if isinstance(value, list) else f"({inside})"
+    if hasattr(value, "__len__") and not hasattr(value, "fit"):
+        return f"<{type(value).__name__}>"
+    return " ".join(repr(value).split())

@@ -1,0 +1,1 @@
+"""The default method: quantile networks, and the choice among their checkpoints."""

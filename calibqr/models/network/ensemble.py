@@ -1,0 +1,92 @@
+"""A trained ensemble, frozen into plain arrays."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from calibqr.design.features import Features
+from calibqr.models.devices import threads_at_most
+from calibqr.models.network.encoder import Encoder
+from calibqr.models.network.layers import Layers, forward, knot_scores, stairs
+from calibqr.plain import Floats, stored
+
+# Numbers in one layer's activations: a CPU wants them in cache, a GPU wants few launches.
+_CPU_CELLS, _GPU_CELLS = 2**17, 2**25
+_MOST_THREADS = 8
+
+
+@stored("ensemble")
+@dataclass(frozen=True)
+class Ensemble:
+    """The `Layers` of all members, with `hidden` as (members, layers, width, width)."""
+
+    encoder: Encoder
+    frequency: Floats
+    phase: Floats
+    first: Floats
+    hidden: Floats
+    head: Floats
+    bias: Floats
+
+    @property
+    def knots(self) -> Floats:
+        """The normal scores at which it predicts."""
+        return knot_scores(self.head.shape[1])
+
+    def _run(
+        self, features: Features, device: torch.device, exact: bool
+    ) -> tuple[Iterator[Tensor], Floats]:
+        """Return the members' standardised quantiles, a few rows at a time, and the line."""
+
+        def tensor(array: Floats) -> Tensor:
+            return torch.tensor(
+                array, dtype=torch.float64 if exact else torch.float32, device=device
+            )
+
+        members, width, inputs = self.first.shape
+        layers = Layers(
+            *map(tensor, (self.frequency, self.phase, self.first)),
+            tensor(self.hidden).unbind(1),
+            *map(tensor, (self.head, self.bias)),
+        )
+        steps = tensor(stairs(len(self.knots))).expand(members, -1, -1)
+        encoded = self.encoder.encode(features)
+        x = tensor(np.vstack([encoded.dense, self.encoder.indicator_inputs(features.codes)]))
+        cells = _CPU_CELLS if device.type == "cpu" else _GPU_CELLS
+        parts = x.split(max(64, cells // (members * max(width, inputs))), dim=1)
+        outputs = (forward(layers, p.expand(members, -1, -1), steps).quantiles for p in parts)
+        return outputs, self.encoder.line(encoded)
+
+    def _moments(self, features: Features, device: torch.device, exact: bool) -> tuple[Floats, ...]:
+        with threads_at_most(_MOST_THREADS):
+            outputs, line = self._run(features, device, exact)
+            parts = [torch.cat([q.mean(0), q[:, len(self.knots) // 2]]) for q in outputs]
+            joined = torch.cat(parts, dim=1).cpu().numpy().astype(float)
+        return joined[: len(self.knots)], joined[len(self.knots) :], line
+
+    def quantiles(self, features: Features, device: torch.device, exact: bool = True) -> Floats:
+        """Average the members knot by knot, and add the spread of their medians in quadrature."""
+        mean, medians, line = self._moments(features, device, exact)
+        knots, median = self.knots[:, None], mean[len(mean) // 2]
+        squares = np.square(mean - median) + np.square(knots * _spread(medians))
+        # Rounding in the products could undo a step that is all but zero.
+        ordered = np.maximum.accumulate(median + np.sign(knots) * np.sqrt(squares), axis=0)
+        return np.asarray(line + self.encoder.scale * ordered).T
+
+    def member_medians(
+        self, features: Features, device: torch.device, exact: bool = True
+    ) -> Floats:
+        """Return each member's median, as (members, rows)."""
+        _, medians, line = self._moments(features, device, exact)
+        return line + self.encoder.scale * medians
+
+    def member_spread(self, features: Features, device: torch.device) -> Floats:
+        """Return the standard deviation of the members' medians."""
+        return _spread(self.member_medians(features, device))
+
+
+def _spread(medians: Floats) -> Floats:
+    return np.asarray(medians.std(axis=0, ddof=int(len(medians) > 1)))

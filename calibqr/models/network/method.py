@@ -1,0 +1,126 @@
+"""Calibration-guided quantile regression: train, score the checkpoints, and pool the runs."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from calibqr.calibration import selection
+from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.recalibration import fit_recalibration
+from calibqr.calibration.selection import Candidate
+from calibqr.design.features import Features
+from calibqr.errors import CalibqrError, check_choice, warn
+from calibqr.models.control import Control
+from calibqr.models.devices import training_device
+from calibqr.models.jobs import run_jobs, with_progress, worker_count
+from calibqr.models.network.model import NetworkModel, network_forecast
+from calibqr.models.objectives import OBJECTIVES
+from calibqr.models.options import Options
+from calibqr.models.sample import Sample
+from calibqr.models.scoring import Scorer
+from calibqr.models.training import Network, Task
+
+
+class DivergedError(Exception):
+    """A checkpoint's quantiles are not finite."""
+
+
+@dataclass
+class Trail:
+    """What is kept of one run: each checkpoint's scores, and the weights that may be chosen."""
+
+    planned: int
+    candidates: list[Candidate] = field(default_factory=list)
+    networks: dict[int, Network] = field(default_factory=dict)
+    diverged_at: int | None = None
+
+
+def follow(
+    objective: str, task: Task, scorer: Scorer, slack: float | None, progress: str | bool = False
+) -> Trail:
+    """Train one objective. The validation rows may stop it, and steer it in no other way."""
+
+    def forecast(network: Network, features: Features) -> QuantileFunction:
+        values = network.quantiles(features, task.device, exact=False)
+        if not np.isfinite(values).all():
+            raise DivergedError
+        return QuantileFunction(network.knots, values, task.rows.outcome)
+
+    run = OBJECTIVES[objective](task)
+    trail = Trail(run.planned)
+    for step, network in with_progress(run.checkpoints, run.planned, objective, progress):
+        try:
+            card = scorer.score(partial(forecast, network))
+        except DivergedError:
+            return Trail(run.planned, diverged_at=step)
+        trail.networks[len(trail.candidates)] = network
+        trail.candidates.append(card.candidate(step, objective))
+        # A checkpoint that is ruled out stays so, which keeps this comparison small.
+        kept = list(trail.networks)
+        still = selection.may_be_chosen([trail.candidates[i] for i in kept], slack)
+        trail.networks = {kept[i]: trail.networks[kept[i]] for i in sorted(still)}
+        since_best = len(trail.candidates) - 1 - selection.lowest_loss(trail.candidates)
+        if run.patience is not None and since_best >= run.patience:
+            break
+    return trail
+
+
+def _objectives(objective: object) -> list[str]:
+    names = list(objective) if isinstance(objective, list | tuple) else [objective]
+    for name in names:
+        check_choice("objective", name, OBJECTIVES)
+    if not names or len(set(names)) < len(names):
+        raise CalibqrError(f"objective must name each objective once, got {objective!r}.")
+    return names
+
+
+def _pool(trails: dict[str, Trail]) -> tuple[Trail, tuple[str, ...]]:
+    pooled = Trail(sum(trail.planned for trail in trails.values()))
+    for trail in trails.values():
+        pooled.networks |= {len(pooled.candidates) + i: n for i, n in trail.networks.items()}
+        pooled.candidates += trail.candidates
+    failures = tuple(
+        f'The objective "{name}" diverged by step {trail.diverged_at:,}'
+        for name, trail in trails.items()
+        if trail.diverged_at is not None
+    )
+    advice = "Try a lower rate, as in control=Control(learning_rate=0.001)."
+    if not pooled.candidates:
+        raise CalibqrError(f"{'. '.join(failures)}, so there is nothing to select. {advice}")
+    notes = tuple(f"{failure} and is left out. {advice}" for failure in failures)
+    for note in notes:
+        warn(note)
+    return pooled, notes
+
+
+def fit(train: Sample, validation: Sample, options: Options) -> NetworkModel:
+    """Train each objective and choose among all their checkpoints."""
+    names, device = _objectives(options.objective), training_device(options.device)
+    task = Task(train, options.control or Control(), options.effort, options.seed, device)
+    scorer = Scorer(validation, options.sharpness, options.seed)
+    in_turn = len(names) == 1 or worker_count(options.n_jobs) == 1
+    job = partial(
+        follow, task=task, scorer=scorer, slack=options.slack, progress=in_turn and options.progress
+    )
+    trails = run_jobs(job, names, options.n_jobs, "objectives", not in_turn and options.progress)
+    pooled, notes = _pool(dict(zip(names, trails, strict=True)))
+    best = selection.lowest_loss(pooled.candidates)
+    forecast = partial(network_forecast, pooled.networks[best], train.outcome, str(options.device))
+    recalibration = fit_recalibration(scorer.rank_scores(forecast), validation.weights)
+    recalibrated = scorer.score(partial(forecast, recalibration=recalibration))
+    source = pooled.candidates[best]
+    chosen = {best, *(i for _, i in selection.sharpest_by_eps(pooled.candidates, options.slack))}
+    return NetworkModel(
+        outcome=train.outcome,
+        eps=options.eps,
+        checkpoints=tuple(pooled.candidates),
+        networks={i: pooled.networks[i] for i in sorted(chosen)},
+        planned_checkpoints=pooled.planned,
+        slack=options.slack,
+        recalibrate=options.recalibrate,
+        recalibration=recalibration,
+        recalibrated=recalibrated.candidate(source.step, source.objective, recalibrated=True),
+        device=str(options.device),
+        notes=notes,
+    )

@@ -1,0 +1,160 @@
+"""A pool of scored checkpoints, and the one that a tolerance selects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from calibqr.calibration import selection
+from calibqr.calibration.outcome import Outcome
+from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.recalibration import Recalibration
+from calibqr.calibration.selection import Candidate, rounded_up
+from calibqr.design.features import Features
+from calibqr.errors import CalibqrError
+from calibqr.models.devices import prediction_device
+from calibqr.models.model import Description, Model
+from calibqr.models.training import Network
+from calibqr.plain import Floats, stored
+
+
+def network_forecast(
+    network: Network,
+    outcome: Outcome,
+    device: str,
+    features: Features,
+    recalibration: Recalibration | None = None,
+) -> QuantileFunction:
+    """Return one checkpoint's quantile function."""
+    values = network.quantiles(features, prediction_device(device))
+    return QuantileFunction(network.knots, values, outcome, recalibration)
+
+
+@stored("network model")
+@dataclass(frozen=True, kw_only=True)
+class NetworkModel(Model):
+    """Checkpoints of one run or several.
+
+    `networks` holds the weights of those that some eps selects. `recalibration` belongs to the
+    checkpoint of lowest loss, and `recalibrated` scores the two together.
+    """
+
+    title = "Calibration-guided quantile regression"
+
+    checkpoints: tuple[Candidate, ...]
+    networks: dict[int, Network]
+    planned_checkpoints: int
+    slack: float | None
+    recalibrate: str | bool
+    recalibration: Recalibration
+    recalibrated: Candidate
+    device: str
+    notes: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        if self.recalibrate is False and self._qualifier is None:
+            raise CalibqrError(
+                f"No candidate{self._within_slack} has a validation ECE of at most "
+                f'eps={self.eps:g}. Use {self.remedy()}, or recalibrate="auto".'
+            )
+
+    @cached_property
+    def _qualifier(self) -> int | None:
+        return selection.choose(self.choices(), self.eps)
+
+    @property
+    def _within_slack(self) -> str:
+        return "" if self.slack is None else f" within {100 * self.slack:g}% of the lowest loss"
+
+    @property
+    def _network(self) -> Network:
+        position = self._qualifier
+        return self.networks[
+            selection.lowest_loss(self.checkpoints) if position is None else position
+        ]
+
+    @property
+    def candidates(self) -> Sequence[Candidate]:
+        """The checkpoints, and last the recalibrated one if it is in use."""
+        return self.checkpoints + ((self.recalibrated,) if self._qualifier is None else ())
+
+    @property
+    def selected(self) -> int:
+        """The position of the chosen candidate."""
+        return len(self.checkpoints) if self._qualifier is None else self._qualifier
+
+    @property
+    def planned(self) -> int:
+        """Every checkpoint planned, over all runs."""
+        return self.planned_checkpoints
+
+    def forecast(self, features: Features) -> QuantileFunction:
+        """Return the chosen checkpoint's quantile function."""
+        recalibration = self.recalibration if self._qualifier is None else None
+        return network_forecast(self._network, self.outcome, self.device, features, recalibration)
+
+    def select(self, eps: float) -> Self:
+        """Return the model for another tolerance."""
+        return replace(self, eps=eps)
+
+    def choices(self) -> list[tuple[float, int]]:
+        """Return the sharpest qualifying checkpoint at each tolerance."""
+        if self.recalibrate is True:
+            return []
+        return selection.sharpest_by_eps(self.checkpoints, self.slack)
+
+    def remedy(self) -> str:
+        """Name the least eps, and the least slack, at which a checkpoint qualifies."""
+        if self.recalibrate is True:
+            return 'recalibrate="auto"'
+        losses = [c.pinball for c in self.checkpoints if c.is_feasible(self.eps)]
+        lowest = min(c.pinball for c in self.checkpoints)
+        if not losses or lowest == 0:
+            return super().remedy()
+        return f"{super().remedy()}, or slack={rounded_up(min(losses) / lowest - 1)} or more"
+
+    def epistemic_share(self, features: Features, level: float) -> Floats:
+        """Split the width by the squared shares of the members' spread and the noise."""
+        network, device = self._network, prediction_device(self.device)
+        score = self.own_score(level)
+        function = QuantileFunction(network.knots, network.quantiles(features, device))
+        width = np.diff(function.linked_at([-score, score]))[:, 0]
+        spread = 2 * score * network.member_spread(features, device)
+        return np.square(np.divide(spread, width, out=np.ones_like(width), where=width > spread))
+
+    def describe(self) -> Description:
+        """Say which checkpoint was chosen, and where it stands among the others."""
+        chosen, marks = self.candidates[self.selected], selection.front(self.candidates)
+        pooled = len({c.objective for c in self.checkpoints}) > 1
+        name = f"step {chosen.step:,}"
+        if pooled or chosen.objective != "pinball":
+            name += f' of "{chosen.objective}"'
+        feasible = [c.is_feasible(self.eps) for c in self.checkpoints]
+        rivals = sum(feasible[i] for i in selection.within_slack(self.checkpoints, self.slack))
+        if self.recalibrate is True:
+            why = "the lowest loss, recalibrated as asked"
+        elif chosen.recalibrated:
+            why = (
+                f"the lowest loss, recalibrated because no candidate{self._within_slack} "
+                f"has an ECE of at most {self.eps:g}"
+            )
+        elif rivals == 1:
+            why = f"the only feasible candidate{self._within_slack}"
+        else:
+            why = f"the sharpest of the {rivals} feasible candidates{self._within_slack}"
+        standing = (
+            f"({sum(feasible)} of {len(feasible)} feasible; {marks.sum()} on the Pareto front, "
+            f"{'this one among them' if marks[self.selected] else 'but not this one'})"
+        )
+        notes = self.notes
+        if chosen.recalibrated:
+            notes += (
+                "Recalibration makes the validation ECE near 0 by construction. Only rows that "
+                "took no part in it, such as the holdout, are evidence.",
+            )
+        fallback = "the checkpoint of lowest loss is recalibrated"
+        if self.recalibrate is False:
+            fallback = "select() raises an error"
+        return Description((f"{name}, {why}", standing), fallback, notes)

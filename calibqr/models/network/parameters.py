@@ -1,0 +1,63 @@
+"""All members' parameters in one flat tensor, and the values they start from."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from calibqr.calibration.normal import normal_level
+from calibqr.models.network.encoder import Prepared
+from calibqr.models.network.layers import knot_scores
+from calibqr.models.network.recipe import Recipe
+from calibqr.plain import Floats
+
+_WAVE_GATE = 0.3
+
+
+class Parameters(NamedTuple):
+    """Views of a flat tensor. `gate` scales each input, and so learns which ones matter."""
+
+    frequency: Tensor
+    phase: Tensor
+    gate: Tensor
+    first: Tensor
+    hidden: Tensor
+    head: Tensor
+    bias: Tensor
+
+
+def starting_bias(data: Prepared, knots: int, rng: np.random.Generator) -> Floats:
+    """Return the head's bias at which it predicts the distribution of the line's residuals."""
+    rows = rng.integers(len(data.low), size=5000)
+    residual = data.low[rows] + rng.random(len(rows)) * (data.high[rows] - data.low[rows])
+    scores = knot_scores(knots)
+    quantiles = np.quantile(residual, normal_level(scores))
+    steps = (0.7 * np.diff(quantiles) + 0.24 * np.diff(scores)).clip(max=20)
+    return np.insert(np.log(np.expm1(steps)), knots // 2, quantiles[knots // 2])
+
+
+def starting_values(
+    data: Prepared, recipe: Recipe, bias: Floats, rng: np.random.Generator
+) -> dict[str, Floats]:
+    """Return one member's parameters, by the names in `Parameters`."""
+    graded, plain, width = data.encoder.graded, data.encoder.width, recipe.width
+    waves = (recipe.waves, graded, 1)
+    periodic = math.prod(waves)
+    scales = np.geomspace(1, recipe.top_frequency, recipe.waves)[:, None, None]
+    fan_in = plain + periodic * _WAVE_GATE**2 / 2
+    return {
+        "frequency": scales * np.exp(0.35 * rng.normal(size=waves)),
+        "phase": rng.uniform(0, 2 * np.pi, waves),
+        "gate": np.repeat([[_WAVE_GATE, 1.0]], [periodic, plain], axis=1),
+        "first": rng.normal(0, fan_in**-0.5, (width, periodic + plain)),
+        "hidden": rng.normal(0, width**-0.5, (recipe.depth - 1, width, width)),
+        "head": np.zeros((recipe.knots, width)),
+        "bias": bias[:, None],
+    }
+
+
+def views(flat: Tensor, shapes: list[tuple[int, ...]]) -> Parameters:
+    """Cut a flat tensor into parameters of these shapes."""
+    parts = flat.split([math.prod(shape) for shape in shapes])
+    return Parameters(*(part.view(shape) for part, shape in zip(parts, shapes, strict=True)))

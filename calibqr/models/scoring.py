@@ -1,0 +1,91 @@
+"""Scoring forecasts on one set of rows, chunk by chunk."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from calibqr.calibration import metrics
+from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.selection import Candidate
+from calibqr.design.features import Features
+from calibqr.models.sample import Sample
+from calibqr.plain import Floats, stored
+
+Forecast = Callable[[Features], QuantileFunction]
+_CACHED_ROWS = 1024  # Rows by 99 levels then stay in the processor's cache.
+
+
+def tie_draws(n: int, seed: int) -> Floats:
+    """Return the uniform draws that place tied rows within their range of levels."""
+    return np.random.default_rng([seed, 1]).random(n)
+
+
+@stored("scorecard")
+@dataclass(frozen=True)
+class Scorecard:
+    """One forecast's scores on one set of rows; `width` and `coverage` are of raw quantiles."""
+
+    n: int
+    effective_size: float
+    ece: float
+    sharpness: float
+    pinball: float
+    width: float
+    coverage: float
+
+    def candidate(self, step: int, objective: str, recalibrated: bool = False) -> Candidate:
+        """Return these scores as a candidate's."""
+        return Candidate(step, objective, self.ece, self.sharpness, self.pinball, recalibrated)
+
+
+class Scorer:
+    """Scores any number of forecasts on the same rows, with the same draws for ties."""
+
+    def __init__(self, rows: Sample, sharpness: str, seed: int, level: float = 0.95) -> None:
+        self.rows, self.sharpness, self.level = rows, sharpness, level
+        self.draws = tie_draws(len(rows), seed)
+        self._features = [part.features() for part in rows.parts()]
+
+    def chunks(self) -> Iterator[tuple[Features, slice]]:
+        """Yield features, with the slice of the rows that they belong to."""
+        start = 0
+        for features in self._features:
+            yield features, slice(start, start := start + len(features))
+
+    def score(self, forecast: Forecast) -> Scorecard:
+        """Score a forecast."""
+        return self.score_functions(forecast(features) for features in self._features)
+
+    def score_functions(self, functions: Iterator[QuantileFunction]) -> Scorecard:
+        """Score quantile functions, one for each of `chunks`."""
+        pieces = [
+            self._per_row(function, self.rows.y[rows], self.draws[rows])
+            for function, (_, rows) in zip(functions, self.chunks(), strict=True)
+        ]
+        ranks, *others = np.concatenate(pieces, axis=1)
+        weights = self.rows.weights
+        means = (metrics.average(values, weights) for values in others)
+        return Scorecard(len(ranks), self.rows.effective_size, metrics.ece(ranks, weights), *means)
+
+    def _per_row(self, function: QuantileFunction, y: Floats, draws: Floats) -> Floats:
+        lower, upper = function.at(metrics.central_levels(self.level)).T
+        blocks = (slice(start, start + _CACHED_ROWS) for start in range(0, len(y), _CACHED_ROWS))
+        losses = [
+            metrics.pinball(y[block], function.rows(block).at(metrics.GRID), metrics.GRID)
+            for block in blocks
+        ]
+        sharpness = metrics.sharpness(function, self.sharpness)
+        covered = (lower <= y) & (y <= upper)
+        return np.stack(
+            [function.ranks(y, draws), sharpness, np.concatenate(losses), upper - lower, covered]
+        )
+
+    def rank_scores(self, forecast: Forecast) -> Floats:
+        """Return each row's rank as a normal score."""
+        return np.concatenate(
+            [
+                forecast(features).rank_scores(self.rows.y[rows], self.draws[rows])
+                for features, rows in self.chunks()
+            ]
+        )

@@ -1,0 +1,116 @@
+"""The saved file: a zip of `format.json`, `fit.json` and numbered `.npy` arrays."""
+
+import json
+import math
+import zipfile
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from calibqr.errors import CalibqrError, check_choice
+from calibqr.files import PathLike, as_path, destination, replacing
+from calibqr.results import codec
+from calibqr.results.state import FitState
+from calibqr.results.summary import Summary
+
+FORMAT_VERSION = 1
+MOST_BYTES, MOST_JSON_BYTES = 64 * 2**30, 2**30
+_MOST_COMPRESSION = 100
+
+
+def _check_size(total: int, text: int, what: str) -> None:
+    if total > MOST_BYTES or text > MOST_JSON_BYTES:
+        raise CalibqrError(
+            f"{what} is too large: {total:,} bytes, {text:,} of them JSON, where the limits are "
+            f"{MOST_BYTES:,} and {MOST_JSON_BYTES:,}. Save the fit with rows=False."
+        )
+
+
+def save(path: PathLike, state: FitState, rows: bool, summary: Callable[[], Summary]) -> Path:
+    """Write a fit. Without its rows the summary could not be worked out again, so it is stored."""
+    check_choice("rows", rows, [True, False])
+    target = destination(path)
+    if names := state.design.context_functions:
+        raise CalibqrError(
+            f"The formula calls {', '.join(map(repr, names))} from context, and a saved file holds "
+            "no code. Put the result in a column and fit on that, or use pickle."
+        )
+    state.model.check_storable()
+    content = [state, None] if rows and state.has_rows else [replace(state, rows=None), summary()]
+    arrays: list[np.ndarray] = []
+    text = json.dumps(codec.encode(content, arrays), allow_nan=False, separators=(",", ":"))
+    _check_size(len(text) + sum(array.nbytes for array in arrays), len(text), "The fit")
+    with replacing(target) as stream, zipfile.ZipFile(stream, "w") as archive:
+        header = json.dumps({"format": "calibqr", "version": FORMAT_VERSION})
+        archive.writestr(zipfile.ZipInfo("format.json"), header)
+        archive.writestr(zipfile.ZipInfo("fit.json"), text)
+        for number, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+    return target
+
+
+def _read_array(archive: zipfile.ZipFile, number: int) -> np.ndarray:
+    name = f"{number}.npy"
+    with archive.open(name) as member:
+        np.lib.format.read_magic(member)
+        shape, _, kind = np.lib.format.read_array_header_1_0(member)
+        # Checked before allocating. An exact size also reads to the end, where zip checks its sum.
+        size = member.tell() + math.prod(shape) * kind.itemsize
+        if kind.kind not in codec.ARRAY_KINDS or size != archive.getinfo(name).file_size:
+            raise ValueError(f"{name} is not the plain array that it claims to be")
+        member.seek(0)
+        return np.lib.format.read_array(member, allow_pickle=False)
+
+
+def _read(archive: zipfile.ZipFile, source: Path) -> tuple[FitState, Summary | None]:
+    sizes = {member.filename: member.file_size for member in archive.infolist()}
+    is_ours = 0 < sizes.get("format.json", 0) < 1000
+    header = json.loads(archive.read("format.json")) if is_ours else {}
+    if header.get("format") != "calibqr":
+        raise _foreign(source)
+    if header["version"] > FORMAT_VERSION:
+        raise CalibqrError(
+            f"'{source}' has the newer format {header['version']}, and this calibqr reads up to "
+            f"{FORMAT_VERSION}. Upgrade calibqr."
+        )
+    _check_size(sum(sizes.values()), sizes["fit.json"], f"'{source}'")
+    if sum(sizes.values()) > _MOST_COMPRESSION * source.stat().st_size:
+        raise ValueError("it claims far more bytes than it has")
+    state, summary = codec.decode(
+        json.loads(archive.read("fit.json")), partial(_read_array, archive)
+    )
+    if not (isinstance(state, FitState) and isinstance(summary, Summary | None)):
+        raise ValueError("it holds no fit")
+    return state, summary
+
+
+def _foreign(source: Path) -> CalibqrError:
+    return CalibqrError(
+        f"'{source}' is not a calibqr file. load() reads what Fit.save() wrote; for a pickle that "
+        "you trust, use pickle.load."
+    )
+
+
+def load(path: PathLike) -> tuple[FitState, Summary | None]:
+    """Read a fit, or say whether the file is missing, cut short, foreign, newer or damaged."""
+    source = as_path(path)
+    if not source.is_file():
+        raise CalibqrError(f"There is no file '{source}'.")
+    if not zipfile.is_zipfile(source):
+        with source.open("rb") as stream:
+            start = stream.read(41)
+        # A zip's first member is named from its 30th byte.
+        if b"PK\x03\x04".startswith(start[:4]) and b"format.json".startswith(start[30:]):
+            raise CalibqrError(f"'{source}' is cut short. Copy or save it again.")
+        raise _foreign(source)
+    try:
+        with zipfile.ZipFile(source) as archive:
+            return _read(archive, source)
+    except (CalibqrError, MemoryError, ImportError):
+        raise
+    except Exception as error:  # A damaged file can fail anywhere in rebuilding.
+        raise CalibqrError(f"'{source}' is damaged ({error}). Copy or save it again.") from error

@@ -1,0 +1,79 @@
+"""Records to JSON and plain arrays, and back. Only registered records are ever built."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from calibqr.errors import CalibqrError
+from calibqr.models import METHODS
+from calibqr.plain import RECORDS
+from calibqr.results import pandas_codec
+
+ARRAY_KINDS = "biufmM"
+
+
+def encode(value: Any, arrays: list[np.ndarray]) -> Any:
+    """Return `value` as JSON, adding its arrays to `arrays`. A JSON object is {tag: content}."""
+    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, np.ndarray) and value.dtype.kind in ARRAY_KINDS:
+        arrays.append(value)
+        return {"array": len(arrays) - 1}
+    if isinstance(value, list):
+        return [encode(item, arrays) for item in value]
+    tag, content = _taken_apart(value)
+    return {tag: encode(content, arrays)}
+
+
+def _taken_apart(value: Any) -> tuple[str, list[Any]]:
+    if isinstance(value, tuple):
+        return "tuple", list(value)
+    if isinstance(value, dict):
+        return "dict", [list(pair) for pair in value.items()]
+    if dataclasses.is_dataclass(value):
+        for name, record in RECORDS.items():
+            if type(value) is record:
+                fields = (field.name for field in dataclasses.fields(value) if field.init)
+                return "record", [name, {field: getattr(value, field) for field in fields}]
+    if (parts := pandas_codec.take_apart(value)) is not None:
+        return parts
+    raise CalibqrError(
+        f"A value of type {type(value).__name__} cannot be saved. If it is in the data's index, "
+        "use rows=False, or fit on data.reset_index(drop=True)."
+    )
+
+
+def _record(name: str, fields: dict[str, Any]) -> Any:
+    # A method registers its records when its module loads.
+    for method in sorted(METHODS.values(), key=lambda method: method.needs_validation):
+        if name not in RECORDS:
+            method.load()
+    return RECORDS[name](**fields)
+
+
+_BUILDERS: dict[str, Callable[..., Any]] = pandas_codec.BUILDERS | {
+    "tuple": lambda *items: items,
+    "dict": lambda *pairs: dict(pairs),
+    "record": _record,
+}
+
+
+def decode(node: Any, array: Callable[[int], np.ndarray]) -> Any:
+    """Invert `encode`, reading arrays by their number."""
+    if isinstance(node, list):
+        return [decode(item, array) for item in node]
+    if not isinstance(node, dict):
+        return node
+    ((tag, content),) = node.items()
+    if tag == "float":
+        return float(content)
+    if tag == "array":
+        return array(content)
+    return _BUILDERS[tag](*decode(content, array))

@@ -1,0 +1,253 @@
+"""The object that `cgqr` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from calibqr.errors import CalibqrError, warn
+from calibqr.files import PathLike
+from calibqr.models.options import check_eps
+from calibqr.results import archive, coefficients, inspection, predictions
+from calibqr.results.dask_frames import is_dask, map_partitions
+from calibqr.results.description import as_typed, candidate_table
+from calibqr.results.diagnosis import Diagnosis
+from calibqr.results.guarantees import bounds_table, floor_warning
+from calibqr.results.rows import PARTS
+from calibqr.results.stages import with_holdout
+from calibqr.results.state import FitState
+from calibqr.results.summary import Summary
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class _OtherMethodError(CalibqrError, AttributeError):
+    """An attribute that only another method has, so that `hasattr` answers too."""
+
+
+class Fit:
+    """A fitted model of the whole distribution of the response, from `cgqr`, `clear` or `load`.
+
+    Wherever a call takes `new`, None means the data that was fitted. A per-row result has one row
+    for each row of `new`, in its order and with its index; a row that cannot be predicted is NaN.
+    """
+
+    def __init__(self, state: FitState, summary: Summary | None = None) -> None:
+        self._state, self._summary = state, summary
+
+    def __repr__(self) -> str:
+        return (
+            f"<Fit {as_typed(self.formula)}: {self._state.model.title}, {self.nobs:,} rows, "
+            f"eps={self.eps:g}>"
+        )
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    @property
+    def formula(self) -> str:
+        """The formula, as typed."""
+        return self._state.design.formula
+
+    @property
+    def eps(self) -> float:
+        """The largest validation ECE that a candidate may have."""
+        return self._state.eps
+
+    @property
+    def nobs(self) -> int:
+        """The number of training, validation and holdout rows."""
+        return sum(self._state.setup.counts[name] for name in PARTS)
+
+    @property
+    def split(self) -> pd.Series:
+        """For each row of the data: `train`, `validation`, `holdout` or `dropped`."""
+        return self._state.kept_rows().labels()
+
+    @property
+    def candidates(self) -> pd.DataFrame:
+        """A row per candidate, with its validation scores.
+
+        The columns are `step`, `objective`, `ece`, `sharpness`, `pinball`, `feasible`, `pareto`,
+        `recalibrated` and `selected`. CLEAR adds `lambda` and `gamma1`.
+        """
+        return candidate_table(self._state.model)
+
+    def _per_row(self, function: Callable[..., Any], new: Any, *arguments: Any) -> Any:
+        if is_dask(new):
+            return map_partitions(partial(function, self._state.portable(), *arguments), new)
+        return function(self._state, *arguments, new)
+
+    def predict(
+        self, new: Any = None, quantiles: float | Sequence[float] = (0.05, 0.5, 0.95)
+    ) -> pd.DataFrame | pd.Series:
+        """Predict quantiles of the response. They never cross.
+
+        Parameters
+        ----------
+        new : data frame, optional
+            A Dask frame gives a Dask frame, lazily.
+        quantiles : float or sequence of float
+            Levels between 0 and 1. They are the columns, in this order; one number gives a Series.
+        """
+        return self._per_row(predictions.predict, new, quantiles)
+
+    def interval(
+        self,
+        new: Any = None,
+        level: float | None = None,
+        *,
+        components: bool = False,
+        kind: str | None = None,
+    ) -> pd.DataFrame:
+        """Return conformal intervals: `fit` (the median), `lower` and `upper`, ends included.
+
+        Given a holdout, they cover at least `level` of exchangeable, unweighted rows on average.
+
+        Parameters
+        ----------
+        new : data frame, optional
+            A Dask frame gives a Dask frame, lazily.
+        level : float, optional
+            The coverage. By default 0.95, or the level that CLEAR was tuned for.
+        components : bool
+            Add the widths `aleatoric` (noise) and `epistemic` (the model's uncertainty), which
+            sum to `upper - lower`.
+        kind : {"pcs", "cqr", "cqr_residual"}, optional
+            On a CLEAR fit, return this comparator's interval.
+        """
+        return self._per_row(predictions.interval, new, level, components, kind)
+
+    def mean(self, new: Any = None) -> pd.Series:
+        """Return the integral of each row's quantile function.
+
+        Beyond the outermost fitted levels, the function is linear in the normal score on the
+        model's scale: tails are normal, or log-normal for `log(y)`. With heavier tails than
+        that, the mean is understated.
+        """
+        return self._per_row(predictions.mean, new)
+
+    def cdf(self, new: Any = None, y: Any = None) -> pd.Series:
+        """Return P(Y ≤ y) for each row, for one `y` or one per row."""
+        return predictions.cdf(self._state, y, new)
+
+    def sample(self, new: Any = None, size: int = 1, seed: int = 0) -> pd.DataFrame:
+        """Return `size` independent draws from each row's distribution, a column per draw."""
+        return predictions.sample(self._state, size, seed, new)
+
+    def bounds(self, confidence: float = 0.95) -> pd.DataFrame:
+        """Bound the true ECE in three ways: `feasible`, `uniform` and `holdout`.
+
+        The columns are `bound`, the measured `ece`, the effective `n`, the `models` counted, and
+        a `note`. A bound that does not apply is NaN, and its note says why.
+        """
+        state = self._state
+        return bounds_table(state.model, state.audit, state.setup, confidence)
+
+    def select(self, eps: float) -> Fit:
+        """Return the fit for another tolerance, with no training.
+
+        Choose `eps` by the validation figures. Choosing by the holdout's spends its bound.
+        """
+        state = self._state.reselected(check_eps(eps))
+        card = state.audit.cards.get("validation")
+        if card and (warning := floor_warning(state.eps, card.effective_size)):
+            warn(warning)
+        return Fit(state)
+
+    def calibrate(self, data: Any) -> Fit:
+        """Return a fit whose holdout is `data`: fresh intervals and bound, with no training."""
+        return Fit(with_holdout(self._state, data))
+
+    def summary(self) -> Summary:
+        """Summarise the fit. It prints as in R, and shows as HTML in a notebook."""
+        if self._summary is None:
+            self._summary = inspection.summarise(self._state)
+        return self._summary
+
+    def evaluate(self, new: Any = None, level: float = 0.95) -> Diagnosis:
+        """Check the fit on rows that have a response: by default the holdout, else validation."""
+        return inspection.evaluate(self._state, new, level)
+
+    def effects(
+        self, term: str, quantiles: float | Sequence[float] = (0.05, 0.25, 0.5, 0.75, 0.95)
+    ) -> pd.DataFrame:
+        """Return quantiles along one predictor, in its own units or levels."""
+        return inspection.effects(self._state, term, quantiles)
+
+    def importance(self) -> pd.DataFrame:
+        """Return the loss added by shuffling each term, for the centre and for the spread."""
+        return inspection.importance(self._state)
+
+    def plot(self, kind: str = "calibration", ax: Axes | None = None, **options: Any) -> Axes:
+        """Draw one of the report's figures, and return its matplotlib axes.
+
+        Parameters
+        ----------
+        kind : str
+            `calibration`, `pit`, `coverage`, `intervals`, `pareto`, `training`, `effects`,
+            `importance`, `components` or `coefficients`.
+        ax : Axes, optional
+        **options
+            `term`, for the predictor to draw along.
+        """
+        return inspection.plot(self._state, kind, ax, **options)
+
+    def report(self, path: PathLike, data: Any = None) -> Path:
+        """Write one HTML file that opens offline. With `data`, the checks use those rows."""
+        return inspection.report(self._state, path, data)
+
+    def save(self, path: PathLike, rows: bool = True) -> Path:
+        """Write the fit to one file of JSON and plain arrays, for `calibqr.load`.
+
+        Parameters
+        ----------
+        path : str or Path
+        rows : bool
+            By default the file holds the index and the columns that the fit used, for every row.
+            With False it holds no row: prediction and `summary` work, and the rest says so.
+        """
+        return archive.save(path, self._state, rows, self.summary)
+
+    @property
+    def params(self) -> pd.DataFrame:
+        """Linear only: a row per column of the design, and a column per level."""
+        return coefficients.estimates(self._own("tables", "coefficients", "linear"))
+
+    def conf_int(self, level: float = 0.95, *, alpha: float | None = None) -> pd.DataFrame:
+        """Linear only: confidence intervals of `params`, with columns (quantile, lower or upper).
+
+        Give the confidence as R's `level` or as statsmodels' `alpha`.
+        """
+        return coefficients.intervals(self._own("tables", "coefficients", "linear"), level, alpha)
+
+    @property
+    def lambda_(self) -> float:
+        """CLEAR only: the weight of the epistemic part against the aleatoric."""
+        return float(self._own("parameters", "lambda", "clear"))
+
+    @property
+    def gamma1(self) -> float:
+        """CLEAR only: the factor on the aleatoric part, from the validation rows."""
+        return float(self._own("parameters", "gamma1", "clear"))
+
+    @property
+    def gamma2(self) -> float:
+        """CLEAR only: the factor on the epistemic part, `lambda_ * gamma1`."""
+        return float(self._own("parameters", "gamma2", "clear"))
+
+    def _own(self, source: str, name: str, method: str) -> Any:
+        offered = getattr(self._state.model, source)()
+        if name not in offered:
+            raise _OtherMethodError(f'This fit has no {name}. Fit with method="{method}".')
+        return offered[name]
+
+
+def load(path: PathLike) -> Fit:
+    """Read a fit that `Fit.save` wrote. No code from the file is ever run."""
+    return Fit(*archive.load(path))

@@ -1,0 +1,39 @@
+"""Recognising rows that a fit has already used, since their scores would flatter it."""
+
+import numpy as np
+import pandas as pd
+from pandas.util import hash_pandas_object
+
+from calibqr.plain import Integers
+from calibqr.results.rows import Table
+
+_PROBED_ROWS = 20_000
+
+
+def _hashes(table: Table, positions: Integers) -> tuple[Integers, Integers]:
+    """Hash the rows' values, and their labels."""
+    values = hash_pandas_object(table.frame.take(positions), index=False)
+    return values.to_numpy(), hash_pandas_object(table.index[positions]).to_numpy()
+
+
+def count_reused(new: Table, rows: Integers, old: Table, used: Integers) -> int:
+    """Count the `rows` of `new` that are `used` rows of `old`; from a sample if they are many.
+
+    Equal rows also arise by chance, as in ratings, so matches count only well beyond that.
+    """
+    probed = rows[:: max(1, len(rows) // _PROBED_ROWS)]
+    alike = used[pd.Series(old.y[used]).isin(new.y[probed]).to_numpy()]
+    if not len(alike):
+        return 0
+    (values, labels), (old_values, old_labels) = _hashes(new, probed), _hashes(old, alike)
+    # The share of old rows that repeat another is the chance that a fresh row does.
+    repeats = pd.Series(old_values).duplicated(keep=False).sum() / len(used)
+    by_value = int(np.isin(values, old_values).sum())
+    if by_value > 2 * repeats * len(probed) + 3:
+        return round(by_value * len(rows) / len(probed))
+    by_label, by_chance = (
+        int(np.isin(values + np.roll(labels, shift), old_values + old_labels).sum())
+        for shift in (0, 1)
+    )
+    is_clear = by_label > (2 * by_chance + 5 if repeats > 0.01 else 0)
+    return round(by_label * len(rows) / len(probed)) if is_clear else 0

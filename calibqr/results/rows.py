@@ -1,0 +1,120 @@
+"""The user's rows that a fit keeps, and the parts they fall in."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.outcome import Outcome
+from calibqr.design.design import Design
+from calibqr.design.roles import read_groups, read_time, read_weights
+from calibqr.errors import CalibqrError
+from calibqr.models.sample import Sample, chunks
+from calibqr.plain import Flags, Floats, Integers, stored
+
+PARTS = ("train", "validation", "holdout")
+
+
+@stored("table")
+@dataclass(frozen=True)
+class Table:
+    """One of the user's frames: its tidy columns, its labels, and a value per row of each role."""
+
+    frame: pd.DataFrame
+    index: pd.Index
+    y: Floats
+    weights: Floats | None
+    groups: Integers | None
+    time: pd.Series | None
+
+    @classmethod
+    def of(cls, source: pd.DataFrame, tidy: pd.DataFrame, y: Floats, roles: dict[str, Any]) -> Self:
+        """Read the weights, groups and time of a frame that has been tidied."""
+        return cls(
+            tidy,
+            source.index.copy(),
+            y,
+            read_weights(roles.get("weights"), source),
+            read_groups(roles.get("groups"), source),
+            read_time(roles.get("time"), source),
+        )
+
+    @classmethod
+    def read(cls, design: Design, source: pd.DataFrame, roles: dict[str, Any]) -> Self:
+        """Read further rows that have a response."""
+        tidy = design.tidy(source, response=True)
+        return cls.of(source, tidy, design.response(tidy), roles)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, positions: Integers) -> Self:
+        """Return a copy of some rows."""
+        return type(self)(*(None if v is None else v.take(positions) for v in vars(self).values()))
+
+    def gaps(self) -> dict[str, Flags]:
+        """Mark, for each reason other than its predictors, the rows that cannot be used."""
+        gaps = {"a missing response": np.isnan(self.y)}
+        if self.weights is not None:
+            gaps |= {"a missing weight": np.isnan(self.weights), "a zero weight": self.weights == 0}
+        if self.groups is not None:
+            gaps["a missing group"] = self.groups < 0
+        if self.time is not None:
+            gaps["a missing time"] = self.time.isna().to_numpy()
+        return gaps
+
+    def usable(self, design: Design, name: str) -> tuple[Integers, dict[str, int]]:
+        """Return the positions that can be scored, and count the others by their first reason."""
+        parts = (self.frame.iloc[part] for part in chunks(len(self), design.width))
+        valid = np.concatenate([design.encode(part).valid for part in parts])
+        usable, left_out = np.ones(len(self), dtype=bool), {}
+        for reason, gap in (self.gaps() | {"a missing or unseen predictor": ~valid}).items():
+            if count := int(np.count_nonzero(usable & gap)):
+                left_out[reason] = count
+            usable &= ~gap
+        if not usable.any():
+            reasons = "".join(f", {count:,} with {reason}" for reason, count in left_out.items())
+            raise CalibqrError(f"No {name} row can be used: there are {len(self):,}{reasons}.")
+        return np.flatnonzero(usable), left_out
+
+    def sample(self, design: Design, outcome: Outcome, positions: Integers) -> Sample:
+        """Return some of the rows as models take them."""
+        everything = Sample(
+            design, outcome, self.frame, np.arange(len(self)), self.y, self.weights, self.groups
+        )
+        return everything.take(positions)
+
+
+@stored("rows")
+@dataclass(frozen=True)
+class Rows:
+    """The fitted data, and each part's positions in it.
+
+    `own` holds the parts that came as frames of their own, with their usable positions.
+    """
+
+    data: Table
+    positions: dict[str, Integers]
+    own: dict[str, tuple[Table, Integers]]
+
+    def part(self, name: str) -> tuple[Table, Integers]:
+        """Return the table that holds a part, and the part's positions in it."""
+        return self.own.get(name, (self.data, self.positions[name]))
+
+    def sample(self, name: str, design: Design, outcome: Outcome) -> Sample:
+        """Return a part as models take it."""
+        table, positions = self.part(name)
+        return table.sample(design, outcome, positions)
+
+    def with_part(self, name: str, table: Table, positions: Integers) -> Self:
+        """Return the rows with another frame as one part."""
+        return replace(self, own=self.own | {name: (table, positions)})
+
+    def labels(self) -> pd.Series:
+        """Return the part that each row of the fitted data went to."""
+        codes = np.full(len(self.data), len(PARTS), dtype=np.int8)
+        for code, name in enumerate(PARTS):
+            codes[self.positions[name]] = code
+        names = np.array([*PARTS, "dropped"], dtype=object)
+        return pd.Series(names[codes], index=self.data.index.copy(), name="split")

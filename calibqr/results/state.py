@@ -1,0 +1,192 @@
+"""Everything that a fit is, as one record."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.metrics import central_levels
+from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.design.design import Design
+from calibqr.design.frames import as_frame
+from calibqr.diagnostics.overview import Overview
+from calibqr.errors import CalibqrError, warn
+from calibqr.models.model import Model
+from calibqr.models.sample import Sample
+from calibqr.models.scoring import tie_draws
+from calibqr.plain import Floats, stored
+from calibqr.results.audit import Audit, audit
+from calibqr.results.description import describe
+from calibqr.results.intervals import interval_table
+from calibqr.results.overlap import count_reused
+from calibqr.results.rows import PARTS, Rows, Table
+from calibqr.results.setup import Setup
+
+_WIDENING_ROWS = 5000
+
+
+class Scored(NamedTuple):
+    """Rows to evaluate, with how many of them each part of the fit used, and those left out."""
+
+    sample: Sample
+    time: pd.Series | None
+    index: pd.Index  # type: ignore[assignment]
+    label: str
+    used: dict[str, int]
+    left_out: dict[str, int]
+
+
+@stored("fit")
+@dataclass(frozen=True)
+class FitState:
+    """A design, the model fitted on it, its audit, and the rows unless they were left out."""
+
+    design: Design
+    model: Model
+    audit: Audit
+    setup: Setup
+    rows: Rows | None
+
+    @classmethod
+    def audited(cls, design: Design, model: Model, setup: Setup, rows: Rows) -> Self:
+        """Return the state of a model, having scored it on the held-out parts."""
+        parts = {name: rows.sample(name, design, model.outcome) for name in PARTS[1:]}
+        return cls(design, model, audit(model, parts, setup.sharpness, setup.seed), setup, rows)
+
+    @property
+    def eps(self) -> float:
+        """The tolerance on the validation ECE."""
+        return self.model.eps
+
+    @property
+    def level(self) -> float:
+        """The level of an interval when none is asked for."""
+        return self.model.level
+
+    @property
+    def seed(self) -> int:
+        """The seed of the fit."""
+        return self.setup.seed
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether the user's rows were kept."""
+        return self.rows is not None
+
+    def kept_rows(self) -> Rows:
+        """Return the rows, or say that they were left out."""
+        if self.rows is None:
+            raise CalibqrError(
+                "This needs the fitted rows, and the fit was saved with rows=False. Pass data of "
+                "your own where the call takes it, or save the fit with rows=True."
+            )
+        return self.rows
+
+    def portable(self) -> Self:
+        """Return the state to send to workers: only the rows that size intervals."""
+        if self.rows is None or self.audit.source is None:
+            return replace(self, rows=None)
+        table, positions = self.rows.part(self.audit.source)
+        kept = np.arange(len(positions))
+        return replace(self, rows=Rows(table.take(positions), {self.audit.source: kept}, {}))
+
+    def part(self, name: str) -> Sample:
+        """Return the train, validation or holdout rows."""
+        return self.kept_rows().sample(name, self.design, self.model.outcome)
+
+    def tie_draws(self, n: int) -> Floats:
+        """Return the draws that place tied rows, as the audit used them."""
+        return tie_draws(n, self.seed)
+
+    def tidy(self, new: Any) -> tuple[pd.DataFrame, pd.Index]:
+        """Return the tidy rows to predict, by default the fitted data, and their labels."""
+        if new is None:
+            return self.kept_rows().data.frame, self.kept_rows().data.index.copy()
+        frame = as_frame(new, "new")
+        return self.design.tidy(frame), frame.index
+
+    def forecast(self, tidy: pd.DataFrame) -> QuantileFunction:
+        """Return the quantile function of one chunk, NaN for rows that cannot be predicted."""
+        features = self.design.encode(tidy)
+        return self.model.forecast(features).only(features.valid)
+
+    def intervals(
+        self,
+        tidy: pd.DataFrame,
+        level: float,
+        components: bool = False,
+        warn: bool = True,
+        kind: str | None = None,
+    ) -> pd.DataFrame:
+        """Return conformal intervals, or with `kind` a comparator's."""
+        comparator = None
+        if kind is not None:
+            source = self.audit.source or "train"
+            comparator = self.model.comparator(kind, level, lambda: self.part(source))
+        return interval_table(
+            self.design, self.model, self.audit, tidy, level, components, warn, comparator
+        )
+
+    def overview(self) -> Overview:
+        """Return the facts that the summary and the report show."""
+        return describe(self.design, self.model, self.audit, self.setup, self._widening())
+
+    def _widening(self) -> float:
+        if self.rows is None or self.audit.source is None:
+            return math.nan
+        rows = self.part(self.audit.source).at_most(_WIDENING_ROWS)
+        tidy = rows.frame.take(rows.positions)
+        ends = self.intervals(tidy, self.level, warn=False)
+        raw = np.diff(self.forecast(tidy).at(central_levels(self.level))).mean()
+        return float((ends["upper"] - ends["lower"]).mean() / raw) if raw else math.nan
+
+    def scored(self, new: Any = None) -> Scored:
+        """Return the rows to evaluate: by default the holdout, else validation, else training."""
+        if new is None:
+            name = self.audit.source or "train"
+            (table, positions), left_out = self.kept_rows().part(name), dict[str, int]()
+            label, used = "training" if name == "train" else name, {name: len(positions)}
+        else:
+            frame = as_frame(new, "new")
+            table = Table.read(self.design, frame, self._roles_in(frame))
+            positions, left_out = table.usable(self.design, "new")
+            label, used = "new", self.reuse(table, positions, PARTS)
+        time = None if table.time is None else table.time.take(positions).reset_index(drop=True)
+        sample = table.sample(self.design, self.model.outcome, positions)
+        return Scored(sample, time, table.index[positions], label, used, left_out)
+
+    def reuse(self, table: Table, positions: Any, parts: tuple[str, ...]) -> dict[str, int]:
+        """Count the rows of a table that the given parts already hold."""
+        if self.rows is None:
+            return {}
+        counts = {name: count_reused(table, positions, *self.rows.part(name)) for name in parts}
+        return {name: count for name, count in counts.items() if count}
+
+    def _roles_in(self, frame: pd.DataFrame) -> dict[str, str | None]:
+        columns = set(map(str, frame.columns))
+        roles = {role: name for role, name in self.setup.roles.items() if name in columns}
+        if lacking := [role for role in self.setup.roles if role not in roles]:
+            warn(
+                f"The fit used {' and '.join(lacking)}, which these rows have no column for. They "
+                "are scored as independent rows of equal weight in that respect."
+            )
+        return roles
+
+    def reselected(self, eps: float) -> Self:
+        """Return the state for another tolerance."""
+        model = self.model.select(eps)
+        if model.selected == self.model.selected:
+            return replace(self, model=model)
+        return self.audited(self.design, model, self.setup, self.kept_rows())
+
+    def linear_baseline(self) -> Callable[[pd.DataFrame], QuantileFunction] | None:
+        """Return a quick linear quantile regression to compare with, where one makes sense."""
+        if self.rows is None or not self.model.may_beat_a_line:
+            return None
+        from calibqr.models.linear.method import baseline
+
+        forecast = baseline(self.part("train"), self.seed)
+        return None if forecast is None else lambda tidy: forecast(self.design.encode(tidy))

@@ -133,7 +133,7 @@ def read_formula(
     --------
     >>> frame = pd.DataFrame({"y": np.arange(1.0, 31), "x": np.arange(30), "g": list("abc") * 10})
     >>> design = read_formula("log(y) ~ .", frame).fit(np.arange(20))
-    >>> design.link, design.linearcolumns_of()
+    >>> design.link, design.linear_names()
     (('log', 0.0), ['Intercept', 'x', 'g[T.b]', 'g[T.c]'])
     """
     check_choice("missing", missing, ["drop", "keep", "raise"])

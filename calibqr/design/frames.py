@@ -136,7 +136,7 @@ def listing(values: Iterable[object], most: int = 5) -> str:
     """Quote the first few values for a message."""
     first = [repr(value) for value in islice(values, most + 1)]
     shown = [text if len(text) <= 80 else f"{text[:77]}..." for text in first[:most]]
-    return ", ".join(shown + ["..."] * (len(first) > most)) or "none"
+    return (", ".join(shown) or "none") + " and more" * (len(first) > most)
 
 
 def count_rows(count: int) -> str:

@@ -1,6 +1,7 @@
 """A factor's levels as text, so that a value is the same level however it is typed."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from numbers import Integral, Real
@@ -28,10 +29,11 @@ def label(value: object) -> str:
     >>> [label(value) for value in (1, 1.0, " 1 ", 2.5, True)]
     ['1', '1', '1', '2.5', 'True']
     """
-    if isinstance(value, str):
-        return str(value).strip()
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
+    if isinstance(value, str):
+        # Text that looks the same is the same: accents composed or not, and any kind of space.
+        return " ".join(unicodedata.normalize("NFC", value).split())
     if isinstance(value, pd.Timestamp) and value.tz is None and value == value.normalize():
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, Real | Decimal) and not isinstance(value, Integral | np.timedelta64):

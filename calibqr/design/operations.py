@@ -117,6 +117,8 @@ def _is_among(factor: pd.Categorical, wanted: tuple[Any, ...]) -> Flags:
 
 
 def _within(value: Any, wanted: Any) -> Any:
+    if not isinstance(wanted, tuple | str | float):
+        raise CalibqrError('%in% takes constants on its right, as in g %in% c("a", "b").')
     wanted = wanted if isinstance(wanted, tuple) else (wanted,)
     if isinstance(value, pd.Categorical):
         return condition(_is_among(value, wanted), value.isna())
@@ -181,7 +183,7 @@ _ELEMENTWISE = (
     "log1p log2 log10 exp expm1 sqrt cbrt square abs sign floor ceil trunc "
     "sin cos tan tanh arcsin arccos arctan arcsinh"
 )
-_DATE_PARTS = {"weekday": "dayofweek", "yday": "dayofyear"} | {
+_DATE_PARTS = {"weekday": "day_of_week", "yday": "day_of_year"} | {
     name: name for name in ("year", "quarter", "month", "day", "hour", "minute")
 }
 _COMPARISONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}

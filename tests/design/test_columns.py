@@ -71,6 +71,11 @@ def test_categories_and_codes_with_leading_zeros_stay_factors(data, fit, matrix)
     assert_frame_equal(matrix("y ~ zip", data, new=stripped), matrix("y ~ zip", data))
 
 
+def test_text_that_looks_the_same_is_one_level(data, fit):
+    spellings = ["Süd Ost", " Süd\u00a0Ost", "Su\u0308d  Ost\n", "Nord"]
+    assert fit("y ~ v", data.assign(v=spellings * 15)).linear_names()[1:] == ["v[T.Süd Ost]"]
+
+
 def test_large_whole_numbers_stay_different_levels(data, fit):
     assert fit("y ~ C(k)", data.assign(k=data.k + 2**60)).level_counts == (3,)
 

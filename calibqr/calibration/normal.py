@@ -18,3 +18,8 @@ def normal_level(scores: ArrayLike) -> Floats:
     from scipy.special import ndtr
 
     return np.asarray(ndtr(np.asarray(scores, dtype=float)))
+
+
+def outer_score(level: float) -> float:
+    """Return the normal score of the upper end of a central interval."""
+    return float(-normal_score((1 - level) / 2))

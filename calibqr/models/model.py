@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.conformal import central_scores
-from calibqr.calibration.normal import normal_score
+from calibqr.calibration.normal import outer_score
 from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.selection import Candidate, rounded_up
@@ -105,7 +105,7 @@ class Model(ABC):
 
     def own_score(self, level: float) -> float:
         """Return the score of the model's own interval."""
-        return float(-normal_score((1 - level) / 2))
+        return outer_score(level)
 
     def interval(self, features: Features, level: float, score: float) -> Floats:
         """Return the lower end, median and upper end of the interval with this score."""

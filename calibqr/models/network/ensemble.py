@@ -1,7 +1,8 @@
 """A trained ensemble, frozen into plain arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -30,6 +31,12 @@ class Ensemble:
     hidden: Floats
     head: Floats
     bias: Floats
+
+    @classmethod
+    def joined(cls, teams: Sequence[Self]) -> Self:
+        """Return the members of several teams, which share an encoder, as one ensemble."""
+        arrays = (np.concatenate([getattr(team, name) for team in teams]) for name in Layers._fields)
+        return cls(teams[0].encoder, *arrays)
 
     @property
     def knots(self) -> Floats:

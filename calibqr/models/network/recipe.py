@@ -56,3 +56,15 @@ def default_recipe(rows: int, inputs: int, effort: str) -> Recipe:
     """Return the settings for this many training rows and inputs."""
     big = rows > 3000
     return Recipe(8, 32, 3, 1500 if big else 600, 256 if big else 64, 0.025, 0.02, 24, 12, 4, 8)
+
+
+def bootstrap_recipe(rows: int, effort: str) -> Recipe:
+    """Return the settings of one of CLEAR's many members, which need only a median."""
+    big = rows > 3000
+    return Recipe(1, 24, 3, 800 if big else 400, 96 if big else 32, 0.025, 0.02, 4, 2, 3, 8, 3, True)
+
+
+def helper_recipe(rows: int, effort: str) -> Recipe:
+    """Return the settings of CLEAR's two quantile networks."""
+    big = rows > 3000
+    return Recipe(4, 32, 2, 500 if big else 250, 256 if big else 64, 0.025, 0.02, 10, 4, 4, 8)

@@ -1,0 +1,1 @@
+"""CLEAR (Azizi, Bodik, Heiss and Yu): noise and model uncertainty, calibrated together."""

@@ -1,0 +1,198 @@
+"""A fitted CLEAR: Q(x, τ) = f + γ₁(a(x, τ) + λe(x, τ))."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration import selection
+from calibqr.calibration.metrics import central_levels
+from calibqr.calibration.normal import outer_score
+from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.selection import Candidate
+from calibqr.design.features import Features
+from calibqr.errors import CalibqrError, check_choice
+from calibqr.models.clear import comparators
+from calibqr.models.clear.parts import Decomposition
+from calibqr.models.clear.search import LAMBDAS, Widths
+from calibqr.models.model import Description, IntervalRule, Model
+from calibqr.models.network.ensemble import Ensemble
+from calibqr.models.network.model import network_forecast
+from calibqr.models.sample import Sample
+from calibqr.plain import Floats, stored
+
+_DOMINANT_SHARE = 0.6
+
+
+@stored("clear setting")
+@dataclass(frozen=True)
+class Setting:
+    """One λ, with its γ₁, quantile loss, epistemic share of the mean width, and other scores."""
+
+    weight: float
+    gamma: float
+    loss: float
+    epistemic_share: float
+    candidate: Candidate
+
+
+@stored("clear model")
+@dataclass(frozen=True, kw_only=True)
+class ClearModel(Model):
+    """The parts, the λ on offer, and for plain CQR a `direct` quantile network of the response."""
+
+    title = "CLEAR: calibrated aleatoric and epistemic uncertainty"
+
+    decomposition: Decomposition
+    direct: Ensemble
+    settings: tuple[Setting, ...]
+    chosen: int
+
+    @property
+    def _setting(self) -> Setting:
+        return self.settings[self.chosen]
+
+    @property
+    def candidates(self) -> Sequence[Candidate]:
+        """A thinned grid of λ, and the best; `step` is the position in the whole grid."""
+        return [setting.candidate for setting in self.settings]
+
+    @property
+    def selected(self) -> int:
+        """The position of the chosen λ."""
+        return self.chosen
+
+    def forecast(self, features: Features) -> QuantileFunction:
+        """Return the quantile function at the chosen λ and its γ₁."""
+        parts = self.decomposition.parts(features)
+        return parts.function(self._setting.weight, self._setting.gamma, self.outcome)
+
+    def choices(self) -> list[tuple[float, int]]:
+        """Return the feasible λ of least quantile loss at each tolerance."""
+        eces = {i: candidate.ece for i, candidate in enumerate(self.candidates)}
+        return selection.staircase(eces, [setting.loss for setting in self.settings])
+
+    def select(self, eps: float) -> Self:
+        """Return the model at the feasible λ of least quantile loss."""
+        chosen = selection.choose(self.choices(), eps)
+        if chosen is None:
+            raise CalibqrError(
+                f"No λ has a validation ECE of at most eps={eps:g}. Use {super().remedy()}."
+            )
+        return replace(self, eps=eps, chosen=chosen)
+
+    def remedy(self) -> str:
+        """Name the eps at which the chosen λ is feasible."""
+        return f"eps={selection.rounded_up(self._setting.candidate.ece)} or more"
+
+    def _widths(self, features: Features, level: float) -> Widths:
+        return self.decomposition.parts(features).widths(outer_score(level))
+
+    def conformity(self, features: Features, y: Floats) -> Floats:
+        """Return each row's miss, then a + λe at the knots on that side, in a unit of its own."""
+        parts = self.decomposition.parts(features)
+        miss, middle = comparators.miss(y, parts.centre, self.outcome), len(parts.knots) // 2
+        offsets = parts.offsets(self._setting.weight)
+        side = np.where(miss[:, None] > 0, offsets[:, middle:], -offsets[:, middle::-1])
+        return np.column_stack([np.abs(miss), side]) / side[:, -1:]
+
+    def scores(self, conformity: Floats, level: float) -> Floats:
+        """Return the γ₁ that each row needs at this level."""
+        knots = self.decomposition.knots
+        side = QuantileFunction(knots[len(knots) // 2 :], conformity[:, 1:])
+        return np.asarray(conformity[:, 0] / side.linked_at([outer_score(level)])[:, 0])
+
+    def own_score(self, level: float) -> float:
+        """Return the validation rows' γ₁."""
+        return self._setting.gamma
+
+    def interval(self, features: Features, level: float, score: float) -> Floats:
+        """Return the interval with `score` as its γ₁."""
+        parts, outer = self.decomposition.parts(features), outer_score(level)
+        return parts.function(self._setting.weight, score, self.outcome).at_scores([-outer, 0, outer])
+
+    def epistemic_share(self, features: Features, level: float) -> Floats:
+        """Return λe / (a + λe), both sides together."""
+        _, aleatoric, epistemic = self._widths(features, level)
+        weighted = self._setting.weight * epistemic.sum(axis=0)
+        return np.asarray(weighted / (aleatoric.sum(axis=0) + weighted))
+
+    def _around(self, centre: Floats, widths: Floats) -> Floats:
+        return self.outcome.observe(np.column_stack([centre - widths[0], centre, centre + widths[1]]))
+
+    def comparator(self, kind: str, level: float, rows: Callable[[], Sample]) -> IntervalRule:
+        """Return PCS-UQ, CQR, or CQR on residuals, sized on `rows`."""
+        check_choice("kind", kind, ["pcs", "cqr", "cqr_residual"])
+        sample = rows()
+        if kind == "pcs":
+            return self._pcs(level, sample)
+
+        def ends(features: Features) -> Floats:
+            if kind == "cqr_residual":
+                return self._around(*self._widths(features, level)[:2])
+            direct = network_forecast(self.direct, self.outcome, self.decomposition.device, features)
+            return direct.at(sorted([0.5, *central_levels(level)]))
+
+        held_out = np.concatenate([ends(part.features()) for part in sample.parts()])
+        margin = comparators.cqr_margin(sample.y, held_out, level, sample.weights)
+        return lambda features: comparators.widened(ends(features), margin, self.outcome)
+
+    def _pcs(self, level: float, sample: Sample) -> IntervalRule:
+        held_out = Widths.joined([self._widths(part.features(), level) for part in sample.parts()])
+        misses = comparators.miss(sample.y, held_out.centre, self.outcome)
+        factor = comparators.pcs_factor(misses, held_out, level, sample.weights)
+
+        def rule(features: Features) -> Floats:
+            centre, _, epistemic = self._widths(features, level)
+            return self._around(centre, factor * epistemic)
+
+        return rule
+
+    def check_storable(self) -> None:
+        """Refuse to save a bag that is not plain data."""
+        self.decomposition.bag.check_storable()
+
+    def parameters(self) -> dict[str, float]:
+        """Return λ, γ₁ and γ₂ = λγ₁."""
+        weight, gamma = self._setting.weight, self._setting.gamma
+        return {"lambda": weight, "gamma1": gamma, "gamma2": weight * gamma}
+
+    def candidate_settings(self) -> dict[str, Floats]:
+        """Return each candidate's λ and γ₁."""
+        weights, gammas = np.array([(s.weight, s.gamma) for s in self.settings]).T
+        return {"lambda": weights, "gamma1": gammas}
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Return the quantile loss along λ."""
+        table = pd.DataFrame(self.candidate_settings())
+        losses = [setting.loss for setting in self.settings]
+        return {"lambda": table.assign(loss=losses, selected=table.index == self.chosen)}
+
+    def describe(self) -> Description:
+        """Say which λ was chosen, and which source of uncertainty dominates."""
+        setting, share = self._setting, self._setting.epistemic_share
+        is_best = setting.loss == min(other.loss for other in self.settings)
+        choice = f"λ = {setting.weight:.3g}, the least quantile loss at {100 * self.level:g}%"
+        choice += "" if is_best else " among the feasible candidates"
+        if not setting.candidate.is_feasible(self.eps):
+            choice += f"; it is not feasible, with a validation ECE of {setting.candidate.ece:.3f}"
+        if share > _DOMINANT_SHARE:
+            source = f"Epistemic (model) uncertainty dominates, at {share:.0%} of the width"
+            source += ": more rows should narrow the intervals."
+        elif 1 - share > _DOMINANT_SHARE:
+            source = f"Aleatoric uncertainty (noise) dominates, at {1 - share:.0%} of the width"
+            source += ": better predictors would help more than more rows."
+        else:
+            source = f"Neither source dominates: aleatoric (noise) is {1 - share:.0%} of the width"
+            source += f", and epistemic (the model) {share:.0%}."
+        notes = []
+        if setting.weight in (LAMBDAS[0], LAMBDAS[-1]):
+            unused = "aleatoric" if setting.weight else "epistemic"
+            notes.append(
+                f"Warning: λ = {setting.weight:g} is at the end of its grid. The validation rows "
+                f"found no use for the {unused} part, so do not rely on the split between the two."
+            )
+        ensemble = f"The centre is the median of {self.decomposition.bag.name}."
+        return Description((choice, source, ensemble), "select() raises an error", tuple(notes))

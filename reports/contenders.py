@@ -2,7 +2,6 @@
 
 import importlib
 import logging
-import resource
 import time
 import warnings
 from collections.abc import Callable
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from reports.datasets import LEVELS, formula_for
+from reports.harness import peak_megabytes
 
 THREADS = 2
 PATIENCE = 30
@@ -141,11 +141,6 @@ CONTENDERS: dict[str, tuple[str, Callable[[pd.DataFrame, pd.DataFrame, int], For
     "QuantReg": ("statsmodels.regression.quantile_regression", _quantreg),
     "MAPIE": ("mapie.regression", _mapie),
 }
-
-
-def peak_megabytes() -> float:
-    """Return the most memory that this process has held (Linux counts it in kilobytes)."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def measure(name: str, train: pd.DataFrame, test: pd.DataFrame, seed: int) -> dict[str, float]:

@@ -41,6 +41,15 @@ def in_own_process(job: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(job, *arguments).result()
 
 
+def peak_megabytes() -> float:
+    """Return the most memory that this process has held, on Linux.
+
+    `getrusage` would count the parent's peak too.
+    """
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(peak[1]) / 1000
+
+
 def geometric_mean(values: pd.Series) -> float:
     """Return the geometric mean of the values that are not missing."""
     return float(np.exp(np.log(values).mean()))

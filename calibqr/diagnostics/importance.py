@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import STANDARD_LEVELS, pinball
+from calibqr.calibration.normal import normal_score
+from calibqr.calibration.outcome import Outcome
 from calibqr.diagnostics.columns import as_numbers
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.scores import Forecast, quantiles_of
+from calibqr.diagnostics.scores import Forecast
 from calibqr.models.sample import chunks
 from calibqr.plain import Floats
 
@@ -31,10 +33,12 @@ def importance_table(
     draws = int(np.clip(_CELLS // cells_per_draw, _FEWEST_DRAWS, _MOST_DRAWS))
     rows = rows.take(rows.subsample(draws))
     frame = rows.frame.take(rows.positions).reset_index(drop=True)
-    own = quantiles_of(forecast, rows, _LEVELS)
+    function, scores = forecast(frame), normal_score(_LEVELS)
+    own = function.linked_at(scores)
     # Few rows are shuffled several times over.
     targets = np.tile(np.arange(len(rows)), min(draws // len(rows), 20))
     donors = np.random.default_rng(seed).permutation(targets)
+    repeated = rows.take(targets)
     measured, records = _screened(frame, own, terms), {}
     for part in chunks(len(measured), len(targets) * max(frame.shape[1], len(_LEVELS)) * 10):
         batch = measured[part]
@@ -44,20 +48,21 @@ def importance_table(
         for name in {name for term in batch for name in terms[term]}:
             picks = np.concatenate([donors if name in terms[term] else targets for term in batch])
             stacked[name] = frame[name].array.take(picks)
-        shuffled = np.split(forecast(stacked).at(_LEVELS), len(batch))
+        shuffled = np.split(forecast(stacked).linked_at(scores), len(batch))
         for term, quantiles in zip(batch, shuffled, strict=True):
-            records[term] = _added_loss(rows.take(targets), own[targets], quantiles)
+            records[term] = _added_loss(repeated, function.outcome, own[targets], quantiles)
     table = pd.DataFrame.from_dict(records, orient="index", columns=["loss", "centre", "spread"])
     table = table.astype(float).reindex(list(terms)).assign(n=len(rows))
     return table.sort_values("loss", ascending=False).rename_axis("term").reset_index()
 
 
-def _added_loss(rows: Observations, own: Floats, shuffled: Floats) -> list[float]:
+def _added_loss(rows: Observations, outcome: Outcome, own: Floats, shuffled: Floats) -> list[float]:
+    """Score a shuffle, parting centre from spread on the model's scale, before any rounding."""
     # A shuffle can make a row that the formula cannot evaluate, as in log(a - b).
     shuffled = np.where(np.isnan(shuffled), own, shuffled)
     move = shuffled[:, _MEDIAN] - own[:, _MEDIAN]
     base, *losses = (
-        np.average(pinball(rows.y, quantiles, _LEVELS), weights=rows.weights)
+        np.average(pinball(rows.y, outcome.observe(quantiles), _LEVELS), weights=rows.weights)
         for quantiles in (own, shuffled, own + move, shuffled - move)
     )
     return [float(loss / base - 1) if base else np.nan for loss in losses]

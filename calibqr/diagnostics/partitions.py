@@ -44,7 +44,7 @@ class Partition:
     def labels(self) -> list[str]:
         """A short name for each cell."""
         spans = [start if start == end else f"{start} to {end}" for start, end in self.spans]
-        return spans + [f"({extra})" for extra in self.extras]
+        return spans + [f"[{extra}]" for extra in self.extras]
 
     def describe(self, marked: Flags) -> str:
         """Name some cells, as in `district = "Old Town"` or `area from 80 to 120`."""
@@ -57,7 +57,7 @@ class Partition:
             values = [f"= {low}" if low == high else f"from {low} to {high}" for low, high in spans]
         values[1:] = [value.removeprefix("= ") for value in values[1:]]
         extras = zip(self.extras, marked[len(self.spans) :], strict=True)
-        return f"{self.term} {listed(values + [f'({name})' for name, is_in in extras if is_in])}"
+        return f"{self.term} {listed(values + [f'[{name}]' for name, is_in in extras if is_in])}"
 
 
 def partitions(rows: Observations, scores: Scores) -> list[Partition]:

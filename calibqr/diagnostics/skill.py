@@ -19,8 +19,8 @@ _BASELINES = {
         "Look for predictors that bear on the response; its own quantiles do as well as these.",
     ),
     "linear": (
-        "a straight line (linear quantile regression)",
-        'The simpler method="linear" would do.',
+        "a straight line",
+        'Linear quantile regression, method="linear", is simpler and would do.',
     ),
 }
 
@@ -59,9 +59,10 @@ def skill_findings(table: pd.DataFrame, label: str) -> list[Finding]:
     findings = []
     for row in table.itertuples():
         (baseline, advice), check = _BASELINES[row.Index], f"skill over {row.Index}"
+        change = f"{percent(abs(row.skill))} {'lower' if row.skill >= 0 else 'higher'}"
         facts = (
-            f"the pinball loss is {percent(abs(row.skill))} {'lower' if row.skill >= 0 else 'higher'}"
-            f" (standard error {percent(row.std_error)}) on {counted(row.n, f'{label} row')}"
+            f"the pinball loss is {change} (standard error {percent(row.std_error)}) "
+            f"on {counted(row.n, f'{label} row')}"
         )
         if row.low > 0 and row.skill > _NEGLIGIBLE and row.n >= 20:
             findings.append(Finding(check, None, "pass", f"Better than {baseline}: {facts}."))

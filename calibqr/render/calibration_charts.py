@@ -62,13 +62,13 @@ def pit(assessment: Assessment) -> Chart:
     table = assessment.pit
 
     def draw(ax: Axes) -> None:
-        edges, outside = [*table["start"], 1.0], table[_outside(table)]
+        edges, outside = [*table["start"], 1.0], _outside(table)
         ax.stairs(table["high"], edges, baseline=table["low"], fill=True, color=BAND)
-        ax.stairs(table["observed"], edges, fill=True, color=BLUE, alpha=0.16)
-        ax.stairs(table["observed"], edges, baseline=None, color=BLUE, linewidth=1.5)
+        widths = table["end"] - table["start"]
+        middles = table["start"] + widths / 2
+        ax.bar(middles, table["observed"], widths - 0.15 * widths.min(), color=BLUE, alpha=0.55)
         ax.axhline(1, color=MUTED, linewidth=0.7)
-        middles = (outside["start"] + outside["end"]) / 2
-        ax.plot(middles, outside["observed"], "X", color=RED, markersize=6, mew=0)
+        ax.plot(middles[outside], table["observed"][outside], "X", color=RED, markersize=6, mew=0)
         ax.set(xlim=(0, 1), ylim=(0, None))
         chart.percent_axis(ax.xaxis)
         chart.number_axis(ax.yaxis)
@@ -119,7 +119,8 @@ def _cells_of(cells: pd.DataFrame, term: str) -> pd.DataFrame:
 def coverage_along(assessment: Assessment, cells: pd.DataFrame) -> Chart:
     """Chart the coverage in the cells of one term."""
     reading = (
-        f"Each dot is the coverage of the {_interval(assessment)} in a slice of the rows. "
+        f"Each dot is the coverage of the {_interval(assessment)} in a slice of the rows, "
+        "counted in brackets where slices differ. "
         "A correct model stays within the grey bars; a cross to their left is too narrow."
     )
     return _along(assessment, cells, assessment.metrics["level"], "Coverage", reading)
@@ -139,12 +140,14 @@ def _along(
 ) -> Chart:
     title = cells["term"].iloc[0]
     if len(cells) > _MOST_CELLS:
-        title += f" ({_MOST_CELLS} of {len(cells)} levels, the furthest off)"
+        title += f" (worst {_MOST_CELLS} of {len(cells)})"
         edge = cells["low"].where(cells["observed"] < target, cells["high"])
         reach = (cells["observed"] - target).abs() / (edge - target).abs().clip(lower=1e-9)
         # A small cell that is wholly covered is on its band's edge, yet unremarkable.
         reach = reach.where(_outside(cells) | (cells["observed"] < 1), 0)
         cells = cells.loc[reach.nlargest(_MOST_CELLS).index.sort_values()]
+
+    uneven = cells["n"].max() > 2 * cells["n"].min()
 
     def draw(ax: Axes) -> None:
         place, outside = np.arange(len(cells)), _outside(cells).to_numpy()
@@ -152,7 +155,7 @@ def _along(
         ax.axvline(target, color=MUTED, linewidth=0.7)
         ax.plot(cells["observed"][~outside], place[~outside], "o", color=BLUE, markersize=4.5)
         ax.plot(cells["observed"][outside], place[outside], "X", color=RED, markersize=7, mew=0)
-        chart.name_rows(ax, list(cells["cell"]))
+        chart.name_rows(ax, list(cells["cell"]), list(cells["n"]) if uneven else None)
         chart.percent_axis(ax.xaxis, most=4)
         chart.label(ax, measure)
 

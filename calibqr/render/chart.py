@@ -67,9 +67,12 @@ def label(ax: Axes, x: str, y: str = "") -> None:
     ax.set_ylabel(shortened(y, 36), parse_math=False)
 
 
-def name_rows(ax: Axes, names: Sequence[str]) -> None:
-    """Write names down the left side, the first at the top."""
-    ax.set_yticks(range(len(names)), [shortened(name, 24) for name in names], parse_math=False)
+def name_rows(ax: Axes, names: Sequence[str], counts: Sequence[int] | None = None) -> None:
+    """Write names down the left side, the first at the top, with any counts in brackets."""
+    labels = [shortened(name, 24) for name in names]
+    if counts is not None:
+        labels = [f"{name} ({count:,})" for name, count in zip(labels, counts, strict=True)]
+    ax.set_yticks(range(len(names)), labels, parse_math=False)
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -74,16 +74,17 @@ class Drivers:
     importance: pd.DataFrame
     ranges: pd.DataFrame
     effects: Sequence[Chart]
-    components: Sequence[Chart] = field(default_factory=list)
+    components: Sequence[Chart]
 
 
 def write_fit(path: PathLike, overview: Overview, checked: Assessment, drivers: Drivers) -> Path:
     """Write the report of a fit."""
     facts = outline.fit_facts(overview) | {"Checked on": checked.rows}
-    guarantees: list[Block] = [Row([tables.bounds(overview), *tables.fit_scores(overview)])]
+    guarantees: list[Block] = [tables.bounds(overview), *tables.fit_scores(overview)]
+    mix = [selection_charts.loss_along_lambda(overview)] if "lambda" in overview.tables else []
     sections = {
-        **_evidence(checked),
-        "Selection": _selection(overview, drivers),
+        **_evidence(checked, [*drivers.components, *mix]),
+        "Selection": _selection(overview),
         "Guarantees": [*guarantees, Prose("", overview.notes)],
         "Predictors": _predictors(overview, drivers, checked.label),
     }
@@ -151,14 +152,16 @@ def _tiles(checked: Assessment) -> list[tuple[str, str, str]]:
     return tiles
 
 
-def _evidence(checked: Assessment) -> dict[str, list[Block]]:
+def _evidence(checked: Assessment, sources: Sequence[Chart] = ()) -> dict[str, list[Block]]:
     overall = [
         calibration_charts.KINDS[kind](checked) for kind in ("calibration", "pit", "coverage")
     ]
     return {
         "Calibration": [Row(overall, columns=3), tables.metrics(checked)],
         "Where it holds": _local(checked),
-        "Intervals": [Row([calibration_charts.intervals(checked), tables.misses(checked)])],
+        "Intervals": [
+            Row([calibration_charts.intervals(checked), tables.misses(checked), *sources])
+        ],
     }
 
 
@@ -183,7 +186,7 @@ def _local(checked: Assessment) -> list[Block]:
     return blocks
 
 
-def _selection(overview: Overview, drivers: Drivers) -> list[Block]:
+def _selection(overview: Overview) -> list[Block]:
     words: list[Table | Prose] = [
         Prose("The choice", overview.selection),
         *tables.parameters(overview),
@@ -198,8 +201,7 @@ def _selection(overview: Overview, drivers: Drivers) -> list[Block]:
     if tables.has_steps(overview):
         measures = ("ece", "sharpness", "pinball")
         blocks.append(Row([selection_charts.training(overview, each) for each in measures], 3))
-    mix = [selection_charts.loss_along_lambda(overview)] if "lambda" in overview.tables else []
-    return [*blocks, Row([*drivers.components, *mix])]
+    return blocks
 
 
 def _slider_settings(overview: Overview) -> dict[str, Any]:

@@ -36,7 +36,7 @@ _THEMED = {
 
 
 class Drawing(NamedTuple):
-    """An `<svg>` element, with its axes' left, top, right and bottom in its own units and in data."""
+    """An `<svg>`, with its axes' left, top, right and bottom in its own units and in data."""
 
     markup: Markup
     box: tuple[float, float, float, float]

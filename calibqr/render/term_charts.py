@@ -51,7 +51,7 @@ def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
     pairs = [(low, count - 1 - low) for low in range(count // 2)]
     title = term
     if is_factor(values) and len(values) > _MOST_ROWS:
-        title += f" ({_MOST_ROWS} of {len(values)} levels, across the range)"
+        title += f" ({_MOST_ROWS} of {len(values)})"
 
     def draw_levels(ax: Axes) -> None:
         ranked = np.argsort(-fan[:, count // 2], kind="stable")

@@ -20,7 +20,7 @@ from calibqr.results.outside import interval_ends, read_observations, read_predi
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_SKILL_LEVELS = 21
+_SKILL_LEVELS = 7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +42,8 @@ class Diagnosis(Printable, Assessment):
         on the rows that sized it.
     skill : DataFrame
         The share of the `marginal` and `linear` baselines' pinball loss that is saved, with its
-        standard error and 95% limits, on up to 10,000 rows and 21 levels.
+        standard error and 95% limits, on up to 10,000 rows. It is measured at the standard 21
+        levels for a fit, and at up to seven of their own for outside predictions.
     calibration : DataFrame
         The share of responses at or below the quantile at each `level`.
     pit : DataFrame

@@ -67,7 +67,7 @@ def interval_ends(levels: Floats, level: Any) -> tuple[float, float]:
 
 
 def shared_index(parts: dict[str, tuple[int, pd.Index | None]]) -> pd.Index:
-    """Return the labels of inputs that must pair up row by row, given each one's length and labels."""
+    """Return the labels of inputs that must pair up by row, given their lengths and labels."""
     (first, (length, _)), *_ = parts.items()
     for name, (count, _) in parts.items():
         if count != length:

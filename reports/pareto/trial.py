@@ -1,0 +1,108 @@
+"""One training run under the paper's protocol, reduced to its front's scores on the test rows."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from calibqr.calibration import metrics
+from calibqr.calibration.outcome import Outcome
+from calibqr.calibration.pareto import on_front
+from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.recalibration import Recalibration, fit_recalibration
+from calibqr.design.draft import read_formula
+from calibqr.design.features import Features
+from calibqr.models.control import Control
+from calibqr.models.objectives import OBJECTIVES
+from calibqr.models.sample import Sample
+from calibqr.models.scoring import Scorer
+from calibqr.models.training import Network, Run, Task
+from reports import datasets
+
+MEASURES = list(metrics.SHARPNESS_NAMES)
+LARGEST_EPS = 0.15
+CPU = torch.device("cpu")
+
+Scores = dict[str, float]
+
+
+def split(frame: pd.DataFrame, seed: int) -> list[Sample]:
+    """Return 72% of the rows for training, 18% for validation and 10% for testing.
+
+    As in the paper, the response is taken as continuous: nothing is jittered, rounded or clipped.
+    """
+    order = np.random.default_rng(seed).permutation(len(frame))
+    parts = np.split(order, [round(0.72 * len(frame)), round(0.9 * len(frame))])
+    draft = read_formula(datasets.formula_for(frame), frame)
+    design = draft.fit(parts[0])
+    return [Sample(design, Outcome(), draft.tidy, part, draft.y[part]) for part in parts]
+
+
+class Judge:
+    """Scores checkpoints on some rows, with sharpness as a share of the response's range."""
+
+    def __init__(self, rows: Sample, y_range: float, seed: int) -> None:
+        self._scorer, self._range = Scorer(rows, "interval", seed), y_range
+
+    def score(self, network: Network, recalibration: Recalibration | None = None) -> Scores:
+        """Return the ECE, the pinball loss, the 95% coverage and each measure of sharpness."""
+        functions = [
+            replace(_forecast(network, features), recalibration=recalibration)
+            for features, _ in self._scorer.chunks()
+        ]
+        card = self._scorer.score_functions(iter(functions))
+        scores = {"ece": card.ece, "pinball": card.pinball, "coverage": card.coverage}
+        for measure in MEASURES:
+            spreads = np.concatenate([metrics.sharpness(f, measure) for f in functions])
+            scores[measure] = spreads.mean() / self._range
+        return scores
+
+    def recalibration(self, network: Network) -> Recalibration:
+        """Return the map that calibrates a checkpoint on these rows."""
+        return fit_recalibration(self._scorer.rank_scores(lambda rows: _forecast(network, rows)))
+
+
+def _forecast(network: Network, features: Features) -> QuantileFunction:
+    return QuantileFunction(network.knots, network.quantiles(features, CPU, exact=False))
+
+
+def _follow(run: Run, validation: Judge) -> tuple[list[tuple[int, Network, Scores]], float]:
+    """Return the checkpoints on some measure's validation front, and the least ECE of all."""
+    kept: list[tuple[int, Network, Scores]] = []
+    history: list[Scores] = []
+    for step, network in run.checkpoints:
+        history.append(scores := validation.score(network))
+        if scores["ece"] <= LARGEST_EPS:
+            kept.append((step, network, scores))
+            fronts = [
+                on_front(np.array([(s["ece"], s[measure]) for *_, s in kept]))
+                for measure in MEASURES
+            ]
+            kept = [kept[i] for i in np.flatnonzero(np.any(fronts, axis=0))]
+        if run.patience is not None:
+            since_best = np.argmin([s["pinball"] for s in reversed(history)])
+            if since_best >= run.patience:
+                break
+    return kept, min(s["ece"] for s in history)
+
+
+def trial(frame: pd.DataFrame, objective: str, control: Control, seed: int) -> dict[str, Any]:
+    """Train one objective, and score its front on the test rows, raw and recalibrated."""
+    began = time.process_time()
+    train, *others = split(frame, seed)
+    validation, test = (Judge(rows, np.ptp(frame.iloc[:, -1]), seed) for rows in others)
+    run = OBJECTIVES[objective](Task(train, control, "default", seed, CPU))
+    kept, least_ece = _follow(run, validation)
+    front = [
+        {
+            "step": step,
+            "validation": scores,
+            "raw": test.score(network),
+            "recalibrated": test.score(network, validation.recalibration(network)),
+        }
+        for step, network, scores in kept
+    ]
+    return {"front": front, "least_ece": least_ece, "seconds": time.process_time() - began}

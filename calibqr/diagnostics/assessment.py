@@ -10,6 +10,7 @@ from calibqr.calibration.metrics import ece, effective_size, noise_floor
 from calibqr.diagnostics import curves
 from calibqr.diagnostics.caveats import row_findings
 from calibqr.diagnostics.checks import Checks
+from calibqr.diagnostics.faults import find_faults
 from calibqr.diagnostics.findings import Finding, as_table
 from calibqr.diagnostics.local import local_findings
 from calibqr.diagnostics.observations import Observations
@@ -29,6 +30,8 @@ class Assessment:
     label: str
     response: str
     raw: bool
+    weighted: bool
+    groups: int | None
     levels: tuple[float, ...]
     left_out: dict[str, int]
     metrics: pd.Series
@@ -57,10 +60,10 @@ def assess(
     """Run every check, and add the caller's own findings and metrics."""
     rows, scores = checks.rows, checks.scores
     skill = pd.DataFrame(columns=SKILL_COLUMNS) if skill is None else skill
-    curve = curves.calibration_curve(checks)
+    curve, faults = curves.calibration_curve(checks), find_faults(checks)
     found = [
-        *overall_findings(checks, curve),
-        *local_findings(checks),
+        *overall_findings(checks, faults, curve),
+        *local_findings(checks, faults),
         *findings,
         *skill_findings(skill, rows.label),
         *row_findings(rows, scores.crossed),
@@ -69,22 +72,24 @@ def assess(
         label=rows.label,
         response=rows.response,
         raw=scores.whole,
+        weighted=rows.weights is not None,
+        groups=None if rows.groups is None else len(pd.unique(rows.groups)),
         levels=tuple(scores.levels.tolist()),
         left_out={reason: count for reason, count in rows.left_out.items() if count},
-        metrics=pd.Series(measure(rows, scores) | (metrics or {})),
+        metrics=pd.Series(_measure(rows, scores) | (metrics or {})),
         findings=as_table(found),
         skill=skill,
         calibration=curve,
         pit=curves.pit_histogram(checks),
         coverage=curves.coverage_curve(checks),
-        coverage_by=curves.shares_by_cell(checks, checks.intervals[0]),
-        bias_by=curves.shares_by_cell(checks, checks.median),
+        coverage_by=curves.shares_by_cell(checks, faults, checks.intervals[0]),
+        bias_by=curves.shares_by_cell(checks, faults, checks.median),
         intervals=_intervals(rows, scores, rows.subsample(SHOWN_ROWS)),
         misses=_worst_misses(rows, scores),
     )
 
 
-def measure(rows: Observations, scores: Scores) -> dict[str, float]:
+def _measure(rows: Observations, scores: Scores) -> dict[str, float]:
     """Return the scores, as weighted means over the rows."""
     mean, size = rows.sampling.mean, effective_size(len(rows), rows.weights, rows.groups)
     return {

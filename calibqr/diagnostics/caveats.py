@@ -1,16 +1,16 @@
 """Findings on the evidence itself: rows left out or seen before, loose bounds, extrapolation."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-from calibqr.calibration.bounds import LOOSE_BOUND, holdout_bound
+from calibqr.calibration.bounds import LARGEST_ECE, LOOSE_BOUND, holdout_bound
 from calibqr.diagnostics.columns import written
 from calibqr.diagnostics.findings import Finding
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.phrases import counted, listed, percent
 from calibqr.plain import Flags
 
@@ -53,22 +53,27 @@ def unchecked_findings(columns: list[str]) -> list[Finding]:
     return [Finding("columns", None, "note", message)] if columns else []
 
 
-def bound_findings(overview: Overview) -> list[Finding]:
-    """Say so if even the best proven bound on the ECE is too loose, and how many rows would do."""
-    proven = overview.bounds["bound"].drop("feasible").dropna()
-    if proven.empty or proven.min() <= LOOSE_BOUND:
+def bound_findings(bounds: pd.DataFrame, eps: float) -> list[Finding]:
+    """Say so if even the best proven bound on the ECE is too loose, and what would tighten it."""
+    proven = bounds.drop("feasible").dropna(subset="bound").sort_values("bound")
+    if proven.empty or proven["bound"].iloc[0] <= LOOSE_BOUND:
         return []
-    message = (
-        f"The bound on the true ECE is too loose to mean much: {proven.min():.3f} at best, where "
-        "the worst possible model has 0.5."
-    )
-    ece = min(overview.eps, _USEFUL_BOUND / 2)
-    needed = next(n for n in range(50, 10_000, 10) if holdout_bound(ece, n) <= _USEFUL_BOUND)
+    best, hoped = proven.iloc[0], min(eps, _USEFUL_BOUND / 2)
+    needed = next(n for n in itertools.count(10, 10) if holdout_bound(hoped, n) <= _USEFUL_BOUND)
     advice = (
         f"About {needed:,} independent holdout rows would bring it to {_USEFUL_BOUND}, if the "
-        f"measured ECE is then {ece:g}; calibrate() takes new ones without training."
+        f"measured ECE is then {hoped:g}; calibrate() takes new ones without training."
     )
-    return [Finding("bound", None, "note", f"{message} {advice}")]
+    if best["n"] >= needed and best["ece"] > _USEFUL_BOUND:
+        advice = (
+            f"More rows would not mend that, since the measured ECE is itself {best['ece']:.3f}: "
+            "improve the model."
+        )
+    message = (
+        f"The bound on the true ECE is too loose to mean much: {best['bound']:.3f} at best, where "
+        f"the worst possible model has {LARGEST_ECE}. {advice}"
+    )
+    return [Finding("bound", None, "note", message)]
 
 
 def range_findings(

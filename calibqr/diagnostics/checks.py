@@ -23,22 +23,6 @@ ALARM = {
     "width": 0.004,
     "centre": 0.003,
 }
-_MOST_FAULTS = 5
-
-
-@dataclass(frozen=True)
-class Fault:
-    """Cells of one partition in which an event is significantly rare or common."""
-
-    partition: Partition
-    event: Event
-    rare: Flags
-    common: Flags
-    strength: float
-
-    def rows(self, direction: int) -> Flags:
-        """Mark the rows in which the event is too rare (−1) or too common (+1)."""
-        return np.asarray((self.rare if direction < 0 else self.common)[self.partition.cells])
 
 
 @dataclass(frozen=True)
@@ -62,7 +46,7 @@ class Checks:
     @cached_property
     def median(self) -> Event | None:
         """That the response is at most the median, if that is among the levels."""
-        return self.scores.between(0, 0.5) if 0.5 in self.scores.levels else None
+        return self.scores.between(0, 0.5) if self.scores.has_median else None
 
     @property
     def events(self) -> list[Event]:
@@ -106,85 +90,12 @@ class Checks:
         if cells.all():
             return 0
         precision = self.sampling.precision(cells)
-        least, most = self._shares(event, cells)
+        least, most = self.shares(event, cells)
         if precision.at_most(most, event.chance)[0] < alarm / 2:
             return -1
         return int(precision.at_least(least, event.chance)[0] < alarm / 2)
 
-    def _shares(self, event: Event, cells: Integers) -> tuple[Floats, Floats]:
+    def shares(self, event: Event, cells: Integers) -> tuple[Floats, Floats]:
+        """Return the event's share in each cell, without the ties and with them."""
         means = self.sampling.cell_means
         return means(event.surely, cells), means(event.possibly, cells)
-
-    @cached_property
-    def faults(self) -> list[Fault]:
-        """The local faults, strongest first, each beyond what those before it account for.
-
-        A cell must differ both from the nominal share and from the share that the overall
-        figure and the earlier faults predict for its rows. So one cause gets one name, however
-        many predictors are correlated with it.
-        """
-        mean, count = self.sampling.mean, len(self.rows)
-        readings = [[event.surely, event.possibly] for event in self.events]
-        predicted = [[np.full(count, mean(hits)) for hits in pair] for pair in readings]
-        named: list[Fault] = []
-        suspects = self.partitions
-        while len(named) < _MOST_FAULTS:
-            found = [fault for cut in suspects if (fault := self._fault(cut, predicted))]
-            if not found:
-                break
-            # A column is a more useful name than the predictions that follow from it.
-            worst = max(found, key=lambda f: (f.partition.source in _COLUMNS, f.strength))
-            named.append(worst)
-            suspects = [fault.partition for fault in found if fault is not worst]
-            cells = worst.partition.cells
-            for pair, expectations in zip(readings, predicted, strict=True):
-                for hits, expected in zip(pair, expectations, strict=True):
-                    expected += self.sampling.cell_means(hits - expected, cells)[cells]
-        return named
-
-    def _fault(self, partition: Partition, predicted: list[list[Floats]]) -> Fault | None:
-        cells = partition.cells.astype(int)
-        precision, tail = self.sampling.precision(cells), self.cell_tail(partition)
-        found = []
-        for event, expectations in zip(self.events, predicted, strict=True):
-            least, most = self._shares(event, cells)
-            if (
-                min(
-                    precision.at_most(most, event.chance).min(),
-                    precision.at_least(least, event.chance).min(),
-                )
-                >= tail
-            ):
-                continue
-            ceiling, floor = (self.sampling.cell_means(each, cells) for each in expectations)
-            ceiling, floor = np.maximum(ceiling, event.chance), np.minimum(floor, event.chance)
-            rare = precision.at_most(most, floor) < tail
-            common = precision.at_least(least, ceiling) < tail
-            gaps = rare * _gap(most, floor) + common * _gap(least, ceiling)
-            if (rare | common).any():
-                found.append(Fault(partition, event, rare, common, precision.size @ gaps**2))
-        if not found:
-            return None
-        strongest = max(found, key=lambda fault: fault.strength)
-        # Speak of the interval in question if it shows the fault too.
-        told = found[0] if strongest.event is not self.median and found[0].rare.any() else strongest
-        return Fault(partition, told.event, told.rare, told.common, strongest.strength)
-
-    def is_local(self, event: Event, alarm: float, direction: int) -> bool:
-        """Tell whether an overall miss vanishes once the cells with faults are set aside."""
-        aside = np.zeros(len(self.rows), dtype=bool)
-        for fault in self.faults:
-            cells = fault.partition.cells
-            share = self._shares(event, cells)[direction < 0]
-            astray = direction * (share - event.chance) > 0
-            aside |= (astray & (fault.rare | fault.common))[cells]
-        return bool(aside.any()) and self.direction(event, alarm, ~aside) != direction
-
-
-_COLUMNS = ("predictor", "period")
-
-
-def _gap(share: Floats, expected: Floats) -> Floats:
-    """Return the distance between shares on the scale that steadies their variance."""
-    angles = np.arcsin(np.sqrt(np.clip([share, expected], 0, 1)))
-    return np.asarray(np.abs(angles[0] - angles[1]))

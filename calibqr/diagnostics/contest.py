@@ -1,6 +1,6 @@
 """Several sets of predictions on the same rows: paired differences, and the pooled front."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -33,7 +33,9 @@ class Contest:
         return next(iter(self.diagnoses.values()))
 
 
-def hold_contest(entries: dict[str, tuple[Observations, Scores]]) -> Contest:
+def hold_contest(
+    entries: dict[str, tuple[Observations, Scores]], remarks: Sequence[Finding] = ()
+) -> Contest:
     """Assess each model, and set it against the one of lowest pinball loss."""
     assessments = {name: assess(Checks(rows, scores)) for name, (rows, scores) in entries.items()}
     table = pd.DataFrame([each.metrics for each in assessments.values()], index=list(entries))
@@ -53,7 +55,7 @@ def hold_contest(entries: dict[str, tuple[Observations, Scores]]) -> Contest:
     table["pareto"] = on_front(points)
     position = front_metrics(dict(zip(entries, points[:, None], strict=True)))
     table = table.join(pd.DataFrame.from_dict(position, orient="index"))
-    findings = [*_ranking(table, best, rows), *_failures(assessments)]
+    findings = [*_ranking(table, best, rows), *_failures(assessments), *remarks]
     return Contest(table, as_table(findings), assessments)
 
 
@@ -61,9 +63,8 @@ def _ranking(table: pd.DataFrame, best: str, rows: Observations) -> list[Finding
     # Any pair of models could have come out as the best and the one set against it.
     pairs = max(len(table) * (len(table) - 1) // 2, 1)
     margin = rows.sampling.student(1 - 0.025 / pairs)
-    findings = []
+    findings, least = [], table.loc[best, "pinball"]
     for row in table.drop(best).sort_values("pinball").itertuples():
-        least = table.loc[best, "pinball"]
         share = f"{percent(row.pinball_diff / least)}, " if least else ""
         facts = (
             f"its pinball loss is higher by {number(row.pinball_diff)} "
@@ -82,14 +83,17 @@ def _ranking(table: pd.DataFrame, best: str, rows: Observations) -> list[Finding
 
 def _failures(assessments: dict[str, Assessment]) -> list[Finding]:
     """Gather each model's failures and its notes, and say once what holds for them all."""
-    findings, said = [], {}
+    said: dict[Finding, list[str]] = {}
     for name, each in assessments.items():
         for finding in map(Finding._make, each.findings.itertuples(index=False)):
             if finding.verdict == "fail" or finding.check in ("left out", "rows used", "crossing"):
-                said.setdefault(finding, []).append(name)
+                term = finding.term if isinstance(finding.term, str) else None
+                said.setdefault(finding._replace(term=term), []).append(name)
         verdicts = set(each.findings["verdict"])
         if "fail" not in verdicts:
             said.setdefault(_UNSURE if "unknown" in verdicts else _SOUND, []).append(name)
+    findings = []
     for finding, names in said.items():
-        findings.append(finding._replace(message=f"{listed(names, most=8)}: {finding.message}"))
+        subject = "All models" if len(names) == len(assessments) > 1 else listed(names, most=8)
+        findings.append(finding._replace(message=f"{subject}: {finding.message}"))
     return findings

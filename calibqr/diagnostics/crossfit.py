@@ -7,36 +7,38 @@ from calibqr.diagnostics.columns import as_numbers, is_factor
 from calibqr.diagnostics.observations import Observations
 from calibqr.plain import Floats
 
-_FOLDS, _FITTED_ROWS, _STEPS = 4, 2_000, 15
+_FOLDS, _MOST_ROWS, _STEPS = 4, 3_000, 15
 _MOST_COLUMNS, _MOST_LEVELS, _ROWS_PER_COLUMN = 60, 20, 20
 
 
 def crossfitted_lines(rows: Observations, levels: Floats) -> Floats | None:
-    """Predict each quarter of the rows by linear quantile regression on the other three.
+    """Return quantiles whose loss estimates that of the best straight lines; NaN beyond a sample.
 
-    Groups stay whole. The result is None if the rows are too few for the line to have a fair
-    chance, or the predictors too many for it to be quick.
+    A line scores better than the best on the rows it was fitted to, and worse by as much on
+    others. So each row gets the mean of the two kinds of prediction, with groups kept whole. The
+    result is None if the rows are too few for the predictors, or these too many to be quick.
     """
     if not 0 < len(rows.predictors) <= _MOST_COLUMNS:
         return None
-    x = np.column_stack([np.ones(len(rows)), *(_encoded(rows.column(c)) for c in rows.predictors)])
-    units = np.arange(len(rows)) if rows.groups is None else pd.factorize(rows.groups)[0]
-    widest = min(_MOST_COLUMNS, len(rows) // _ROWS_PER_COLUMN)
-    if x.shape[1] > widest or units.max() < _FOLDS:
+    chosen = rows.subsample(_MOST_ROWS)
+    some = rows.take(chosen)
+    x = np.column_stack([np.ones(len(some)), *(_encoded(some.column(c)) for c in some.predictors)])
+    units = np.arange(len(some)) if some.groups is None else pd.factorize(some.groups)[0]
+    if x.shape[1] > min(_MOST_COLUMNS, len(some) // _ROWS_PER_COLUMN) or units.max() < _FOLDS:
         return None
-    random = np.random.default_rng(0)
-    fold = random.permutation(units.max() + 1)[units] % _FOLDS
-    centre = np.median(rows.y)
-    scale = np.abs(rows.y - centre).mean() or 1.0
-    y = (rows.y - centre) / scale
-    weights = np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.mean()
-    quantiles = np.empty((len(rows), len(levels)))
+    fold = np.random.default_rng(0).permutation(units.max() + 1)[units] % _FOLDS
+    centre = np.median(some.y)
+    scale = np.abs(some.y - centre).mean() or 1.0
+    y = (some.y - centre) / scale
+    weights = np.ones(len(some)) if some.weights is None else some.weights / some.weights.mean()
+    blend = np.zeros((len(some), len(levels)))
     for held in range(_FOLDS):
-        fitted = random.permutation(np.flatnonzero(fold != held))[:_FITTED_ROWS]
-        quantiles[fold == held] = x[fold == held] @ _lines(
-            x[fitted], y[fitted], weights[fitted], levels
-        )
-    return np.asarray(centre + scale * np.sort(quantiles, axis=1))
+        fitted = fold != held
+        share = np.where(fitted, 0.5 / (_FOLDS - 1), 0.5)
+        blend += share[:, None] * (x @ _lines(x[fitted], y[fitted], weights[fitted], levels))
+    quantiles = np.full((len(rows), len(levels)), np.nan)
+    quantiles[chosen] = centre + scale * np.sort(blend, axis=1)
+    return quantiles
 
 
 def _encoded(column: pd.Series) -> Floats:

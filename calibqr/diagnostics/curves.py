@@ -5,12 +5,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from calibqr.diagnostics.checks import ALARM, Checks
+from calibqr.diagnostics.faults import Fault
 from calibqr.diagnostics.sampling import Precision
 from calibqr.diagnostics.scores import Event, thinned
 from calibqr.plain import Floats
 
 _MOST_POINTS = 99
-_BY_CELL = ["term", "source", "factor", "named", "cell", "n", "observed", "low", "high"]
+_BY_CELL = ["term", "source", "named", "cell", "n", "observed", "low", "high"]
 
 
 def calibration_curve(checks: Checks) -> pd.DataFrame:
@@ -45,43 +46,56 @@ def coverage_curve(checks: Checks) -> pd.DataFrame:
     return pd.DataFrame({"level": chance, **_banded(checks.precision, chance, tail, least, most)})
 
 
-def shares_by_cell(checks: Checks, event: Event | None) -> pd.DataFrame:
+def shares_by_cell(checks: Checks, faults: list[Fault], event: Event | None) -> pd.DataFrame:
     """Return an event's share in every cell, with a band that is simultaneous over them all.
 
-    Terms that a finding names for this kind of event come first, then those that stray furthest.
+    Terms that a finding names for this kind of event come first, then the most uneven.
     """
     cuts = checks.partitions
     if event is None or not cuts:
-        return pd.DataFrame(columns=_BY_CELL)
-    sizes, measured = [len(cut) for cut in cuts], []
-    for cut in cuts:
-        cells, means = cut.cells.astype(int), checks.sampling.cell_means
-        precision = checks.sampling.precision(cells)
-        shares = [means(event.surely, cells), means(event.possibly, cells)]
-        measured.append([np.bincount(cells), precision.size, precision.shape, *shares])
-    count, size, shape, least, most = np.concatenate(measured, axis=1)
-    tails = np.repeat([checks.cell_tail(cut) for cut in cuts], sizes)
+        return pd.DataFrame(columns=_BY_CELL).astype({"named": bool})
     is_bias = event is checks.median
-    named = {id(f.partition) for f in checks.faults if (f.event is checks.median) == is_bias}
-    facts = pd.DataFrame([(cut.term, cut.source, cut.factor, id(cut) in named) for cut in cuts])
-    table = facts.loc[facts.index.repeat(sizes)].set_axis(_BY_CELL[:4], axis=1)
+    named = {id(f.partition) for f in faults if (f.event is checks.median) == is_bias}
+    measured, unevenness = [], []
+    for cut in cuts:
+        cells = cut.cells.astype(int)
+        precision, (least, most) = checks.sampling.precision(cells), checks.shares(event, cells)
+        measured.append([np.bincount(cells), precision.size, precision.shape, least, most])
+        unevenness.append(_unevenness(most, precision.size))
+    count, size, shape, least, most = np.concatenate(measured, axis=1)
+    owner = np.repeat(np.arange(len(cuts)), [len(cut) for cut in cuts])
+    tails = np.array([checks.cell_tail(cut) for cut in cuts])[owner]
+    facts = [(cut.term, cut.source, id(cut) in named) for cut in cuts]
+    table = pd.DataFrame(facts, columns=_BY_CELL[:3]).take(owner)
     table = table.assign(
         cell=[label for cut in cuts for label in cut.labels],
         n=count.astype(int),
         **_banded(Precision(size, shape), event.chance, tails, least, most),
     )
-    gap = np.maximum(event.chance - most, least - event.chance) * np.sqrt(size)
-    strays = pd.Series(gap, index=table.index).groupby(level=0).transform("max")
-    return table.iloc[np.lexsort([table.index, -strays, ~table["named"]])].reset_index(drop=True)
+    order = np.lexsort([owner, -np.array(unevenness)[owner], ~table["named"]])
+    return table.take(order).reset_index(drop=True)
+
+
+def _unevenness(shares: Floats, sizes: Floats) -> float:
+    """Return the G statistic for one common share, standardised by its degrees of freedom."""
+    from scipy.special import rel_entr
+
+    shares = np.clip(shares, 0, 1)
+    common, freedom = np.average(shares, weights=sizes), len(shares) - 1
+    statistic = 2 * sizes @ (rel_entr(shares, common) + rel_entr(1 - shares, 1 - common))
+    return float((statistic - freedom) / np.sqrt(2 * freedom))
 
 
 def _rank_shares(checks: Checks, starts: Floats, ends: Floats) -> pd.DataFrame:
     scores, mean = checks.scores, checks.sampling.mean
     shares = []
     for start, end in zip(starts, ends, strict=True):
-        event = scores.ranked_between(start, end)
-        readings = [event.surely, event.possibly, scores.drawn_between(start, end)]
-        shares.append([mean(event.surely)] * 3 if scores.whole else list(map(mean, readings)))
+        least = most = drawn = mean(scores.drawn_between(start, end))
+        # Drawn ranks settle ties exactly only where the whole quantile function is known.
+        if not scores.whole:
+            event = scores.between(start, end)
+            least, most = mean(event.surely), mean(event.possibly)
+        shares.append([least, most, drawn])
     tail = ALARM["curve"] / (2 * len(starts))
     band = _banded(checks.precision, ends - starts, tail, *np.transpose(shares))
     return pd.DataFrame({"start": starts, "end": ends, **band})

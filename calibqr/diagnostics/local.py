@@ -1,19 +1,18 @@
 """Findings on where the predictions fail: for a level, a region, a period or a width."""
 
-from calibqr.diagnostics.checks import Checks, Fault
+from calibqr.diagnostics.checks import Checks
+from calibqr.diagnostics.faults import Fault
 from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
 from calibqr.diagnostics.overall import interval_name
 from calibqr.diagnostics.partitions import MOST_LEVELS, Partition, has_one_width
 from calibqr.diagnostics.phrases import counted, listed, percent
 from calibqr.plain import Flags
 
-_SUBJECTS = {"period": "time", "width": "the interval's width", "centre": "the predicted median"}
 
-
-def local_findings(checks: Checks) -> list[Finding]:
+def local_findings(checks: Checks, faults: list[Fault]) -> list[Finding]:
     """Return a finding for each local fault, or one saying that none was found."""
-    findings = [_fault(checks, fault) for fault in checks.faults] or _no_fault(checks)
-    capped = [cut.term for cut in checks.partitions if len(cut.spans) == MOST_LEVELS]
+    findings = [_fault(checks, fault) for fault in faults] or _no_fault(checks)
+    capped = [cut.term for cut in checks.partitions if len(cut.spans) == MOST_LEVELS < len(cut)]
     if capped:
         message = (
             f"Only the {MOST_LEVELS} commonest levels of {listed(capped)} are checked one by one; "
@@ -34,37 +33,38 @@ def _no_fault(checks: Checks) -> list[Finding]:
             rows += f", worth {worth:,} independent ones"
         detail = f"that takes about {2 * ENOUGH_ROWS} rows, and there are {rows}"
         return [too_few("local coverage", f"calibration holds along {along}", detail)]
-    return [
-        Finding("local coverage", None, "pass", f"No group or region stands out along {along}.")
-    ]
+    message = f"No group or region stands out from the rest, along {along}."
+    return [Finding("local coverage", None, "pass", message)]
+
+
+def _subject(cut: Partition) -> str:
+    return {"predictor": cut.term, "period": "time"}.get(cut.source, f"the {cut.term}")
 
 
 def _subjects(partitions: list[Partition]) -> str:
     columns = [cut.term for cut in partitions if cut.source == "predictor"]
     named = columns if len(columns) <= 2 else [counted(len(columns), "predictor")]
-    others = [_SUBJECTS[cut.source] for cut in partitions if cut.source != "predictor"]
+    others = [_subject(cut) for cut in partitions if cut.source != "predictor"]
     return listed([*named, *others], most=5)
 
 
 def _fault(checks: Checks, fault: Fault) -> Finding:
     partition, is_bias = fault.partition, fault.event is checks.median
-    clauses = [
-        _clause(checks, fault, direction) for direction in (-1, 1) if fault.rows(direction).any()
-    ]
+    clauses = [_clause(checks, fault, way) for way in (-1, 1) if fault.cells(way).any()]
     subject = "Predictions" if is_bias else f"The {interval_name(checks, fault.event)}"
     advice = _advice(checks, partition, is_bias)
     check = "local bias" if is_bias else "local coverage"
     return Finding(
         "drift" if partition.source == "period" else check,
-        partition.term if partition.source in ("predictor", "period") else None,
+        partition.term if partition.is_column else None,
         "fail",
         f"{subject} are {', and '.join(clauses)}. {advice}",
     )
 
 
 def _clause(checks: Checks, fault: Fault, direction: int) -> str:
-    inside, event = fault.rows(direction), fault.event
-    where = fault.partition.describe(fault.rare if direction < 0 else fault.common)
+    cells, event = fault.cells(direction), fault.event
+    inside, where = cells[fault.partition.cells], fault.partition.describe(cells)
     rows = counted(int(inside.sum()), f"{checks.rows.label} row")
 
     def share(hits: Flags) -> str:
@@ -79,17 +79,17 @@ def _clause(checks: Checks, fault: Fault, direction: int) -> str:
 
 
 def _advice(checks: Checks, partition: Partition, is_bias: bool) -> str:
-    ours = checks.scores.whole
     if partition.source == "period":
         return "The data drift over time: refit on recent rows, or add a trend or season."
     if is_bias:
-        advice = f"The centre does not follow {_SUBJECTS.get(partition.source, partition.term)}"
+        advice = "The centre is off there"
     elif has_one_width(checks.scores):
         advice = "The width is constant though the noise varies"
     else:
         advice = "The width does not follow the noise there"
-    if ours:
-        return f'{advice}, and interval() cannot mend that: try more rows or effort="best".'
+    if checks.scores.whole:
+        return f"{advice}, and interval() cannot mend that: try more rows or a more flexible model."
     if partition.source == "predictor":
-        return f"{advice}: let the model's {'centre' if is_bias else 'spread'} depend on it."
+        part = "centre" if is_bias else "spread"
+        return f"{advice}: let the model's {part} depend more freely on {partition.term}."
     return f"{advice}: try a more flexible model, or less of one if it overfits."

@@ -5,21 +5,22 @@ import pandas as pd
 
 from calibqr.calibration.metrics import weighted_quantile
 from calibqr.diagnostics.checks import ALARM, Checks
+from calibqr.diagnostics.faults import Fault, accounts_for
 from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
 from calibqr.diagnostics.phrases import nominal, number, percent
 from calibqr.diagnostics.scores import Event
 
 # A significant gap is called slight below this many standard deviations of one row.
 _SLIGHT = 0.05
-_LOCAL = "The local fault named in these findings accounts for that."
+_LOCAL = "That comes from the groups or regions named in these findings."
 
 
-def overall_findings(checks: Checks, curve: pd.DataFrame) -> list[Finding]:
+def overall_findings(checks: Checks, faults: list[Fault], curve: pd.DataFrame) -> list[Finding]:
     """Return the findings on bias and coverage, and on the curve unless those explain it."""
-    bias = _bias(checks)
-    findings = [_coverage(checks, biased=bias.verdict == "fail"), bias]
+    bias = _bias(checks, faults)
+    findings = [_coverage(checks, faults, biased=bias.verdict == "fail"), bias]
     shape = _shape(checks, curve)
-    explained = checks.faults or any(finding.verdict == "fail" for finding in findings)
+    explained = faults or any(finding.verdict == "fail" for finding in findings)
     return findings if shape.verdict == "fail" and explained else [*findings, shape]
 
 
@@ -32,16 +33,16 @@ def _slightly(share: float, chance: float) -> str:
     return "slightly " if abs(share - chance) < _SLIGHT * np.sqrt(chance * (1 - chance)) else ""
 
 
-def _coverage(checks: Checks, biased: bool) -> Finding:
+def _coverage(checks: Checks, faults: list[Fault], biased: bool) -> Finding:
     alarm = ALARM["coverage"] / len(checks.intervals)
     for event in checks.intervals:
         direction = checks.direction(event, alarm)
         if not direction:
             continue
         facts = f"The {_covers(checks, event)}."
-        if checks.is_local(event, alarm, direction):
+        if accounts_for(faults, checks, event, alarm, direction):
             return Finding("coverage", None, "note", f"{facts} {_LOCAL}")
-        if biased and _tails_disagree(checks, event):
+        if biased and _is_shifted(checks, event):
             return Finding("coverage", None, "note", f"{facts} The bias accounts for that.")
         degree = _slightly(checks.sampling.mean(event.possibly), event.chance)
         fault = f"{degree}too {'narrow' if direction < 0 else 'wide'}"
@@ -60,7 +61,7 @@ def _covers(checks: Checks, event: Event) -> str:
     return f"{interval_name(checks, event)} cover {percent(most)} of {checks.rows.phrase}{ties}"
 
 
-def _tails_disagree(checks: Checks, event: Event) -> bool:
+def _is_shifted(checks: Checks, event: Event) -> bool:
     """Tell whether both ends are off the same way, as under a shift."""
     scores, mean = checks.scores, checks.sampling.mean
     gaps = [mean(scores.drawn_between(0, level)) - level for level in (event.start, event.end)]
@@ -70,19 +71,19 @@ def _tails_disagree(checks: Checks, event: Event) -> bool:
 def _resizing(checks: Checks, event: Event) -> str:
     scores = checks.scores
     if scores.whole:
-        return "This concerns predict(); use interval(), which corrects the overall coverage."
+        return "This concerns predict(): use interval(), which is resized on held-out rows."
     miss = checks.rows.y - scores.centre
     reach = np.where(miss < 0, scores.lower, scores.upper) - scores.centre
     with np.errstate(divide="ignore", invalid="ignore"):
         stretch = np.where(miss == 0, 0, np.abs(miss / reach))
     factor = float(weighted_quantile(stretch, scores.level, checks.rows.weights))
     advice = "Conformalize them on rows that the model has not seen"
-    if event is checks.intervals[0] and 0 < factor < np.inf:
+    if event is checks.intervals[0] and event.start < 0.5 < event.end and 0 < factor < np.inf:
         return f"{advice}; here they need {number(factor)} times their width."
     return f"{advice}."
 
 
-def _bias(checks: Checks) -> Finding:
+def _bias(checks: Checks, faults: list[Fault]) -> Finding:
     scores, rows, mean = checks.scores, checks.rows, checks.sampling.mean
     event = checks.median
     if event is not None:
@@ -103,15 +104,15 @@ def _bias(checks: Checks) -> Finding:
         if checks.size < ENOUGH_ROWS:
             return too_few("bias", "the predictions are centred", facts)
         return Finding("bias", None, "pass", f"The predictions are centred: {facts}.")
-    if checks.is_local(event, ALARM["bias"], direction):
+    if accounts_for(faults, checks, event, ALARM["bias"], direction):
         return Finding("bias", None, "note", f"Overall, {facts}. {_LOCAL}")
     degree = _slightly(mean(event.possibly if direction < 0 else event.surely), event.chance)
     message = f"Predictions are biased, {degree}too {'low' if direction < 0 else 'high'}: {facts}."
     offset = float(weighted_quantile(rows.y - scores.centre, 0.5, rows.weights))
-    if checks.median is not None:
+    if scores.has_median and offset:
         message += f" The median is off by about {number(abs(offset))}."
     advice = "Check that these rows resemble the training rows, then refit"
-    advice += " with recalibrate=True; interval() does not recentre." if scores.whole else "."
+    advice += "; interval() does not recentre." if scores.whole else "."
     return Finding("bias", None, "fail", f"{message} {advice}")
 
 
@@ -128,15 +129,16 @@ def _shape(checks: Checks, curve: pd.DataFrame) -> Finding:
     beyond = np.maximum(curve["low"] - curve["observed"], curve["observed"] - curve["high"])
     if beyond.max() > 0:
         worst = curve.loc[beyond.idxmax()]
-        advice = "recalibrate=True" if checks.scores.whole else "recalibrating it on unseen rows"
+        advice = "a network with recalibrate=True" if checks.scores.whole else "recalibrating it"
         message = (
             f"The predicted distribution has the wrong shape: its {nominal(worst['level'])} "
-            f"quantile is above {percent(worst['observed'])} of {checks.rows.phrase}. Try {advice}."
+            f"quantile lies above {percent(worst['observed'])} of {checks.rows.phrase}. "
+            f"Try {advice}."
         )
         return Finding("calibration", None, "fail", message)
     if checks.size < ENOUGH_ROWS:
-        margin = percent(float((curve["high"] - curve["level"]).max()))
-        detail = f"on {checks.rows.phrase} a correct model's can be off by {margin}"
+        margin = 100 * (curve["high"] - curve["level"]).max()
+        detail = f"on {checks.rows.phrase}, chance alone allows errors of {margin:.0f} points"
         return too_few("calibration", "the quantiles are calibrated", detail)
     message = f"The calibration curve stays within chance at all {len(curve)} levels checked."
     return Finding("calibration", None, "pass", message)

@@ -13,7 +13,6 @@ from calibqr.plain import Flags, Floats, Integers
 
 MOST_LEVELS, FEWEST_ROWS = 200, 5
 _MOST_BINS, _ROWS_PER_BIN = 10, 50
-WIDTH, CENTRE = "interval width", "predicted median"
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,11 @@ class Partition:
         return len(self.spans) + len(self.extras)
 
     @property
+    def is_column(self) -> bool:
+        """Whether the variable is one of the user's, and not a part of the predictions."""
+        return self.source in ("predictor", "period")
+
+    @property
     def labels(self) -> list[str]:
         """A short name for each cell."""
         spans = [start if start == end else f"{start} to {end}" for start, end in self.spans]
@@ -57,7 +61,8 @@ class Partition:
             values = [f"= {low}" if low == high else f"from {low} to {high}" for low, high in spans]
         values[1:] = [value.removeprefix("= ") for value in values[1:]]
         extras = zip(self.extras, marked[len(self.spans) :], strict=True)
-        return f"{self.term} {listed(values + [f'[{name}]' for name, is_in in extras if is_in])}"
+        values += [f"[{name}]" for name, is_in in extras if is_in]
+        return f"{'' if self.is_column else 'rows with '}{self.term} {listed(values)}"
 
 
 def partitions(rows: Observations, scores: Scores) -> list[Partition]:
@@ -69,8 +74,8 @@ def partitions(rows: Observations, scores: Scores) -> list[Partition]:
     if period is not None:
         found.append(_cut(period, "period", rows.time))
     if not has_one_width(scores):
-        found.append(_cut(WIDTH, "width", pd.Series(scores.width)))
-    found.append(_cut(CENTRE, "centre", pd.Series(scores.centre)))
+        found.append(_cut("interval width", "width", pd.Series(scores.width)))
+    found.append(_cut(f"predicted {scores.centre_name}", "centre", pd.Series(scores.centre)))
     return [partition for partition in found if len(partition) > 1]
 
 
@@ -98,17 +103,20 @@ def _cut(term: str, source: str, column: pd.Series) -> Partition:
     if not known.all():
         cells[~known] = len(starts) + len(extras)
         extras.append("missing")
-    names = _named(column, starts, ends)
-    return Partition(term, source, cells, names, extras, factor)
+    return Partition(term, source, cells, _named(column, starts, ends), extras, factor)
 
 
 def _bins(values: Floats, counts: Integers) -> tuple[Floats, Floats]:
     """Return the least and greatest value of bins that hold about equally many rows."""
-    if len(values) <= _MOST_BINS:
+    if not len(values):
         return values, values
-    bins = np.clip(counts.sum() // _ROWS_PER_BIN, 2, _MOST_BINS)
-    # By the middle of each value's rows, so that a common value has a bin to itself.
-    position = np.floor((np.cumsum(counts) - counts / 2) / counts.sum() * bins)
+    if len(values) <= _MOST_BINS:
+        # Each value is a bin, but a rare one joins its neighbour's.
+        position = np.maximum(np.cumsum(counts >= FEWEST_ROWS), 1)
+    else:
+        bins = np.clip(counts.sum() // _ROWS_PER_BIN, 2, _MOST_BINS)
+        # By the middle of each value's rows, so that a common value has a bin to itself.
+        position = np.floor((np.cumsum(counts) - counts / 2) / counts.sum() * bins)
     changes = np.flatnonzero(np.diff(position))
     return values[np.append(0, changes + 1)], values[np.append(changes, -1)]
 

@@ -1,7 +1,7 @@
 """Numbers and lists as they appear in sentences, tables and axis labels."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def number(value: float, digits: int = 3) -> str:
@@ -19,6 +19,30 @@ def number(value: float, digits: int = 3) -> str:
     return f"{value + 0.0:.{digits}g}"
 
 
+def numbers(values: Iterable[float], digits: int = 4) -> list[str]:
+    """Write numbers of one kind alike, giving a typical one `digits` significant digits.
+
+    Examples
+    --------
+    >>> numbers([25.3, 30.284, 0.091]), numbers([7331.2, 30_771.0])
+    (['25.30', '30.28', '0.09'], ['7,331', '30,771'])
+    """
+    values = list(values)
+    sizes = sorted(abs(value) for value in values if math.isfinite(value) and value)
+    if not sizes or sizes[len(sizes) // 2] < 1e-4 or sizes[-1] >= 1e15:
+        return [number(value, digits) for value in values]
+    decimals = max(digits - 1 - math.floor(math.log10(sizes[len(sizes) // 2])), 0)
+    if all(size == round(size) for size in sizes):
+        decimals = 0
+    form = f"z{',' * (sizes[-1] >= 10_000)}.{decimals}f"
+    return ["NA" if math.isnan(value) else format(value, form) for value in values]
+
+
+def fixed(value: float) -> str:
+    """Write a share or an ECE with three decimals."""
+    return "NA" if math.isnan(value) else f"{value:.3f}"
+
+
 def percent(share: float) -> str:
     """Write a measured share with one decimal."""
     return "NA" if math.isnan(share) else f"{round(100 * share, 1) + 0.0:,.1f}%"
@@ -32,6 +56,17 @@ def nominal(level: float) -> str:
 def counted(count: int, noun: str = "row") -> str:
     """Write a count with its noun, as in "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def shortened(text: str, most: int) -> str:
+    """Put text on one line of at most `most` characters, cutting from the middle."""
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
+
+
+def printable(text: str) -> str:
+    """Replace line breaks and control characters, which a terminal would obey, with spaces."""
+    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def listed(items: Sequence[str], most: int = 4) -> str:

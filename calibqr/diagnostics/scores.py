@@ -74,6 +74,16 @@ class Scores:
         return round(self.ends[1] - self.ends[0], 12)
 
     @property
+    def has_median(self) -> bool:
+        """Whether `centre` is the model's own median, and not read between its other levels."""
+        return 0.5 in self.levels
+
+    @property
+    def centre_name(self) -> str:
+        """What to call `centre`."""
+        return "median" if self.has_median else "centre"
+
+    @property
     def width(self) -> Floats:
         """The width of each row's interval."""
         return self.upper - self.lower
@@ -87,13 +97,6 @@ class Scores:
             surely=(self.first > above) & (self.last <= end),
             possibly=(self.last > above) & (self.first <= end),
         )
-
-    def ranked_between(self, start: float, end: float) -> Event:
-        """Return `between`, with ties settled by the drawn ranks where those are exact."""
-        if not self.whole:
-            return self.between(start, end)
-        inside = self.drawn_between(start, end)
-        return Event(start, end, inside, inside)
 
     def drawn_between(self, start: float, end: float) -> Flags:
         """Mark the rows whose drawn rank is in (`start`, `end`]."""
@@ -124,11 +127,7 @@ def quantiles_of(forecast: Forecast, rows: Observations, levels: Floats) -> Floa
 
 
 def score_forecast(
-    forecast: Forecast,
-    rows: Observations,
-    draws: Floats,
-    ends: tuple[float, float],
-    levels: Floats = GRID,
+    forecast: Forecast, rows: Observations, draws: Floats, ends: tuple[float, float]
 ) -> Scores:
     """Score a model that gives each row a whole quantile function."""
     parts = []
@@ -136,11 +135,10 @@ def score_forecast(
         y = rows.y[part]
         first, last = map(normal_level, function.reach(y))
         lower, centre, upper = function.at([ends[0], 0.5, ends[1]]).T
-        on_grid = pinball(y, function.at(GRID), GRID)
-        loss = on_grid if levels is GRID else pinball(y, function.at(levels), levels)
+        loss = pinball(y, function.at(GRID), GRID)
         ranks = function.ranks(y, draws[part])
-        parts.append([first, last, ranks, centre, lower, upper, loss, _crps(on_grid)])
-    return _joined(levels, ends, True, parts, np.zeros(len(rows), dtype=bool))
+        parts.append([first, last, ranks, centre, lower, upper, loss, _crps(loss)])
+    return _joined(GRID, ends, True, parts, np.zeros(len(rows), dtype=bool))
 
 
 def score_quantiles(

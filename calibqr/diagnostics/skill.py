@@ -11,18 +11,14 @@ from calibqr.plain import Floats
 
 SKILL_ROWS = 10_000
 SKILL_COLUMNS = ["skill", "std_error", "low", "high", "n"]
+BASELINES = {"marginal": "ignoring the predictors", "linear": "a straight line"}
+_ADVICE = {
+    "marginal": "Look for predictors that bear on the response.",
+    "linear": 'Linear quantile regression, method="linear", is simpler and would do.',
+}
 # A skill under the first is none to speak of; with the second still plausible, it is too soon.
 _NEGLIGIBLE, _WORTHWHILE = 0.01, 0.1
-_BASELINES = {
-    "marginal": (
-        "ignoring the predictors",
-        "Look for predictors that bear on the response; its own quantiles do as well as these.",
-    ),
-    "linear": (
-        "a straight line",
-        'Linear quantile regression, method="linear", is simpler and would do.',
-    ),
-}
+_FEWEST_ROWS = 20
 
 
 def marginal_quantiles(y: Floats, weights: Floats | None, levels: Floats) -> Floats:
@@ -49,25 +45,26 @@ def skill_table(
         error = sampling.standard_error((own - ratio * other)[known]) / scale
         margin = sampling.student(0.975) * error
         table[name] = [1 - ratio, error, 1 - ratio - margin, 1 - ratio + margin, sampling.n]
-    return pd.DataFrame.from_dict(table, orient="index", columns=SKILL_COLUMNS).rename_axis(
-        "baseline"
-    )
+    frame = pd.DataFrame.from_dict(table, orient="index", columns=SKILL_COLUMNS)
+    return frame.rename_axis("baseline")
 
 
 def skill_findings(table: pd.DataFrame, label: str) -> list[Finding]:
     """Say whether the predictions beat each baseline."""
     findings = []
     for row in table.itertuples():
-        (baseline, advice), check = _BASELINES[row.Index], f"skill over {row.Index}"
+        baseline, check = BASELINES[row.Index], f"skill over {row.Index}"
         change = f"{percent(abs(row.skill))} {'lower' if row.skill >= 0 else 'higher'}"
         facts = (
             f"the pinball loss is {change} (standard error {percent(row.std_error)}) "
             f"on {counted(row.n, f'{label} row')}"
         )
-        if row.low > 0 and row.skill > _NEGLIGIBLE and row.n >= 20:
+        if row.n >= _FEWEST_ROWS and row.low > 0 and row.skill > _NEGLIGIBLE:
             findings.append(Finding(check, None, "pass", f"Better than {baseline}: {facts}."))
-        elif row.high < _WORTHWHILE and row.n >= 20:
-            message = f"No better than {baseline}: {facts}. {advice}"
+        elif row.n >= _FEWEST_ROWS and row.high < _WORTHWHILE:
+            degree = ", within chance" if row.skill > _NEGLIGIBLE else ""
+            degree = ", and in fact worse" if row.high < -_NEGLIGIBLE else degree
+            message = f"No better than {baseline}{degree}: {facts}. {_ADVICE[row.Index]}"
             findings.append(Finding(check, None, "note", message))
         else:
             findings.append(too_few(check, f"the model beats {baseline}", facts))

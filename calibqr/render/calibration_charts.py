@@ -94,7 +94,7 @@ def coverage(assessment: Assessment, term: str | None = None) -> Chart:
 
 
 def bias(assessment: Assessment, term: str | None = None) -> Chart:
-    """Chart the share at or below the median along one term, by default the furthest off."""
+    """Chart the share at or below the median along one term, by default the most uneven."""
     if assessment.bias_by.empty:
         raise CalibqrError("The bias plot needs the 0.5 quantile, and something that varies.")
     term = assessment.bias_by["term"].iloc[0] if term is None else term
@@ -119,11 +119,12 @@ def _cells_of(cells: pd.DataFrame, term: str) -> pd.DataFrame:
 def coverage_along(assessment: Assessment, cells: pd.DataFrame) -> Chart:
     """Chart the coverage in the cells of one term."""
     reading = (
-        f"Each dot is the coverage of the {_interval(assessment)} in a slice of the rows, "
-        "counted in brackets where slices differ. "
-        "A correct model stays within the grey bars; a cross to their left is too narrow."
+        f"Each dot is the coverage of the {_interval(assessment)} in a slice of the rows, with "
+        "uneven counts in brackets. A correct model stays in the grey bars; left of them is too "
+        "narrow. The solid line is the stated level, and the dashed one the overall coverage."
     )
-    return _along(assessment, cells, assessment.metrics["level"], "Coverage", reading)
+    level, overall = assessment.metrics[["level", "coverage"]]
+    return _along(assessment, cells, level, "Coverage", reading, overall)
 
 
 def bias_along(assessment: Assessment, cells: pd.DataFrame) -> Chart:
@@ -136,7 +137,12 @@ def bias_along(assessment: Assessment, cells: pd.DataFrame) -> Chart:
 
 
 def _along(
-    assessment: Assessment, cells: pd.DataFrame, target: float, measure: str, reading: str
+    assessment: Assessment,
+    cells: pd.DataFrame,
+    target: float,
+    measure: str,
+    reading: str,
+    overall: float | None = None,
 ) -> Chart:
     title = cells["term"].iloc[0]
     if len(cells) > _MOST_CELLS:
@@ -153,6 +159,8 @@ def _along(
         place, outside = np.arange(len(cells)), _outside(cells).to_numpy()
         ax.hlines(place, cells["low"], cells["high"], color=BAND, linewidth=8)
         ax.axvline(target, color=MUTED, linewidth=0.7)
+        if overall is not None:
+            ax.axvline(overall, color=BLUE, linewidth=0.7, linestyle="--")
         ax.plot(cells["observed"][~outside], place[~outside], "o", color=BLUE, markersize=4.5)
         ax.plot(cells["observed"][outside], place[outside], "X", color=RED, markersize=7, mew=0)
         chart.name_rows(ax, list(cells["cell"]), list(cells["n"]) if uneven else None)
@@ -177,7 +185,7 @@ def intervals(assessment: Assessment) -> Chart:
         chart.legend(ax, {"Interval": bars, "Covered": inside, "Missed": outside}, loc="upper left")
         ax.set_xticks([])
         chart.number_axis(ax.yaxis)
-        chart.label(ax, "Rows, in order of predicted median", assessment.response)
+        chart.label(ax, "Rows, from the lowest prediction to the highest", assessment.response)
 
     sampled = len(table) < assessment.metrics["n"]
     rows = f"{len(table)} of {assessment.rows}" if sampled else assessment.rows

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator
 
+from calibqr.diagnostics.phrases import shortened
 from calibqr.errors import CalibqrError
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -41,7 +42,7 @@ class Chart:
         if ax is None:
             from matplotlib import pyplot
 
-            ax = pyplot.subplots(figsize=(6.4, 1.4 * self.size[1]), layout="constrained")[1]
+            ax = pyplot.subplots(figsize=(6.4, 1.4 * self.size[1] + 0.4), layout="constrained")[1]
         elif not isinstance(ax, Axes):
             raise CalibqrError(f"ax must be one matplotlib Axes, got {type(ax).__name__}.")
         self.bare(ax)
@@ -53,12 +54,6 @@ class Chart:
         """Draw with no title."""
         ax.spines[["top", "right"]].set_visible(False)
         self.draw(ax)
-
-
-def shortened(text: str, most: int) -> str:
-    """Put text on one line of at most `most` characters, cutting from the middle."""
-    text = "".join(character if character.isprintable() else " " for character in text)
-    return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
 
 
 def label(ax: Axes, x: str, y: str = "") -> None:
@@ -95,9 +90,10 @@ def legend(ax: Axes, entries: Mapping[str, Artist], **placement: Any) -> None:
         text.set(text=shortened(name, 34), parse_math=False)
 
 
-def series_style(position: int) -> dict[str, Any]:
-    """Return a colour, and a marker that repeats what it means."""
-    return {"color": _SERIES[position % len(_SERIES)], "marker": _MARKERS[position % len(_MARKERS)]}
+def series_style(position: int, **style: Any) -> dict[str, Any]:
+    """Add a colour to a line's style, and a marker that repeats what it means."""
+    colour, marker = _SERIES[position % len(_SERIES)], _MARKERS[position % len(_MARKERS)]
+    return {"color": colour, "marker": marker, **style}
 
 
 def percent_axis(*axes: Axis, most: int = 6) -> None:

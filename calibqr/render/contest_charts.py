@@ -15,7 +15,7 @@ def _overlaid(contest: Contest, ax: Axes, curve: str) -> None:
     draw_band(ax, max(tables.values(), key=lambda table: (table["high"] - table["low"]).sum()))
     lines: dict[str, Artist] = {}
     for position, (name, table) in enumerate(tables.items()):
-        style = chart.series_style(position) | {"markevery": 1 + len(table) // 10, "markersize": 4}
+        style = chart.series_style(position, markevery=1 + len(table) // 10, markersize=4)
         gaps = table["observed"] - table["level"]
         (lines[name],) = ax.plot(table["level"], gaps, linewidth=1.2, **style)
     chart.legend(ax, lines)

@@ -8,19 +8,11 @@ import pandas as pd
 from calibqr.diagnostics.assessment import Assessment
 from calibqr.diagnostics.contest import Contest
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.phrases import listed
-from calibqr.render import tables
-from calibqr.render.tables import Table
+from calibqr.diagnostics.phrases import counted, listed
+from calibqr.render import check_tables, fit_tables
+from calibqr.render.blocks import Prose, Table
 
 _LONGEST_CALL = 600
-
-
-@dataclass(frozen=True)
-class Prose:
-    """Sentences under a title."""
-
-    title: str
-    sentences: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -43,12 +35,13 @@ def of_fit(
     """Outline a fit's summary. `label` names the rows behind `importance`."""
     blocks: list[Table | Prose] = [
         Prose("Selection", overview.selection),
-        *tables.objectives(overview),
-        *tables.parameters(overview),
-        *tables.coefficients(overview, most_levels=5),
-        *tables.fit_scores(overview),
-        tables.bounds(overview),
-        *tables.terms(importance, effects, label),
+        *fit_tables.objectives(overview),
+        *fit_tables.parameters(overview),
+        *fit_tables.coefficients(overview, most_levels=5),
+        *fit_tables.scores(overview),
+        fit_tables.bounds(overview),
+        *fit_tables.importance(importance, label),
+        *fit_tables.effects(effects),
         Prose("Notes", overview.notes),
     ]
     shown = [block for block in blocks if isinstance(block, Table) or block.sentences]
@@ -56,15 +49,15 @@ def of_fit(
 
 
 def fit_facts(overview: Overview) -> dict[str, str]:
-    """Return the call, the rows and the scale."""
+    """Return the call, the rows and the response."""
     call, half = overview.call, _LONGEST_CALL // 2
     call = call if len(call) <= _LONGEST_CALL else f"{call[:half]} ... {call[-half:]}"
-    return {"Call": call, "Rows": tables.row_counts(overview), "Scale": overview.scale}
+    return {"Call": call, "Rows": fit_tables.row_counts(overview), "Response": overview.scale}
 
 
 def of_assessment(assessment: Assessment) -> Outline:
     """Outline a diagnosis."""
-    title, blocks = "Diagnosis of predicted quantiles", [tables.metrics(assessment)]
+    title, blocks = "Diagnosis of predicted quantiles", [check_tables.metrics(assessment)]
     return Outline(title, _facts(assessment), assessment.findings, blocks)
 
 
@@ -72,16 +65,24 @@ def of_contest(contest: Contest) -> Outline:
     """Outline a comparison."""
     facts = {"Models": listed(list(contest.diagnoses), most=12), **_facts(contest.first)}
     return Outline(
-        "Comparison of quantile models", facts, contest.findings, tables.contest(contest)
+        "Comparison of quantile models", facts, contest.findings, check_tables.contest(contest)
     )
+
+
+def rows_checked(assessment: Assessment) -> str:
+    """Describe the rows measured, with their weights and groups, and count those left out."""
+    text = assessment.rows + ", weighted" * assessment.weighted
+    if assessment.groups is not None:
+        text += f", in {counted(assessment.groups, 'group')}"
+    lost = sum(assessment.left_out.values())
+    return f"{text}; {lost:,} left out" if lost else text
 
 
 def _facts(assessment: Assessment) -> dict[str, str]:
     levels = [f"{level:g}" for level in assessment.levels]
     spread = f"{len(levels):,} from {levels[0]} to {levels[-1]}"
-    lost = sum(assessment.left_out.values())
     return {
         "Response": assessment.response,
-        "Rows": assessment.rows + (f"; {lost:,} left out" if lost else ""),
+        "Rows": rows_checked(assessment),
         "Levels": ", ".join(levels) if len(levels) <= 7 else spread,
     }

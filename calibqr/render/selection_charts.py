@@ -10,7 +10,7 @@ from calibqr.diagnostics.phrases import counted
 from calibqr.errors import CalibqrError, check_choice
 from calibqr.render import chart
 from calibqr.render.chart import BLUE, GREEN, INK, MEDIUM, MUTED, RED, Chart
-from calibqr.render.tables import has_steps
+from calibqr.render.fit_tables import has_steps
 
 # The slider hides the artists with these ids, and draws its own.
 MOVING = ("feasible-region", "eps-line", "selected-ring")
@@ -29,8 +29,7 @@ def _selected(overview: Overview) -> pd.Series:
 
 
 def _ring(ax: Axes, x: float, y: float) -> Artist:
-    style = {"markersize": 11, "markerfacecolor": "none", "markeredgewidth": 1.6}
-    return ax.plot([x], [y], "o", color=RED, zorder=5, gid=MOVING[2], **style)[0]  # type: ignore[arg-type]
+    return ax.plot([x], [y], "o", color=RED, ms=11, mfc="none", mew=1.6, zorder=5, gid=MOVING[2])[0]
 
 
 def _frame(values: pd.Series, kept: list[float]) -> tuple[float, float]:
@@ -64,7 +63,7 @@ def pareto(overview: Overview) -> Chart:
         entries: dict[str, Artist] = {}
         groups = trained.groupby("objective", sort=False, dropna=False)
         for position, (name, own) in enumerate(groups):
-            style = chart.series_style(position) | {"markersize": 4, "mew": 0, "alpha": 0.8}
+            style = chart.series_style(position, markersize=4, mew=0, alpha=0.8)
             key = str(name) if len(groups) > 1 else "Candidate"
             (entries[key],) = ax.plot(own["ece"], own["sharpness"], linestyle="", **style)
         if len(trained) < len(candidates):
@@ -104,7 +103,7 @@ def training(overview: Overview, measure: str = "ece") -> Chart:
     def draw(ax: Axes) -> None:
         lines: dict[str, Artist] = {}
         for position, (name, own) in enumerate(trained.groupby("objective", sort=False)):
-            style = chart.series_style(position) | {"markersize": 2.6, "mew": 0, "linewidth": 1.1}
+            style = chart.series_style(position, markersize=2.6, mew=0, linewidth=1.1)
             (lines[str(name)],) = ax.plot(own["step"], own[measure], **style)
         kept = [mark[measure]]
         if measure == "ece":

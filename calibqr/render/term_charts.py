@@ -10,46 +10,61 @@ from calibqr.diagnostics.columns import is_factor
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.phrases import counted, listed, nominal
 from calibqr.diagnostics.scores import thinned
-from calibqr.errors import CalibqrError, suggestion
+from calibqr.errors import CalibqrError, check_choice, suggestion
 from calibqr.render import chart
-from calibqr.render.chart import BLUE, MEDIUM, MUTED, ORANGE, Chart
+from calibqr.render.chart import BLUE, MEDIUM, MUTED, ORANGE, SMALL, Chart
 
-_MOST_ROWS = 12
+_MOST_ROWS, _LEAST_SCALE = 12, 0.05
+_PARTS = {"centre": (BLUE, "Centre (upper bar)"), "spread": (ORANGE, "Spread (lower bar)")}
+_READINGS = {
+    "both": "A long bar marks a term that the model relies on.",
+    "centre": "A long bar marks a term that the median relies on. Correlated terms share credit.",
+    "spread": "A long bar marks a term that tells how uncertain a row is. Mind the scale.",
+}
 
 
-def importance(table: pd.DataFrame, label: str) -> Chart:
-    """Chart the loss that shuffling each term adds, through the centre and through the spread."""
+def importance(table: pd.DataFrame, label: str, part: str = "both") -> Chart:
+    """Chart the loss that shuffling each term adds, through the centre, the spread or both."""
+    check_choice("part", part, ["both", "centre", "spread"])
     if table.empty:
         raise CalibqrError("The formula has no predictors, so there is no importance to plot.")
-    shown = table.head(_MOST_ROWS)
+    parts = list(_PARTS) if part == "both" else [part]
+    ranked = table.sort_values("loss" if part == "both" else part, ascending=False)
+    shown = ranked.head(_MOST_ROWS)
 
     def draw(ax: Axes) -> None:
-        place = np.arange(len(shown))
-        centre = ax.barh(place - 0.19, shown["centre"], 0.36, color=BLUE)
-        spread = ax.barh(place + 0.19, shown["spread"], 0.36, color=ORANGE)
+        height, entries = 0.72 / len(parts), dict[str, Artist]()
+        for position, name in enumerate(parts):
+            colour, entry = _PARTS[name]
+            place = np.arange(len(shown)) + height * (position + 0.5) - 0.36
+            entries[entry] = ax.barh(place, shown[name], height, color=colour)[0]
         ax.axvline(0, color=MUTED, linewidth=0.7)
+        # On an axis of its own, mere noise would look like a finding.
+        ax.set_xlim(right=max(ax.get_xlim()[1], _LEAST_SCALE))
         chart.name_rows(ax, list(shown["term"]))
-        entries = {"Centre (upper bar)": centre[0], "Spread (lower bar)": spread[0]}
-        chart.legend(ax, entries, loc="lower right")
-        chart.percent_axis(ax.xaxis, most=5)
+        if part == "both":
+            chart.legend(ax, entries, loc="lower right")
+        chart.percent_axis(ax.xaxis, most=4)
         chart.label(ax, "Pinball loss added")
 
-    title = "Importance" + (
-        f" (the first {len(shown)} of {len(table):,})" * (len(table) > len(shown))
-    )
-    reading = "A long bar marks a term that the model relies on. Correlated terms share the credit."
+    title = "Importance" if part == "both" else f"Importance for the {part}"
+    if len(table) > len(shown):
+        title += f" ({len(shown)} of {len(table):,})"
     rows = counted(int(table["n"].iloc[0]), f"{label} row")
-    return Chart(title, rows, reading, draw, (MEDIUM[0], max(2.0, 0.6 + 0.24 * len(shown))))
+    size = (SMALL[0], max(1.4, 0.6 + 0.24 * len(shown)))
+    return Chart(title, rows, _READINGS[part], draw, size)
 
 
 def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
     """Chart a fan of quantiles along one predictor."""
+    if table.empty:
+        raise CalibqrError("This predictor is missing in every row, so it has no effect to plot.")
     term, count = table["term"].iloc[0], table["level"].nunique()
     order = np.argsort(table["level"].to_numpy()[:count])
     fan = table["quantile"].to_numpy().reshape(-1, count)[:, order]
     values, levels = table["value"].iloc[::count], table["level"].to_numpy()[order]
     pairs = [(low, count - 1 - low) for low in range(count // 2)]
-    title = term
+    title = f"Effect of {term}"
     if is_factor(values) and len(values) > _MOST_ROWS:
         title += f" ({_MOST_ROWS} of {len(values)})"
 
@@ -129,7 +144,8 @@ def coefficient(overview: Overview, term: str | None = None) -> Chart:
         "Estimates with pointwise 95% confidence bands. "
         "A flat line shifts the whole distribution; a sloping one changes its spread."
     )
-    return Chart(term, counted(overview.rows["train"], "training row"), reading, draw, (3.4, 2.3))
+    title = f"Coefficient of {term}"
+    return Chart(title, counted(overview.rows["train"], "training row"), reading, draw, (3.4, 2.3))
 
 
 def components(widths: pd.DataFrame, level: float, rows: str) -> Chart:
@@ -154,6 +170,6 @@ def components(widths: pd.DataFrame, level: float, rows: str) -> Chart:
         )
 
     reading = (
-        "More rows like these would shrink the epistemic part; only better predictors, the rest."
+        "More training rows would shrink the epistemic part. The rest needs better predictors."
     )
     return Chart("Where the width comes from", rows, reading, draw, MEDIUM)

@@ -5,11 +5,11 @@ import unicodedata
 
 import pandas as pd
 
-from calibqr.diagnostics.phrases import listed
-from calibqr.render.outline import Outline, Prose
-from calibqr.render.tables import Table
+from calibqr.diagnostics.phrases import listed, printable, shortened
+from calibqr.render.blocks import Prose, Table
+from calibqr.render.outline import Outline
 
-_COLUMNS = 96
+_COLUMNS, _WIDEST_CELL = 96, 60
 _MARKS = {"fail": "!", "note": "-", "unknown": "?"}
 
 
@@ -18,7 +18,7 @@ def as_text(outline: Outline) -> str:
     facts = [f"{name}: {value}" for name, value in outline.facts.items()]
     blocks = [_prose(b) if isinstance(b, Prose) else _table(b) for b in outline.blocks]
     paragraphs = [[outline.title], facts, _findings(outline.findings), *blocks]
-    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+    return "\n\n".join("\n".join(map(printable, lines)) for lines in paragraphs if lines)
 
 
 def _wrapped(text: str, first: str, indent: int) -> list[str]:
@@ -38,10 +38,12 @@ def _findings(findings: pd.DataFrame) -> list[str]:
         lines += _wrapped(row.message, f"  {_MARKS[row.verdict]} ", 4)
     passed = findings[findings["verdict"] == "pass"]
     # A comparison passes the same check more than once, and only the sentences say for what.
-    if passed["check"].isin(["ranking"]).any() or len(passed) == 1:
+    if (passed["check"] == "ranking").any() or len(passed) == 1:
         sentences = list(passed["message"])
     else:
-        sentences = [f"Passed: {listed(list(passed['check']), most=9)}."] * (not passed.empty)
+        sentences = [f"Passed the checks of {listed(list(passed['check']), most=9)}."] * (
+            not passed.empty
+        )
     for sentence in sentences:
         lines += _wrapped(sentence, "  + ", 4)
     return ["Findings (! fails, - note, ? too few rows, + passes)", *lines] if lines else []
@@ -52,7 +54,11 @@ def _prose(prose: Prose) -> list[str]:
 
 
 def _table(table: Table) -> list[str]:
-    rows = [table.header, *table.rows] if table.header else table.rows
+    # The last cell can wrap instead.
+    rows = [
+        [*(shortened(cell, _WIDEST_CELL) for cell in row[:-1]), row[-1]]
+        for row in ([table.header, *table.rows] if table.header else table.rows)
+    ]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     lines = [table.title]
     for row in rows:

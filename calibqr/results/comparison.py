@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
 
 from calibqr.calibration.metrics import GRID, central_levels
+from calibqr.design.design import Design
 from calibqr.design.frames import as_frame, listing
+from calibqr.diagnostics.caveats import unchecked_findings
 from calibqr.diagnostics.contest import Contest, hold_contest
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.scores import Scores, score_forecast, score_quantiles
-from calibqr.errors import CalibqrError, check_share
+from calibqr.diagnostics.phrases import listed
+from calibqr.diagnostics.scores import Scores, quantiles_of, score_forecast, score_quantiles
+from calibqr.errors import CalibqrError, check_share, warn
 from calibqr.files import PathLike
 from calibqr.plain import Floats
 from calibqr.render import outline
@@ -98,7 +100,8 @@ def compare(
         By name, a `Fit` or a data frame of quantiles with a row for each row of `data` and
         columns named by their levels.
     data : DataFrame or Series
-        Rows that no model has seen. Without a fit among the models, the responses alone will do.
+        Rows that no model has seen, checked along every column as in `diagnose`. Without a fit
+        among the models, the responses alone will do.
     y : str or array_like, optional
         The response, or its column. By default it is the fits' own.
     level : float, optional
@@ -113,6 +116,7 @@ def compare(
 
     Examples
     --------
+    >>> import pandas as pd
     >>> y = pd.Series(np.random.default_rng(0).normal(size=1000))
     >>> right = pd.DataFrame({0.1: -1.28, 0.9: 1.28}, index=y.index)
     >>> compare({"right": right, "wide": 2 * right}, y).table["coverage"].round(2).to_dict()
@@ -128,40 +132,67 @@ def compare(
             'Name it, as in compare(models, data, y="price").'
         )
     tables = {name: Table.read(state.design, as_frame(data), {}) for name, state in fits.items()}
-    roles = {"weights": weights, "groups": groups, "time": time}
-    for state in fits.values():
-        columns = set(map(str, as_frame(data).columns))
-        own = {role: name for role, name in state.setup.roles.items() if name in columns}
-        roles = {role: own.get(role) if given is None else given for role, given in roles.items()}
-    if y is None:
-        name, state = next(iter(fits.items()))
-        y = pd.Series(tables[name].y, name=state.design.response_name)
-        y = y.set_axis(data.index) if isinstance(data, pd.DataFrame) else y.to_numpy()
+    roles = _roles(fits, data, {"weights": weights, "groups": groups, "time": time})
     shared = {
         name: Predictions(each.at(levels), levels, each.labels) for name, each in outside.items()
     }
-    rows, _ = read_observations(y, data, shared, roles)
+    # The fits' response may be an expression, so it comes as values.
+    response = next(iter(tables.values())).y if y is None else y
+    rows, unusable = read_observations(response, data, shared, roles)
+    if y is None:
+        rows = replace(rows, response=next(iter(fits.values())).design.response_name)
     for name, state in fits.items():
-        if not np.allclose(tables[name].y[rows.positions], rows.y, 1e-6, 0, equal_nan=True):
-            raise CalibqrError(
-                f"{name!r} predicts {state.design.response_name}, which is not the response "
-                f"{rows.response} that the models are scored on. Compare models of one response."
-            )
-        usable = np.isin(rows.positions, tables[name].usable(state.design)[0])
-        rows = rows.keeping(usable, f"a predictor that is missing or unseen for {name}")
+        rows = _fit_can_predict(rows, name, state.design, tables[name])
     rows.refuse_none()
 
     def scored(name: str) -> tuple[Observations, Scores]:
         if name in shared:
             return rows, score_quantiles(shared[name].values[rows.positions], levels, rows.y, ends)
         state, table = fits[name], tables[name]
-        draws, own = state.tie_draws(len(rows)), replace(rows, frame=table.frame)
-        used = state.reuse(table, rows.positions, PARTS[:2])
-        return replace(rows, used=used), score_forecast(state.forecast, own, draws, ends, levels)
+        own = replace(rows, frame=table.frame)
+        if shared:
+            # Known at the shared levels alone, a fit has no advantage in its CRPS or with ties.
+            quantiles = quantiles_of(state.forecast, own, levels)
+            scores = score_quantiles(quantiles, levels, rows.y, ends)
+        else:
+            scores = score_forecast(state.forecast, own, state.tie_draws(len(rows)), ends)
+        return replace(rows, used=state.reuse(table, rows.positions, PARTS[:2])), scores
 
-    contest = hold_contest({str(name): scored(str(name)) for name in models})
+    entries = {name: scored(name) for name in map(str, models)}
+    contest = hold_contest(entries, unchecked_findings(unusable))
     diagnoses = {name: Diagnosis(**field_values(each)) for name, each in contest.diagnoses.items()}
     return Comparison(contest.table, contest.findings, diagnoses)
+
+
+def _roles(fits: dict[str, FitState], data: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Fill the roles that were not given with the columns that the fits used."""
+    roles = dict(given)
+    for state in fits.values():
+        columns = set(map(str, as_frame(data).columns))
+        for role, name in state.setup.roles.items():
+            if roles[role] is None and name in columns:
+                roles[role] = name
+    used = {role for state in fits.values() for role in state.setup.roles}
+    if lacking := [role for role in roles if role in used and roles[role] is None]:
+        warn(
+            f"A fit used {listed(lacking)}, which data has no column for, so the comparison "
+            f"ignores that. Pass {listed([f'{role}=' for role in lacking])} to allow for it."
+        )
+    return roles
+
+
+def _fit_can_predict(rows: Observations, name: str, design: Design, table: Table) -> Observations:
+    """Keep the rows that a fit can predict, having checked that it is of the same response."""
+    if not np.allclose(table.y[rows.positions], rows.y, rtol=1e-6, atol=0):
+        raise CalibqrError(
+            f"{name!r} predicts {design.response_name}, which is not the response "
+            f"{rows.response} that the models are scored on. Compare models of one response."
+        )
+    # Even a correct model misses along the columns that make up its response.
+    parts = {column.name for column in design.columns} - set(design.predictors)
+    rows = replace(rows, predictors=tuple(each for each in rows.predictors if each not in parts))
+    usable = np.isin(rows.positions, table.usable(design, "data")[0])
+    return rows.keeping(usable, f"a predictor that is missing or unseen for {name}")
 
 
 def _sorted_out(models: Any) -> tuple[dict[str, FitState], dict[str, Predictions]]:

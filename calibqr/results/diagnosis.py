@@ -42,8 +42,8 @@ class Diagnosis(Printable, Assessment):
         on the rows that sized it.
     skill : DataFrame
         The share of the `marginal` and `linear` baselines' pinball loss that is saved, with its
-        standard error and 95% limits, on up to 10,000 rows. It is measured at the standard 21
-        levels for a fit, and at up to seven of their own for outside predictions.
+        standard error and 95% limits, on `n` rows, at most 10,000. It is measured at the standard
+        21 levels for a fit, and at up to seven of their own for outside predictions.
     calibration : DataFrame
         The share of responses at or below the quantile at each `level`.
     pit : DataFrame
@@ -52,7 +52,8 @@ class Diagnosis(Printable, Assessment):
         The coverage of the central interval at each `level`.
     coverage_by, bias_by : DataFrame
         The interval's coverage, and the share at or below the median, in each `cell` of each
-        `term`: the predictors, time, the width and the predicted median.
+        `term`: the predictors, time, the width and the predicted median. Terms that a finding
+        has `named` come first, then the most uneven.
     intervals, misses : DataFrame
         A sample of 200 rows, and the ten that lie furthest outside their intervals.
     label, response : str
@@ -61,6 +62,8 @@ class Diagnosis(Printable, Assessment):
         The levels judged.
     raw : bool
         Whether these are a fit's own quantiles, which `interval()` adjusts.
+    weighted, groups : bool, int or None
+        Whether the rows have weights, and in how many groups they fall.
     left_out : dict
         How many rows could not be scored, by reason.
     """

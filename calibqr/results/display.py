@@ -51,7 +51,7 @@ def field_values(record: Any) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if isinstance(value, pd.DataFrame):
         records = value.to_dict("records")
-        if not isinstance(value.index, pd.RangeIndex):
+        if value.index.name is not None or not value.index.equals(pd.RangeIndex(len(value))):
             key = value.index.name if value.index.name not in (None, *value.columns) else "row"
             records = [{key: label} | row for label, row in zip(value.index, records, strict=True)]
         return _plain(records)

@@ -1,7 +1,7 @@
 """A fit's diagnosis, summary, plots and report: the way from its state to those layers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -62,29 +62,35 @@ class Inspection:
         rows.refuse_none()
         return rows
 
-    def diagnosis(self, level: float, findings: list[Finding]) -> Diagnosis:
-        """Run the checks, and add these findings to theirs."""
+    def checks(self, level: float) -> Checks:
+        """Score the rows, with the central interval at this level."""
         state, rows = self.state, self.rows
         low, high = central_levels(level)
-        scores = score_forecast(state.forecast, rows, state.tie_draws(len(rows)), (low, high))
-        checks, coverage, source = Checks(rows, scores), math.nan, state.audit.source
-        if self.new is not None:
+        draws = state.tie_draws(len(rows))
+        return Checks(rows, score_forecast(state.forecast, rows, draws, (low, high)))
+
+    def diagnosis(self, level: float, remarks: Sequence[Finding] = ()) -> Diagnosis:
+        """Run the checks, and add these findings to theirs."""
+        state, rows, checks = self.state, self.rows, self.checks(level)
+        findings, coverage, source = list(remarks), math.nan, state.audit.source
+        # Held-out rows come from the training rows' range, unless they are later in time.
+        if self.new is not None or rows.time is not None:
             trained_on = state.setup.counts["train"]
-            findings = findings + caveats.range_findings(rows, state.design.ranges, trained_on)
-            if source is None or not rows.used.get(source):
-                ends = state.intervals(rows.frame, level, warn=False).take(rows.positions)
-                covered = ((ends["lower"] <= rows.y) & (rows.y <= ends["upper"])).to_numpy()
-                coverage = checks.sampling.mean(covered)
-                if source is not None and not any(rows.used.values()):
-                    sized_on = state.audit.cards[source].effective_size
-                    findings.append(interval_finding(checks, covered, sized_on))
+            findings += caveats.range_findings(rows, state.design.ranges, trained_on)
+        if self.new is not None and not rows.used.get(source or ""):
+            ends = state.intervals(rows.frame.take(rows.positions), level, warn=False)
+            covered = ((ends["lower"] <= rows.y) & (rows.y <= ends["upper"])).to_numpy()
+            coverage = checks.sampling.mean(covered)
+            if source is not None and not any(rows.used.values()):
+                sized_on = state.audit.cards[source].effective_size
+                findings.append(interval_finding(checks, covered, sized_on))
         assessment = assess(checks, self._skill(), findings, {"interval_coverage": coverage})
         return Diagnosis(**field_values(assessment))
 
-    @cached_property
     def full_diagnosis(self) -> Diagnosis:
-        """The diagnosis at the fit's own level, with the findings on its bounds."""
-        return self.diagnosis(self.state.level, caveats.bound_findings(self.overview))
+        """Return the diagnosis at the fit's own level, with the findings on its bounds."""
+        remarks = caveats.bound_findings(self.overview.bounds, self.overview.eps)
+        return self.diagnosis(self.state.level, remarks)
 
     def _skill(self) -> pd.DataFrame | None:
         state, levels = self.state, np.array(STANDARD_LEVELS)
@@ -109,7 +115,7 @@ class Inspection:
         return fans.leading_predictors(self.importance, terms, _LEADING_PREDICTORS)
 
     @cached_property
-    def background(self) -> Observations:
+    def population(self) -> Observations:
         """The rows along which effects are drawn: unless others are given, the training rows."""
         if self.new is not None:
             return self.rows
@@ -118,6 +124,11 @@ class Inspection:
             "training", design.response_name, sample.y, sample.frame, sample.positions,
             design.predictors, pd.RangeIndex(len(sample)), sample.weights,
         )  # fmt: skip
+
+    @cached_property
+    def background(self) -> Observations:
+        """The few of those rows over which effects are averaged."""
+        return fans.background_rows(self.state.forecast, self.population)
 
     def effect(self, term: Any, quantiles: Any = fans.FAN_LEVELS) -> pd.DataFrame:
         """Return quantiles along a predictor, named by its column or by a term of it alone."""
@@ -129,16 +140,15 @@ class Inspection:
             )
         if len(known[term]) != 1:
             raise CalibqrError(f"{term!r} is not one predictor. Ask for one of {known[term]}.")
-        levels = check_levels(quantiles)
-        return fans.effect_table(self.state.forecast, self.background, known[term][0], levels)
+        levels, column = check_levels(quantiles), self.population.column(known[term][0])
+        return fans.effect_table(self.state.forecast, column, self.background, levels)
 
     def effect_chart(self, table: pd.DataFrame) -> "Chart":
         """Chart one effect."""
         from calibqr.render.term_charts import effect
 
-        return effect(
-            table, self.background.response, self.background.sample_phrase(fans.BACKGROUND_ROWS)
-        )
+        rows = self.population
+        return effect(table, rows.response, rows.sample_phrase(fans.BACKGROUND_ROWS))
 
     @cached_property
     def widths(self) -> pd.DataFrame:
@@ -155,13 +165,13 @@ class Inspection:
 
 def evaluate(state: FitState, new: Any, level: float) -> Diagnosis:
     """Check a fit on `new`, or on its own held-out rows."""
-    return Inspection(state, new).diagnosis(check_share("level", level, 0.95), [])
+    return Inspection(state, new).diagnosis(check_share("level", level, 0.95))
 
 
 def summarise(state: FitState) -> Summary:
     """Return a fit's summary."""
     looking = Inspection(state)
-    checked = looking.full_diagnosis
+    checked = looking.full_diagnosis()
     return Summary(
         **field_values(looking.overview),
         checked_on=checked.label,
@@ -183,17 +193,20 @@ def importance(state: FitState) -> pd.DataFrame:
     return Inspection(state).importance
 
 
+def _effect_chart(
+    looking: Inspection, term: Any = None, quantiles: Any = fans.FAN_LEVELS
+) -> "Chart":
+    if not looking.state.design.predictors:
+        raise CalibqrError("The formula has no predictors, so there is no effect to plot.")
+    name = looking.leading()[0] if term is None else term
+    return looking.effect_chart(looking.effect(name, quantiles))
+
+
 def plot(state: FitState, kind: str, ax: "Axes | None", **options: Any) -> "Axes":
     """Draw one of the report's figures."""
     from calibqr.render import calibration_charts, selection_charts, term_charts
 
     looking = Inspection(state)
-
-    def along(looking: Inspection, term: Any = None, quantiles: Any = fans.FAN_LEVELS) -> "Chart":
-        if not state.design.predictors:
-            raise CalibqrError("The formula has no predictors, so there is no effect to plot.")
-        name = looking.leading()[0] if term is None else term
-        return looking.effect_chart(looking.effect(name, quantiles))
 
     of_overview: dict[str, Callable[..., Chart]] = {
         "pareto": selection_charts.pareto,
@@ -202,9 +215,9 @@ def plot(state: FitState, kind: str, ax: "Axes | None", **options: Any) -> "Axes
         "coefficients": term_charts.coefficient,
     }
     of_rows: dict[str, Callable[..., Chart]] = {
-        "effects": along,
-        "importance": lambda looking: term_charts.importance(
-            looking.importance, looking.rows.label
+        "effects": _effect_chart,
+        "importance": lambda looking, part="both": term_charts.importance(
+            looking.importance, looking.rows.label, part
         ),
         "components": Inspection.components_chart,
     }
@@ -212,13 +225,14 @@ def plot(state: FitState, kind: str, ax: "Axes | None", **options: Any) -> "Axes
     check_choice("kind", kind, kinds)
     subject: Any = looking
     if kind not in of_rows:
-        subject = looking.overview if kind in of_overview else looking.full_diagnosis
+        subject = looking.overview if kind in of_overview else assess(looking.checks(state.level))
     return chart_of(kinds, kind, subject, options).on(ax)
 
 
 def report(state: FitState, path: PathLike, data: Any) -> Path:
     """Write a fit's report, with the checks on `data` or on its own held-out rows."""
-    from calibqr.render.page import Drivers, write_fit
+    from calibqr.render.page import write_fit
+    from calibqr.render.sections import Drivers
 
     target, looking = destination(path), Inspection(state, data)
     tables = [looking.effect(name) for name in looking.leading()]
@@ -229,4 +243,4 @@ def report(state: FitState, path: PathLike, data: Any) -> Path:
         [looking.effect_chart(table) for table in tables if len(table)],
         [looking.components_chart()] if has_two_parts else [],
     )
-    return write_fit(target, looking.overview, looking.full_diagnosis, drivers)
+    return write_fit(target, looking.overview, looking.full_diagnosis(), drivers)

@@ -12,12 +12,12 @@ from calibqr.design.roles import read_groups, read_time, read_weights
 from calibqr.design.tidy import tidy_any
 from calibqr.diagnostics.observations import Observations
 from calibqr.errors import CalibqrError, check_levels, check_share
-from calibqr.plain import Floats
+from calibqr.plain import Floats, Integers
 from calibqr.results.rows import Table
 
 
 class Predictions(NamedTuple):
-    """Quantiles at increasing levels. `index` is None if they came without labels."""
+    """Quantiles at increasing levels. `labels` is None if they came without labels."""
 
     values: Floats
     levels: Floats
@@ -66,7 +66,7 @@ def interval_ends(levels: Floats, level: Any) -> tuple[float, float]:
     return low, high
 
 
-def shared_index(parts: dict[str, tuple[int, pd.Index | None]]) -> pd.Index:
+def _shared_index(parts: dict[str, tuple[int, pd.Index | None]]) -> pd.Index:
     """Return the labels of inputs that must pair up by row, given their lengths and labels."""
     (first, (length, _)), *_ = parts.items()
     for name, (count, _) in parts.items():
@@ -86,15 +86,15 @@ def shared_index(parts: dict[str, tuple[int, pd.Index | None]]) -> pd.Index:
     return labelled[0][1] if labelled else pd.RangeIndex(length)
 
 
-def read_response(y: Any, data: pd.DataFrame | None) -> tuple[str, Floats, pd.Index | None]:
-    """Return the response's name, values and labels, from values or a column's name."""
+def _read_response(y: Any, data: pd.DataFrame | None) -> tuple[str, Floats, pd.Index | None]:
+    """Return the response's name ("" if it has none), values and labels."""
     if isinstance(y, str):
         if data is None:
             raise CalibqrError(f"y={y!r} names a column, but there is no data. Pass data too.")
         return y, read_numbers(y, column(data, y, "y")), None
     if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
         y = y.iloc[:, 0]
-    name = str(getattr(y, "name", None) or "y")
+    name = str(getattr(y, "name", None) or "")
     values = as_values(y)
     if isinstance(values, np.ndarray) and values.shape[1:] == (1,):
         values = values[:, 0]
@@ -102,7 +102,7 @@ def read_response(y: Any, data: pd.DataFrame | None) -> tuple[str, Floats, pd.In
         raise CalibqrError(
             f"y must be one value per row, or the name of a column of data; got {type(y).__name__}."
         )
-    return name, read_numbers(name, pd.Series(values)), _labels(y)
+    return name, read_numbers(name or "y", pd.Series(values)), _labels(y)
 
 
 def read_observations(
@@ -110,12 +110,12 @@ def read_observations(
 ) -> tuple[Observations, list[str]]:
     """Return the rows that can be scored, and the columns of `data` that cannot be checked."""
     frame = None if data is None else as_frame(data)
-    response, values, labels = read_response(y, frame)
+    response, values, labels = _read_response(y, frame)
     parts = {"y": (len(values), labels)}
     parts |= {name: (len(each.values), each.labels) for name, each in predictions.items()}
     if frame is not None:
         parts["data"] = len(frame), _labels(data)
-    index = shared_index(parts)
+    index = _shared_index(parts)
     if frame is None:
         for role, given in roles.items():
             if isinstance(given, str):
@@ -137,7 +137,7 @@ def read_observations(
     predictors = tuple(name for name in tidy if not _restates(tidy[name], values, order))
     everything = np.arange(len(values))
     rows = Observations(
-        "supplied", response, values, tidy, everything, predictors, index,
+        "supplied", response or "y", values, tidy, everything, predictors, index,
         table.weights, table.groups, table.time,
     )  # fmt: skip
     gaps = table.gaps() | {"an infinite response": np.isinf(values)}
@@ -149,7 +149,7 @@ def read_observations(
     return rows, unusable
 
 
-def _restates(candidate: pd.Series, y: Floats, order: Any) -> bool:
+def _restates(candidate: pd.Series, y: Floats, order: Integers) -> bool:
     """Tell whether a column only ever rises, or only falls, with the response.
 
     Such a column is the response by another name, and even a correct model misses at its extremes.

@@ -40,7 +40,7 @@ class Summary(Printable, Overview):
     checked_on : str
         The rows behind the next five: "holdout", "validation" or "training".
     findings, metrics, skill : DataFrame, dict, DataFrame
-        As in `Fit.evaluate()`.
+        As in `Fit.evaluate()`; the findings also say when the bounds are too loose.
     importance : DataFrame
         As `Fit.importance()`.
     effects : DataFrame

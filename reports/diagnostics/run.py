@@ -1,6 +1,5 @@
 """False alarms and power of the findings, and the time and size of the report."""
 
-import resource
 import tempfile
 import time
 from pathlib import Path
@@ -65,7 +64,7 @@ def time_report(rows: int, checked_on_all: bool) -> dict[str, str]:
         "seconds": f"{wall:.1f}",
         "processor seconds": f"{processor:.1f}",
         "size": f"{size / 1e6:.2f} MB",
-        "peak memory of the process": f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB",
+        "peak memory, with the fit": f"{harness.peak_megabytes():,.0f} MB",
     }
 
 
@@ -78,7 +77,9 @@ def benchmark() -> None:
         "`report(path, data)`, 1,000,000 new rows": (1_000_000, True),
     }
     timings = {name: harness.in_own_process(time_report, *case) for name, case in cases.items()}
-    harness.publish(HERE, timings=pd.DataFrame(timings).T, hardware=harness.hardware())
+    harness.publish(
+        HERE, timings=pd.DataFrame(timings).T.rename_axis("call"), hardware=harness.hardware()
+    )
 
 
 if __name__ == "__main__":

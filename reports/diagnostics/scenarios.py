@@ -1,10 +1,11 @@
 """Simulated rows with known quantiles, judged as they are or with one fault planted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import stats
 
 from calibqr.calibration.metrics import GRID, STANDARD_LEVELS
@@ -16,6 +17,7 @@ from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import score_forecast
 from calibqr.results.diagnosis import diagnose
 
+Levels = Sequence[float]
 LEVELS = {"21 levels": STANDARD_LEVELS, "3 levels": (0.05, 0.5, 0.95), "2 levels": (0.05, 0.95)}
 
 
@@ -27,13 +29,20 @@ def predictors(random: np.random.Generator, n: int, extra: int = 0) -> pd.DataFr
     return pd.DataFrame(columns | {f"noise{i}": random.normal(size=n) for i in range(extra)})
 
 
-def normal_quantiles(mean, sd, levels) -> pd.DataFrame:
+def normal_quantiles(mean: ArrayLike, sd: ArrayLike, levels: Levels) -> pd.DataFrame:
     """Return a column of normal quantiles for each level."""
     mean, sd = (np.asarray(each)[:, None] for each in np.broadcast_arrays(mean, sd))
     return pd.DataFrame(mean + sd * stats.norm.ppf(levels), columns=levels)
 
 
-def correct(seed, n=2000, levels=STANDARD_LEVELS, extra=0, weights=0.0, time=False):
+def correct(
+    seed: int,
+    n: int = 2000,
+    levels: Levels = STANDARD_LEVELS,
+    extra: int = 0,
+    weights: float = 0.0,
+    time: bool = False,
+) -> pd.DataFrame:
     """Return the findings on the true model. `weights` is the spread of their logarithms."""
     random = np.random.default_rng(seed)
     data = predictors(random, n, extra)
@@ -44,7 +53,14 @@ def correct(seed, n=2000, levels=STANDARD_LEVELS, extra=0, weights=0.0, time=Fal
     return diagnose(random.normal(mean, sd), quantiles, data, **roles).findings
 
 
-def clustered(seed, groups, shared=0.5, scales=False, uneven=False):
+def clustered(
+    seed: int,
+    groups: int,
+    shared: float = 0.5,
+    scales: bool = False,
+    uneven: bool = False,
+    declared: bool = True,
+) -> pd.DataFrame:
     """Return the findings on the true model when a group's rows share a shift, or a scale."""
     random = np.random.default_rng(seed)
     data = predictors(random, 2000)
@@ -58,20 +74,20 @@ def clustered(seed, groups, shared=0.5, scales=False, uneven=False):
         noise = np.sqrt(1 - shared) * noise + np.sqrt(shared) * random.normal(size=groups)[subject]
     mean = (data["x"] + data["age"]).to_numpy()
     quantiles = pd.DataFrame(mean[:, None] + law.ppf(STANDARD_LEVELS), columns=STANDARD_LEVELS)
-    return diagnose(mean + noise, quantiles, data, groups=subject).findings
+    return diagnose(mean + noise, quantiles, data, groups=subject if declared else None).findings
 
 
-def counts(seed, levels=STANDARD_LEVELS):
+def counts(seed: int) -> pd.DataFrame:
     """Return the findings on the true quantiles of small Poisson counts."""
     random = np.random.default_rng(seed)
     data = predictors(random, 2000)
     rate = np.exp(2 * data["x"] - 0.5).to_numpy()
     below = stats.poisson.cdf(np.arange(20), rate[:, None])
-    quantiles = pd.DataFrame({level: (below < level).sum(axis=1) for level in levels})
+    quantiles = pd.DataFrame({level: (below < level).sum(axis=1) for level in STANDARD_LEVELS})
     return diagnose(random.poisson(rate), quantiles, data).findings
 
 
-def half_zeros(seed):
+def half_zeros(seed: int) -> pd.DataFrame:
     """Return the findings on the true quantiles of a response that is zero in half the rows."""
     random = np.random.default_rng(seed)
     data = predictors(random, 2000)
@@ -79,7 +95,7 @@ def half_zeros(seed):
     return diagnose(np.maximum(random.normal(data["z"]), 0), quantiles, data).findings
 
 
-def whole_function(seed, discrete=False):
+def whole_function(seed: int, discrete: bool = False) -> pd.DataFrame:
     """Return the findings on a true quantile function, which is judged as a fit's is."""
     random, outcome = np.random.default_rng(seed), Outcome(discrete=discrete)
     data = predictors(random, 2000)
@@ -90,13 +106,14 @@ def whole_function(seed, discrete=False):
 
     y = outcome.observe(random.normal(data["z"], 0.5 + data["x"]))
     rows = Observations("new", "y", y, data, np.arange(len(y)), tuple(data), data.index)
-    return assess(Checks(rows, score_forecast(forecast, rows, random.random(len(y)), (0.025, 0.975)))).findings
+    scores = score_forecast(forecast, rows, random.random(len(y)), (0.025, 0.975))
+    return assess(Checks(rows, scores)).findings
 
 
 CORRECT: dict[str, Callable[[int], pd.DataFrame]] = {
     "independent rows": correct,
     "two levels": lambda seed: correct(seed, levels=(0.05, 0.95)),
-    "99 levels, with time": lambda seed: correct(seed, levels=GRID, time=True),
+    "99 levels, with time": lambda seed: correct(seed, levels=GRID.tolist(), time=True),
     "25 predictors": lambda seed: correct(seed, levels=(0.05, 0.25, 0.5, 0.75, 0.95), extra=21),
     "200 rows": lambda seed: correct(seed, n=200),
     "32 rows": lambda seed: correct(seed, n=32),
@@ -111,6 +128,7 @@ CORRECT: dict[str, Callable[[int], pd.DataFrame]] = {
     "half zeros": half_zeros,
     "a whole quantile function": whole_function,
     "a whole quantile function, rounded": lambda seed: whole_function(seed, discrete=True),
+    "30 groups, without `groups=`": lambda seed: clustered(seed, 30, declared=False),
 }
 
 
@@ -130,7 +148,7 @@ FAULTS = {
 }
 
 
-def planted(seed: int, name: str, levels) -> tuple[bool, bool]:
+def planted(seed: int, name: str, levels: Levels) -> tuple[bool, bool]:
     """Plant a fault in 2,000 rows; tell whether it is named, and whether anything else fails."""
     random = np.random.default_rng(seed)
     data = predictors(random, 2000)

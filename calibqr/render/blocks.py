@@ -1,0 +1,63 @@
+"""The pieces that printouts and pages are made of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from calibqr.render.chart import Chart
+
+
+@dataclass(frozen=True)
+class Table:
+    """Text cells under a header. `align` has an "l" or an "r" for each column."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    align: str
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Prose:
+    """Sentences under a title."""
+
+    title: str
+    sentences: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Row:
+    """Charts, each with its own caption, and tables, side by side."""
+
+    items: Sequence["Chart | Table"]
+    columns: int = 2
+
+
+@dataclass(frozen=True)
+class Panels:
+    """Charts of one kind, which share a caption."""
+
+    charts: Sequence["Chart"]
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Tables that open on a click."""
+
+    title: str
+    tables: Sequence[Table]
+
+
+@dataclass(frozen=True)
+class Slider:
+    """The Pareto chart, with what the script needs to move along it, and blocks beside it."""
+
+    chart: "Chart"
+    settings: dict[str, Any]
+    beside: Sequence[Table | Prose]
+
+
+Block = Table | Prose | Row | Panels | Folded | Slider

@@ -30,6 +30,7 @@ class Assessment:
     label: str
     response: str
     raw: bool
+    tied: bool
     weighted: bool
     groups: int | None
     levels: tuple[float, ...]
@@ -72,6 +73,7 @@ def assess(
         label=rows.label,
         response=rows.response,
         raw=scores.whole,
+        tied=bool(np.mean(scores.last - scores.first) > 0.01),
         weighted=rows.weights is not None,
         groups=None if rows.groups is None else len(pd.unique(rows.groups)),
         levels=tuple(scores.levels.tolist()),

@@ -41,6 +41,7 @@ def effect_table(
     over the central 99% of the column.
     """
     name, grid, source = column.name, like(column, _grid(column)), background.frame
+    weights = np.ones(len(background)) if background.weights is None else background.weights
     means = []
     for part in chunks(len(grid), len(background) * max(source.shape[1], len(levels))):
         values = grid.iloc[part]
@@ -48,7 +49,7 @@ def effect_table(
         frame[name] = values.array.repeat(len(background))
         quantiles = forecast(frame).at(levels).reshape(len(values), len(background), len(levels))
         # A value that some rows cannot take has no average over them all, and stays NaN.
-        means.append(np.average(quantiles, axis=1, weights=background.weights))
+        means.append(np.average(quantiles, axis=1, weights=weights))
     return pd.DataFrame(
         {
             "term": name,

@@ -12,6 +12,7 @@ from calibqr.diagnostics.scores import Event
 
 # A significant gap is called slight below this many standard deviations of one row.
 _SLIGHT = 0.05
+_NOTABLE_TIES = 0.005
 _LOCAL = "That comes from the groups or regions named in these findings."
 
 
@@ -57,7 +58,7 @@ def _coverage(checks: Checks, faults: list[Fault], biased: bool) -> Finding:
 
 def _covers(checks: Checks, event: Event) -> str:
     least, most = map(checks.sampling.mean, (event.surely, event.possibly))
-    ties = f" ({percent(least)} without those on an end)" if most - least >= 0.005 else ""
+    ties = f" ({percent(least)} without those on an end)" if most - least >= _NOTABLE_TIES else ""
     return f"{interval_name(checks, event)} cover {percent(most)} of {checks.rows.phrase}{ties}"
 
 
@@ -92,6 +93,8 @@ def _bias(checks: Checks, faults: list[Fault]) -> Finding:
             f"{percent(1 - mean(event.possibly))} of {rows.phrase} lie above the predicted median "
             f"and {percent(mean(event.surely))} below it"
         )
+        if mean(event.possibly) - mean(event.surely) >= _NOTABLE_TIES:
+            facts += ", and the rest equal it"
     else:
         low, high = (scores.between(0, level) for level in scores.ends)
         event, direction = _shifted_ends(checks, low, high)
@@ -131,9 +134,8 @@ def _shape(checks: Checks, curve: pd.DataFrame) -> Finding:
         worst = curve.loc[beyond.idxmax()]
         advice = "a network with recalibrate=True" if checks.scores.whole else "recalibrating it"
         message = (
-            f"The predicted distribution has the wrong shape: its {nominal(worst['level'])} "
-            f"quantile lies above {percent(worst['observed'])} of {checks.rows.phrase}. "
-            f"Try {advice}."
+            f"The predicted distribution has the wrong shape: {percent(worst['observed'])} of "
+            f"{checks.rows.phrase} lie below its {nominal(worst['level'])} quantile. Try {advice}."
         )
         return Finding("calibration", None, "fail", message)
     if checks.size < ENOUGH_ROWS:

@@ -74,14 +74,21 @@ def partitions(rows: Observations, scores: Scores) -> list[Partition]:
     if period is not None:
         found.append(_cut(period, "period", rows.time))
     if not has_one_width(scores):
-        found.append(_cut("interval width", "width", pd.Series(scores.width)))
+        found.append(_cut("interval width", "width", pd.Series(_rounded(scores.width))))
     found.append(_cut(f"predicted {scores.centre_name}", "centre", pd.Series(scores.centre)))
     return [partition for partition in found if len(partition) > 1]
 
 
 def has_one_width(scores: Scores) -> bool:
-    """Tell whether the widths differ by no more than single-precision rounding."""
-    return bool(np.ptp(scores.width) <= 1e-4 * scores.width.mean())
+    """Tell whether nearly all widths differ by no more than single-precision rounding."""
+    least, most = np.quantile(scores.width, [0.01, 0.99])
+    return bool(most - least <= 1e-4 * most)
+
+
+def _rounded(widths: Floats) -> Floats:
+    """Keep five digits, so that widths which differ only by rounding share a cell."""
+    unit = 10.0 ** (np.floor(np.log10(np.where(widths > 1e-290, widths, 1))) - 4)
+    return np.asarray(np.round(widths / unit) * unit)
 
 
 def _cut(term: str, source: str, column: pd.Series) -> Partition:

@@ -53,7 +53,7 @@ class Precision:
     def _least(self, expected: ArrayLike, tail: ArrayLike) -> Floats:
         low = np.zeros(np.broadcast(self.size, expected).shape)
         for step in 0.5 ** np.arange(1, 21):
-            low += step * (self.at_most(low + step, expected) < tail)
+            low += step * (self.at_most(low + step, expected) < np.asarray(tail))
         return low
 
 

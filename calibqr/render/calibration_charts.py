@@ -1,5 +1,7 @@
 """Charts of one assessment: calibration overall, cell by cell, and row by row."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,7 +12,7 @@ from calibqr.errors import CalibqrError, suggestion
 from calibqr.render import chart
 from calibqr.render.chart import BAND, BLUE, MEDIUM, MUTED, RED, Chart
 
-_MOST_CELLS = 12
+_MOST_CELLS, _FEW_LEVELS = 12, 7
 
 
 def _outside(table: pd.DataFrame) -> pd.Series:
@@ -25,7 +27,7 @@ def draw_band(ax: Axes, table: pd.DataFrame) -> None:
     """Shade where a correct model's shares fall, as gaps from their nominal levels."""
     level = table["level"]
     low, high = table["low"] - level, table["high"] - level
-    if len(table) > 7:
+    if len(table) > _FEW_LEVELS:
         ax.fill_between(level, low, high, color=BAND, linewidth=0)
     else:
         ax.bar(level, high - low, width=0.035, bottom=low, color=BAND)
@@ -38,8 +40,11 @@ def draw_band(ax: Axes, table: pd.DataFrame) -> None:
 def _draw_gaps(ax: Axes, table: pd.DataFrame) -> None:
     draw_band(ax, table)
     gap, outside = table["observed"] - table["level"], _outside(table)
-    ax.plot(table["level"], gap, "-" if len(table) > 7 else "o", color=BLUE, markersize=4.5)
-    size = 3 if len(table) > 30 else 6
+    if len(table) > _FEW_LEVELS:
+        ax.plot(table["level"], gap, color=BLUE)
+    else:
+        ax.plot(table["level"][~outside], gap[~outside], "o", color=BLUE, markersize=4.5)
+    size = 3.5 if len(table) > 30 else 7
     ax.plot(table["level"][outside], gap[outside], "X", color=RED, markersize=size, mew=0)
 
 
@@ -90,6 +95,8 @@ def coverage(assessment: Assessment, term: str | None = None) -> Chart:
     reading = (
         f"Below the band the {'raw ' * assessment.raw}intervals are too narrow; above, too wide."
     )
+    if assessment.tied:
+        reading += " A response on an end counts as covered, which raises the curve and its band."
     return Chart("Coverage at each level", assessment.rows, reading, draw)
 
 
@@ -133,7 +140,10 @@ def bias_along(assessment: Assessment, cells: pd.DataFrame) -> Chart:
         "Half of each slice should lie below the predicted median. "
         "Left of the grey bar the predictions are too low; right of it, too high."
     )
-    return _along(assessment, cells, 0.5, "At or below the median", reading)
+    if assessment.tied:
+        reading += " The bars allow for responses that equal the median."
+    along = _along(assessment, cells, 0.5, "At or below the median", reading)
+    return replace(along, title=f"Bias along {along.title}")
 
 
 def _along(
@@ -190,8 +200,8 @@ def intervals(assessment: Assessment) -> Chart:
     sampled = len(table) < assessment.metrics["n"]
     rows = f"{len(table)} of {assessment.rows}" if sampled else assessment.rows
     reading = (
-        f"About {nominal(1 - assessment.metrics['level'])} of the rows should miss their "
-        f"{_interval(assessment)}, scattered evenly from left to right."
+        f"{'At most' if assessment.tied else 'About'} {nominal(1 - assessment.metrics['level'])} "
+        f"of the rows should miss their {_interval(assessment)}, evenly from left to right."
     )
     return Chart("Intervals and observed values", rows, reading, draw, MEDIUM)
 

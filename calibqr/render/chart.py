@@ -81,10 +81,14 @@ def height_for(rows: int) -> float:
 def legend(ax: Axes, entries: Mapping[str, Artist], **placement: Any) -> None:
     """Add a legend whose names are shown as typed."""
     # matplotlib hides a label that starts with an underscore, so the names are set afterwards.
+    names, placement = ["name"] * len(entries), {"loc": "best", **placement}
     box = ax.legend(
         list(entries.values()),
-        ["name"] * len(entries),
-        **{"frameon": False, "fontsize": "small", "handlelength": 1.4, "loc": "best"} | placement,
+        names,
+        frameon=False,
+        fontsize="small",
+        handlelength=1.4,
+        **placement,
     )
     for text, name in zip(box.get_texts(), entries, strict=True):
         text.set(text=shortened(name, 34), parse_math=False)

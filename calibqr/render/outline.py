@@ -63,7 +63,8 @@ def of_assessment(assessment: Assessment) -> Outline:
 
 def of_contest(contest: Contest) -> Outline:
     """Outline a comparison."""
-    facts = {"Models": listed(list(contest.diagnoses), most=12), **_facts(contest.first)}
+    ranked = list(contest.table.sort_values("pinball", kind="stable").index)
+    facts = {"By lowest loss": listed(ranked, most=12), **_facts(contest.first)}
     return Outline(
         "Comparison of quantile models", facts, contest.findings, check_tables.contest(contest)
     )

@@ -120,11 +120,14 @@ def _slider_settings(overview: Overview) -> dict[str, Any]:
                 f"{overview.sharpness.lower()} {number(sharpness, 4)}."
             )
             stairs.append({"eps": eps, "x": ece, "y": sharpness, "text": text})
+    otherwise = {"text": f"No candidate qualifies: {overview.fallback}."}
+    for row in candidates[candidates["recalibrated"]].itertuples():
+        otherwise |= {"x": row.ece, "y": row.sharpness}
     return {
         "eps": overview.eps,
         "step": 10.0 ** min(math.floor(math.log10(overview.eps)) - 1, -3),
         "stairs": stairs,
-        "fallback": f"No candidate qualifies: {overview.fallback}.",
+        "otherwise": otherwise,
         "moving": selection_charts.MOVING,
     }
 
@@ -147,7 +150,7 @@ def _coefficients(overview: Overview) -> list[Block]:
     shown = terms[:_COEFFICIENT_PANELS]
     note = f"The first {len(shown)} of {len(terms):,} coefficients." if shown != terms else ""
     return [
-        *fit_tables.coefficients(overview, most_levels=1, aims=[0.5]),
         Panels([term_charts.coefficient(overview, term) for term in shown], note),
+        *fit_tables.coefficients(overview, most_levels=1, aims=[0.5]),
         Folded("Coefficients at each level", fit_tables.coefficients(overview, most_levels=21)),
     ]

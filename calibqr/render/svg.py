@@ -60,7 +60,8 @@ def drawn(picture: Chart, prefix: str) -> Drawing:
     ax = figure.add_axes((0.2, 0.2, 0.7, 0.7))
     picture.bare(ax)
     # Only the left margin depends on the content. A layout engine would double the time.
-    labels = ax.yaxis.get_tightbbox(RendererSVG(width, height, io.StringIO()))
+    renderer = RendererSVG(width, height, io.StringIO())  # type: ignore[no-untyped-call]
+    labels = ax.yaxis.get_tightbbox(renderer)
     left = min((0.2 * width - labels.x0 if labels else 0) + 3, 0.55 * width)
     top, right, bottom = 11.0, width - 16, height - 31
     ax.set_position(

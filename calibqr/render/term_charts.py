@@ -6,7 +6,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from calibqr.diagnostics.columns import is_factor
+from calibqr.diagnostics.columns import is_factor, written
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.phrases import counted, listed, nominal
 from calibqr.diagnostics.scores import thinned
@@ -65,7 +65,9 @@ def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
     values, levels = table["value"].iloc[::count], table["level"].to_numpy()[order]
     pairs = [(low, count - 1 - low) for low in range(count // 2)]
     title = f"Effect of {term}"
-    if is_factor(values) and len(values) > _MOST_ROWS:
+    # Nothing lies between the two values of an indicator.
+    as_levels = is_factor(values) or len(values) <= 2
+    if as_levels and len(values) > _MOST_ROWS:
         title += f" ({_MOST_ROWS} of {len(values)})"
 
     def draw_levels(ax: Axes) -> None:
@@ -76,7 +78,7 @@ def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
             ax.hlines(place, fan[shown, low], fan[shown, high], color=BLUE, alpha=0.22, linewidth=8)
         if count % 2:
             ax.plot(fan[shown, count // 2], place, "o", color=BLUE, markersize=4)
-        chart.name_rows(ax, [str(value) for value in values.iloc[shown]])
+        chart.name_rows(ax, written(values.iloc[shown]))
         chart.number_axis(ax.xaxis, most=3)
         chart.label(ax, response)
 
@@ -105,7 +107,7 @@ def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
         f"The predicted quantiles at {listed([nominal(level) for level in levels], most=9)}, "
         "averaged over the other predictors. They show what the model learned, not causes."
     )
-    return Chart(title, rows, reading, draw_levels if is_factor(values) else draw_curve, (3.4, 2.4))
+    return Chart(title, rows, reading, draw_levels if as_levels else draw_curve, (3.4, 2.4))
 
 
 def coefficient_terms(overview: Overview) -> list[str]:

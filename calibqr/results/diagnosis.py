@@ -62,6 +62,8 @@ class Diagnosis(Printable, Assessment):
         The levels judged.
     raw : bool
         Whether these are a fit's own quantiles, which `interval()` adjusts.
+    tied : bool
+        Whether responses often equal their quantiles, as counts do. Ends count as covered.
     weighted, groups : bool, int or None
         Whether the rows have weights, and in how many groups they fall.
     left_out : dict
@@ -141,7 +143,7 @@ def diagnose(
     >>> y = np.random.default_rng(0).normal(size=2000)
     >>> too_narrow = pd.DataFrame({0.05: -1.2, 0.95: 1.2}, index=range(2000))
     >>> print(diagnose(y, too_narrow).findings["message"][0].split(". ")[0])
-    Intervals are too narrow: the 90% intervals cover 76.6% of 2,000 supplied rows
+    Intervals are too narrow: the 90% intervals cover 76.5% of 2,000 supplied rows
     """
     predictions = read_predictions(quantiles)
     levels, roles = predictions.levels, {"weights": weights, "groups": groups, "time": time}

@@ -143,7 +143,7 @@ def read_observations(
     gaps = table.gaps() | {"an infinite response": np.isinf(values)}
     for name, each in predictions.items():
         reason = "a missing or infinite quantile" + f" in {name}" * (len(predictions) > 1)
-        gaps[reason] = ~np.isfinite(each.values).all(axis=1)
+        gaps[reason] = np.asarray(~np.isfinite(each.values).all(axis=1))
     for reason, gap in gaps.items():
         rows = rows.keeping(~gap[rows.positions], reason)
     return rows, unusable

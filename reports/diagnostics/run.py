@@ -20,9 +20,10 @@ def false_alarms(name: str) -> float:
     return float(np.mean([(table["verdict"] == "fail").any() for table in tables]))
 
 
-def detection(name: str, levels: str) -> list[float]:
+def detection(name: str, setting: str) -> list[float]:
     """Return the shares of samples in which a fault is named, and in which anything else fails."""
-    runs = [scenarios.planted(seed, name, scenarios.LEVELS[levels]) for seed in range(FAULT_RUNS)]
+    options = scenarios.SETTINGS[setting]
+    runs = [scenarios.planted(seed, name, **options) for seed in range(FAULT_RUNS)]
     return np.mean(runs, axis=0).tolist()
 
 
@@ -33,13 +34,13 @@ def simulate() -> None:
         for name in scenarios.CORRECT
     }
     power = {
-        levels: {
+        setting: {
             name: "{:.0%} ({:.0%})".format(
-                *harness.resumable(HERE, f"fault {name} {levels}", detection, name, levels)
+                *harness.resumable(HERE, f"fault {name} {setting}", detection, name, setting)
             )
             for name in scenarios.FAULTS
         }
-        for levels in scenarios.LEVELS
+        for setting in scenarios.SETTINGS
     }
     harness.publish(
         HERE,

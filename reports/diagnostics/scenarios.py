@@ -1,7 +1,7 @@
 """Simulated rows with known quantiles, judged as they are or with one fault planted."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,6 @@ from calibqr.diagnostics.scores import score_forecast
 from calibqr.results.diagnosis import diagnose
 
 Levels = Sequence[float]
-LEVELS = {"21 levels": STANDARD_LEVELS, "3 levels": (0.05, 0.5, 0.95), "2 levels": (0.05, 0.95)}
 
 
 def predictors(random: np.random.Generator, n: int, extra: int = 0) -> pd.DataFrame:
@@ -148,10 +147,21 @@ FAULTS = {
 }
 
 
-def planted(seed: int, name: str, levels: Levels) -> tuple[bool, bool]:
-    """Plant a fault in 2,000 rows; tell whether it is named, and whether anything else fails."""
+SETTINGS: dict[str, dict[str, Any]] = {
+    "21 levels": {},
+    "3 levels": {"levels": (0.05, 0.5, 0.95)},
+    "2 levels": {"levels": (0.05, 0.95)},
+    "200 groups": {"groups": 200},
+    "500 rows": {"n": 500},
+}
+
+
+def planted(
+    seed: int, name: str, levels: Levels = STANDARD_LEVELS, n: int = 2000, groups: int = 0
+) -> tuple[bool, bool]:
+    """Plant a fault; tell whether it is named, and whether anything else fails."""
     random = np.random.default_rng(seed)
-    data = predictors(random, 2000)
+    data = predictors(random, n)
     mean, sd = np.sin(6 * data["x"]) + data["z"], 0.5 + 1.5 * data["x"]
     truth, stated = {
         "25% too narrow": (sd, (mean, 0.75 * sd)),
@@ -159,7 +169,12 @@ def planted(seed: int, name: str, levels: Levels) -> tuple[bool, bool]:
         "a tenth of the rows twice as noisy": (sd * np.where(data["g"] == "c", 2, 1), (mean, sd)),
         "constant width, noise varying fourfold": (sd, (mean, np.sqrt(np.mean(sd**2)))),
     }[name]
-    found = diagnose(random.normal(mean, truth), normal_quantiles(*stated, levels), data).findings
+    noise, subject = random.normal(size=n), None
+    if groups:
+        subject = random.choice(groups, n)
+        noise = (noise + random.normal(size=groups)[subject]) / np.sqrt(2)
+    quantiles = normal_quantiles(*stated, levels)
+    found = diagnose(mean + truth * noise, quantiles, data, groups=subject).findings
     failed, fault = found[found["verdict"] == "fail"], FAULTS[name]
     named = [
         (row.check, row.term if isinstance(row.term, str) else None) == fault[:2]

@@ -2,7 +2,7 @@
   const figure = document.getElementById("pareto");
   const svg = figure.querySelector("svg");
   const input = document.getElementById("eps");
-  const { eps, step, stairs, fallback, moving, box, limits } = JSON.parse(figure.dataset.settings);
+  const { eps, step, stairs, otherwise, moving, box, limits } = JSON.parse(figure.dataset.settings);
   const [left, top, right, bottom] = box;
   const across = (x) => left + ((x - limits[0]) / (limits[2] - limits[0])) * (right - left);
   const down = (y) => top + ((y - limits[1]) / (limits[3] - limits[1])) * (bottom - top);
@@ -21,14 +21,14 @@
   for (const id of moving) svg.querySelector(`[id$="-${id}"]`).classList.add("drawn");
 
   const show = (tolerance) => {
-    const choice = stairs.findLast((stair) => stair.eps <= tolerance);
+    const choice = stairs.findLast((stair) => stair.eps <= tolerance) ?? otherwise;
     const edge = Math.min(across(tolerance), right);
     set(region, { width: edge - left });
     set(line, { x1: edge, x2: edge });
-    set(ring, { visibility: choice ? "visible" : "hidden" });
-    if (choice) set(ring, { cx: across(choice.x), cy: down(choice.y) });
+    set(ring, { visibility: "x" in choice ? "visible" : "hidden" });
+    if ("x" in choice) set(ring, { cx: across(choice.x), cy: down(choice.y) });
     document.getElementById("eps-value").textContent = tolerance;
-    document.getElementById("choice").textContent = choice ? choice.text : fallback;
+    document.getElementById("choice").textContent = choice.text;
   };
 
   set(input, { min: step, max: Math.min(limits[2], 0.5), step });

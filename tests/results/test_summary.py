@@ -1,0 +1,100 @@
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from statsmodels.datasets import engel
+
+from calibqr import CalibqrWarning, cgqr, clear
+
+
+def simulate(n):
+    random = np.random.default_rng(0)
+    x = random.uniform(-2, 2, n)
+    return pd.DataFrame({"x": x, "z": random.normal(size=n), "y": random.normal(3 * x**2)})
+
+
+def flat(summary):
+    """Return the printout with single spaces, however its lines wrap."""
+    return " ".join(str(summary).split())
+
+
+@pytest.fixture(scope="module")
+def fit():
+    data = simulate(1010)
+    data.loc[:9, "x"] = np.nan
+    return cgqr("y ~ x + z", data, effort="quick")
+
+
+def test_the_call_and_rows_come_first_then_the_findings_then_the_evidence(fit):
+    text, counts = str(fit.summary()), fit.split.value_counts()
+    parts = f"{counts['train']} training, {counts['validation']} validation, {counts['holdout']}"
+    in_order = [
+        'Call: cgqr("y ~ x + z", eps=0.05, effort="quick")',
+        f"Rows: 1,000 ({parts} holdout); 10 dropped for missing values",
+        *["Findings", "Selection", "Scores", "the true ECE is at most", "Terms", "Effects"],
+    ]
+    places = [text.index(words) for words in in_order]
+    assert places == sorted(places)
+    assert max(map(len, text.splitlines())) <= 100
+
+
+def test_printed_numbers_are_the_attributes(fit):
+    summary = fit.summary()
+    ece, x = summary.scores.loc["ece"], summary.importance.iloc[0]
+    assert f"ECE {ece['validation']:.3f} {ece['holdout']:.3f}" in flat(summary)
+    assert f"{fit.bounds().loc['holdout', 'bound']:.3f} holdout" in flat(summary)
+    assert f"x {x['loss']:,.1%} {x['centre']:,.1%}" in flat(summary)
+    pd.testing.assert_frame_equal(summary.importance, fit.importance())
+
+
+def test_the_scores_of_the_fit_and_of_its_diagnosis_agree(fit):
+    summary, names = fit.summary(), ["n", "ece", "pinball", "coverage", "width"]
+    measured = {name: summary.metrics[name] for name in names}
+    assert summary.scores.loc[names, "holdout"].to_dict() == pytest.approx(measured, rel=1e-4)
+
+
+def test_a_curve_is_found_to_beat_a_line(fit):
+    summary = fit.summary()
+    assert summary.findings.set_index("check").loc["skill over linear", "verdict"] == "pass"
+    assert float(summary.effects.set_index("term").loc["x", "lowest_at"]) == pytest.approx(
+        0, abs=0.6
+    )
+
+
+def test_to_dict_is_strict_json(fit):
+    plain = json.loads(json.dumps(fit.summary().to_dict(), allow_nan=False))
+    assert [row["row"] for row in plain["bounds"]] == ["feasible", "uniform", "holdout"]
+    assert plain["metrics"]["interval_coverage"] is None
+
+
+def test_a_fit_to_32_rows_is_frank():
+    with pytest.warns(CalibqrWarning, match="noise floor"):
+        summary = cgqr("y ~ x", simulate(32), effort="quick").summary()
+    verdicts = summary.findings.set_index("check")["verdict"]
+    assert "pass" not in set(verdicts)
+    assert verdicts[["bound", "rows used"]].tolist() == ["note", "note"]
+    for words in ("Too few rows to tell", "too loose to mean much", "There is no holdout"):
+        assert words in flat(summary)
+
+
+def test_linear_summary_prints_the_coefficients_of_r_at_each_level():
+    levels = [0.1, 0.5, 0.9]
+    fit = cgqr(
+        "foodexp ~ income", engel.load_pandas().data, method="linear", holdout=0, quantiles=levels
+    )
+    text = str(fit.summary())
+    assert re.findall(r"Coefficients at tau = (\S+)", text) == ["0.1", "0.5", "0.9"]
+    # quantreg's rq(foodexp ~ income, tau = c(0.1, 0.5, 0.9), data = engel)
+    estimates = re.findall(r"^  (?:Intercept|income) +([\d.]+) ", text, re.MULTILINE)[:6]
+    assert list(map(float, estimates)) == [110.14, 0.40177, 81.482, 0.56018, 67.351, 0.6863]
+    assert "235 to train it), so the figures are optimistic" in flat(text)
+
+
+def test_clear_summary_gives_its_parameters_and_the_source_of_the_width():
+    fit = clear("y ~ x", simulate(400), bootstraps=5, effort="quick")
+    summary = fit.summary()
+    assert summary.parameters == {"lambda": fit.lambda_, "gamma1": fit.gamma1, "gamma2": fit.gamma2}
+    assert f"gamma1 {fit.gamma1:.4g}" in flat(summary)
+    assert "dominates" in flat(summary)

@@ -66,7 +66,7 @@ NOISY: dict[str, Callable[[], pd.DataFrame]] = {
     "randhie": partial(shipped, "randhie", "mdvis"),
     "grunfeld": partial(shipped, "grunfeld", "invest", "firm"),
     "modechoice": partial(shipped, "modechoice", "invc", "mode", "individual gc"),
-    "star98": partial(shipped, "star98", "PCTAF", drop="NABOVE NBELOW"),
+    "star98": partial(shipped, "star98", "LOWINC", drop="NABOVE NBELOW"),
     "survey_400": partial(survey, 400),
     "survey_3000": partial(survey, 3000),
     "friedman_1000": partial(friedman, 1000),

@@ -171,7 +171,7 @@ class Design:
     def check_rows(self, values: Values, index: pd.Index) -> dict[str, Counter[str]]:
         """Refuse rows where a piece is undefined, and count the rows of each unseen level."""
         unseen: dict[str, Counter[str]] = {}
-        for column in self._factor_columns:
+        for column in self.factor_columns:
             factor = values[column.name]
             if (strange := factor.codes >= len(column.levels)).any():
                 unseen[column.name] = Counter(factor[strange])
@@ -268,7 +268,7 @@ class Design:
 
     def _has_unseen(self, values: Values, rows: int) -> Flags:
         unseen = np.zeros(rows, bool)
-        for column in self._factor_columns:
+        for column in self.factor_columns:
             if column.name in values and len(values[column.name].categories) > len(column.levels):
                 unseen |= values[column.name].codes >= len(column.levels)
         return unseen
@@ -301,7 +301,8 @@ class Design:
         return [by_name[name] for name in self.predictors]
 
     @cached_property
-    def _factor_columns(self) -> list[Column]:
+    def factor_columns(self) -> list[Column]:
+        """The raw predictors that are read as factors."""
         return [column for column in self._predictor_columns if column.kind == "factor"]
 
     @cached_property

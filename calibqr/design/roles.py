@@ -16,7 +16,7 @@ def read_weights(weights: Any, frame: pd.DataFrame) -> Floats | None:
     """Return non-negative case weights from a column's name or an array, NaN where missing."""
     if weights is None:
         return None
-    name, series = _series(weights, frame, "weights")
+    name, series = values_by_row(weights, frame, "weights")
     numbers = np.array(read_numbers(name, series))
     refuse_infinity(name, numbers, frame.index)
     if (negative := numbers < 0).any():
@@ -32,7 +32,7 @@ def read_groups(groups: Any, frame: pd.DataFrame) -> Integers | None:
     """Return each row's group as a code from 0, and −1 where it is missing."""
     if groups is None:
         return None
-    name, series = _series(groups, frame, "groups")
+    name, series = values_by_row(groups, frame, "groups")
     if series.dtype.kind not in "iu":  # Whole numbers need no spelling out, however many they are.
         series = describe(name, series, as_factor=True).read(series)
     # By first appearance, so that the split does not depend on how the groups are typed.
@@ -43,7 +43,7 @@ def read_time(time: Any, frame: pd.DataFrame) -> pd.Series | None:
     """Return each row's time, as numbers, dates or spans, with a RangeIndex."""
     if time is None:
         return None
-    name, series = _series(time, frame, "time")
+    name, series = values_by_row(time, frame, "time")
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.astype(object)
     try:
@@ -61,7 +61,7 @@ def read_time(time: Any, frame: pd.DataFrame) -> pd.Series | None:
     return pd.Series(values, name=name, copy=True)
 
 
-def _series(given: Any, frame: pd.DataFrame, argument: str) -> tuple[str, pd.Series]:
+def values_by_row(given: Any, frame: pd.DataFrame, argument: str) -> tuple[str, pd.Series]:
     """Return a name for messages, and the values in the order of the frame's rows."""
     given = as_values(given)
     if not pd.api.types.is_list_like(given):

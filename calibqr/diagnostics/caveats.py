@@ -53,13 +53,17 @@ def unchecked_findings(columns: list[str]) -> list[Finding]:
     return [Finding("columns", None, "note", message)] if columns else []
 
 
-def bound_findings(bounds: pd.DataFrame, eps: float) -> list[Finding]:
-    """Say so if even the best proven bound on the ECE is too loose, and what would tighten it."""
+def bound_findings(bounds: pd.DataFrame, eps: float, plain: bool) -> list[Finding]:
+    """Say so if even the best proven bound on the ECE is too loose, and what would tighten it.
+
+    `plain` rows have neither weights nor groups, which allows a tighter bound.
+    """
     proven = bounds.drop("feasible").dropna(subset="bound").sort_values("bound")
     if proven.empty or proven["bound"].iloc[0] <= LOOSE_BOUND:
         return []
     best, hoped = proven.iloc[0], min(eps, _USEFUL_BOUND / 2)
-    needed = next(n for n in itertools.count(10, 10) if holdout_bound(hoped, n) <= _USEFUL_BOUND)
+    sizes = itertools.count(10, 10)
+    needed = next(n for n in sizes if holdout_bound(hoped, n, plain=plain) <= _USEFUL_BOUND)
     advice = (
         f"About {needed:,} independent holdout rows would bring it to {_USEFUL_BOUND}, if the "
         f"measured ECE is then {hoped:g}; calibrate() takes new ones without training."

@@ -45,7 +45,9 @@ def fixed(value: float) -> str:
 
 def percent(share: float) -> str:
     """Write a measured share with one decimal."""
-    return "NA" if math.isnan(share) else f"{round(100 * share, 1) + 0.0:,.1f}%"
+    if math.isnan(share):
+        return "NA"
+    return f"{100 * share:z,.1f}%" if abs(share) < 1e4 else f"{100 * share:.1e}%"
 
 
 def nominal(level: float) -> str:

@@ -38,7 +38,7 @@ class Network(Protocol):
         """
 
     def member_spread(self, features: Features, device: torch.device) -> Floats:
-        """Return the standard deviation of the members' medians; zero for a single network."""
+        """Return the standard deviation that the members' disagreement adds; zero for one."""
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,11 @@ class Fit:
         return sum(self._state.setup.counts[name] for name in PARTS)
 
     @property
+    def xlevels(self) -> dict[str, list[str]]:
+        """The levels of each column that was read as a factor, as text."""
+        return {column.name: list(column.levels) for column in self._state.design.factor_columns}
+
+    @property
     def split(self) -> pd.Series:
         """For each row of the data: `train`, `validation`, `holdout` or `dropped`."""
         return self._state.kept_rows().labels()

@@ -89,7 +89,8 @@ class Inspection:
 
     def full_diagnosis(self) -> Diagnosis:
         """Return the diagnosis at the fit's own level, with the findings on its bounds."""
-        remarks = caveats.bound_findings(self.overview.bounds, self.overview.eps)
+        plain = not self.state.setup.roles.keys() & {"weights", "groups"}
+        remarks = caveats.bound_findings(self.overview.bounds, self.overview.eps, plain)
         return self.diagnosis(self.state.level, remarks)
 
     def _skill(self) -> pd.DataFrame | None:

@@ -9,7 +9,7 @@ import pandas as pd
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.design.columns import read_numbers
 from calibqr.design.frames import as_values
-from calibqr.design.roles import _series
+from calibqr.design.roles import values_by_row
 from calibqr.errors import (
     CalibqrError,
     check_choice,
@@ -68,7 +68,7 @@ def cdf(state: FitState, y: Any, new: Any) -> pd.Series:
     if is_number(y):
         targets = np.full(len(index), float(y))
     elif pd.api.types.is_list_like(as_values(y)):
-        targets = read_numbers(*_series(y, pd.DataFrame(index=index), "y"))
+        targets = read_numbers(*values_by_row(y, pd.DataFrame(index=index), "y"))
     else:
         raise CalibqrError(f"y must be one number, or one for each row; got {y!r}.")
     values = _read(state, tidy, 1, lambda function, rows: function.cdf(targets[rows]))

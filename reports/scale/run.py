@@ -1,14 +1,94 @@
-"""Time and memory from ten thousand to ten million rows of 35 predictors."""
+"""Time and memory from one row to ten million, with 35 predictors."""
 
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+import pandas as pd
+
 from reports import datasets, harness
-from reports.contenders import measure
+from reports.contenders import THREADS, measure
 
 HERE = Path(__file__).parent
-WIDTH, TEST_ROWS = 35, 100_001
+SIZES = [10**4, 10**5, 10**6, 10**7]
+WIDTH, CONTEST_ROWS, TEST_ROWS = 35, 10**6, 100_001
+
+
+def seconds(call: Callable[[], object]) -> float:
+    """Return the time that a call takes."""
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def stages(rows: int) -> dict[str, float]:
+    """Time a default fit, predictions for all its rows and for one, and the report."""
+    import calibqr.models.network.method
+
+    data, start = datasets.friedman(rows, WIDTH), time.perf_counter()
+    fit = calibqr.cgqr("y ~ .", data, device="cpu", progress=False)
+    result = {"fit": time.perf_counter() - start, "predict": seconds(partial(fit.predict, data))}
+    with tempfile.TemporaryDirectory() as folder:
+        result["report"] = seconds(partial(fit.report, Path(folder) / "fit.html"))
+    one_row = statistics.median(seconds(partial(fit.predict, data[:1])) for _ in range(200))
+    return result | {
+        "one row, ms": 1000 * one_row,
+        "holdout pinball": fit.summary().scores.loc["pinball", "holdout"],
+        "frame, MB": data.memory_usage().sum() / 1e6,
+        "peak, MB": harness.peak_megabytes(),
+    }
 
 
 def contest(method: str, rows: int) -> dict[str, float]:
     """Fit on `rows` simulated rows and score on fresh ones."""
     return measure(method, datasets.friedman(rows, WIDTH), datasets.friedman(TEST_ROWS, WIDTH), 0)
+
+
+def import_ratio() -> float:
+    """Return the time of `import calibqr` over that of `import pandas`, as a median of pairs."""
+
+    def importing(name: str) -> float:
+        script = f"from time import time; start = time(); import {name}; print(time() - start)"
+        return float(subprocess.check_output([sys.executable, "-c", script]))
+
+    return statistics.median(importing("calibqr") / importing("pandas") for _ in range(15))
+
+
+def main() -> None:
+    """Run whatever has not been run, and rewrite the results."""
+    harness.parser(__doc__).parse_args()
+    run = partial(harness.resumable, HERE)
+    sizes = pd.DataFrame(
+        {f"{n:,}": run(f"stages-{n}", harness.in_own_process, stages, n) for n in SIZES}
+    ).T
+    ours, theirs = (
+        run(f"contest-{name}", harness.in_own_process, contest, name, CONTEST_ROWS)
+        for name in ("calibqr", "CatBoost")
+    )
+    # The least time that its work could take on these cores, whatever else was running.
+    theirs["seconds"] = theirs["processor_seconds"] / THREADS
+    allowed = 3 * sizes["frame, MB"] + 1000
+    growth = (sizes[["fit", "predict", "report"]].pct_change() + 1).max(axis=None)
+    harness.publish(
+        HERE,
+        hardware=harness.hardware(),
+        sizes=sizes.rename_axis("rows"),
+        contest=pd.DataFrame({"calibqr": ours, "CatBoost": theirs}).T,
+        targets=harness.targets(
+            ("Time at a million rows, over CatBoost's", ours["seconds"] / theirs["seconds"], 0, 0.2),
+            ("Pinball loss there, over CatBoost's", ours["pinball"] / theirs["pinball"], 0, 1),
+            ("Most growth in any time, for ten times the rows", growth, 0, 11),
+            ("Peak memory over 3 frames + 1 GB, at worst", (sizes["peak, MB"] / allowed).max(), 0, 1),
+            ("`import calibqr` over `import pandas`", run("import", import_ratio), 0, 1.3),
+            ("One row, ms, at worst", sizes["one row, ms"].max(), 0, 10),
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -2,23 +2,26 @@ import re
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from calibqr.calibration.bounds import holdout_bound
 from calibqr.diagnostics.caveats import bound_findings, range_findings
 
 
-def on_holdout(ece, n):
+def on_holdout(ece, n, plain=True):
     rows = {"feasible": [0.01, 0.01, n], "uniform": [np.nan, ece, n]}
-    rows["holdout"] = [holdout_bound(ece, n), ece, n]
+    rows["holdout"] = [holdout_bound(ece, n, plain=plain), ece, n]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["bound", "ece", "n"])
-    return [finding.message for finding in bound_findings(table, eps=0.05)]
+    return [finding.message for finding in bound_findings(table, 0.05, plain)]
 
 
-def test_a_loose_bound_is_given_the_rows_that_would_tighten_it():
-    (message,) = on_holdout(0.05, 30)
+@pytest.mark.parametrize("plain", [True, False])
+def test_a_loose_bound_is_given_the_rows_that_would_tighten_it(plain):
+    (message,) = on_holdout(0.05, 30, plain)
     needed = int(re.search(r"About (\d+) independent", message)[1])
-    assert holdout_bound(0.05, needed) <= 0.1 < holdout_bound(0.05, needed - 10)
-    assert f"{holdout_bound(0.05, 30):.3f} at best" in message
+    now, short, enough = (holdout_bound(0.05, n, plain=plain) for n in (30, needed - 10, needed))
+    assert enough <= 0.1 < short
+    assert f"{now:.3f} at best" in message
 
 
 def test_rows_are_not_blamed_for_a_bound_that_the_model_makes_loose():

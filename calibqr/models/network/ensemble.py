@@ -17,6 +17,8 @@ from calibqr.plain import Floats, stored
 # Numbers in one layer's activations: a CPU wants them in cache, a GPU wants few launches.
 _CPU_CELLS, _GPU_CELLS = 2**17, 2**25
 _MOST_THREADS = 8
+# Members share their rows, so they disagree by less than they err.
+_SPREAD_FACTOR = 1.5
 
 
 @stored("ensemble")
@@ -91,9 +93,9 @@ class Ensemble:
         return line + self.encoder.scale * medians
 
     def member_spread(self, features: Features, device: torch.device) -> Floats:
-        """Return the standard deviation of the members' medians."""
+        """Return the standard deviation that the members' disagreement adds."""
         return _spread(self.member_medians(features, device))
 
 
 def _spread(medians: Floats) -> Floats:
-    return np.asarray(medians.std(axis=0, ddof=int(len(medians) > 1)))
+    return _SPREAD_FACTOR * np.asarray(medians.std(axis=0, ddof=int(len(medians) > 1)))

@@ -89,13 +89,14 @@ class Trainer:
         for matrix in (decay.first, decay.hidden, decay.head):
             matrix.fill_(self.recipe.learning_rate * self.recipe.weight_decay)
 
-    def _layers(self, w: Parameters) -> Layers:
+    def layers(self, w: Parameters) -> Layers:
+        """Return the weights of a forward pass, with gates and shared steps multiplied in."""
         head = torch.bmm(self.sharing, w.head)
         return Layers(w.frequency, w.phase, w.first * w.gate, w.hidden.unbind(), head, w.bias)
 
     def backward(self, batch: Batch) -> None:
         """Fill `gradient` with that of the pinball loss, summed over knots and rows."""
-        w, g, layers = self.weights, self.gradient, self._layers(self.weights)
+        w, g, layers = self.weights, self.gradient, self.layers(self.weights)
         done = forward(layers, batch.x, self.stairs)
         slope = done.quantiles.gt_(batch.y).sub_(self.levels)
         if batch.weights is not None:
@@ -144,7 +145,7 @@ class Trainer:
     def freeze(self) -> Ensemble:
         """Return a copy of the averaged weights."""
         averaged = parameters.views(self.average, self.shapes)
-        layers = self._layers(averaged)._asdict() | {"hidden": averaged.hidden.transpose(0, 1)}
+        layers = self.layers(averaged)._asdict() | {"hidden": averaged.hidden.transpose(0, 1)}
         return Ensemble(self.encoder, **{k: v.cpu().numpy().copy() for k, v in layers.items()})
 
     def checkpoints(self) -> Iterator[tuple[int, Ensemble]]:

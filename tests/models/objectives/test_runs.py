@@ -201,7 +201,6 @@ def test_every_tensor_is_made_on_the_tasks_device(objective, mixed):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @each_objective
 def test_a_gpu_trains_the_same_network(objective, mixed):
     gpu, features = torch.device("cuda"), mixed.features()

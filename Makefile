@@ -1,0 +1,46 @@
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+VENV ?= .venv
+DATA ?= ../shared/data
+
+BIN = $(VENV)/bin
+INSTALL = pip install --quiet --disable-pip-version-check
+# Named after the pin, so that another TORCH installs again.
+READY = $(VENV)/ready-$(shell echo '$(TORCH)' | cksum | cut -d' ' -f1)
+
+.PHONY: demo test lint wheel docs accuracy scale gpu clear diagnostics pareto guarantees
+
+demo: $(READY)
+	$(BIN)/python -m calibqr.demo
+
+test: $(READY)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --quiet
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel: $(READY)
+	bash .ci/check-wheel $(BIN)/python '$(TORCH)'
+
+docs: $(READY)
+	$(BIN)/python -m vignettes.build
+	$(BIN)/python -m vignettes.screenshot
+
+accuracy scale: $(READY)-peers
+	$(BIN)/python -m reports.$@.run --data $(DATA)
+
+gpu clear diagnostics pareto guarantees: $(READY)
+	$(BIN)/python -m reports.$@.run --data $(DATA)
+
+$(READY): pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/$(INSTALL) '$(TORCH)' --editable '.[dev]'
+	rm -f $(VENV)/ready-*
+	touch $@
+
+$(READY)-peers: $(READY)
+	$(BIN)/$(INSTALL) '$(TORCH)' --editable '.[benchmark]'
+	touch $@

@@ -1,0 +1,158 @@
+"""calibqr as a scikit-learn estimator."""
+
+import inspect
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from calibqr.api import cgqr
+from calibqr.design.frames import as_frame, listing
+from calibqr.design.levels import factor_type, to_factor
+from calibqr.errors import CalibqrError, check_share, missing_extra, warn
+from calibqr.models.control import Control
+from calibqr.plain import Floats
+
+try:
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils.validation import (
+        check_array,
+        check_consistent_length,
+        check_is_fitted,
+        check_random_state,
+        column_or_1d,
+        validate_data,
+    )
+except ImportError as error:
+    raise ImportError(missing_extra("calibqr.sklearn", "sklearn")) from error
+
+_DEFAULTS = {name: p.default for name, p in inspect.signature(cgqr).parameters.items()}
+
+
+class CGQRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """`cgqr` on all columns of an array or a data frame, for pipelines and model selection.
+
+    A frame may hold text, categories, dates and missing values. A level that the fit never saw is
+    taken as missing, with a warning, so that every fold of a cross-validation can be scored.
+
+    Parameters
+    ----------
+    quantile : float
+        The level that `predict` returns by default, and so the one that scorers see.
+    missing : {"keep", "drop", "raise"}
+        As in `cgqr`, but by default rows with missing predictors are modelled.
+    random_state : int, RandomState or None
+        The `seed` of `cgqr`.
+    eps, method, validation, holdout, support, discrete, slack, sharpness, objective, \
+recalibrate, control, level, bootstraps, models, effort, max_rows, device, n_jobs
+        As in `cgqr`.
+
+    Attributes
+    ----------
+    fit_ : Fit
+        The fit itself, for `summary()`, `report()` and the rest.
+
+    Examples
+    --------
+    >>> x = np.arange(200.0)[:, None]
+    >>> model = CGQRegressor(method="linear", holdout=0).fit(x, 2 * x[:, 0] + 1)
+    >>> model.predict([[10.0]]).round(2)
+    array([21.])
+    """
+
+    def __init__(
+        self,
+        eps: float = 0.05,
+        *,
+        quantile: float = 0.5,
+        method: str = "network",
+        validation: str | float = "auto",
+        holdout: str | float = "auto",
+        support: tuple[float | None, float | None] | None = None,
+        discrete: str | bool = "auto",
+        missing: str = "keep",
+        slack: float | None = 0.01,
+        sharpness: str = "interval",
+        objective: str | Sequence[str] = "pinball",
+        recalibrate: str | bool = "auto",
+        control: Control | None = None,
+        level: float = 0.95,
+        bootstraps: int = 100,
+        models: Sequence[Any] | None = None,
+        effort: str = "default",
+        max_rows: int | None = None,
+        device: Any = "auto",
+        n_jobs: int | None = 1,
+        random_state: Any = 0,
+    ) -> None:
+        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing != "raise"
+        return tags
+
+    def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
+        """Check the predictors against those of the fit, and name their columns."""
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            frame = as_frame(X, "X")
+        else:
+            finite = True if self.missing == "raise" else "allow-nan"
+            frame = pd.DataFrame(validate_data(self, X, reset=reset, ensure_all_finite=finite))
+        numbered = [f"x{j}" for j in range(self.n_features_in_)]
+        return frame.set_axis(list(getattr(self, "feature_names_in_", numbered)), axis=1)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit `y` on all columns of `X`. `sample_weight` is the `weights` of `cgqr`."""
+        settings = self.get_params(deep=False)
+        check_share("quantile", settings.pop("quantile"), 0.5)
+        seed = settings.pop("random_state")
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        frame = self._frame(X, reset=True)
+        if y is None:
+            raise CalibqrError("CGQRegressor requires y to be passed, but the target y is None.")
+        y = column_or_1d(check_array(y, ensure_2d=False, dtype=float, input_name="y"), warn=True)
+        check_consistent_length(frame, y)
+        response = "y"
+        while response in frame.columns:
+            response += "_"
+        # An argument at its default is left out, since another method would refuse it.
+        changed = {
+            name: value
+            for name, value in settings.items()
+            if not (np.isscalar(value) and value == _DEFAULTS[name])
+        }
+        self.fit_ = cgqr(
+            f"{response} ~ .",
+            frame.assign(**{response: y}),
+            weights=None if sample_weight is None else np.asarray(sample_weight),
+            seed=seed,
+            progress=False,
+            **changed,
+        )
+        return self
+
+    def _new(self, X: Any) -> pd.DataFrame:
+        check_is_fitted(self, "fit_")
+        frame, known = self._frame(X, reset=False), {}
+        for name, levels in self.fit_.xlevels.items() if self.missing == "keep" else ():
+            unseen = to_factor(frame[name], factor_type(levels)).codes >= len(levels)
+            if unseen.any():
+                values = listing(frame[name][unseen].unique())
+                warn(f"Column {name!r} has levels that the fit never saw, taken as missing: {values}.")
+                known[name] = frame[name].astype(object).mask(unseen)
+        return frame.assign(**known)
+
+    def predict(self, X: Any, quantiles: float | Sequence[float] | None = None) -> Floats:
+        """Predict the level `quantile`, or the given `quantiles`: a column for each of a list."""
+        new, levels = self._new(X), self.quantile if quantiles is None else quantiles
+        return np.array(self.fit_.predict(new, levels))
+
+    def predict_interval(self, X: Any, level: float | None = None) -> Floats:
+        """Return conformal intervals as two columns, lower and upper; see `Fit.interval`."""
+        new = self._new(X)
+        return np.array(self.fit_.interval(new, level)[["lower", "upper"]])

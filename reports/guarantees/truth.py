@@ -1,0 +1,73 @@
+"""Simulated responses, each given by its true quantile function, and a fit's true scores."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from calibqr import Fit
+from calibqr.plain import Floats
+
+PREDICTORS = ["a", "b", "idle"]
+GRID = np.arange(1, 100) / 100
+_POINTS, _DRAWS = 512, 100
+_FINE = (np.arange(1000) + 0.5) / 1000
+
+
+def _two_modes(u: Floats) -> Floats:
+    return np.where(u < 0.5, -2, 2) + 0.5 * stats.norm.ppf(2 * u % 1)
+
+
+# Each maps a centre, a spread and a uniform draw to a response.
+NOISES: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
+    "normal": lambda centre, spread, u: centre + spread * stats.norm.ppf(u),
+    "skewed": lambda centre, spread, u: centre + spread * stats.expon.ppf(u),
+    "heavy-tailed": lambda centre, spread, u: centre + spread * np.sinh(stats.logistic.ppf(u) / 2.5),
+    "two modes": lambda centre, spread, u: centre + spread * _two_modes(u),
+    "counts": lambda centre, spread, u: stats.poisson.ppf(u, np.exp(centre + spread)),
+    "half zeros": lambda centre, spread, u: np.maximum(centre + spread * stats.norm.ppf(u), 0),
+}
+
+
+def _responses(noise: str, x: Floats, u: Floats) -> Floats:
+    return NOISES[noise](np.sin(2 * np.pi * x[:, :1]), 0.3 + x[:, 1:2], u)
+
+
+def simulate(noise: str, rows: int, seed: int) -> pd.DataFrame:
+    """Draw independent rows."""
+    x, u = np.split(np.random.default_rng([rows, seed]).random((rows, 4)), [3], axis=1)
+    return pd.DataFrame(x, columns=PREDICTORS).assign(y=_responses(noise, x, u)[:, 0])
+
+
+class Population:
+    """An even spread of predictors, each with responses spread evenly over its distribution."""
+
+    def __init__(self, noise: str) -> None:
+        rng = np.random.default_rng(0)
+        x = stats.qmc.Sobol(3, seed=rng).random(_POINTS)
+        self.x = pd.DataFrame(x, columns=PREDICTORS)
+        self.y = _responses(noise, x, (np.arange(_DRAWS) + rng.random((_POINTS, _DRAWS))) / _DRAWS)
+        self.tie_draws = rng.random(self.y.shape)
+
+    def _coverage(self, ends: pd.DataFrame) -> float:
+        lower, upper = ends.to_numpy().T[:, :, None]
+        return float(np.mean((lower <= self.y) & (self.y <= upper)))
+
+    def score(self, fit: Fit) -> dict[str, float]:
+        """Return a fit's true scores, from its predicted quantiles alone."""
+        fine = fit.predict(self.x, _FINE).to_numpy()
+        first, last = (
+            np.stack([np.searchsorted(q, y, side) for q, y in zip(fine, self.y, strict=True)])
+            for side in ("left", "right")
+        )
+        ranks = np.sort((first + self.tie_draws * (last - first)).ravel()) / len(_FINE)
+        # An untied rank is rounded to the fine grid, so half of those on a level lie below it.
+        below = sum(np.searchsorted(ranks, GRID + nudge) for nudge in (-1e-9, 1e-9)) / 2
+        residual = self.y[:, :, None] - fine[:, None, 25::50]
+        return {
+            "true ECE": float(np.abs(below / len(ranks) - GRID).mean()),
+            "pinball": float(np.mean(residual * (_FINE[25::50] - (residual < 0)))),
+            "raw 90%": self._coverage(fit.predict(self.x, [0.05, 0.95])),
+            "interval 90%": self._coverage(fit.interval(self.x, 0.9)[["lower", "upper"]]),
+        }

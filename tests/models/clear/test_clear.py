@@ -1,0 +1,137 @@
+import pickle
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.tree import DecisionTreeRegressor
+
+from calibqr import CalibqrError, CalibqrWarning, clear
+from tests.simulate import coverage, skewed, small_fit, true_shares_below
+
+DATA, NEW = skewed(800), skewed(2000, seed=99)
+KINDS = [None, "pcs", "cqr", "cqr_residual"]
+
+
+class Broken(BaseEstimator):
+    def fit(self, x, y):
+        raise RuntimeError("out of order")
+
+    def predict(self, x):
+        return np.zeros(len(x))
+
+
+def pooled(*models, data=DATA, **arguments):
+    return clear("y ~ x + g", data, models=list(models), bootstraps=8, effort="quick", **arguments)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return small_fit("clear", DATA, level=0.9)
+
+
+def test_every_kind_of_interval_covers_over_repeated_splits():
+    def covered(seed):
+        fit = small_fit("clear", skewed(660, seed), level=0.8, seed=seed)
+        ends = (fit.interval(NEW, kind=kind)[["lower", "upper"]] for kind in KINDS)
+        return [np.diff(true_shares_below(NEW, pair))[0] for pair in ends]
+
+    # With 99 holdout rows, one split's coverage has a standard deviation of 0.04.
+    assert np.mean([covered(seed) for seed in range(16)], axis=0) == pytest.approx(0.8, abs=0.03)
+
+
+def test_clear_covers_sparse_regions_better_than_cqr():
+    def rows(x, rng):
+        return pd.DataFrame({"x": x, "y": 3 * np.sin(2 * x) + rng.normal(0, 0.3, len(x))})
+
+    covered = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        fit = clear("y ~ x", rows(rng.laplace(size=800), rng), level=0.9, bootstraps=30, seed=seed)
+        sparse = rows(rng.uniform(4, 7, 400) * rng.choice([-1, 1], 400), rng)
+        covered.append([coverage(sparse.y, fit.interval(sparse, kind=k)) for k in (None, "cqr")])
+        parts = fit.interval(pd.DataFrame({"x": [0, 6]}), components=True)
+        assert parts.epistemic[1] > 3 * parts.epistemic[0]
+    ours, cqr = np.mean(covered, axis=0)
+    assert ours > cqr + 0.05
+
+
+def test_the_published_calibration_is_the_quantile_function_at_its_level():
+    fit = small_fit("clear", DATA, level=0.9, holdout=0)
+    ends, rows = fit.interval(DATA), fit.split == "validation"
+    assert ends[["lower", "upper"]].to_numpy() == pytest.approx(fit.predict(DATA, [0.05, 0.95]), abs=1e-6)
+    assert coverage(DATA.y[rows], ends[rows]) * rows.sum() == pytest.approx(np.ceil(0.9 * (rows.sum() + 1)))
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9, 0.975])
+def test_gamma_is_recomputed_on_the_holdout_at_any_level(fit, level):
+    rows = DATA[fit.split == "holdout"]
+    inside = coverage(rows.y, fit.interval(rows, level)) * len(rows)
+    assert inside == pytest.approx(np.ceil(level * (len(rows) + 1)))
+
+
+def test_the_choice_ignores_eps_and_select_obeys_it(fit):
+    table = fit.candidates
+    assert table.query("selected")[["lambda", "gamma1"]].values.tolist() == [[fit.lambda_, fit.gamma1]]
+    assert fit.gamma2 == pytest.approx(fit.lambda_ * fit.gamma1)
+    strict = small_fit("clear", DATA, level=0.9, eps=1e-4)
+    assert strict.lambda_ == fit.lambda_
+    assert "not feasible" in str(strict.summary())
+    assert fit.select(table.ece.min()).candidates.query("selected").ece.item() == table.ece.min()
+    with pytest.raises(CalibqrError, match="Use eps="):
+        fit.select(1e-4)
+    assert np.isnan(fit.bounds().bound["uniform"])
+
+
+def test_the_best_of_a_pool_is_bootstrapped_and_a_failure_is_named():
+    with pytest.warns(CalibqrWarning, match="Broken failed .*out of order"):
+        fit = pooled(LinearRegression(), Broken(), DecisionTreeRegressor(min_samples_leaf=20))
+    assert "8 bootstraps of DecisionTreeRegressor" in str(fit.summary())
+    assert coverage(NEW.y, fit.interval(NEW, 0.9)) == pytest.approx(0.9, abs=0.07)
+    with pytest.raises(CalibqrError, match="None of the models works"):
+        pooled(Broken())
+
+
+def test_members_that_agree_exactly_give_finite_intervals_and_a_warning():
+    fit = pooled(DummyRegressor(strategy="constant", constant=0.0))
+    assert fit.lambda_ == 0
+    assert "end of its grid" in str(fit.summary())
+    assert (fit.interval(NEW, components=True).epistemic == 0).all()
+    assert all(np.isfinite(fit.interval(NEW, kind=kind)).all(axis=None) for kind in KINDS)
+
+
+def test_a_response_without_noise_gives_finite_intervals():
+    exact = DATA.assign(y=2 * DATA.x)
+    ends = pooled(LinearRegression(), data=exact).interval(NEW, components=True)
+    assert ends[["lower", "upper"]].sub(2 * NEW.x, axis=0).abs().max(axis=None) < 1e-3
+    assert ends.notna().all(axis=None)
+
+
+def test_too_few_calibration_rows_warn():
+    with pytest.warns(CalibqrWarning, match="no guarantee"):
+        ends = small_fit("clear", DATA[:30]).interval(NEW)
+    assert np.isfinite(ends).all(axis=None)
+
+
+def test_a_pool_pickles_and_is_not_saved(tmp_path):
+    fit = pooled(LinearRegression())
+    with pytest.raises(CalibqrError, match="pickle"):
+        fit.save(tmp_path / "fit")
+    assert not list(tmp_path.iterdir())
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fit)).interval(), fit.interval())
+
+
+def test_a_pool_without_scikit_learn_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn.base", None)
+    with pytest.raises(CalibqrError, match=r"pip install '.\[sklearn\]'"):
+        pooled(LinearRegression())
+
+
+def test_a_comparator_needs_clear(fit):
+    with pytest.raises(CalibqrError, match="needs a CLEAR fit"):
+        small_fit("linear", DATA).interval(kind="pcs")
+    with pytest.raises(CalibqrError, match="'cqr_residual'"):
+        fit.interval(kind="cqr-r")

@@ -1,0 +1,74 @@
+import numpy as np
+import pandas as pd
+import pytest
+from statsmodels.datasets import engel
+
+from calibqr import CalibqrError, CalibqrWarning, cgqr
+from tests.simulate import skewed, small_fit
+
+ENGEL = engel.load_pandas().data
+
+
+def rq(formula="foodexp ~ income", data=ENGEL, quantiles=(0.1, 0.5, 0.9), **arguments):
+    return cgqr(formula, data, method="linear", holdout=0, quantiles=quantiles, **arguments)
+
+
+def test_engel_gives_the_values_of_rq():
+    fit = rq(quantiles=None)
+    expected = [[110.14, 81.482, 67.351], [0.40177, 0.56018, 0.68630]]
+    assert fit.params[[0.1, 0.5, 0.9]].to_numpy() == pytest.approx(np.array(expected), rel=5e-5)
+    assert fit.params.shape == (2, 21)
+    assert fit.params.index.tolist() == ["Intercept", "income"]
+
+
+def test_without_a_holdout_all_rows_train_and_nothing_is_promised():
+    fit = rq()
+    assert set(fit.split) == {"train"}
+    assert fit.bounds().bound.isna().all()
+    with pytest.warns(CalibqrWarning, match="no guarantee"):
+        fit.interval()
+
+
+def test_confidence_intervals_cover_the_slope_when_the_noise_varies():
+    def covers(seed):
+        rng = np.random.default_rng(seed)
+        x = rng.uniform(0, 2, 300)
+        data = pd.DataFrame({"x": x, "y": 3 * x + (0.2 + x) * rng.normal(size=300)})
+        lower, upper = rq("y ~ x", data, [0.4, 0.5]).conf_int(0.8).loc["x", 0.5]
+        return lower <= 3 <= upper
+
+    assert 0.75 <= np.mean([covers(seed) for seed in range(100)]) <= 0.97
+
+
+def test_conf_int_takes_the_spelling_of_r_and_of_statsmodels():
+    fit = rq()
+    pd.testing.assert_frame_equal(fit.conf_int(0.9), fit.conf_int(alpha=0.1))
+    with pytest.raises(CalibqrError, match="alpha=0.05"):
+        fit.conf_int(0.05)
+
+
+def test_a_weight_counts_as_repeated_rows():
+    counts = 1 + np.arange(len(ENGEL)) % 3
+    repeated = rq(data=ENGEL.loc[ENGEL.index.repeat(counts)])
+    pd.testing.assert_frame_equal(rq(weights=counts).params, repeated.params, rtol=1e-3)
+
+
+def test_collinear_columns_are_named_and_left_out():
+    with pytest.warns(CalibqrWarning, match="'twice', 'one'"):
+        fit = rq("foodexp ~ .", ENGEL.assign(twice=2 * ENGEL.income, one=1))
+    assert fit.params.loc[["twice", "one"]].isna().all(axis=None)
+    pd.testing.assert_frame_equal(fit.predict(), rq().predict(), rtol=1e-5)
+
+
+def test_lines_that_cross_are_sorted():
+    fit, far = rq(), pd.DataFrame({"income": [-5000.0]})
+    lines = fit.params.T @ [1, -5000]
+    assert not lines.is_monotonic_increasing
+    assert fit.predict(far, [0.1, 0.5, 0.9]).iloc[0].tolist() == pytest.approx(sorted(lines))
+
+
+def test_other_methods_have_no_coefficients():
+    fit = small_fit("network", skewed(200))
+    assert not hasattr(fit, "params")
+    with pytest.raises(CalibqrError, match='method="linear"'):
+        fit.conf_int()

@@ -1,0 +1,174 @@
+"""Saved fits."""
+
+import copy
+import io
+import json
+import os
+import pickle
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from calibqr import CalibqrError, load
+from calibqr.results import archive
+from tests.simulate import METHODS, skewed, small_fit
+
+SAVED = Path(__file__).parent / "saved"
+FORMULA = "y ~ ns(x, df=3) + I(z * k) + g + month(day)"
+DATA = skewed(300).assign(day=pd.date_range("2020-01-01", periods=300, tz="Europe/Paris"))
+DATA = DATA.set_axis(pd.MultiIndex.from_product([list("pqr"), range(100)]))
+
+
+@pytest.fixture(scope="module", params=METHODS)
+def fit(request):
+    return small_fit(request.param, DATA, FORMULA, eps=0.1, time="day", context={"k": 2.5})
+
+
+@pytest.fixture(scope="module")
+def content(tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "fit"
+    return small_fit("linear", DATA, "y ~ log(x)").save(path).read_bytes()
+
+
+def assert_same_fit(found, expected):
+    for call in (
+        lambda fit: fit.predict(DATA),
+        lambda fit: fit.interval(DATA, 0.8, components=True),
+        lambda fit: fit.bounds(),
+        lambda fit: fit.candidates,
+    ):
+        assert_frame_equal(call(found), call(expected), check_exact=True)
+
+
+def rewritten(content, path, name, change):
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(path, "w") as new:
+        for member in old.namelist():
+            new.writestr(member, change(old.read(member)) if member == name else old.read(member))
+    return path
+
+
+def test_saving_and_loading_changes_nothing(fit, tmp_path):
+    loaded = load(fit.save(tmp_path / "fit"))
+    assert_same_fit(loaded, fit)
+    assert_same_fit(loaded.select(0.3), fit.select(0.3))
+    pd.testing.assert_series_equal(loaded.split, fit.split)
+    assert str(loaded.summary()) == str(fit.summary())
+
+
+def test_pickle_and_deepcopy(fit):
+    assert_same_fit(pickle.loads(pickle.dumps(fit)), fit)
+    assert_same_fit(copy.deepcopy(fit), fit)
+
+
+def test_a_new_process_needs_only_the_file(tmp_path):
+    fit = small_fit("network", DATA, eps=0.1, objective=["pinball", "maqr", "calipso", "qrt"])
+    fit.save(tmp_path / "fit")
+    script = (
+        "import calibqr, numpy; fit = calibqr.load('fit'); numpy.save('out', fit.interval());"
+        "fit.select(0.2).report('fit.html')"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert np.load(tmp_path / "out.npy") == pytest.approx(fit.interval().to_numpy(), rel=1e-12)
+    assert "<svg" in (tmp_path / "fit.html").read_text(encoding="utf-8")
+
+
+def test_without_rows_the_file_holds_none_and_still_predicts(fit, tmp_path):
+    def responses_in(path):
+        content = path.read_bytes()
+        return sum(y.tobytes() in content or repr(float(y)).encode() in content for y in DATA.y.values)
+
+    assert responses_in(fit.save(tmp_path / "whole")) == len(DATA)
+    assert responses_in(fit.save(tmp_path / "bare", rows=False)) == 0
+    bare = load(tmp_path / "bare")
+    assert_same_fit(bare, fit)
+    assert str(bare.summary()) == str(fit.summary())
+    for needs_rows in (bare.predict, bare.evaluate, lambda: bare.split):
+        with pytest.raises(CalibqrError, match="rows=False"):
+            needs_rows()
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.calibqr")), ids=lambda path: path.stem)
+def test_files_of_every_released_format_open(path):
+    fit, expected = load(path), pd.read_csv(path.with_suffix(".csv"))
+    found = fit.interval(expected, 0.8)
+    assert_frame_equal(found, expected[found.columns], rtol=1e-9)
+    assert fit.formula in str(fit.summary())
+
+
+def test_the_current_format_has_a_saved_file():
+    assert list(SAVED.glob(f"format-{archive.FORMAT_VERSION}-*.calibqr"))
+
+
+def test_a_file_that_is_cut_short_foreign_newer_or_damaged_says_which(content, tmp_path):
+    path, newer = tmp_path / "fit", json.dumps({"format": "calibqr", "version": 99})
+    cases = {
+        "no file": lambda: None,
+        "cut short": lambda: path.write_bytes(content[: len(content) // 2]),
+        "not a calibqr file": lambda: path.write_bytes(pickle.dumps({"a": 1})),
+        "newer format 99": lambda: rewritten(content, path, "format.json", lambda _: newer),
+        "damaged": lambda: rewritten(content, path, "0.npy", lambda array: array[:-8]),
+    }
+    for message, write in cases.items():
+        write()
+        with pytest.raises(CalibqrError, match=message):
+            load(path)
+
+
+def test_a_stored_formula_can_call_only_known_functions(content, tmp_path):
+    def rename(text):
+        assert b'"log"' in text
+        return text.replace(b'"log"', b'"print"')
+
+    with pytest.raises(CalibqrError, match="print"):
+        load(rewritten(content, tmp_path / "fit", "fit.json", rename))
+
+
+def test_an_array_of_objects_is_never_unpickled(content, tmp_path):
+    np.save(pickled := io.BytesIO(), np.array([{"a": 1}]))
+    with pytest.raises(CalibqrError, match="not the plain array"):
+        load(rewritten(content, tmp_path / "fit", "0.npy", lambda _: pickled.getvalue()))
+
+
+def test_the_size_limit_holds_both_ways(content, tmp_path, monkeypatch):
+    (path := tmp_path / "fit").write_bytes(content)
+    fit = load(path)
+    monkeypatch.setattr(archive, "MOST_BYTES", 1000)
+    for call in (load, fit.save):
+        with pytest.raises(CalibqrError, match="too large"):
+            call(path)
+
+
+def test_a_function_from_context_is_refused_by_name(tmp_path):
+    fit = small_fit("linear", DATA, "y ~ half(x)", context={"half": lambda x: x / 2})
+    with pytest.raises(CalibqrError, match="'half'"):
+        fit.save(tmp_path / "fit")
+    assert pickle.loads(pickle.dumps(fit)).predict().equals(fit.predict())
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError])
+def test_an_interrupted_save_leaves_the_old_file(content, tmp_path, monkeypatch, failure):
+    def fail(_):
+        raise failure
+
+    (path := tmp_path / "fit").write_bytes(content)
+    other = small_fit("linear", DATA, "y ~ z")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(failure):
+        other.save(path)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [content]
+
+
+def test_a_fit_made_for_a_gpu_that_is_not_here_predicts_on_the_cpu(tmp_path):
+    def to_gpu(text):
+        assert b'"cpu"' in text
+        return text.replace(b'"cpu"', b'"cuda:99"')
+
+    fit = small_fit("network", DATA, device="cpu")
+    content = fit.save(tmp_path / "cpu").read_bytes()
+    assert_same_fit(load(rewritten(content, tmp_path / "gpu", "fit.json", to_gpu)), fit)

@@ -1,0 +1,65 @@
+"""Dask frames and joblib's Dask backend, on a cluster of worker processes on this machine."""
+
+import dask.dataframe as dd
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster, get_task_stream
+from sklearn.tree import DecisionTreeRegressor
+
+from calibqr import CalibqrError
+from tests.simulate import skewed, small_fit
+
+DATA = skewed(3000).sort_values("x", ignore_index=True)
+
+
+@pytest.fixture(scope="module")
+def lazy():
+    settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(processes=True, host="127.0.0.1", **settings) as cluster, Client(cluster):
+        yield dd.from_pandas(DATA, npartitions=5)
+
+
+def test_predictions_are_lazy_and_those_of_pandas(lazy):
+    fit = small_fit("network", DATA)
+    with get_task_stream() as stream:
+        results = fit.predict(lazy), fit.interval(lazy, 0.9, components=True)
+    assert not stream.data
+    for found, expected in zip(
+        results, (fit.predict(DATA), fit.interval(DATA, 0.9, components=True)), strict=True
+    ):
+        assert isinstance(found, dd.DataFrame)
+        pd.testing.assert_frame_equal(found.compute(), expected)
+    assert fit.predict(lazy, 0.5).mean().compute() == pytest.approx(fit.predict(DATA, 0.5).mean())
+
+
+def test_a_missing_column_fails_before_any_computing(lazy):
+    with pytest.raises(CalibqrError, match="'z'"):
+        small_fit("linear", DATA).predict(lazy.drop(columns="z"))
+
+
+def test_a_fit_trains_on_a_uniform_sample(lazy):
+    fit = small_fit("linear", lazy, max_rows=500)
+    trained = fit.split.index[fit.split == "train"]
+    assert len(trained) == 500
+    assert np.bincount(trained // 600) == pytest.approx([100] * 5, abs=35)
+    assert fit.summary().rows["unsampled"] == 3000 - fit.nobs
+
+
+@pytest.mark.usefixtures("lazy")
+@pytest.mark.parametrize(
+    ("method", "arguments"),
+    [
+        ("network", {"objective": ["pinball", "qrt"]}),
+        ("clear", {}),
+        ("clear", {"control": None, "models": [DecisionTreeRegressor(max_depth=4)]}),
+    ],
+    ids=["objectives", "networks", "pool"],
+)
+def test_jobs_spread_over_the_cluster(method, arguments):
+    with joblib.parallel_config(backend="dask"), get_task_stream() as stream:
+        spread = small_fit(method, DATA, n_jobs=-1, **arguments)
+    assert stream.data
+    alone = small_fit(method, DATA, **arguments)
+    assert (spread.predict() - alone.predict()).abs().mean(axis=None) < 0.02

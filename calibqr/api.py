@@ -161,7 +161,7 @@ def cgqr(
     [81.48, 0.56]
     """
     given = {k: v.item() if isinstance(v, np.generic) else v for k, v in locals().items()}
-    options = Options(**{field.name: given[field.name] for field in fields(Options)} | {"eps": eps})
+    options = Options(**{field.name: given[field.name] for field in fields(Options)})
     chosen, source_rows = METHODS[method], None
     if is_dask(data):
         max_rows = DASK_ROWS if max_rows is None else max_rows

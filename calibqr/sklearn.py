@@ -11,6 +11,7 @@ import pandas as pd
 from calibqr.api import cgqr
 from calibqr.design.frames import as_frame, listing
 from calibqr.design.levels import factor_type, to_factor
+from calibqr.design.limits import FEWEST_ROWS
 from calibqr.errors import CalibqrError, check_share, missing_extra, warn
 from calibqr.models.control import Control
 from calibqr.plain import Floats
@@ -87,7 +88,9 @@ recalibrate, control, level, bootstraps, models, effort, max_rows, device, n_job
         n_jobs: int | None = 1,
         random_state: Any = 0,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        given = dict(locals())
+        for name in given.keys() - {"self"}:
+            setattr(self, name, given[name])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -117,6 +120,11 @@ recalibrate, control, level, bootstraps, models, effort, max_rows, device, n_job
             raise CalibqrError("CGQRegressor requires y to be passed, but the target y is None.")
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=float, input_name="y"), warn=True)
         check_consistent_length(frame, y)
+        if len(frame) < FEWEST_ROWS:
+            raise CalibqrError(
+                f"A fit needs at least {FEWEST_ROWS} rows, and X has n_samples={len(frame)}, "
+                f"n_features={self.n_features_in_}."
+            )
         response = "y"
         while response in frame.columns:
             response += "_"
@@ -143,7 +151,7 @@ recalibrate, control, level, bootstraps, models, effort, max_rows, device, n_job
             unseen = to_factor(frame[name], factor_type(levels)).codes >= len(levels)
             if unseen.any():
                 values = listing(frame[name][unseen].unique())
-                warn(f"Column {name!r} has levels that the fit never saw, taken as missing: {values}.")
+                warn(f"Column {name!r} has new levels, taken as missing: {values}.")
                 known[name] = frame[name].astype(object).mask(unseen)
         return frame.assign(**known)
 

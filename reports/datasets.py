@@ -8,9 +8,20 @@ import numpy as np
 import pandas as pd
 
 LEVELS = [0.025, *(round(0.05 * i, 2) for i in range(1, 20)), 0.975]
-MAIN = (
-    "yacht boston energy concrete insurance wine airfoil kin8nm power sulfur ca_housing diamonds"
-).split()
+MAIN = [
+    "yacht",
+    "boston",
+    "energy",
+    "concrete",
+    "insurance",
+    "wine",
+    "airfoil",
+    "kin8nm",
+    "power",
+    "sulfur",
+    "ca_housing",
+    "diamonds",
+]
 
 
 def shipped(name: str, response: str, factors: str = "", drop: str = "") -> pd.DataFrame:

@@ -13,7 +13,7 @@ SMALL_SETTINGS = {
     "linear": {"quantiles": [0.05, 0.25, 0.5, 0.75, 0.95]},
 }
 METHODS = list(SMALL_SETTINGS)
-_NOISE = stats.gamma(3, loc=-3**0.5, scale=3**-0.5)
+_NOISE = stats.gamma(3, loc=-(3**0.5), scale=3**-0.5)
 
 
 def skewed(rows, seed=0):

@@ -59,7 +59,9 @@ def test_bad_input_is_refused_before_training(arguments, message, monkeypatch):
         cgqr(**{"formula": "y ~ x", "data": DATA} | arguments)
 
 
-@pytest.mark.parametrize("settings", [{"width": 0}, {"steps": 5, "epochs": 5}, {"learning_rate": -1}])
+@pytest.mark.parametrize(
+    "settings", [{"width": 0}, {"steps": 5, "epochs": 5}, {"learning_rate": -1}]
+)
 def test_a_bad_control_is_refused(settings):
     with pytest.raises(CalibqrError, match=next(iter(settings))):
         Control(**settings)
@@ -92,7 +94,9 @@ def test_a_fit_keeps_its_own_copy_of_the_rows():
     assert fit.predict().equals(before)
 
 
-@pytest.mark.parametrize(("rows", "parts"), [(20, [15, 5]), (126, [94, 32]), (1000, [700, 150, 150])])
+@pytest.mark.parametrize(
+    ("rows", "parts"), [(20, [15, 5]), (126, [94, 32]), (1000, [700, 150, 150])]
+)
 def test_the_split_and_the_repr(rows, parts):
     fit = small_fit("network", skewed(rows))
     assert fit.split.value_counts().tolist() == pytest.approx(parts, abs=1)
@@ -117,9 +121,15 @@ def test_two_thousand_columns_fit():
 
 def test_any_formula_gives_a_fit_or_our_error():
     rng, fitted = np.random.default_rng(0), 0
-    terms = "x z g y . 1 0 log(x) log(z) I(x^2) I(1/0) poly(x,2) C(g) C(x) exp(99*x) `x` (x+g) 'a' ( ~"
+    terms = (
+        "x z g y . 1 0 log(x) log(z) I(x^2) I(1/0) poly(x,2) C(g) C(x) exp(99*x) `x` (x+g) 'a' ( ~"
+    )
     for _ in range(150):
-        words = [word for term in rng.choice(terms.split(), 3) for word in (term, rng.choice(list("++++-*:^|/")))]
+        words = [
+            word
+            for term in rng.choice(terms.split(), 3)
+            for word in (term, rng.choice(list("++++-*:^|/")))
+        ]
         formula = f"{rng.choice(['y', 'y', 'y', 'sqrt(x)', 'log(y)', ''])} ~ {' '.join(words[:-1])}"
         try:
             fit = small_fit(rng.choice(["network", "linear"]), DATA[:80], formula)

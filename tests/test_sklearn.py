@@ -8,6 +8,7 @@ from sklearn.metrics import make_scorer, mean_pinball_loss
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from calibqr import CalibqrWarning
@@ -18,9 +19,37 @@ DATA = skewed(600)
 X, Y = DATA.drop(columns="y"), DATA.y
 
 
-@parametrize_with_checks([CGQRegressor(control=TINY)])
+TOO_FEW_ROWS = [
+    "check_n_features_in_after_fitting",
+    "check_regressors_no_decision_function",
+    "check_sample_weight_equivalence_on_dense_data",
+    "check_sample_weights_not_an_array",
+    "check_sample_weights_not_overwritten",
+    "check_sample_weights_pandas_series",
+    "check_sample_weights_shape",
+]
+
+
+@parametrize_with_checks(
+    [CGQRegressor(control=TINY)],
+    expected_failed_checks=lambda _: dict.fromkeys(TOO_FEW_ROWS, "it fits under 20 rows"),
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+class Repeating(CGQRegressor):
+    """Repeats its rows, so that the checks on a handful of them can run."""
+
+    def fit(self, X, y, sample_weight=None):
+        given = [np.asarray(values) for values in (X, y, sample_weight) if values is not None]
+        return super().fit(*(np.repeat(values, 10, axis=0) for values in given))
+
+
+# A weight of 2 cannot equal a repeated row, since the copies may fall in different parts.
+@pytest.mark.parametrize("name", [name for name in TOO_FEW_ROWS if "equivalence" not in name])
+def test_the_excepted_checks_pass_given_enough_rows(name):
+    getattr(estimator_checks, name)("Repeating", Repeating(control=TINY))
 
 
 def test_predictions_are_those_of_cgqr():
@@ -40,7 +69,9 @@ def test_in_a_pipeline_and_cross_validation():
 def test_a_grid_search_finds_the_method_that_bends():
     score = make_scorer(mean_pinball_loss, alpha=0.9, greater_is_better=False)
     grid = {"method": ["linear", "network"]}
-    search = GridSearchCV(CGQRegressor(quantile=0.9), grid, scoring=score, cv=2, error_score="raise")
+    search = GridSearchCV(
+        CGQRegressor(quantile=0.9), grid, scoring=score, cv=2, error_score="raise"
+    )
     assert search.fit(X, Y).best_params_ == {"method": "network"}
 
 

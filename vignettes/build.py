@@ -51,7 +51,9 @@ def run_page(page: Path, pictures: Path) -> str:
         printed = _printout(example["code"], names, page)
         if example["picture"]:
             if not pyplot.get_fignums():
-                raise ValueError(f"{page.name} shows {example['path']}, which its code never draws.")
+                raise ValueError(
+                    f"{page.name} shows {example['path']}, which its code never draws."
+                )
             (pictures / example["path"]).parent.mkdir(exist_ok=True)
             pyplot.savefig(pictures / example["path"], dpi=100, bbox_inches="tight")
         pyplot.close("all")

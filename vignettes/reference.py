@@ -10,7 +10,18 @@ import calibqr
 from calibqr.sklearn import CGQRegressor
 
 _SECTION = re.compile(r"^(\w+)\n-{3,}\n", re.MULTILINE)
-_ORDER = "cgqr clear Fit load Summary Control diagnose Diagnosis compare Comparison".split()
+_ORDER = [
+    "cgqr",
+    "clear",
+    "Fit",
+    "load",
+    "Summary",
+    "Control",
+    "diagnose",
+    "Diagnosis",
+    "compare",
+    "Comparison",
+]
 
 
 def _entries(body: str) -> str:
@@ -35,7 +46,9 @@ def _markdown(item: Any) -> str:
 
 def _call(name: str, function: Any) -> str:
     signature = inspect.signature(function)
-    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"]
+    bare = [
+        p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"
+    ]
     text = name + str(signature.replace(parameters=bare, return_annotation=signature.empty))
     return f"```pycon\n{textwrap.fill(text, 96, subsequent_indent='    ')}\n```"
 

@@ -45,7 +45,8 @@ class Link:
             return linked
         if self.name == "sqrt":
             return np.square(np.maximum(linked, 0)) - self.shift
-        return np.exp(np.minimum(linked * _LOG_BASES[self.name], _LARGEST_EXPONENT)) - self.shift
+        exponent = np.minimum(linked * _LOG_BASES[self.name], _LARGEST_EXPONENT)
+        return np.asarray(np.exp(exponent) - self.shift)
 
 
 @stored("outcome")
@@ -57,7 +58,7 @@ class Outcome:
     the link; a floor seen in the training rows may lie inside it.
     """
 
-    link: Link = Link()  # noqa: RUF009 (frozen)
+    link: Link = Link()
     discrete: bool = False
     floor: float = -math.inf
     cap: float = math.inf

@@ -13,7 +13,10 @@ from calibqr.plain import Flags, stored
 @stored("candidate")
 @dataclass(frozen=True)
 class Candidate:
-    """One model that could be chosen, with its scores on the validation rows."""
+    """One model that could be chosen, with its scores on the validation rows.
+
+    `wild_loss` is the part of `pinball` that is owed to a few wild responses.
+    """
 
     step: int
     objective: str
@@ -21,6 +24,7 @@ class Candidate:
     sharpness: float
     pinball: float
     recalibrated: bool = False
+    wild_loss: float = 0.0
 
     def is_feasible(self, eps: float) -> bool:
         """Tell whether its ECE is within eps. A recalibrated one's is so by construction."""
@@ -33,9 +37,23 @@ def lowest_loss(candidates: Sequence[Candidate]) -> int:
 
 
 def within_slack(candidates: Sequence[Candidate], slack: float | None) -> list[int]:
-    """Return the positions whose pinball loss is at most 1 + slack times the lowest."""
-    best = candidates[lowest_loss(candidates)].pinball
-    return [i for i, c in enumerate(candidates) if slack is None or c.pinball <= best * (1 + slack)]
+    """Return the positions whose pinball loss is at most 1 + slack times the lowest.
+
+    The wild part earns no slack. One mistyped response adds the same huge loss to every
+    candidate, and would bring even a barely trained one within 1% of the best.
+    """
+    if slack is None:
+        return list(range(len(candidates)))
+    limit = min(c.pinball + slack * (c.pinball - c.wild_loss) for c in candidates)
+    return [i for i, c in enumerate(candidates) if c.pinball <= limit]
+
+
+def least_slack(candidates: Sequence[Candidate], eps: float) -> float | None:
+    """Return the slack from which some feasible candidate qualifies, if there is one."""
+    feasible = [c.pinball for c in candidates if c.is_feasible(eps)]
+    if not feasible or any(c.pinball <= c.wild_loss for c in candidates):
+        return None
+    return max((min(feasible) - c.pinball) / (c.pinball - c.wild_loss) for c in candidates)
 
 
 def staircase(eces: dict[int, float], costs: Sequence[float]) -> list[tuple[float, int]]:
@@ -69,7 +87,7 @@ def may_be_chosen(candidates: Sequence[Candidate], slack: float | None) -> set[i
         # A later, lower loss may rule out the better point, unless its loss is lower too.
         losses = np.array([candidates[i].pinball for i in eligible])
         beats &= losses[:, None] <= losses
-    unbeaten = {i for i, beaten in zip(eligible, beats.any(axis=0), strict=True) if not beaten}
+    unbeaten = {i for k, i in enumerate(eligible) if not beats[:, k].any()}
     return unbeaten | {lowest_loss(candidates)}
 
 

@@ -73,19 +73,26 @@ class Sample:
         """Return finite ends, on the link's scale, between which to draw each training target.
 
         They are equal for an untied response. A whole number spans ±½, and a row on a floor or
-        cap reaches half a standard deviation beyond it.
+        cap spreads beyond it.
         """
         linked = self.outcome.link.forward(self.y)
-        low, high = self.outcome.preimage(self.y)
+        low, high = replace(self.outcome, floor=-np.inf, cap=np.inf).preimage(self.y)
+        low = np.where(np.isfinite(low), low, linked)
+        on_floor, on_cap = map(np.isinf, self.outcome.preimage(self.y))
         # Clipped, so that a few wild responses do not set the reach.
-        reach = 0.5 * (np.clip(linked, *np.quantile(linked, [0.01, 0.99])).std() or linked.std())
-        inner_low, inner_high = replace(self.outcome, floor=-np.inf, cap=np.inf).preimage(self.y)
-        low = np.where(
-            np.isfinite(low), low, np.minimum(linked - reach, _finite(inner_low, linked))
-        )
-        high = np.where(np.isfinite(high), high, np.maximum(linked + reach, inner_high))
-        return low, high
+        spread = np.clip(linked, *np.quantile(linked, [0.01, 0.99])).std() or linked.std()
+        return _beyond(low, high, on_floor, spread), -_beyond(-high, -low, on_cap, spread)
 
 
-def _finite(values: Floats, otherwise: Floats) -> Floats:
-    return np.where(np.isfinite(values), values, otherwise)
+def _beyond(low: Floats, high: Floats, piled: Flags, spread: float) -> Floats:
+    """Return `low`, with a pile at the bottom spread as thinly as the rows just above it.
+
+    A jump in density would put a kink in the quantile function. Knots round it off, and the pile's
+    predicted share then falls short.
+    """
+    if piled.all() or not piled.any():
+        return np.where(piled, low - spread / 2, low)
+    above, edge = np.sort(high[~piled]), high[piled].max()
+    near = np.searchsorted(above, above[min(piled.sum(), len(above)) // 5], side="right")
+    reach = np.clip((above[near - 1] - edge) * piled.sum() / near, spread / 2, 3 * spread)
+    return np.where(piled, np.minimum(low, edge - reach), low)

@@ -14,6 +14,7 @@ from calibqr.plain import Floats, stored
 
 Forecast = Callable[[Features], QuantileFunction]
 _CACHED_ROWS = 1024  # Rows by 99 levels then stay in the processor's cache.
+_WILD_FACTOR = 100  # A row's loss is wild beyond this many times the 95th percentile.
 
 
 def tie_draws(n: int, seed: int) -> Floats:
@@ -33,10 +34,12 @@ class Scorecard:
     pinball: float
     width: float
     coverage: float
+    wild_loss: float
 
     def candidate(self, step: int, objective: str, recalibrated: bool = False) -> Candidate:
         """Return these scores as a candidate's."""
-        return Candidate(step, objective, self.ece, self.sharpness, self.pinball, recalibrated)
+        scores = self.ece, self.sharpness, self.pinball
+        return Candidate(step, objective, *scores, recalibrated, self.wild_loss)
 
 
 class Scorer:
@@ -63,9 +66,10 @@ class Scorer:
             self._per_row(function, self.rows.y[rows], self.draws[rows])
             for function, (_, rows) in zip(functions, self.chunks(), strict=True)
         ]
-        ranks, *others = np.concatenate(pieces, axis=1)
+        ranks, sharpness, loss, width, covered = np.concatenate(pieces, axis=1)
+        wild = (loss - (_WILD_FACTOR * np.quantile(loss, 0.95, method="lower") or np.inf)).clip(0)
         weights = self.rows.weights
-        means = (metrics.average(values, weights) for values in others)
+        means = (metrics.average(v, weights) for v in (sharpness, loss, width, covered, wild))
         return Scorecard(len(ranks), self.rows.effective_size, metrics.ece(ranks, weights), *means)
 
     def _per_row(self, function: QuantileFunction, y: Floats, draws: Floats) -> Floats:

@@ -26,7 +26,7 @@ def sample_partitions(
     import dask
 
     partitions = data.to_delayed()
-    starts = np.cumsum([0, *dask.compute(*map(dask.delayed(len), partitions))])  # type: ignore
+    starts = np.cumsum([0, *dask.compute(*map(dask.delayed(len), partitions))])
     total = int(starts[-1])
     # An "auto" part takes at most a quarter; the split trims whatever is drawn too many.
     held = sum(part if is_number(part) else 0.25 * isinstance(part, str) for part in parts)
@@ -36,7 +36,7 @@ def sample_partitions(
     taken = [
         part.take(rows - at) for part, rows, at in zip(partitions, shares, starts, strict=False)
     ]
-    pieces = dask.compute(*taken)  # type: ignore
+    pieces = dask.compute(*taken)
     frame = pd.concat(pieces)
     # Partitions may each know other categories, which concat would turn into plain values.
     factors = [name for name, kind in pieces[0].dtypes.items() if kind == "category"]

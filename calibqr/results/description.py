@@ -17,7 +17,7 @@ from calibqr.results.setup import Setup
 
 def candidate_table(model: Model) -> pd.DataFrame:
     """Return a row per candidate."""
-    table = pd.DataFrame(map(vars, model.candidates))
+    table = pd.DataFrame(map(vars, model.candidates)).drop(columns="wild_loss")
     table.insert(
         5, "feasible", [candidate.is_feasible(model.eps) for candidate in model.candidates]
     )

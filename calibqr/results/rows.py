@@ -51,7 +51,8 @@ class Table:
 
     def take(self, positions: Integers) -> Self:
         """Return a copy of some rows."""
-        return type(self)(*(None if v is None else v.take(positions) for v in vars(self).values()))
+        present = {name: value for name, value in vars(self).items() if value is not None}
+        return replace(self, **{name: value.take(positions) for name, value in present.items()})
 
     def gaps(self) -> dict[str, Flags]:
         """Mark, for each reason other than its predictors, the rows that cannot be used."""

@@ -156,7 +156,7 @@ def _refuse(table: Table, positions: Integers, wrong: Any, message: str) -> None
 
 
 def read_outcome(staged: Staged, support: Any, discrete: Any, detects_ties: bool) -> Outcome:
-    """Describe the response from the training rows, and check all rows against what was declared."""
+    """Describe the training rows' response, and check all rows against what was declared."""
     check_choice("discrete", discrete, ["auto", True, False])
     low, high = _support(support)
     for table, positions in map(staged.rows.part, PARTS):

@@ -33,7 +33,7 @@ class Scored(NamedTuple):
 
     sample: Sample
     time: pd.Series | None
-    index: pd.Index  # type: ignore[assignment]
+    index: pd.Index
     label: str
     used: dict[str, int]
     left_out: dict[str, int]
@@ -167,7 +167,7 @@ class FitState:
 
     def _roles_in(self, frame: pd.DataFrame) -> dict[str, str | None]:
         columns = set(map(str, frame.columns))
-        roles = {role: name for role, name in self.setup.roles.items() if name in columns}
+        roles: dict[str, str | None] = {r: n for r, n in self.setup.roles.items() if n in columns}
         if lacking := [role for role in self.setup.roles if role not in roles]:
             warn(
                 f"The fit used {' and '.join(lacking)}, which these rows have no column for. They "

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from calibqr import cgqr, clear
@@ -28,7 +29,7 @@ def case_study(directory: Path, predictors: str) -> dict[str, dict[str, float]]:
         lines = cgqr(formula, train, method="linear", holdout=0, quantiles=[0.05, 0.95])
         ends = lines.predict(validation, [0.05, 0.95]).to_numpy()
         margin = cqr_margin(validation.SalePrice.to_numpy(), ends, LEVEL)
-        widened = lines.predict(test, [0.05, 0.95]) + [-margin, margin]
+        widened = lines.predict(test, [0.05, 0.95]) + np.array([-margin, margin])
         intervals["CQR, linear"] = widened.set_axis(["lower", "upper"], axis=1)
     scores = {
         name: interval_scores(test.SalePrice, ends.eval("fit = (lower + upper) / 2"), LEVEL)

@@ -23,7 +23,9 @@ def _two_modes(u: Floats) -> Floats:
 NOISES: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
     "normal": lambda centre, spread, u: centre + spread * stats.norm.ppf(u),
     "skewed": lambda centre, spread, u: centre + spread * stats.expon.ppf(u),
-    "heavy-tailed": lambda centre, spread, u: centre + spread * np.sinh(stats.logistic.ppf(u) / 2.5),
+    "heavy-tailed": lambda centre, spread, u: (
+        centre + spread * np.sinh(stats.logistic.ppf(u) / 2.5)
+    ),
     "two modes": lambda centre, spread, u: centre + spread * _two_modes(u),
     "counts": lambda centre, spread, u: stats.poisson.ppf(u, np.exp(centre + spread)),
     "half zeros": lambda centre, spread, u: np.maximum(centre + spread * stats.norm.ppf(u), 0),

@@ -22,7 +22,9 @@ def test_too_few_scores_give_the_largest():
 
 def test_equal_weights_change_nothing_and_unequal_ones_do():
     scores = np.arange(1.0, 100)
-    assert conformal_quantile(scores, 0.8, np.full(99, 7.0)) == conformal_quantile(scores, 0.8) == 80
+    assert (
+        conformal_quantile(scores, 0.8, np.full(99, 7.0)) == conformal_quantile(scores, 0.8) == 80
+    )
     assert conformal_quantile(scores, 0.8, np.where(scores <= 50, 1.0, 1e-9)) == 41
 
 

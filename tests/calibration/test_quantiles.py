@@ -54,7 +54,8 @@ def test_recalibration_mends_new_rows_and_has_slope_one_beyond_its_own():
 
 
 @pytest.mark.parametrize(
-    ("rows", "shared", "is_floor"), [(100, 4, False), (100, 5, True), (1000, 19, False), (1000, 20, True)]
+    ("rows", "shared", "is_floor"),
+    [(100, 4, False), (100, 5, True), (1000, 19, False), (1000, 20, True)],
 )
 def test_a_floor_needs_two_percent_of_the_rows_and_five(rows, shared, is_floor):
     y = np.maximum(np.arange(rows), shared - 1) + 0.5

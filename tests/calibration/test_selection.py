@@ -52,3 +52,11 @@ def test_hv_gd_and_igd_worked_by_hand():
     found = front_metrics(sets)
     assert found["a"] == pytest.approx({"hv": 0.41 / front_area, "gd": 0, "igd": (0.5 / 3) ** 0.5})
     assert found["b"] == pytest.approx({"hv": 0.11 / front_area, "gd": 0.5, "igd": 0.5**0.5})
+
+
+def test_a_wild_response_does_not_widen_the_slack():
+    candidates = [
+        Candidate(step, "pinball", 0.01, 1, 1e6 + loss, wild_loss=1e6)
+        for step, loss in enumerate([2, 1.005, 1])
+    ]
+    assert selection.within_slack(candidates, 0.01) == [1, 2]

@@ -61,7 +61,9 @@ def test_thousands_of_levels_are_learnt_without_dummies():
     rng = np.random.default_rng(0)
     level, effect = rng.integers(4000, size=40_000), rng.normal(0, 2, 4000)
     data = pd.DataFrame({"g": pd.Categorical(level), "y": effect[level] + rng.normal(size=40_000)})
-    small_fit("network", data[:300].assign(g=list("abc") * 100), "y ~ g")  # Imports are not counted.
+    small_fit(
+        "network", data[:300].assign(g=list("abc") * 100), "y ~ g"
+    )  # Imports are not counted.
     tracemalloc.start()
     fit = small_fit("network", data, "y ~ g")
     peak = tracemalloc.get_traced_memory()[1]

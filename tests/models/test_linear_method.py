@@ -43,7 +43,7 @@ def test_confidence_intervals_cover_the_slope_when_the_noise_varies():
 def test_conf_int_takes_the_spelling_of_r_and_of_statsmodels():
     fit = rq()
     pd.testing.assert_frame_equal(fit.conf_int(0.9), fit.conf_int(alpha=0.1))
-    with pytest.raises(CalibqrError, match="alpha=0.05"):
+    with pytest.raises(CalibqrError, match=r"alpha=0\.05"):
         fit.conf_int(0.05)
 
 

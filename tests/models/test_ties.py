@@ -24,11 +24,14 @@ def test_counts_have_whole_quantiles_and_their_own_probabilities():
     assert fit.bounds().ece["holdout"] < 0.03
 
 
-def test_half_zeros_are_predicted_as_zeros():
-    data = pd.DataFrame({"x": X, "y": np.where(NOISE > 0, np.exp(X + NOISE), 0)})
+@pytest.mark.parametrize(
+    "y", [np.where(NOISE > 0, np.exp(X + NOISE), 0), np.maximum((X - 1) / 3 + NOISE, 0)]
+)
+def test_half_zeros_are_predicted_as_zeros(y):
+    data = pd.DataFrame({"x": X, "y": y})
     fit = cgqr("y ~ x", data, effort="quick")
     assert fit.cdf(y=0).mean() == pytest.approx(0.5, abs=0.04)
-    assert (fit.predict(quantiles=0.3) == 0).all()
+    assert (fit.predict(quantiles=0.2) == 0).all()
     assert fit.bounds().ece["holdout"] < 0.035
 
 

@@ -81,7 +81,9 @@ def test_a_new_process_needs_only_the_file(tmp_path):
 def test_without_rows_the_file_holds_none_and_still_predicts(fit, tmp_path):
     def responses_in(path):
         content = path.read_bytes()
-        return sum(y.tobytes() in content or repr(float(y)).encode() in content for y in DATA.y.values)
+        return sum(
+            y.tobytes() in content or repr(float(y)).encode() in content for y in DATA.y.values
+        )
 
     assert responses_in(fit.save(tmp_path / "whole")) == len(DATA)
     assert responses_in(fit.save(tmp_path / "bare", rows=False)) == 0

@@ -43,7 +43,7 @@ def test_the_latest_rows_hold_out(method):
     fit = small_fit(method, data, time="day")
     spans = data.day.groupby(fit.split).agg(["min", "max"])
     assert spans.loc[["train", "validation", "holdout"]].stack().is_monotonic_increasing
-    assert "no drift" in str(fit.summary())
+    assert "no drift" in " ".join(str(fit.summary()).split())
 
 
 @each_method

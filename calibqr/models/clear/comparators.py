@@ -20,7 +20,9 @@ def pcs_factor(misses: Floats, widths: Widths, level: float, weights: Floats | N
     """Return the least γ in [1, 1000] at which [f − γe⁻, f + γe⁺] covers `level` of the rows."""
     side = np.where(misses > 0, widths.epistemic[1], widths.epistemic[0])
     scores = np.divide(np.abs(misses), side, out=np.where(misses, np.inf, 0), where=side > 0)
-    return float(np.clip(weighted_quantile(scores, level, weights) * (1 + 1e-9), 1, _MOST_PCS_FACTOR))
+    return float(
+        np.clip(weighted_quantile(scores, level, weights) * (1 + 1e-9), 1, _MOST_PCS_FACTOR)
+    )
 
 
 def cqr_margin(y: Floats, ends: Floats, level: float, weights: Floats | None = None) -> float:
@@ -33,4 +35,4 @@ def widened(ends: Floats, margin: float, outcome: Outcome) -> Floats:
     lower, middle, upper = ends.T
     lower, upper = np.minimum(lower - margin, middle), np.maximum(upper + margin, middle)
     low, high = max(outcome.floor, outcome.support[0]), min(outcome.cap, outcome.support[1])
-    return np.clip(np.column_stack([lower, middle, upper]), low, high)
+    return np.asarray(np.column_stack([lower, middle, upper]).clip(low, high))

@@ -56,7 +56,7 @@ def _quantile_network(
 ) -> Ensemble:
     """Train on the examples, and keep the checkpoint that is best on the other rows given."""
     data = prepare(examples, np.random.default_rng([task.seed, 6]))
-    recipe = helper_recipe(len(examples), task.effort)
+    recipe = helper_recipe(len(examples), data.encoder.graded, task.effort)
     trainer = Trainer(data, recipe, task.seed, range(recipe.members), task.device)
 
     def loss(network: Ensemble) -> float:

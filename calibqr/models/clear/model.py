@@ -96,7 +96,7 @@ class ClearModel(Model):
         miss, middle = comparators.miss(y, parts.centre, self.outcome), len(parts.knots) // 2
         offsets = parts.offsets(self._setting.weight)
         side = np.where(miss[:, None] > 0, offsets[:, middle:], -offsets[:, middle::-1])
-        return np.column_stack([np.abs(miss), side]) / side[:, -1:]
+        return np.asarray(np.column_stack([np.abs(miss), side]) / side[:, -1:])
 
     def scores(self, conformity: Floats, level: float) -> Floats:
         """Return the γ₁ that each row needs at this level."""
@@ -111,7 +111,9 @@ class ClearModel(Model):
     def interval(self, features: Features, level: float, score: float) -> Floats:
         """Return the interval with `score` as its γ₁."""
         parts, outer = self.decomposition.parts(features), outer_score(level)
-        return parts.function(self._setting.weight, score, self.outcome).at_scores([-outer, 0, outer])
+        return parts.function(self._setting.weight, score, self.outcome).at_scores(
+            [-outer, 0, outer]
+        )
 
     def epistemic_share(self, features: Features, level: float) -> Floats:
         """Return λe / (a + λe), both sides together."""
@@ -120,7 +122,9 @@ class ClearModel(Model):
         return np.asarray(weighted / (aleatoric.sum(axis=0) + weighted))
 
     def _around(self, centre: Floats, widths: Floats) -> Floats:
-        return self.outcome.observe(np.column_stack([centre - widths[0], centre, centre + widths[1]]))
+        return self.outcome.observe(
+            np.column_stack([centre - widths[0], centre, centre + widths[1]])
+        )
 
     def comparator(self, kind: str, level: float, rows: Callable[[], Sample]) -> IntervalRule:
         """Return PCS-UQ, CQR, or CQR on residuals, sized on `rows`."""
@@ -132,7 +136,9 @@ class ClearModel(Model):
         def ends(features: Features) -> Floats:
             if kind == "cqr_residual":
                 return self._around(*self._widths(features, level)[:2])
-            direct = network_forecast(self.direct, self.outcome, self.decomposition.device, features)
+            direct = network_forecast(
+                self.direct, self.outcome, self.decomposition.device, features
+            )
             return direct.at(sorted([0.5, *central_levels(level)]))
 
         held_out = np.concatenate([ends(part.features()) for part in sample.parts()])

@@ -46,12 +46,16 @@ class NetworkBag:
         """Allow saving: networks are plain arrays."""
 
 
-def _train(data: Prepared, recipe: Recipe, task: Task, members: Sequence[int]) -> Iterator[Ensemble]:
+def _train(
+    data: Prepared, recipe: Recipe, task: Task, members: Sequence[int]
+) -> Iterator[Ensemble]:
     trainer = Trainer(data, recipe, task.seed, members, task.device)
     return (ensemble for _, ensemble in trainer.checkpoints())
 
 
-def _train_fully(data: Prepared, recipe: Recipe, task: Task, members: Sequence[int]) -> list[Ensemble]:
+def _train_fully(
+    data: Prepared, recipe: Recipe, task: Task, members: Sequence[int]
+) -> list[Ensemble]:
     return list(_train(data, recipe, task, members))
 
 
@@ -64,7 +68,7 @@ def bag_networks(task: Task, validation: Sample, options: Options) -> Bagged:
         )
     data = prepare(Examples.of(task.rows), np.random.default_rng([task.seed, 6]))
     n, members = len(task.rows), range(options.bootstraps)
-    recipe = bootstrap_recipe(n, task.effort).overridden(task.control, n)
+    recipe = bootstrap_recipe(n, data.encoder.graded, task.effort).overridden(task.control, n)
     workers = min(worker_count(options.n_jobs), len(members))
     if workers == 1:
         checkpoints, planned = _train(data, recipe, task, members), len(recipe.checkpoint_steps)

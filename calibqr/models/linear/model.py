@@ -89,7 +89,7 @@ class LinearModel(Model):
         names = np.array(self.lines.design.linear_names(), dtype=object)
         if aliased := list(names[np.isnan(self.lines.coefficients[:, 0])]):
             notes.append(
-                f"Left out, being constant or determined by earlier columns: {listing(aliased, 20)}."
+                f"Left out, as constant or determined by earlier columns: {listing(aliased, 20)}."
             )
         if added := self.lines.levels[self.shown :]:
             notes.append(f"To have a whole distribution, levels {listing(added)} were fitted too.")

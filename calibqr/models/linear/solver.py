@@ -22,7 +22,7 @@ class Solution(NamedTuple):
 
 
 def independent_columns(gram: Floats) -> tuple[list[int], Floats]:
-    """Return the columns that earlier ones do not determine, as R does, and their Cholesky factor."""
+    """Return the columns that earlier ones do not determine, and their Cholesky factor."""
     factor, kept = np.zeros_like(gram), list[int]()
     for j in range(len(gram)):
         rest = gram[j:, j] - factor[j:, :j] @ factor[j, :j]

@@ -53,7 +53,8 @@ def batches(
         return values.view(len(members), steps, size, -1).permute(1, 0, 3, 2).contiguous().unbind()
 
     def draw() -> Iterator[Batch]:
-        for positions, shares in zip(order.split(block), draws.split(block), strict=True):
+        for start in range(0, total * size, block):
+            positions, shares = order[start : start + block], draws[start : start + block]
             rows = pools.index_select(1, positions).flatten()
             x = dense.index_select(0, rows)
             if len(level):

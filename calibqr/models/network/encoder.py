@@ -142,6 +142,8 @@ def prepare(examples: Examples, rng: np.random.Generator) -> Prepared:
     low, high = examples.low - line, examples.high - line
     drawn = low[sampled] + rng.random(len(sampled)) * (high - low)[sampled]
     scale = max(robust_scale(drawn), 1e-9 * robust_scale(y[sampled])) or np.finfo(float).tiny
-    low, high = (np.clip(end / scale, -1e9, 1e9).astype(np.float32) for end in (low, high))
+    ends = [np.clip(end / scale, -1e9, 1e9).astype(np.float32) for end in (low, high)]
     used_weights = None if examples.weights is None else weights.astype(np.float32)
-    return Prepared(replace(encoder, scale=float(scale)), dense, codes, low, high, used_weights)
+    return Prepared(
+        replace(encoder, scale=float(scale)), dense, codes, ends[0], ends[1], used_weights
+    )

@@ -18,7 +18,7 @@ from calibqr.plain import Floats, stored
 _CPU_CELLS, _GPU_CELLS = 2**17, 2**25
 _MOST_THREADS = 8
 # Members share their rows, so they disagree by less than they err.
-_SPREAD_FACTOR = 1.5
+_SPREAD_FACTOR = 1.25
 
 
 @stored("ensemble")
@@ -37,7 +37,9 @@ class Ensemble:
     @classmethod
     def joined(cls, teams: Sequence[Self]) -> Self:
         """Return the members of several teams, which share an encoder, as one ensemble."""
-        arrays = (np.concatenate([getattr(team, name) for team in teams]) for name in Layers._fields)
+        arrays = (
+            np.concatenate([getattr(team, name) for team in teams]) for name in Layers._fields
+        )
         return cls(teams[0].encoder, *arrays)
 
     @property
@@ -56,16 +58,15 @@ class Ensemble:
             )
 
         members, width, inputs = self.first.shape
-        layers = Layers(
-            *map(tensor, (self.frequency, self.phase, self.first)),
-            tensor(self.hidden).unbind(1),
-            *map(tensor, (self.head, self.bias)),
+        frequency, phase, first, hidden, head, bias = (
+            tensor(getattr(self, name)) for name in Layers._fields
         )
+        layers = Layers(frequency, phase, first, hidden.unbind(1), head, bias)
         steps = tensor(stairs(len(self.knots))).expand(members, -1, -1)
         encoded = self.encoder.encode(features)
         x = tensor(np.vstack([encoded.dense, self.encoder.indicator_inputs(features.codes)]))
         cells = _CPU_CELLS if device.type == "cpu" else _GPU_CELLS
-        parts = x.split(max(64, cells // (members * max(width, inputs))), dim=1)
+        parts = torch.split(x, max(64, cells // (members * max(width, inputs))), dim=1)
         outputs = (forward(layers, p.expand(members, -1, -1), steps).quantiles for p in parts)
         return outputs, self.encoder.line(encoded)
 
@@ -98,4 +99,4 @@ class Ensemble:
 
 
 def _spread(medians: Floats) -> Floats:
-    return _SPREAD_FACTOR * np.asarray(medians.std(axis=0, ddof=int(len(medians) > 1)))
+    return np.asarray(_SPREAD_FACTOR * medians.std(axis=0, ddof=int(len(medians) > 1)))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,7 @@ def follow(
 
 
 def _objectives(objective: object) -> list[str]:
-    names = list(objective) if isinstance(objective, list | tuple) else [objective]
+    names: list[Any] = list(objective) if isinstance(objective, list | tuple) else [objective]
     for name in names:
         check_choice("objective", name, OBJECTIVES)
     if not names or len(set(names)) < len(names):

@@ -109,11 +109,9 @@ class NetworkModel(Model):
         """Name the least eps, and the least slack, at which a checkpoint qualifies."""
         if self.recalibrate is True:
             return 'recalibrate="auto"'
-        losses = [c.pinball for c in self.checkpoints if c.is_feasible(self.eps)]
-        lowest = min(c.pinball for c in self.checkpoints)
-        if not losses or lowest == 0:
+        if (slack := selection.least_slack(self.checkpoints, self.eps)) is None:
             return super().remedy()
-        return f"{super().remedy()}, or slack={rounded_up(min(losses) / lowest - 1)} or more"
+        return f"{super().remedy()}, or slack={rounded_up(slack)} or more"
 
     def epistemic_share(self, features: Features, level: float) -> Floats:
         """Split the width by the squared shares of the members' spread and the noise."""
@@ -122,7 +120,8 @@ class NetworkModel(Model):
         function = QuantileFunction(network.knots, network.quantiles(features, device))
         width = np.diff(function.linked_at([-score, score]))[:, 0]
         spread = 2 * score * network.member_spread(features, device)
-        return np.square(np.divide(spread, width, out=np.ones_like(width), where=width > spread))
+        share = np.divide(spread, width, out=np.ones_like(width), where=width > spread)
+        return np.asarray(share**2)
 
     def describe(self) -> Description:
         """Say which checkpoint was chosen, and where it stands among the others."""
@@ -153,6 +152,11 @@ class NetworkModel(Model):
             notes += (
                 "Recalibration makes the validation ECE near 0 by construction. Only rows that "
                 "took no part in it, such as the holdout, are evidence.",
+            )
+        if self.slack is not None and chosen.wild_loss > 0.01 * chosen.pinball:
+            notes += (
+                f"A few wild responses make {chosen.wild_loss / chosen.pinball:.0%} of the "
+                "validation loss, so the slack is a share of the rest. Check them for slips.",
             )
         fallback = "the checkpoint of lowest loss is recalibrated"
         if self.recalibrate is False:

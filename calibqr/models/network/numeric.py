@@ -54,12 +54,10 @@ class NumericScaler:
         reach = np.where(graded & (high > low), 1.5 * (high - low), 4 * spread)
         limits = (np.stack([low - reach, high + reach]) - centre) / spread
         points, shares = [], []
-        for j, values in enumerate(map(np.unique, at(_RANK_POINTS).T[graded])):
-            ranks = np.searchsorted(ordered[j], values) + np.searchsorted(
-                ordered[j], values, "right"
-            )
-            points.append((values - centre[j]) / spread[j])
-            shares.append(ranks / (2 * len(numeric)))
+        for k, values in enumerate(map(np.unique, at(_RANK_POINTS).T[graded])):
+            below, up_to = ordered[k].searchsorted(values), ordered[k].searchsorted(values, "right")
+            points.append((values - centre[k]) / spread[k])
+            shares.append((below + up_to) / (2 * len(numeric)))
         return cls(columns, centre, spread, tuple(points), tuple(shares), limits)
 
     def _standard(self, numeric: Floats) -> Floats:

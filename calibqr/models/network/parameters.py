@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from calibqr.calibration.normal import normal_level
@@ -59,5 +60,5 @@ def starting_values(
 
 def views(flat: Tensor, shapes: list[tuple[int, ...]]) -> Parameters:
     """Cut a flat tensor into parameters of these shapes."""
-    parts = flat.split([math.prod(shape) for shape in shapes])
+    parts = torch.split(flat, [math.prod(shape) for shape in shapes])
     return Parameters(*(part.view(shape) for part, shape in zip(parts, shapes, strict=True)))

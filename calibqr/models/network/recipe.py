@@ -8,6 +8,9 @@ import numpy as np
 
 from calibqr.models.control import Control
 
+_LENGTH = {"quick": 0.4, "default": 1, "best": 3}
+_MOST_WAVES = 150  # Over all inputs: wide data would spend its time on cosines.
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -52,19 +55,61 @@ class Recipe:
         return replace(recipe, steps=math.ceil(control.epochs * rows / recipe.batch_size))
 
 
+def _by_size(rows: int, values: dict[float, float]) -> float:
+    """Interpolate between values given at some numbers of rows, on logarithmic scales."""
+    return math.exp(np.interp(math.log(rows), np.log(list(values)), np.log(list(values.values()))))
+
+
+def _steps(rows: int, effort: str, values: dict[float, float]) -> int:
+    return int(round(_by_size(rows, values) * _LENGTH[effort], -1))
+
+
+def _multiple(value: float, unit: int) -> int:
+    """Round to a size that fills the processor's vectors."""
+    return unit * round(value / unit)
+
+
 def default_recipe(rows: int, inputs: int, effort: str) -> Recipe:
-    """Return the settings for this many training rows and inputs."""
-    big = rows > 3000
-    return Recipe(8, 32, 3, 1500 if big else 600, 256 if big else 64, 0.025, 0.02, 24, 12, 4, 8)
+    """Return the settings for this many training rows, and inputs with over two values.
+
+    High frequencies find sharp local structure in many rows, and fit the noise in few.
+    """
+    waves = round(_by_size(rows, {1000: 4, 5000: 6}))
+    return Recipe(
+        members={"quick": 4, "default": 8, "best": 16}[effort],
+        width=_multiple(_by_size(rows, {3e4: 32, 1e6: 64}) * (1.5 if effort == "best" else 1), 8),
+        depth=3,
+        steps=_steps(rows, effort, {1000: 600, 5000: 1600, 3e4: 2400, 1e6: 6000, 1e7: 16_000}),
+        batch_size=_multiple(_by_size(rows, {1000: 64, 5000: 256, 3e4: 256, 1e6: 512}), 16),
+        learning_rate=_by_size(rows, {1000: 0.025, 5000: 0.05, 3e4: 0.04, 1e6: 0.01}),
+        weight_decay=0.02,
+        checkpoints={"quick": 12, "default": 24, "best": 48}[effort],
+        patience={"quick": 6, "default": 12, "best": 32}[effort],
+        waves=max(1, min(waves, _MOST_WAVES // max(inputs, 1))),
+        top_frequency=_by_size(rows, {1000: 8, 5000: 32}),
+    )
 
 
-def bootstrap_recipe(rows: int, effort: str) -> Recipe:
+def bootstrap_recipe(rows: int, inputs: int, effort: str) -> Recipe:
     """Return the settings of one of CLEAR's many members, which need only a median."""
-    big = rows > 3000
-    return Recipe(1, 24, 3, 800 if big else 400, 96 if big else 32, 0.025, 0.02, 4, 2, 3, 8, 3, True)
+    base = default_recipe(rows, inputs, effort)
+    return replace(
+        base,
+        members=1,
+        width=_multiple(0.75 * base.width, 8),
+        steps=base.steps * 2 // 3,
+        batch_size=_multiple(max(32, 0.375 * base.batch_size), 16),
+        checkpoints=4,
+        patience=2,
+        waves=max(1, base.waves - 1),
+        knots=3,
+        bootstrap=True,
+    )
 
 
-def helper_recipe(rows: int, effort: str) -> Recipe:
+def helper_recipe(rows: int, inputs: int, effort: str) -> Recipe:
     """Return the settings of CLEAR's two quantile networks."""
-    big = rows > 3000
-    return Recipe(4, 32, 2, 500 if big else 250, 256 if big else 64, 0.025, 0.02, 10, 4, 4, 8)
+    base = default_recipe(rows, inputs, effort)
+    return replace(
+        base, members=base.members // 2, depth=2, steps=base.steps // 3, checkpoints=10, patience=4
+    )

@@ -159,7 +159,7 @@ def start(task: Task, examples: Examples | None = None) -> Run:
     """Begin a run on the task's rows, or on other `examples`."""
     examples = Examples.of(task.rows) if examples is None else examples
     data = prepare(examples, np.random.default_rng([task.seed, 6]))
-    recipe = default_recipe(len(examples), data.encoder.width, task.effort)
+    recipe = default_recipe(len(examples), data.encoder.graded, task.effort)
     recipe = recipe.overridden(task.control, len(examples))
     trainer = Trainer(data, recipe, task.seed, range(recipe.members), task.device)
     return Run(len(recipe.checkpoint_steps), recipe.patience, trainer.checkpoints())

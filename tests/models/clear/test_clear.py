@@ -62,8 +62,12 @@ def test_clear_covers_sparse_regions_better_than_cqr():
 def test_the_published_calibration_is_the_quantile_function_at_its_level():
     fit = small_fit("clear", DATA, level=0.9, holdout=0)
     ends, rows = fit.interval(DATA), fit.split == "validation"
-    assert ends[["lower", "upper"]].to_numpy() == pytest.approx(fit.predict(DATA, [0.05, 0.95]), abs=1e-6)
-    assert coverage(DATA.y[rows], ends[rows]) * rows.sum() == pytest.approx(np.ceil(0.9 * (rows.sum() + 1)))
+    assert ends[["lower", "upper"]].to_numpy() == pytest.approx(
+        fit.predict(DATA, [0.05, 0.95]), abs=1e-6
+    )
+    assert coverage(DATA.y[rows], ends[rows]) * rows.sum() == pytest.approx(
+        np.ceil(0.9 * (rows.sum() + 1))
+    )
 
 
 @pytest.mark.parametrize("level", [0.5, 0.9, 0.975])
@@ -75,7 +79,9 @@ def test_gamma_is_recomputed_on_the_holdout_at_any_level(fit, level):
 
 def test_the_choice_ignores_eps_and_select_obeys_it(fit):
     table = fit.candidates
-    assert table.query("selected")[["lambda", "gamma1"]].values.tolist() == [[fit.lambda_, fit.gamma1]]
+    assert table.query("selected")[["lambda", "gamma1"]].values.tolist() == [
+        [fit.lambda_, fit.gamma1]
+    ]
     assert fit.gamma2 == pytest.approx(fit.lambda_ * fit.gamma1)
     strict = small_fit("clear", DATA, level=0.9, eps=1e-4)
     assert strict.lambda_ == fit.lambda_

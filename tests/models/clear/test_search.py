@@ -28,7 +28,9 @@ def test_the_search_finds_the_published_choice():
     assert [LAMBDAS[best], gammas[best], losses[best]] == pytest.approx(expected, abs=1e-6)
     below, above = gammas[best] * (WIDTHS.aleatoric + LAMBDAS[best] * WIDTHS.epistemic)
     assert (WIDTHS.centre - below)[[0, 1, 9]] == pytest.approx([8.5854, 9, 17.2195], abs=1e-4)
-    assert (WIDTHS.centre + above)[[0, 6, 9]] == pytest.approx([11.4146, 19.0245, 20.7805], abs=1e-4)
+    assert (WIDTHS.centre + above)[[0, 6, 9]] == pytest.approx(
+        [11.4146, 19.0245, 20.7805], abs=1e-4
+    )
 
 
 def test_fixed_lambdas():

@@ -38,7 +38,10 @@ def test_the_candidates_scores_are_those_of_its_predictions():
 def test_select_gives_what_a_new_fit_would(slack):
     first = small_fit("network", DATA, eps=0.3, slack=slack, control=LONGER)
     for eps in (1e-4, first.candidates.ece.min()):
-        fresh, chosen = small_fit("network", DATA, eps=eps, slack=slack, control=LONGER), first.select(eps)
+        fresh, chosen = (
+            small_fit("network", DATA, eps=eps, slack=slack, control=LONGER),
+            first.select(eps),
+        )
         pd.testing.assert_frame_equal(chosen.interval(), fresh.interval())
         pd.testing.assert_frame_equal(chosen.bounds(), fresh.bounds())
     assert first.eps == 0.3
@@ -49,7 +52,12 @@ def test_with_no_feasible_candidate_the_lowest_loss_is_recalibrated():
         fit = small_fit("network", DATA, eps=0.001)
     table, bounds = fit.candidates, fit.bounds()
     last = table.iloc[-1]
-    assert (last.selected, last.recalibrated, last.feasible, last.pareto) == (True, True, False, False)
+    assert (last.selected, last.recalibrated, last.feasible, last.pareto) == (
+        True,
+        True,
+        False,
+        False,
+    )
     assert last.step == table.step[table.pinball[:-1].idxmin()]
     assert bounds.bound.isna().tolist() == [True, False, False]
     assert "eps=" in bounds.note["feasible"]
@@ -67,7 +75,9 @@ def test_without_recalibration_the_error_gives_an_eps_that_works():
 
 def test_the_uniform_bound_counts_checkpoints_that_an_early_stop_skipped():
     noise = DATA.assign(y=np.random.default_rng(0).normal(size=len(DATA)))
-    fit = small_fit("network", noise, eps=0.3, control=Control(steps=900, checkpoints=30, patience=2))
+    fit = small_fit(
+        "network", noise, eps=0.3, control=Control(steps=900, checkpoints=30, patience=2)
+    )
     assert len(fit.candidates) < fit.bounds().models["uniform"] == 30
 
 

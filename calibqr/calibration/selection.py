@@ -87,7 +87,7 @@ def may_be_chosen(candidates: Sequence[Candidate], slack: float | None) -> set[i
         # A later, lower loss may rule out the better point, unless its loss is lower too.
         losses = np.array([candidates[i].pinball for i in eligible])
         beats &= losses[:, None] <= losses
-    unbeaten = {i for k, i in enumerate(eligible) if not beats[:, k].any()}
+    unbeaten = {eligible[k] for k in np.flatnonzero(~beats.any(axis=0)).tolist()}
     return unbeaten | {lowest_loss(candidates)}
 
 

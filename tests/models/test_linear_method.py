@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from statsmodels.datasets import engel
+from statsmodels.datasets import engel, grunfeld
 
 from calibqr import CalibqrError, CalibqrWarning, cgqr
 from tests.simulate import skewed, small_fit
@@ -72,3 +72,10 @@ def test_other_methods_have_no_coefficients():
     assert not hasattr(fit, "params")
     with pytest.raises(CalibqrError, match='method="linear"'):
         fit.conf_int()
+
+
+def test_outer_lines_that_coincide_do_not_blow_up_the_intervals():
+    firms = grunfeld.load_pandas().data
+    for seed in range(3):
+        ends = cgqr("invest ~ .", firms, method="linear", seed=seed).interval(level=0.9)
+        assert (ends.upper - ends.lower).max() < 2 * np.ptp(firms.invest)

@@ -38,7 +38,19 @@ class Lines:
             for rows in chunks(len(features), len(coefficients))
         ]
         ordered = np.sort(np.concatenate(values), axis=1)
-        return QuantileFunction(normal_score(sorted(self.levels)), ordered, outcome)
+        return QuantileFunction(*_with_tails(normal_score(sorted(self.levels)), ordered), outcome)
+
+
+def _with_tails(knots: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Add a knot at each end, so that the tails are no flatter than the row's mean slope.
+
+    On few rows the outermost lines all but coincide. A response beyond so flat a tail would get a
+    huge conformal score, and other rows a huge interval.
+    """
+    mean_slope = (values[:, -1] - values[:, 0]) / (knots[-1] - knots[0])
+    low, high = np.maximum((np.diff(values) / np.diff(knots))[:, [0, -1]].T, mean_slope)
+    longer = np.concatenate([knots[:1] - 1, knots, knots[-1:] + 1])
+    return longer, np.column_stack([values[:, 0] - low, values, values[:, -1] + high])
 
 
 @stored("linear model")

@@ -17,8 +17,6 @@ from calibqr.plain import Floats, stored
 # Numbers in one layer's activations: a CPU wants them in cache, a GPU wants few launches.
 _CPU_CELLS, _GPU_CELLS = 2**17, 2**25
 _MOST_THREADS = 8
-# Members share their rows, so they disagree by less than they err.
-_SPREAD_FACTOR = 1.25
 
 
 @stored("ensemble")
@@ -27,6 +25,7 @@ class Ensemble:
     """The `Layers` of all members, with `hidden` as (members, layers, width, width)."""
 
     encoder: Encoder
+    spread_factor: float
     frequency: Floats
     phase: Floats
     first: Floats
@@ -40,7 +39,7 @@ class Ensemble:
         arrays = (
             np.concatenate([getattr(team, name) for team in teams]) for name in Layers._fields
         )
-        return cls(teams[0].encoder, *arrays)
+        return cls(teams[0].encoder, teams[0].spread_factor, *arrays)
 
     @property
     def knots(self) -> Floats:
@@ -81,7 +80,7 @@ class Ensemble:
         """Average the members knot by knot, and add the spread of their medians in quadrature."""
         mean, medians, line = self._moments(features, device, exact)
         knots, median = self.knots[:, None], mean[len(mean) // 2]
-        squares = np.square(mean - median) + np.square(knots * _spread(medians))
+        squares = np.square(mean - median) + np.square(knots * self._spread(medians))
         # Rounding in the products could undo a step that is all but zero.
         ordered = np.maximum.accumulate(median + np.sign(knots) * np.sqrt(squares), axis=0)
         return np.asarray(line + self.encoder.scale * ordered).T
@@ -95,8 +94,7 @@ class Ensemble:
 
     def member_spread(self, features: Features, device: torch.device) -> Floats:
         """Return the standard deviation that the members' disagreement adds."""
-        return _spread(self.member_medians(features, device))
+        return self._spread(self.member_medians(features, device))
 
-
-def _spread(medians: Floats) -> Floats:
-    return np.asarray(_SPREAD_FACTOR * medians.std(axis=0, ddof=int(len(medians) > 1)))
+    def _spread(self, medians: Floats) -> Floats:
+        return np.asarray(self.spread_factor * medians.std(axis=0, ddof=int(len(medians) > 1)))

@@ -24,6 +24,9 @@ class Recipe:
         Quantiles that the head predicts; odd, since the median is one.
     bootstrap
         Whether each member draws its rows with replacement.
+    spread_factor
+        The multiple of the members' disagreement that widens the quantiles. They share their
+        rows, so they disagree by less than they err.
     """
 
     members: int
@@ -39,6 +42,7 @@ class Recipe:
     top_frequency: float
     knots: int = 17
     bootstrap: bool = False
+    spread_factor: float = 1.25
 
     @property
     def checkpoint_steps(self) -> list[int]:
@@ -108,8 +112,14 @@ def bootstrap_recipe(rows: int, inputs: int, effort: str) -> Recipe:
 
 
 def helper_recipe(rows: int, inputs: int, effort: str) -> Recipe:
-    """Return the settings of CLEAR's two quantile networks."""
+    """Return the settings of CLEAR's two quantile networks, which model the noise alone."""
     base = default_recipe(rows, inputs, effort)
     return replace(
-        base, members=base.members // 2, depth=2, steps=base.steps // 3, checkpoints=10, patience=4
+        base,
+        members=base.members // 2,
+        depth=2,
+        steps=base.steps // 3,
+        checkpoints=10,
+        patience=4,
+        spread_factor=0.0,
     )

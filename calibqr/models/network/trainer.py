@@ -146,7 +146,8 @@ class Trainer:
         """Return a copy of the averaged weights."""
         averaged = parameters.views(self.average, self.shapes)
         layers = self.layers(averaged)._asdict() | {"hidden": averaged.hidden.transpose(0, 1)}
-        return Ensemble(self.encoder, **{k: v.cpu().numpy().copy() for k, v in layers.items()})
+        arrays = {name: value.cpu().numpy().copy() for name, value in layers.items()}
+        return Ensemble(self.encoder, self.recipe.spread_factor, **arrays)
 
     def checkpoints(self) -> Iterator[tuple[int, Ensemble]]:
         """Train, and yield the ensemble at each planned step."""

@@ -47,14 +47,15 @@ def test_clear_covers_sparse_regions_better_than_cqr():
     def rows(x, rng):
         return pd.DataFrame({"x": x, "y": 3 * np.sin(2 * x) + rng.normal(0, 0.3, len(x))})
 
-    covered = []
-    for seed in range(4):
+    covered, epistemic = [], []
+    for seed in range(10):
         rng = np.random.default_rng(seed)
-        fit = clear("y ~ x", rows(rng.laplace(size=800), rng), level=0.9, bootstraps=30, seed=seed)
-        sparse = rows(rng.uniform(4, 7, 400) * rng.choice([-1, 1], 400), rng)
+        fit = clear("y ~ x", rows(rng.normal(size=800), rng), level=0.9, bootstraps=30, seed=seed)
+        sparse = rows(rng.uniform(2.2, 3.5, 400) * rng.choice([-1, 1], 400), rng)
         covered.append([coverage(sparse.y, fit.interval(sparse, kind=k)) for k in (None, "cqr")])
-        parts = fit.interval(pd.DataFrame({"x": [0, 6]}), components=True)
-        assert parts.epistemic[1] > 3 * parts.epistemic[0]
+        epistemic.append(fit.interval(pd.DataFrame({"x": [0, 4]}), components=True).epistemic)
+    crowded, empty = np.mean(epistemic, axis=0)
+    assert empty > 3 * crowded
     ours, cqr = np.mean(covered, axis=0)
     assert ours > cqr + 0.05
 

@@ -1,5 +1,8 @@
 """Calibrated quantile regression with R-style formulas, summaries and reports."""
 
+import importlib
+from types import ModuleType
+
 from calibqr.api import cgqr, clear
 from calibqr.calibration.bounds import ece_bound, validation_size
 from calibqr.errors import CalibqrError, CalibqrWarning
@@ -27,3 +30,10 @@ __all__ = [
     "load",
     "validation_size",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Load `calibqr.sklearn` on first use, since scikit-learn is an extra."""
+    if name != "sklearn":
+        raise AttributeError(f"module 'calibqr' has no attribute {name!r}")
+    return importlib.import_module("calibqr.sklearn")

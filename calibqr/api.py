@@ -17,8 +17,9 @@ from calibqr.results.dask_frames import DASK_ROWS, is_dask, sample_partitions
 from calibqr.results.description import as_typed
 from calibqr.results.fit import Fit
 from calibqr.results.guarantees import floor_warning
+from calibqr.results.responses import read_outcome
 from calibqr.results.setup import Setup
-from calibqr.results.stages import read_outcome, stage
+from calibqr.results.stages import stage
 from calibqr.results.state import FitState
 
 _Arguments = ParamSpec("_Arguments")
@@ -107,7 +108,8 @@ def cgqr(
     weights : str or array, optional
         Non-negative sampling weights.
     support : (low, high), optional
-        No prediction leaves it. Either end may be None.
+        No prediction leaves it. An end may be None, or infinite to deny a floor or cap that the
+        training rows suggest.
     discrete : "auto" or bool
         Whether the response is whole numbers. "auto" looks, except for the linear method.
     missing : {"drop", "keep", "raise"}
@@ -172,7 +174,9 @@ def cgqr(
     staged = stage(formula, frame, chosen, parts, roles, missing, context, max_rows, options.seed)
     if source_rows is not None:
         staged.counts["unsampled"] += source_rows - len(frame)
-    outcome = read_outcome(staged, support, given["discrete"], chosen.detects_ties)
+    outcome = read_outcome(
+        staged.design, staged.rows, support, given["discrete"], chosen.detects_ties
+    )
     train, validating = (
         staged.rows.sample(name, staged.design, outcome) for name in ("train", "validation")
     )
@@ -180,7 +184,13 @@ def cgqr(
         warn(warning)
     model = chosen.load().fit(train, validating, options)
     setup = Setup(
-        _printed(given), sharpness, options.seed, staged.roles, staged.counts, staged.reused
+        _printed(given),
+        sharpness,
+        options.seed,
+        staged.roles,
+        staged.counts,
+        staged.reused,
+        staged.doubts,
     )
     return Fit(FitState.audited(staged.design, model, setup, staged.rows))
 

@@ -43,6 +43,11 @@ def missing_extra(what: str, extra: str) -> str:
     )
 
 
+def counted(count: int, noun: str = "row") -> str:
+    """Write a count with its noun, as in "1 row" or "2,000 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def is_number(value: object) -> bool:
     """Tell whether `value` is one real number, and neither a boolean nor NaN."""
     return isinstance(value, Real) and not isinstance(value, bool) and not math.isnan(value)

@@ -88,12 +88,12 @@ class Outcome:
 
 
 def detect_outcome(
-    y: Floats, link: Link, support: tuple[float, float], discrete: bool, find_piles: bool
+    y: Floats, link: Link, support: tuple[float, float], discrete: bool, piles: tuple[bool, bool]
 ) -> Outcome:
     """Describe the training responses.
 
-    With `find_piles`, a lowest or highest value that 2% of the rows share, and at least five,
-    becomes a floor or cap.
+    Where `piles` allows it, the lowest and the highest value become a floor and a cap if 2% of
+    the rows share them, and at least five.
     """
     low, high = support
     floor, cap = support
@@ -104,8 +104,8 @@ def detect_outcome(
     if discrete:
         floor, cap = float(np.ceil(floor)), float(np.floor(cap))
     pile = max(5, 0.02 * len(y))
-    if find_piles and np.count_nonzero(y == y.min()) >= pile:
+    if piles[0] and np.count_nonzero(y == y.min()) >= pile:
         floor = float(y.min())
-    if find_piles and np.count_nonzero(y == y.max()) >= pile:
+    if piles[1] and np.count_nonzero(y == y.max()) >= pile:
         cap = float(y.max())
     return Outcome(link, discrete, floor, cap, (max(low, link.least), high))

@@ -16,7 +16,7 @@ from calibqr.design.columns import Column
 from calibqr.design.context import pickled
 from calibqr.design.expression import columns_of
 from calibqr.design.features import Features
-from calibqr.design.frames import count_rows, listing
+from calibqr.design.frames import listing
 from calibqr.design.linear import Block, dummies, plan_blocks
 from calibqr.design.pieces import (
     UNSEEN_LEVEL,
@@ -32,7 +32,7 @@ from calibqr.design.pieces import (
 from calibqr.design.response import Response
 from calibqr.design.syntax import spell
 from calibqr.design.tidy import Values, is_missing, read_values, tidy_frame
-from calibqr.errors import CalibqrError, warn
+from calibqr.errors import CalibqrError, counted, warn
 from calibqr.plain import Flags, Floats, stored
 
 
@@ -162,10 +162,13 @@ class Design:
             self.left.checked(values, frame.index, self.functions)
         if unseen := self.check_rows(values, frame.index):
             described = "; ".join(
-                f"{name!r} has {listing(counts)} in {count_rows(counts.total())}"
+                f"{name!r} has {listing(counts)} in {counted(counts.total())}"
                 for name, counts in unseen.items()
             )
-            warn(f"Rows with a level that the fit never saw cannot be predicted: {described}.")
+            warn(
+                f"Rows with a level that the fit never saw cannot be predicted: {described}. "
+                'Recode them as a known level or, for a fit with missing="keep", as missing.'
+            )
         return tidy
 
     def check_rows(self, values: Values, index: pd.Index) -> dict[str, Counter[str]]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibqr.errors import CalibqrError, suggestion
+from calibqr.errors import CalibqrError, counted, suggestion
 from calibqr.plain import Flags
 
 _REPEATED = -1
@@ -51,7 +51,7 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
 def _from_polars(data: Any) -> pd.DataFrame:
     try:
         return _from_arrow(data.to_arrow())
-    except (ImportError, ValueError):  # pyarrow is absent, or lacks one of the types.
+    except (ImportError, TypeError, ValueError):  # pyarrow is absent, or lacks one of the types.
         return pd.DataFrame({part.name: _polars_values(part) for part in data.get_columns()})
 
 
@@ -139,14 +139,9 @@ def listing(values: Iterable[object], most: int = 5) -> str:
     return (", ".join(shown) or "none") + " and more" * (len(first) > most)
 
 
-def count_rows(count: int) -> str:
-    """Return "1 row" or "1,200 rows"."""
-    return f"{count:,} row{'' if count == 1 else 's'}"
-
-
 def which_rows(flagged: Flags, index: pd.Index) -> str:
     """Return "3 rows (first: row 17)", by the caller's index."""
     first = int(flagged.argmax())
     label = index[first : first + 1].tolist()[0]
     shown = repr(label) if isinstance(label, str) else label
-    return f"{count_rows(int(flagged.sum()))} (first: row {shown})"
+    return f"{counted(int(flagged.sum()))} (first: row {shown})"

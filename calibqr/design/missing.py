@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import pandas as pd
 
 from calibqr.design import limits
-from calibqr.design.frames import count_rows, listing, which_rows
+from calibqr.design.frames import listing, which_rows
 from calibqr.design.pieces import any_missing
 from calibqr.design.tidy import Values, is_missing
-from calibqr.errors import CalibqrError, warn
+from calibqr.errors import CalibqrError, counted, warn
 from calibqr.plain import Flags
 
 _NOTABLE_LOSS = 0.2
@@ -39,8 +39,8 @@ def usable_rows(
         )
     if is_short:
         raise CalibqrError(
-            f"Dropping missing values leaves {rows - count} of {count_rows(rows)}, and a fit needs "
+            f"Dropping missing values leaves {rows - count} of {counted(rows)}, and a fit needs "
             f"at least {limits.FEWEST_ROWS}. They are missing in {named}. {fix}"
         )
-    warn(f"{count:,} of {count_rows(rows)} are dropped for missing values, in {named}. {fix}")
+    warn(f"{count:,} of {counted(rows)} are dropped for missing values, in {named}. {fix}")
     return ~lost

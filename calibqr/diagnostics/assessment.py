@@ -15,9 +15,9 @@ from calibqr.diagnostics.findings import Finding, as_table
 from calibqr.diagnostics.local import local_findings
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.overall import overall_findings
-from calibqr.diagnostics.phrases import counted
 from calibqr.diagnostics.scores import Scores
 from calibqr.diagnostics.skill import SKILL_COLUMNS, skill_findings
+from calibqr.errors import counted
 from calibqr.plain import Integers
 
 SHOWN_ROWS, _WORST_ROWS = 200, 10
@@ -72,7 +72,7 @@ def assess(
     return Assessment(
         label=rows.label,
         response=rows.response,
-        raw=scores.whole,
+        raw=scores.raw,
         tied=bool(np.mean(scores.last - scores.first) > 0.01),
         weighted=rows.weights is not None,
         groups=None if rows.groups is None else len(pd.unique(rows.groups)),

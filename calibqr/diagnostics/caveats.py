@@ -8,14 +8,23 @@ from typing import Any
 import pandas as pd
 
 from calibqr.calibration.bounds import LARGEST_ECE, LOOSE_BOUND, holdout_bound
+from calibqr.calibration.outcome import Outcome
 from calibqr.diagnostics.columns import written
 from calibqr.diagnostics.findings import Finding
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.phrases import counted, listed, percent
+from calibqr.diagnostics.phrases import listed, percent
+from calibqr.errors import counted
 from calibqr.plain import Flags
 
 _USEFUL_BOUND = 0.1
 _MOST_COLUMNS = 3
+UNKNOWN_REUSE = Finding(
+    "rows used",
+    None,
+    "note",
+    "The fit was saved with rows=False, so it cannot tell whether it has seen these rows. If it "
+    "has, the figures are optimistic.",
+)
 
 
 def row_findings(rows: Observations, crossed: Flags) -> list[Finding]:
@@ -45,6 +54,27 @@ def row_findings(rows: Observations, crossed: Flags) -> list[Finding]:
         )
         findings.append(Finding("crossing", None, "note", message))
     return findings
+
+
+def limit_findings(rows: Observations, outcome: Outcome) -> list[Finding]:
+    """Report responses beyond a floor or cap that the training rows suggested."""
+    (low, high), y = outcome.support, rows.y
+    sides = (
+        ("below", outcome.floor, (low <= y) & (y < outcome.floor), "(-math.inf, None)"),
+        ("above", outcome.cap, (outcome.cap < y) & (y <= high), "(None, math.inf)"),
+    )
+    return [
+        Finding(
+            "limit",
+            None,
+            "note",
+            f"The model never predicts {side} {limit:.12g}, where the training responses pile up, "
+            f"but the response is {side} it in {beyond.sum():,} of {rows.phrase}. If that is no "
+            f"real limit, refit with support={fix}.",
+        )
+        for side, limit, beyond, fix in sides
+        if beyond.any()
+    ]
 
 
 def unchecked_findings(columns: list[str]) -> list[Finding]:

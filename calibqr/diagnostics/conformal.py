@@ -23,6 +23,6 @@ def interval_finding(checks: Checks, covered: Flags, sized_on: float) -> Finding
             "sized on; calibrate() on rows like them, or refit."
         )
         return Finding("interval", None, "fail", message)
-    if checks.size < max(ENOUGH_ROWS, 5 / (1 - level)):
+    if checks.size < ENOUGH_ROWS or checks.size * (1 - level) < 5 - 1e-9:
         return too_few("interval", "interval() covers enough", f"it covers {facts}")
     return Finding("interval", None, "pass", f"interval() covers {facts}, enough within chance.")

@@ -27,10 +27,10 @@ class Contest:
     findings: pd.DataFrame
     diagnoses: Mapping[str, Assessment]
 
-    @property
-    def first(self) -> Assessment:
-        """One model's assessment, for the rows and levels that all share."""
-        return next(iter(self.diagnoses.values()))
+
+def any_assessment(contest: Contest) -> Assessment:
+    """Return one model's assessment, for the rows and levels that all share."""
+    return next(iter(contest.diagnoses.values()))
 
 
 def hold_contest(

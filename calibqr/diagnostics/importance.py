@@ -53,6 +53,7 @@ def importance_table(
             records[term] = _added_loss(repeated, function.outcome, own[targets], quantiles)
     table = pd.DataFrame.from_dict(records, orient="index", columns=["loss", "centre", "spread"])
     table = table.astype(float).reindex(list(terms)).assign(n=len(rows))
+    table["columns"] = [", ".join(names) for names in terms.values()]
     return table.sort_values("loss", ascending=False).rename_axis("term").reset_index()
 
 

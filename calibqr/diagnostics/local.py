@@ -5,7 +5,8 @@ from calibqr.diagnostics.faults import Fault
 from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
 from calibqr.diagnostics.overall import interval_name
 from calibqr.diagnostics.partitions import MOST_LEVELS, Partition, has_one_width
-from calibqr.diagnostics.phrases import counted, listed, percent
+from calibqr.diagnostics.phrases import listed, percent
+from calibqr.errors import counted
 from calibqr.plain import Flags
 
 
@@ -87,7 +88,7 @@ def _advice(checks: Checks, partition: Partition, is_bias: bool) -> str:
         advice = "The width is constant though the noise varies"
     else:
         advice = "The width does not follow the noise there"
-    if checks.scores.whole:
+    if checks.scores.raw:
         return f"{advice}, and interval() cannot mend that: try more rows or a more flexible model."
     if partition.source == "predictor":
         part = "centre" if is_bias else "spread"

@@ -27,7 +27,7 @@ def overall_findings(checks: Checks, faults: list[Fault], curve: pd.DataFrame) -
 
 def interval_name(checks: Checks, event: Event) -> str:
     """Name an interval, marking a fit's as raw since `interval()` gives another."""
-    return f"{'raw ' if checks.scores.whole else ''}{nominal(event.chance)} intervals"
+    return f"{'raw ' if checks.scores.raw else ''}{nominal(event.chance)} intervals"
 
 
 def _slightly(share: float, chance: float) -> str:
@@ -50,7 +50,7 @@ def _coverage(checks: Checks, faults: list[Fault], biased: bool) -> Finding:
         message = f"Intervals are {fault}: the {_covers(checks, event)}. {_resizing(checks, event)}"
         return Finding("coverage", None, "fail", message)
     event = checks.intervals[0]
-    if checks.size < max(ENOUGH_ROWS, 5 / (1 - event.chance)):
+    if checks.size < ENOUGH_ROWS or checks.size * (1 - event.chance) < 5 - 1e-9:
         return too_few("coverage", "coverage is right", f"the {_covers(checks, event)}")
     message = f"Coverage is as stated, within chance: the {_covers(checks, event)}."
     return Finding("coverage", None, "pass", message)
@@ -71,7 +71,7 @@ def _is_shifted(checks: Checks, event: Event) -> bool:
 
 def _resizing(checks: Checks, event: Event) -> str:
     scores = checks.scores
-    if scores.whole:
+    if scores.raw:
         return "This concerns predict(): use interval(), which is resized on held-out rows."
     miss = checks.rows.y - scores.centre
     reach = np.where(miss < 0, scores.lower, scores.upper) - scores.centre
@@ -115,7 +115,7 @@ def _bias(checks: Checks, faults: list[Fault]) -> Finding:
     if scores.has_median and offset:
         message += f" The median is off by about {number(abs(offset))}."
     advice = "Check that these rows resemble the training rows, then refit"
-    advice += "; interval() does not recentre." if scores.whole else "."
+    advice += "; interval() does not recentre." if scores.raw else "."
     return Finding("bias", None, "fail", f"{message} {advice}")
 
 
@@ -132,7 +132,7 @@ def _shape(checks: Checks, curve: pd.DataFrame) -> Finding:
     beyond = np.maximum(curve["low"] - curve["observed"], curve["observed"] - curve["high"])
     if beyond.max() > 0:
         worst = curve.loc[beyond.idxmax()]
-        advice = "a network with recalibrate=True" if checks.scores.whole else "recalibrating it"
+        advice = "a network with recalibrate=True" if checks.scores.raw else "recalibrating it"
         message = (
             f"The predicted distribution has the wrong shape: {percent(worst['observed'])} of "
             f"{checks.rows.phrase} lie below its {nominal(worst['level'])} quantile. Try {advice}."

@@ -26,6 +26,10 @@ class Overview:
         The name of the sharpness measure.
     candidates : DataFrame
         As `Fit.candidates`.
+    candidate_names : tuple of str
+        What to call each candidate.
+    has_steps : bool
+        Whether the candidates are checkpoints along training.
     choices : DataFrame
         Columns `eps` and `candidate`: from that tolerance up to the next row's, `select` gives
         that position in `candidates`; −1 where none qualifies.
@@ -57,6 +61,8 @@ class Overview:
     selection: tuple[str, ...]
     sharpness: str
     candidates: pd.DataFrame
+    candidate_names: tuple[str, ...]
+    has_steps: bool
     choices: pd.DataFrame
     fallback: str
     scores: pd.DataFrame

@@ -55,11 +55,6 @@ def nominal(level: float) -> str:
     return f"{100 * level:.10g}%"
 
 
-def counted(count: int, noun: str = "row") -> str:
-    """Write a count with its noun, as in "1 row" or "2,000 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def shortened(text: str, most: int) -> str:
     """Put text on one line of at most `most` characters, cutting from the middle."""
     text = printable(text)

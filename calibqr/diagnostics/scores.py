@@ -53,6 +53,8 @@ class Scores:
         The level at which the quantiles reach the response, drawn at random where tied.
     crossed : ndarray
         Whether the row's quantiles had to be sorted.
+    raw : bool
+        Whether these are a fit's own quantiles, which its `interval()` adjusts.
     """
 
     levels: Floats
@@ -67,6 +69,7 @@ class Scores:
     pinball: Floats
     crps: Floats
     crossed: Flags
+    raw: bool
 
     @property
     def level(self) -> float:
@@ -183,7 +186,19 @@ def _joined(
 ) -> Scores:
     first, last, ranks, centre, lower, upper, loss, crps = np.concatenate(parts, axis=1)
     return Scores(
-        levels, ends, whole, first, last, ranks, centre, lower, upper, loss, crps, crossed
+        levels,
+        ends,
+        whole,
+        first,
+        last,
+        ranks,
+        centre,
+        lower,
+        upper,
+        loss,
+        crps,
+        crossed,
+        raw=whole,
     )
 
 

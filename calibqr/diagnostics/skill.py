@@ -6,7 +6,8 @@ import pandas as pd
 from calibqr.calibration.metrics import pinball, weighted_quantile
 from calibqr.diagnostics.findings import Finding, too_few
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.phrases import counted, percent
+from calibqr.diagnostics.phrases import percent
+from calibqr.errors import counted
 from calibqr.plain import Floats
 
 SKILL_ROWS = 10_000

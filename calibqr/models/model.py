@@ -40,6 +40,7 @@ class Model(ABC):
 
     title: ClassVar[str]
     may_beat_a_line: ClassVar[bool] = True
+    splits_width: ClassVar[bool] = False
 
     outcome: Outcome
     eps: float
@@ -82,6 +83,11 @@ class Model(ABC):
 
     def check_storable(self) -> None:  # noqa: B027 (most models are plain data)
         """Refuse to be saved, if a part is not plain data."""
+
+    def candidate_names(self) -> tuple[str, ...]:
+        """Name each candidate by its step, and by its objective if there are several."""
+        pooled = len({candidate.objective for candidate in self.candidates}) > 1
+        return tuple(f"step {c.step:,}" + f" of {c.objective}" * pooled for c in self.candidates)
 
     def candidate_settings(self) -> dict[str, Floats]:
         """Return further columns for the table of candidates."""

@@ -12,7 +12,7 @@ from calibqr.design.features import Features
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats, stored
 
-Forecast = Callable[[Features], QuantileFunction]
+Predictor = Callable[[Features], QuantileFunction]
 _CACHED_ROWS = 1024  # Rows by 99 levels then stay in the processor's cache.
 _WILD_FACTOR = 100  # A row's loss is wild beyond this many times the 95th percentile.
 
@@ -56,7 +56,7 @@ class Scorer:
         for features in self._features:
             yield features, slice(start, start := start + len(features))
 
-    def score(self, forecast: Forecast) -> Scorecard:
+    def score(self, forecast: Predictor) -> Scorecard:
         """Score a forecast."""
         return self.score_functions(forecast(features) for features in self._features)
 
@@ -85,7 +85,7 @@ class Scorer:
             [function.ranks(y, draws), sharpness, np.concatenate(losses), upper - lower, covered]
         )
 
-    def rank_scores(self, forecast: Forecast) -> Floats:
+    def rank_scores(self, forecast: Predictor) -> Floats:
         """Return each row's rank as a normal score."""
         return np.concatenate(
             [

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
-from calibqr.diagnostics.contest import Contest
-from calibqr.diagnostics.phrases import counted, fixed, nominal, number, numbers, percent
+from calibqr.diagnostics.contest import Contest, any_assessment
+from calibqr.diagnostics.phrases import fixed, nominal, number, numbers, percent
 from calibqr.diagnostics.skill import BASELINES
+from calibqr.errors import counted
 from calibqr.render.blocks import Table
 
 
@@ -66,7 +67,7 @@ def lowest_coverage(cells: Iterable[pd.DataFrame], measured_on: str) -> Table:
 
 def contest(result: Contest) -> list[Table]:
     """Return the models' scores, and their places against the best and the front."""
-    table, first = result.table, result.first
+    table, first = result.table, any_assessment(result)
     scores = {
         "": table.index,
         "ECE": map(fixed, table["ece"]),

@@ -3,7 +3,7 @@
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from calibqr.diagnostics.contest import Contest
+from calibqr.diagnostics.contest import Contest, any_assessment
 from calibqr.diagnostics.phrases import nominal
 from calibqr.render import chart
 from calibqr.render.calibration_charts import draw_band
@@ -29,7 +29,7 @@ def calibration(contest: Contest) -> Chart:
         chart.label(ax, "Quantile level", "Share below, minus level")
 
     reading = "A correct model stays in the grey band, the widest of the models' own bands."
-    return Chart("Calibration curves", contest.first.rows, reading, draw, MEDIUM)
+    return Chart("Calibration curves", any_assessment(contest).rows, reading, draw, MEDIUM)
 
 
 def coverage(contest: Contest) -> Chart:
@@ -40,7 +40,7 @@ def coverage(contest: Contest) -> Chart:
         chart.label(ax, "Nominal coverage", "Coverage, minus nominal")
 
     reading = "Below the band a model's intervals are too narrow; above it, too wide."
-    return Chart("Coverage at each level", contest.first.rows, reading, draw, MEDIUM)
+    return Chart("Coverage at each level", any_assessment(contest).rows, reading, draw, MEDIUM)
 
 
 def pareto(contest: Contest) -> Chart:
@@ -65,7 +65,7 @@ def pareto(contest: Contest) -> Chart:
         "Lower left is better, and the line joins the models that no other beats in both. "
         "The grey strip ends at a perfect model's average ECE."
     )
-    return Chart("Pooled Pareto front", contest.first.rows, reading, draw, MEDIUM)
+    return Chart("Pooled Pareto front", any_assessment(contest).rows, reading, draw, MEDIUM)
 
 
 def loss(contest: Contest) -> Chart:
@@ -83,7 +83,7 @@ def loss(contest: Contest) -> Chart:
 
     reading = "Bars span two paired standard errors each way. One that reaches zero may be a tie."
     size = (MEDIUM[0], max(MEDIUM[1], chart.height_for(len(table))))
-    return Chart("Loss against the best model", contest.first.rows, reading, draw, size)
+    return Chart("Loss against the best model", any_assessment(contest).rows, reading, draw, size)
 
 
 KINDS = {"calibration": calibration, "coverage": coverage, "pareto": pareto, "loss": loss}

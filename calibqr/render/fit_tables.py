@@ -9,7 +9,8 @@ import pandas as pd
 from calibqr.calibration.selection import rounded_up
 from calibqr.diagnostics.importance import MOST_TERMS
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.phrases import counted, fixed, listed, nominal, number, numbers, percent
+from calibqr.diagnostics.phrases import fixed, listed, nominal, number, numbers, percent
+from calibqr.errors import counted
 from calibqr.render.blocks import Table
 
 _MOST_TERMS, _MOST_COEFFICIENTS = 12, 40
@@ -105,11 +106,13 @@ def importance(table: pd.DataFrame, label: str) -> list[Table]:
     note = ""
     if len(table) > len(shown):
         note = f"See importance() for {counted(len(table) - len(shown), 'more term')}."
+    if shown["columns"].str.split(", ").explode().duplicated().any():
+        note += " A column is shuffled wherever it appears, so terms that share one share its loss."
     if len(table) > MOST_TERMS:
         note += f" Only the {MOST_TERMS} most correlated with the predictions were shuffled."
     measured = counted(int(shown["n"].iloc[0]), f"{label} row")
     title = f"Terms: loss added when shuffled, on {measured}"
-    return [Table(title, ["", "in all", "centre", "spread"], rows, "lrrr", note)]
+    return [Table(title, ["", "in all", "centre", "spread"], rows, "lrrr", note.strip())]
 
 
 def effects(ranges: pd.DataFrame) -> list[Table]:
@@ -133,24 +136,11 @@ def choices(overview: Overview) -> Table:
             row = candidates.iloc[position]
             change = f"{row['sharpness'] / present - 1:+.1%}" if present else ""
             cells = [fixed(row["ece"]), number(row["sharpness"], 4), change]
-            name = candidate_name(overview, position)
+            name = overview.candidate_names[position]
             rows.append([rounded_up(eps), name, *cells])
     header = ["From eps", "Candidate", "ECE", overview.sharpness, "Change"]
     note = f"Where no candidate qualifies, {overview.fallback}."
     return Table("What each tolerance selects", header, rows, "rlrrr", note)
-
-
-def candidate_name(overview: Overview, position: int) -> str:
-    """Name a candidate by its λ or its step, and by its objective if there are several."""
-    candidates = overview.candidates
-    row = candidates.iloc[position]
-    name = f"λ = {row['lambda']:.3g}" if "lambda" in row else f"step {row['step']:,.0f}"
-    return f"{name} of {row['objective']}" if candidates["objective"].nunique() > 1 else name
-
-
-def has_steps(overview: Overview) -> bool:
-    """Tell whether the candidates are checkpoints along training."""
-    return "lambda" not in overview.tables and overview.candidates["step"].nunique() > 1
 
 
 def objectives(overview: Overview) -> list[Table]:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
-from calibqr.diagnostics.contest import Contest
+from calibqr.diagnostics.contest import Contest, any_assessment
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.phrases import counted, listed
+from calibqr.diagnostics.phrases import listed
+from calibqr.errors import counted
 from calibqr.render import check_tables, fit_tables
 from calibqr.render.blocks import Prose, Table
 
@@ -64,7 +65,7 @@ def of_assessment(assessment: Assessment) -> Outline:
 def of_contest(contest: Contest) -> Outline:
     """Outline a comparison."""
     ranked = list(contest.table.sort_values("pinball", kind="stable").index)
-    facts = {"By lowest loss": listed(ranked, most=12), **_facts(contest.first)}
+    facts = {"By lowest loss": listed(ranked, most=12), **_facts(any_assessment(contest))}
     return Outline(
         "Comparison of quantile models", facts, contest.findings, check_tables.contest(contest)
     )

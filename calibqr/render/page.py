@@ -8,7 +8,8 @@ import pandas as pd
 from calibqr.diagnostics.assessment import Assessment
 from calibqr.diagnostics.contest import Contest
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.phrases import counted, fixed, nominal, number, percent
+from calibqr.diagnostics.phrases import fixed, nominal, number, percent
+from calibqr.errors import counted
 from calibqr.files import PathLike, destination, replacing
 from calibqr.render import check_tables, outline, sections
 from calibqr.render.html import filled

@@ -10,7 +10,8 @@ import pandas as pd
 from calibqr.diagnostics.assessment import Assessment
 from calibqr.diagnostics.contest import Contest
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.phrases import counted, fixed, number
+from calibqr.diagnostics.phrases import fixed, number
+from calibqr.errors import counted
 from calibqr.render import (
     calibration_charts,
     check_tables,
@@ -104,7 +105,7 @@ def _selection(overview: Overview) -> list[Block]:
             Folded("What each tolerance selects", [fit_tables.choices(overview)]),
         ]
     blocks += fit_tables.objectives(overview)
-    if fit_tables.has_steps(overview):
+    if overview.has_steps:
         measures = ("ece", "sharpness", "pinball")
         blocks.append(Row([selection_charts.training(overview, each) for each in measures], 3))
     return blocks
@@ -116,7 +117,7 @@ def _slider_settings(overview: Overview) -> dict[str, Any]:
         if position >= 0:
             ece, sharpness = candidates.iloc[position][["ece", "sharpness"]]
             text = (
-                f"Selects {fit_tables.candidate_name(overview, position)}: ECE {fixed(ece)}, "
+                f"Selects {overview.candidate_names[position]}: ECE {fixed(ece)}, "
                 f"{overview.sharpness.lower()} {number(sharpness, 4)}."
             )
             stairs.append({"eps": eps, "x": ece, "y": sharpness, "text": text})

@@ -6,11 +6,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.phrases import counted
-from calibqr.errors import CalibqrError, check_choice
+from calibqr.errors import CalibqrError, check_choice, counted
 from calibqr.render import chart
 from calibqr.render.chart import BLUE, GREEN, INK, MEDIUM, MUTED, RED, Chart
-from calibqr.render.fit_tables import has_steps
 
 # The slider hides the artists with these ids, and draws its own.
 MOVING = ("feasible-region", "eps-line", "selected-ring")
@@ -93,7 +91,7 @@ def training(overview: Overview, measure: str = "ece") -> Chart:
         "pinball": "A rise after the lowest point is overfitting.",
     }
     check_choice("measure", measure, names)
-    if not has_steps(overview):
+    if not overview.has_steps:
         raise CalibqrError("This fit has no training steps to plot. Try kind='pareto'.")
     trained, chosen = _trained(overview), _selected(overview)
     # A recalibrated choice is marked at the checkpoint that it came from.

@@ -8,9 +8,9 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from calibqr.diagnostics.columns import is_factor, written
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.phrases import counted, listed, nominal
+from calibqr.diagnostics.phrases import listed, nominal
 from calibqr.diagnostics.scores import thinned
-from calibqr.errors import CalibqrError, check_choice, suggestion
+from calibqr.errors import CalibqrError, check_choice, counted, suggestion
 from calibqr.render import chart
 from calibqr.render.chart import BLUE, MEDIUM, MUTED, ORANGE, SMALL, Chart
 

@@ -39,7 +39,7 @@ def save(path: PathLike, state: FitState, rows: bool, summary: Callable[[], Summ
             "no code. Put the result in a column and fit on that, or use pickle."
         )
     state.model.check_storable()
-    content = [state, None] if rows and state.has_rows else [replace(state, rows=None), summary()]
+    content = [state, None] if rows and state.rows else [replace(state, rows=None), summary()]
     arrays: list[np.ndarray] = []
     text = json.dumps(codec.encode(content, arrays), allow_nan=False, separators=(",", ":"))
     _check_size(len(text) + sum(array.nbytes for array in arrays), len(text), "The fit")

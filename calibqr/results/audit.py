@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from calibqr.calibration import conformal
-from calibqr.errors import warn
+from calibqr.errors import counted, warn
 from calibqr.models.model import Model
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorecard, Scorer
@@ -48,8 +48,8 @@ class Audit:
         if self.is_enough(level):
             return
         need = (
-            f"This {100 * level:g}% interval carries no guarantee: that needs at least "
-            f"{conformal.rows_needed(level):,} holdout rows"
+            f"This {100 * level:.12g}% interval carries no guarantee: that needs at least "
+            f"{counted(conformal.rows_needed(level), 'holdout row')}"
         )
         if self.source is None:
             warn(f"{need}, and this fit has none. Fit with a holdout, or use calibrate().")

@@ -20,6 +20,8 @@ def intervals(table: pd.DataFrame, level: float, alpha: float | None) -> pd.Data
     from scipy.special import stdtrit
 
     level = check_share("level", level, 0.95)
+    if alpha is not None and level != 0.95:
+        raise CalibqrError("level and alpha both set the confidence. Give one.")
     if level < 0.5:
         raise CalibqrError(
             f"level={level} is the confidence, as in R. For statsmodels' spelling, use "

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 
 from calibqr.calibration.metrics import GRID, central_levels
 from calibqr.design.design import Design
@@ -24,7 +25,8 @@ from calibqr.results.diagnosis import Diagnosis
 from calibqr.results.display import Printable, chart_of, field_values
 from calibqr.results.fit import Fit
 from calibqr.results.outside import Predictions, interval_ends, read_observations, read_predictions
-from calibqr.results.rows import PARTS, Table
+from calibqr.results.rows import Table
+from calibqr.results.scored import reuse
 from calibqr.results.state import FitState
 
 if TYPE_CHECKING:
@@ -92,7 +94,8 @@ def compare(
 ) -> Comparison:
     """Compare fits and outside predictions, on the rows and at the levels that all share.
 
-    A fit is judged by its raw quantiles, as `predict` gives them.
+    A fit is judged by its raw quantiles, as `predict` gives them. The table adds
+    `interval_coverage`, that of its `interval()`.
 
     Parameters
     ----------
@@ -153,15 +156,25 @@ def compare(
         if shared:
             # Known at the shared levels alone, a fit has no advantage in its CRPS or with ties.
             quantiles = quantiles_of(state.forecast, own, levels)
-            scores = score_quantiles(quantiles, levels, rows.y, ends)
+            scores = replace(score_quantiles(quantiles, levels, rows.y, ends), raw=True)
         else:
             scores = score_forecast(state.forecast, own, state.tie_draws(len(rows)), ends)
-        return replace(rows, used=state.reuse(table, rows.positions, PARTS[:2])), scores
+        return replace(rows, used=reuse(state, table, rows.positions)), scores
 
     entries = {name: scored(name) for name in map(str, models)}
     contest = hold_contest(entries, unchecked_findings(unusable))
     diagnoses = {name: Diagnosis(**field_values(each)) for name, each in contest.diagnoses.items()}
-    return Comparison(contest.table, contest.findings, diagnoses)
+    covered = {name: _coverage(fits[name], tables[name], *entries[name]) for name in fits}
+    table = contest.table.assign(interval_coverage=pd.Series(covered, dtype=float))
+    return Comparison(table, contest.findings, diagnoses)
+
+
+def _coverage(state: FitState, table: Table, rows: Observations, scores: Scores) -> float:
+    """Return the coverage of a fit's `interval()`; NaN on the rows that sized it."""
+    if rows.used.get(state.audit.source or "") or not np.isclose(sum(scores.ends), 1):
+        return np.nan
+    ends = state.intervals(table.frame.take(rows.positions), scores.level, warn=False)
+    return rows.sampling.mean(((ends["lower"] <= rows.y) & (rows.y <= ends["upper"])).to_numpy())
 
 
 def _roles(fits: dict[str, FitState], data: Any, given: dict[str, Any]) -> dict[str, Any]:

@@ -17,8 +17,8 @@ from calibqr.results.dask_frames import is_dask, map_partitions
 from calibqr.results.description import as_typed, candidate_table
 from calibqr.results.diagnosis import Diagnosis
 from calibqr.results.guarantees import bounds_table, floor_warning
+from calibqr.results.own_rows import with_holdout
 from calibqr.results.rows import PARTS
-from calibqr.results.stages import with_holdout
 from calibqr.results.state import FitState
 from calibqr.results.summary import Summary
 
@@ -165,9 +165,15 @@ class Fit:
             warn(warning)
         return Fit(state)
 
-    def calibrate(self, data: Any) -> Fit:
-        """Return a fit whose holdout is `data`: fresh intervals and bound, with no training."""
-        return Fit(with_holdout(self._state, data))
+    def calibrate(
+        self, data: Any, *, weights: Any = None, groups: Any = None, time: Any = None
+    ) -> Fit:
+        """Return a fit whose holdout is `data`: fresh intervals and bound, with no training.
+
+        `weights`, `groups` and `time` default to the columns that the fit used.
+        """
+        roles = {"weights": weights, "groups": groups, "time": time}
+        return Fit(with_holdout(self._state, data, roles))
 
     def summary(self) -> Summary:
         """Summarise the fit. It prints as in R, and shows as HTML in a notebook."""
@@ -186,7 +192,11 @@ class Fit:
         return inspection.effects(self._state, term, quantiles)
 
     def importance(self) -> pd.DataFrame:
-        """Return the loss added by shuffling each term, for the centre and for the spread."""
+        """Return the loss added by shuffling each term, for the centre and for the spread.
+
+        A term's columns are shuffled wherever they appear, so `x` and `I(x^2)` score alike, and
+        `x:g` scores for `x` and `g` together. `columns` names them.
+        """
         return inspection.importance(self._state)
 
     def plot(self, kind: str = "calibration", ax: Axes | None = None, **options: Any) -> Axes:
@@ -201,11 +211,15 @@ class Fit:
         **options
             `term`, for the predictor to draw along.
         """
-        return inspection.plot(self._state, kind, ax, **options)
+        from calibqr.results import figures
+
+        return figures.plot(self._state, kind, ax, **options)
 
     def report(self, path: PathLike, data: Any = None) -> Path:
         """Write one HTML file that opens offline. With `data`, the checks use those rows."""
-        return inspection.report(self._state, path, data)
+        from calibqr.results import figures
+
+        return figures.report(self._state, path, data)
 
     def save(self, path: PathLike, rows: bool = True) -> Path:
         """Write the fit to one file of JSON and plain arrays, for `calibqr.load`.

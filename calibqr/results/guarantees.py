@@ -7,7 +7,7 @@ import pandas as pd
 from calibqr.calibration import bounds
 from calibqr.calibration.conformal import rows_needed
 from calibqr.calibration.metrics import noise_floor
-from calibqr.errors import check_share
+from calibqr.errors import check_share, counted
 from calibqr.models.model import Model
 from calibqr.results.audit import Audit
 from calibqr.results.setup import Setup
@@ -23,14 +23,10 @@ _ROLE_NOTES = {
         "groups. Bounds and coverage are approximate."
     ),
     "time": (
-        "The latest rows validate and hold out. Bounds and coverage are approximate and assume "
-        "no drift; calibrate() refreshes them on newer rows."
+        "The split is by time. Bounds and coverage are approximate and assume no drift; "
+        "calibrate() refreshes them on newer rows."
     ),
 }
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _obstacle(name: str, part: str, model: Model, audit: Audit, setup: Setup) -> str | None:
@@ -54,9 +50,9 @@ def bounds_table(model: Model, audit: Audit, setup: Setup, confidence: float) ->
     """Return the `feasible`, `uniform` and `holdout` bounds, or the reason for each one's lack."""
     confidence = check_share("confidence", confidence, 0.95)
     feasible = sum(candidate.is_feasible(model.eps) for candidate in model.candidates)
-    counted = {"feasible": feasible, "uniform": model.planned or 0, "holdout": 1}
+    model_counts = {"feasible": feasible, "uniform": model.planned or 0, "holdout": 1}
     table = {}
-    for name, models in counted.items():
+    for name, models in model_counts.items():
         part = "holdout" if name == "holdout" else "validation"
         card, bound = audit.cards.get(part), math.nan
         ece, n = (math.nan, 0.0) if card is None else (card.ece, card.effective_size)
@@ -64,16 +60,18 @@ def bounds_table(model: Model, audit: Audit, setup: Setup, confidence: float) ->
         if note is None and card is not None:
             if name == "feasible":
                 bound = bounds.ece_bound(model.eps, max(n, 1), models, confidence)
-                basis = f"{_count(models, 'feasible candidate')} (the paper's formula, not proven)"
+                basis = f"{counted(models, 'feasible candidate')} (the paper's formula, not proven)"
             elif name == "uniform":
                 bound = bounds.uniform_bound(ece, n, models, confidence)
-                basis = f"all {_count(models, 'planned checkpoint')}"
+                basis = f"all {counted(models, 'planned checkpoint')}"
             else:
-                plain = not setup.roles.keys() & {"weights", "groups"}
-                bound, basis = bounds.holdout_bound(ece, n, confidence, plain), "1 model"
-            note = _count(card.n, "untouched row" if name == "holdout" else "validation row")
+                bound, basis = bounds.holdout_bound(ece, n, confidence, setup.is_plain), "1 model"
+            doubted = bool(setup.doubts.get(part))
+            kind = "untouched" if name == "holdout" and not doubted else part
+            note = counted(card.n, f"{kind} row")
             note += f" worth {n:,.0f}" * (round(n) != card.n) + f", {basis}"
             note += "; approximate" * bool(setup.roles)
+            note += "; see the summary's notes on these rows" * doubted
             note += "; too loose to mean much" * (bound > bounds.LOOSE_BOUND)
         table[name] = {"bound": bound, "ece": ece, "n": n, "models": models, "note": note}
     return pd.DataFrame.from_dict(table, orient="index")
@@ -124,4 +122,4 @@ def conditions(model: Model, audit: Audit, setup: Setup) -> tuple[str, ...]:
         for part, count in setup.reused.items()
         if count
     ]
-    return tuple(notes)
+    return (*notes, *(doubt for doubts in setup.doubts.values() for doubt in doubts))

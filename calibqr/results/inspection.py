@@ -1,11 +1,10 @@
-"""A fit's diagnosis, summary, plots and report: the way from its state to those layers."""
+"""A fit's diagnosis and summary: the way from its state to the diagnostics."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,17 +21,12 @@ from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.scores import quantiles_of, score_forecast
 from calibqr.diagnostics.skill import SKILL_ROWS, marginal_quantiles, skill_table
-from calibqr.errors import CalibqrError, check_choice, check_levels, check_share, suggestion
-from calibqr.files import PathLike, destination
+from calibqr.errors import CalibqrError, check_levels, check_share, suggestion
 from calibqr.results.diagnosis import Diagnosis
-from calibqr.results.display import chart_of, field_values
+from calibqr.results.display import field_values
+from calibqr.results.scored import scored_rows
 from calibqr.results.state import FitState
 from calibqr.results.summary import Summary
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from calibqr.render.chart import Chart
 
 _LEADING_PREDICTORS = 6
 
@@ -52,7 +46,7 @@ class Inspection:
     @cached_property
     def rows(self) -> Observations:
         """The rows that can be scored."""
-        scored, design = self.state.scored(self.new), self.state.design
+        scored, design = scored_rows(self.state, self.new), self.state.design
         sample = scored.sample
         rows = Observations(
             scored.label, design.response_name, sample.y, sample.frame, sample.positions,
@@ -73,6 +67,9 @@ class Inspection:
         """Run the checks, and add these findings to theirs."""
         state, rows, checks = self.state, self.rows, self.checks(level)
         findings, coverage, source = list(remarks), math.nan, state.audit.source
+        findings += caveats.limit_findings(rows, state.model.outcome)
+        if self.new is not None and not state.has_rows:
+            findings.append(caveats.UNKNOWN_REUSE)
         # Held-out rows come from the training rows' range, unless they are later in time.
         if self.new is not None or rows.time is not None:
             trained_on = state.setup.counts["train"]
@@ -89,7 +86,7 @@ class Inspection:
 
     def full_diagnosis(self) -> Diagnosis:
         """Return the diagnosis at the fit's own level, with the findings on its bounds."""
-        plain = not self.state.setup.roles.keys() & {"weights", "groups"}
+        plain = self.state.setup.is_plain
         remarks = caveats.bound_findings(self.overview.bounds, self.overview.eps, plain)
         return self.diagnosis(self.state.level, remarks)
 
@@ -100,8 +97,11 @@ class Inspection:
         some = self.rows.take(self.rows.subsample(SKILL_ROWS))
         known = state.part("train") if state.has_rows else self.rows
         baselines = {"marginal": marginal_quantiles(known.y, known.weights, levels)}
-        if (line := state.linear_baseline()) is not None:
-            baselines["linear"] = quantiles_of(line, some, levels)
+        if state.has_rows and state.model.may_beat_a_line:
+            from calibqr.models.linear.method import baseline
+
+            if (line := baseline(state.part("train"), state.seed)) is not None:
+                baselines["linear"] = quantiles_of(line, some, levels)
         return skill_table(some, quantiles_of(state.forecast, some, levels), levels, baselines)
 
     @cached_property
@@ -118,7 +118,7 @@ class Inspection:
     @cached_property
     def population(self) -> Observations:
         """The rows along which effects are drawn: unless others are given, the training rows."""
-        if self.new is not None:
+        if self.new is not None or not self.state.has_rows:
             return self.rows
         sample, design = self.state.part("train").at_most(SKILL_ROWS), self.state.design
         return Observations(
@@ -144,24 +144,11 @@ class Inspection:
         levels, column = check_levels(quantiles), self.population.column(known[term][0])
         return fans.effect_table(self.state.forecast, column, self.background, levels)
 
-    def effect_chart(self, table: pd.DataFrame) -> "Chart":
-        """Chart one effect."""
-        from calibqr.render.term_charts import effect
-
-        rows = self.population
-        return effect(table, rows.response, rows.sample_phrase(fans.BACKGROUND_ROWS))
-
     @cached_property
     def widths(self) -> pd.DataFrame:
         """The two parts of the width of `interval()`, for a sample of the rows."""
         tidy = self.rows.frame.take(self.rows.positions[self.rows.subsample(SHOWN_ROWS)])
         return self.state.intervals(tidy, self.state.level, components=True, warn=False)
-
-    def components_chart(self) -> "Chart":
-        """Chart the two parts of the width."""
-        from calibqr.render.term_charts import components
-
-        return components(self.widths, self.state.level, self.rows.sample_phrase(SHOWN_ROWS))
 
 
 def evaluate(state: FitState, new: Any, level: float) -> Diagnosis:
@@ -192,56 +179,3 @@ def effects(state: FitState, term: Any, quantiles: Any) -> pd.DataFrame:
 def importance(state: FitState) -> pd.DataFrame:
     """Return `term`, and the share of `loss` added in all, by the `centre` and by the `spread`."""
     return Inspection(state).importance
-
-
-def _effect_chart(
-    looking: Inspection, term: Any = None, quantiles: Any = fans.FAN_LEVELS
-) -> "Chart":
-    if not looking.state.design.predictors:
-        raise CalibqrError("The formula has no predictors, so there is no effect to plot.")
-    name = looking.leading()[0] if term is None else term
-    return looking.effect_chart(looking.effect(name, quantiles))
-
-
-def plot(state: FitState, kind: str, ax: "Axes | None", **options: Any) -> "Axes":
-    """Draw one of the report's figures."""
-    from calibqr.render import calibration_charts, selection_charts, term_charts
-
-    looking = Inspection(state)
-
-    of_overview: dict[str, Callable[..., Chart]] = {
-        "pareto": selection_charts.pareto,
-        "training": selection_charts.training,
-        "lambda": selection_charts.loss_along_lambda,
-        "coefficients": term_charts.coefficient,
-    }
-    of_rows: dict[str, Callable[..., Chart]] = {
-        "effects": _effect_chart,
-        "importance": lambda looking, part="both": term_charts.importance(
-            looking.importance, looking.rows.label, part
-        ),
-        "components": Inspection.components_chart,
-    }
-    kinds = calibration_charts.KINDS | of_overview | of_rows
-    check_choice("kind", kind, kinds)
-    subject: Any = looking
-    if kind not in of_rows:
-        subject = looking.overview if kind in of_overview else assess(looking.checks(state.level))
-    return chart_of(kinds, kind, subject, options).on(ax)
-
-
-def report(state: FitState, path: PathLike, data: Any) -> Path:
-    """Write a fit's report, with the checks on `data` or on its own held-out rows."""
-    from calibqr.render.page import write_fit
-    from calibqr.render.sections import Drivers
-
-    target, looking = destination(path), Inspection(state, data)
-    tables = [looking.effect(name) for name in looking.leading()]
-    has_two_parts = (looking.widths["epistemic"] > 0).any() or "lambda" in looking.overview.tables
-    drivers = Drivers(
-        looking.importance,
-        fans.effect_ranges(tables),
-        [looking.effect_chart(table) for table in tables if len(table)],
-        [looking.components_chart()] if has_two_parts else [],
-    )
-    return write_fit(target, looking.overview, looking.full_diagnosis(), drivers)

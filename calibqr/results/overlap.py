@@ -13,7 +13,10 @@ _PROBED_ROWS = 20_000
 def _hashes(table: Table, positions: Integers) -> tuple[Integers, Integers]:
     """Hash the rows' values, and their labels."""
     values = hash_pandas_object(table.frame.take(positions), index=False)
-    return values.to_numpy(), hash_pandas_object(table.index[positions]).to_numpy()
+    labels = table.index[positions]
+    if labels.dtype == object and not isinstance(labels, pd.MultiIndex):
+        labels = pd.Index(map(str, labels))  # They may be of mixed kinds.
+    return values.to_numpy(), hash_pandas_object(labels).to_numpy()
 
 
 def count_reused(new: Table, rows: Integers, old: Table, used: Integers) -> int:

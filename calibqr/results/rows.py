@@ -8,7 +8,7 @@ import pandas as pd
 
 from calibqr.calibration.outcome import Outcome
 from calibqr.design.design import Design
-from calibqr.design.roles import read_groups, read_time, read_weights
+from calibqr.design.roles import read_group_keys, read_groups, read_time, read_weights
 from calibqr.errors import CalibqrError
 from calibqr.models.sample import Sample, chunks
 from calibqr.plain import Flags, Floats, Integers, stored
@@ -19,7 +19,10 @@ PARTS = ("train", "validation", "holdout")
 @stored("table")
 @dataclass(frozen=True)
 class Table:
-    """One of the user's frames: its tidy columns, its labels, and a value per row of each role."""
+    """One of the user's frames: its tidy columns, its labels, and a value per row of each role.
+
+    `groups` are codes within this frame. `group_keys` hash the labels, to match other frames'.
+    """
 
     frame: pd.DataFrame
     index: pd.Index
@@ -27,6 +30,7 @@ class Table:
     weights: Floats | None
     groups: Integers | None
     time: pd.Series | None
+    group_keys: Integers | None = None
 
     @classmethod
     def of(cls, source: pd.DataFrame, tidy: pd.DataFrame, y: Floats, roles: dict[str, Any]) -> Self:
@@ -38,6 +42,7 @@ class Table:
             read_weights(roles.get("weights"), source),
             read_groups(roles.get("groups"), source),
             read_time(roles.get("time"), source),
+            read_group_keys(roles.get("groups"), source),
         )
 
     @classmethod
@@ -99,9 +104,13 @@ class Rows:
     positions: dict[str, Integers]
     own: dict[str, tuple[Table, Integers]]
 
+    def holds(self, name: str) -> bool:
+        """Tell whether a part is here. A fit that was saved without rows may gain a holdout."""
+        return name in self.own or name in self.positions
+
     def part(self, name: str) -> tuple[Table, Integers]:
         """Return the table that holds a part, and the part's positions in it."""
-        return self.own.get(name, (self.data, self.positions[name]))
+        return self.own[name] if name in self.own else (self.data, self.positions[name])
 
     def sample(self, name: str, design: Design, outcome: Outcome) -> Sample:
         """Return a part as models take it."""
@@ -116,6 +125,7 @@ class Rows:
         """Return the part that each row of the fitted data went to."""
         codes = np.full(len(self.data), len(PARTS), dtype=np.int8)
         for code, name in enumerate(PARTS):
-            codes[self.positions[name]] = code
+            if name not in self.own:
+                codes[self.positions[name]] = code
         names = np.array([*PARTS, "dropped"], dtype=object)
         return pd.Series(names[codes], index=self.data.index.copy(), name="split")

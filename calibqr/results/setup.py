@@ -20,6 +20,8 @@ class Setup:
         Rows by part, and those left out as `missing`, `weightless` or `unsampled`.
     reused : dict
         For a part given as a frame, how many of its rows had already served the fit.
+    doubts : dict
+        For such a part, sentences on whatever else may make its scores flatter the fit.
     """
 
     arguments: dict[str, str]
@@ -28,3 +30,9 @@ class Setup:
     roles: dict[str, str | None]
     counts: dict[str, int]
     reused: dict[str, int]
+    doubts: dict[str, tuple[str, ...]]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the rows have neither weights nor groups, which allows a tighter bound."""
+        return not self.roles.keys() & {"weights", "groups"}

@@ -1,9 +1,8 @@
 """Everything that a fit is, as one record."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.design.design import Design
 from calibqr.design.frames import as_frame
 from calibqr.diagnostics.overview import Overview
-from calibqr.errors import CalibqrError, warn
+from calibqr.errors import CalibqrError
 from calibqr.models.model import Model
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import tie_draws
@@ -21,22 +20,10 @@ from calibqr.plain import Floats, stored
 from calibqr.results.audit import Audit, audit
 from calibqr.results.description import describe
 from calibqr.results.intervals import interval_table
-from calibqr.results.overlap import count_reused
-from calibqr.results.rows import PARTS, Rows, Table
+from calibqr.results.rows import PARTS, Rows
 from calibqr.results.setup import Setup
 
 _WIDENING_ROWS = 5000
-
-
-class Scored(NamedTuple):
-    """Rows to evaluate, with how many of them each part of the fit used, and those left out."""
-
-    sample: Sample
-    time: pd.Series | None
-    index: pd.Index
-    label: str
-    used: dict[str, int]
-    left_out: dict[str, int]
 
 
 @stored("fit")
@@ -73,12 +60,12 @@ class FitState:
 
     @property
     def has_rows(self) -> bool:
-        """Whether the user's rows were kept."""
-        return self.rows is not None
+        """Whether the fitted rows were kept."""
+        return self.rows is not None and self.rows.holds("train")
 
-    def kept_rows(self) -> Rows:
-        """Return the rows, or say that they were left out."""
-        if self.rows is None:
+    def kept_rows(self, part: str = "train") -> Rows:
+        """Return the rows, or say that this part of them was left out."""
+        if self.rows is None or not self.rows.holds(part):
             raise CalibqrError(
                 "This needs the fitted rows, and the fit was saved with rows=False. Pass data of "
                 "your own where the call takes it, or save the fit with rows=True."
@@ -95,7 +82,7 @@ class FitState:
 
     def part(self, name: str) -> Sample:
         """Return the train, validation or holdout rows."""
-        return self.kept_rows().sample(name, self.design, self.model.outcome)
+        return self.kept_rows(name).sample(name, self.design, self.model.outcome)
 
     def tie_draws(self, n: int) -> Floats:
         """Return the draws that place tied rows, as the audit used them."""
@@ -143,50 +130,9 @@ class FitState:
         raw = np.diff(self.forecast(tidy).at(central_levels(self.level))).mean()
         return float((ends["upper"] - ends["lower"]).mean() / raw) if raw else math.nan
 
-    def scored(self, new: Any = None) -> Scored:
-        """Return the rows to evaluate: by default the holdout, else validation, else training."""
-        if new is None:
-            name = self.audit.source or "train"
-            (table, positions), left_out = self.kept_rows().part(name), dict[str, int]()
-            label, used = "training" if name == "train" else name, {name: len(positions)}
-        else:
-            frame = as_frame(new, "new")
-            table = Table.read(self.design, frame, self._roles_in(frame))
-            positions, left_out = table.usable(self.design, "new")
-            label, used = "new", self.reuse(table, positions, PARTS)
-        time = None if table.time is None else table.time.take(positions).reset_index(drop=True)
-        sample = table.sample(self.design, self.model.outcome, positions)
-        return Scored(sample, time, table.index[positions], label, used, left_out)
-
-    def reuse(self, table: Table, positions: Any, parts: tuple[str, ...]) -> dict[str, int]:
-        """Count the rows of a table that the given parts already hold."""
-        if self.rows is None:
-            return {}
-        counts = {name: count_reused(table, positions, *self.rows.part(name)) for name in parts}
-        return {name: count for name, count in counts.items() if count}
-
-    def _roles_in(self, frame: pd.DataFrame) -> dict[str, str | None]:
-        columns = set(map(str, frame.columns))
-        roles: dict[str, str | None] = {r: n for r, n in self.setup.roles.items() if n in columns}
-        if lacking := [role for role in self.setup.roles if role not in roles]:
-            warn(
-                f"The fit used {' and '.join(lacking)}, which these rows have no column for. They "
-                "are scored as independent rows of equal weight in that respect."
-            )
-        return roles
-
     def reselected(self, eps: float) -> Self:
         """Return the state for another tolerance."""
         model = self.model.select(eps)
         if model.selected == self.model.selected:
             return replace(self, model=model)
         return self.audited(self.design, model, self.setup, self.kept_rows())
-
-    def linear_baseline(self) -> Callable[[pd.DataFrame], QuantileFunction] | None:
-        """Return a quick linear quantile regression to compare with, where one makes sense."""
-        if self.rows is None or not self.model.may_beat_a_line:
-            return None
-        from calibqr.models.linear.method import baseline
-
-        forecast = baseline(self.part("train"), self.seed)
-        return None if forecast is None else lambda tidy: forecast(self.design.encode(tidy))

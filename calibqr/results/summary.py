@@ -31,6 +31,10 @@ class Summary(Printable, Overview):
         As `Fit.candidates` and `Fit.bounds()`.
     choices : DataFrame
         The `candidate` that `select` gives from each `eps` upwards; −1 where none qualifies.
+    sharpness, fallback : str
+        The measure of sharpness, and what `select` does where no candidate qualifies.
+    candidate_names, has_steps : tuple of str, bool
+        What to call each candidate, and whether they are checkpoints along training.
     scores : DataFrame
         A column for each of `validation` and `holdout` that has rows.
     widening : float

@@ -59,5 +59,5 @@ def test_recalibration_mends_new_rows_and_has_slope_one_beyond_its_own():
 )
 def test_a_floor_needs_two_percent_of_the_rows_and_five(rows, shared, is_floor):
     y = np.maximum(np.arange(rows), shared - 1) + 0.5
-    outcome = detect_outcome(y, Link(), (-np.inf, np.inf), discrete=False, find_piles=True)
+    outcome = detect_outcome(y, Link(), (-np.inf, np.inf), discrete=False, piles=(True, True))
     assert (outcome.floor, outcome.cap) == (y[0] if is_floor else -np.inf, np.inf)

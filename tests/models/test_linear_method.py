@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import QuantileRegressor
 from statsmodels.datasets import engel, grunfeld
 
 from calibqr import CalibqrError, CalibqrWarning, cgqr
@@ -79,3 +80,22 @@ def test_outer_lines_that_coincide_do_not_blow_up_the_intervals():
     for seed in range(3):
         ends = cgqr("invest ~ .", firms, method="linear", seed=seed).interval(level=0.9)
         assert (ends.upper - ends.lower).max() < 2 * np.ptp(firms.invest)
+
+
+@pytest.mark.parametrize("pile", [0, 2.3])
+def test_a_line_through_a_pile_of_ties_holds_them(pile):
+    x, noise = np.random.default_rng(0).normal(size=(2, 600))
+    data = pd.DataFrame({"x": x, "y": pile + np.where(noise > 0, np.exp(x + noise), 0)})
+    fit = cgqr("y ~ x", data, method="linear", holdout=0)
+    assert fit.params[0.1].tolist() == [pytest.approx(pile, rel=1e-9, abs=0), 0]
+    assert np.mean(fit.predict(quantiles=0.1) <= data.y) == 1
+    assert fit.cdf(y=pile).mean() == pytest.approx(0.5, abs=0.08)
+
+
+def test_the_loss_is_the_least_there_is():
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(400, 12)), rng.exponential(size=400)
+    data = pd.DataFrame(x).add_prefix("x").assign(y=x[:, 0] + rng.standard_t(2, 400))
+    best = QuantileRegressor(quantile=0.9, alpha=0).fit(x, data.y, weights)
+    found = rq("y ~ .", data, weights=weights).params[0.9]
+    assert found.tolist() == pytest.approx([best.intercept_, *best.coef_], abs=1e-7)

@@ -44,6 +44,7 @@ class ClearModel(Model):
     """The parts, the λ on offer, and for plain CQR a `direct` quantile network of the response."""
 
     title = "CLEAR: calibrated aleatoric and epistemic uncertainty"
+    splits_width = True
 
     decomposition: Decomposition
     direct: Ensemble
@@ -164,6 +165,10 @@ class ClearModel(Model):
         """Return λ, γ₁ and γ₂ = λγ₁."""
         weight, gamma = self._setting.weight, self._setting.gamma
         return {"lambda": weight, "gamma1": gamma, "gamma2": weight * gamma}
+
+    def candidate_names(self) -> tuple[str, ...]:
+        """Name each candidate by its λ."""
+        return tuple(f"λ = {setting.weight:.3g}" for setting in self.settings)
 
     def candidate_settings(self) -> dict[str, Floats]:
         """Return each candidate's λ and γ₁."""

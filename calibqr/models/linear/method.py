@@ -1,12 +1,15 @@
 """Fitting linear quantile regressions: the method, and a quick one to compare others with."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from calibqr.calibration.metrics import STANDARD_LEVELS
+from calibqr.calibration.outcome import detect_outcome
+from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.selection import Candidate
 from calibqr.design.frames import listing
 from calibqr.errors import CalibqrError, check_levels, warn
@@ -15,7 +18,7 @@ from calibqr.models.linear.model import LinearModel, Lines
 from calibqr.models.linear.solver import Problem, Solution
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample
-from calibqr.models.scoring import Forecast, Scorer
+from calibqr.models.scoring import Scorer
 
 _BASELINE_LEVELS = (0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975)
 _BASELINE_ROWS, _BASELINE_COLUMNS, _ROWS_PER_COLUMN = 4000, 350, 4
@@ -41,7 +44,9 @@ def _lines(
 ) -> Lines:
     tables = np.full((2, len(rows.design.linear_names()), len(levels)), np.nan)
     tables[:, problem.kept] = np.stack(solutions, axis=2)
-    return Lines(rows.design, tuple(levels), *tables)
+    values, counts = np.unique(rows.outcome.link.forward(rows.y), return_counts=True)
+    ties = values[counts >= max(5, len(rows) / 1000)]
+    return Lines(rows.design, tuple(levels), tables[0], tables[1], ties, 100 * problem.round_off)
 
 
 def fit(train: Sample, validation: Sample, options: Options) -> LinearModel:
@@ -75,7 +80,7 @@ def fit(train: Sample, validation: Sample, options: Options) -> LinearModel:
     )
 
 
-def baseline(train: Sample, seed: int) -> Forecast | None:
+def baseline(train: Sample, seed: int) -> Callable[[pd.DataFrame], QuantileFunction] | None:
     """Fit a few levels roughly, on a sample; None where lines cannot be a fair comparison."""
     rows = train.at_most(_BASELINE_ROWS, seed)
     try:
@@ -85,5 +90,8 @@ def baseline(train: Sample, seed: int) -> Forecast | None:
         problem = _problem(rows)
     except CalibqrError:
         return None
-    solutions = [problem.solve(level, 1e-3, 40) for level in _BASELINE_LEVELS]
-    return partial(_lines(rows, problem, _BASELINE_LEVELS, solutions).forecast, train.outcome)
+    solutions = [problem.solve(level, exact=False) for level in _BASELINE_LEVELS]
+    lines = _lines(rows, problem, _BASELINE_LEVELS, solutions)
+    # Neither rounded nor clipped to piles, as with the linear method itself.
+    outcome = detect_outcome(rows.y, rows.outcome.link, rows.outcome.support, False, (False, False))
+    return lambda tidy: lines.forecast(outcome, rows.design.encode(tidy))

@@ -23,12 +23,18 @@ from calibqr.plain import Floats, stored
 @stored("lines")
 @dataclass(frozen=True)
 class Lines:
-    """Coefficients and standard errors as (columns, levels); NaN for a column left out."""
+    """Coefficients and standard errors as (columns, levels); NaN for a column left out.
+
+    `ties` are responses that several training rows share. A prediction within `round_off` of one
+    is that value, or it would miss all those rows.
+    """
 
     design: Design
     levels: tuple[float, ...]
     coefficients: Floats
     errors: Floats
+    ties: Floats
+    round_off: float
 
     def forecast(self, outcome: Outcome, features: Features) -> QuantileFunction:
         """Return the lines' predictions, sorted where they cross."""
@@ -38,6 +44,9 @@ class Lines:
             for rows in chunks(len(features), len(coefficients))
         ]
         ordered = np.sort(np.concatenate(values), axis=1)
+        if len(self.ties):
+            nearest = self.ties[np.searchsorted((self.ties[1:] + self.ties[:-1]) / 2, ordered)]
+            ordered = np.where(np.abs(ordered - nearest) <= self.round_off, nearest, ordered)
         return QuantileFunction(*_with_tails(normal_score(sorted(self.levels)), ordered), outcome)
 
 

@@ -1,10 +1,11 @@
-"""statsmodels' `QuantReg` on a standardised problem, with sandwich standard errors."""
+"""statsmodels' `QuantReg` on a standardised problem, made exact, with sandwich standard errors."""
 
 import warnings
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.optimize import linprog
 from statsmodels.regression.quantile_regression import QuantReg, hall_sheather
 from statsmodels.tools.sm_exceptions import ConvergenceWarning, IterationLimitWarning
 
@@ -12,6 +13,8 @@ from calibqr.calibration.normal import normal_score
 from calibqr.plain import Floats, Integers
 
 _ALIASED = 1e-10  # The share of a column's variance below which earlier columns explain it.
+_ROUNDS = 30
+_ROUND_OFF = 1e-9
 
 
 class Solution(NamedTuple):
@@ -76,17 +79,59 @@ class Problem:
         scale = float(np.clip(np.median(np.abs(unexplained)), 1e-6 * scale, scale))
         return cls(x, (y - centre) / scale, weights, groups, kept, back, centre, scale)
 
-    def solve(self, level: float, tolerance: float = 1e-7, rounds: int = 2000) -> Solution:
-        """Fit one level."""
+    @property
+    def round_off(self) -> float:
+        """The distance from a line within which a response lies on it."""
+        return _ROUND_OFF * self.scale
+
+    def _reweighted(self, level: float) -> Floats:
+        """Return where `QuantReg` has got to after a few rounds, which is near the solution."""
         # The loss is proportional to the residual, so a weight can scale its whole row.
         model = QuantReg(self.y * self.weights, self.x * self.weights[:, None])
         with warnings.catch_warnings(), np.errstate(all="ignore"):
-            # Tied responses have many equally good solutions, among which it wanders.
-            for wandering in (IterationLimitWarning, ConvergenceWarning):
-                warnings.simplefilter("ignore", wandering)
-            solution = model.fit(level, max_iter=rounds, p_tol=tolerance).params
+            for unfinished in (IterationLimitWarning, ConvergenceWarning):
+                warnings.simplefilter("ignore", unfinished)
+            try:
+                return np.asarray(model.fit(level, max_iter=_ROUNDS, p_tol=1e-3).params)
+            except np.linalg.LinAlgError:
+                return np.asarray(self.x.T @ self.y / len(self.y))
+
+    def _exact(self, level: float, solution: Floats) -> Floats:
+        """Finish as a linear programme over the rows near the line; the others keep their side.
+
+        Reweighting only creeps up on the solution, for thousands of rounds if columns are many.
+        """
+        (n, width), weighted = self.x.shape, self.x * self.weights[:, None]
+        residual, leverage = self.y - self.x @ solution, np.linalg.norm(self.x, axis=1) + 1e-9
+        order = np.argsort(np.abs(residual) / leverage, kind="stable")
+        size = max(3 * width, int(2 * np.sqrt(n * width)))
+        while True:
+            near, far = order[:size], order[size:]
+            sides = level - (residual[far] < 0)
+            dual = linprog(
+                -(self.y * self.weights)[near],
+                A_eq=weighted[near].T,
+                b_eq=-sides @ weighted[far],
+                bounds=(level - 1, level),
+                options={"presolve": False},
+            )
+            if dual.success:
+                solution = -dual.eqlin.marginals
+                if (np.sign(sides) * (self.y[far] - self.x[far] @ solution) > -_ROUND_OFF).all():
+                    break
+            if size >= n:
+                break
+            size *= 2
+        return solution
+
+    def solve(self, level: float, exact: bool = True) -> Solution:
+        """Fit one level."""
+        solution = self._reweighted(level)
+        if exact:
+            solution = self._exact(level, solution)
         coefficients = self.scale * self.back @ solution
         coefficients[:1] += self.centre
+        coefficients[np.abs(coefficients) < self.round_off * np.linalg.norm(self.back, axis=1)] = 0
         covariance = self.back @ self._covariance(self.y - self.x @ solution, level) @ self.back.T
         return Solution(coefficients, self.scale * np.sqrt(np.diag(covariance).clip(0)))
 

@@ -87,9 +87,11 @@ class Prepared:
     weights: Floats | None
 
 
-def _with_line(encoder: Encoder, encoded: Encoded, y: Floats, weights: Floats) -> Encoder:
-    intercept, slopes = fit_line(encoded.straight, y, weights / weights.mean())
-    return replace(encoder, intercept=intercept, slopes=slopes)
+def _with_line(
+    encoder: Encoder, encoded: Encoded, y: Floats, weights: Floats
+) -> tuple[Encoder, Floats]:
+    intercept, slopes, pull = fit_line(encoded.straight, y, weights / weights.mean())
+    return replace(encoder, intercept=intercept, slopes=slopes), pull
 
 
 def _fold_tables(
@@ -122,7 +124,7 @@ def prepare(examples: Examples, rng: np.random.Generator) -> Prepared:
     encoder = Encoder(
         NumericScaler.fit(sample.numeric), Indicators.fit(sample.codes, indicated, counts), {}
     )
-    encoder = _with_line(encoder, encoder.encode(sample), y[sampled], weights[sampled])
+    encoder, pull = _with_line(encoder, encoder.encode(sample), y[sampled], weights[sampled])
     tables: dict[int, Floats] = {}
 
     def encode(which: Integers, features: Features) -> Encoded:
@@ -132,13 +134,15 @@ def prepare(examples: Examples, rng: np.random.Generator) -> Prepared:
     if summarised := sorted(set(range(len(counts))) - set(indicated)):
         tables = _fold_tables(encoder, examples, summarised, weights)
         encoder = replace(encoder, summaries={f: table[-1].copy() for f, table in tables.items()})
-        encoder = _with_line(encoder, encode(sampled, sample), y[sampled], weights[sampled])
+        encoder, pull = _with_line(encoder, encode(sampled, sample), y[sampled], weights[sampled])
     dense, line = np.empty((n, encoder.dense_width), np.float32), np.empty(n)
     codes = np.empty((n, len(counts)), np.int32)
     for which, features in examples.in_chunks(encoder.width):
         encoded = encode(which, features)
         dense[which], codes[which] = encoded.dense.T, features.codes
         line[which] = encoder.line(encoded)
+    # With many columns the line fits its own rows too well, and the quantiles would be too narrow.
+    line[sampled] -= pull
     low, high = examples.low - line, examples.high - line
     drawn = low[sampled] + rng.random(len(sampled)) * (high - low)[sampled]
     scale = max(robust_scale(drawn), 1e-9 * robust_scale(y[sampled])) or np.finfo(float).tiny

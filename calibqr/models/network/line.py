@@ -16,14 +16,15 @@ def robust_scale(values: Floats) -> float:
     return float(np.clip(values, low, high).std() or values.std())
 
 
-def fit_line(inputs: Floats, y: Floats, weights: Floats) -> tuple[float, Floats]:
+def fit_line(inputs: Floats, y: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
     """Return the intercept and slopes of a Huber regression on (columns, rows) inputs.
 
-    The ridge penalty is chosen by generalised cross-validation on the same rows.
+    The ridge penalty is chosen by generalised cross-validation on the same rows. Third is how far
+    each row pulled its own fitted value, against a fit that leaves it out.
     """
     middle = float(np.median(y))
     if not 0 < len(inputs) <= _WIDEST:
-        return middle, np.zeros(len(inputs))
+        return middle, np.zeros(len(inputs)), np.zeros(len(y))
     y, n = y - middle, len(y)
     means = inputs @ weights / n
     centred = inputs - means[:, None]
@@ -41,6 +42,11 @@ def fit_line(inputs: Floats, y: Floats, weights: Floats) -> tuple[float, Floats]
         explained = loadings**2 * (spectrum + 2 * penalties) / (spectrum + penalties) ** 2
         errors = (weights @ (pulled - level) ** 2 - explained.sum(axis=1)).clip(0) / freedom**2
         errors[freedom < 1] = np.inf
-        slopes = basis @ (loadings / (spectrum + penalties[errors.argmin()]))
+        penalised = spectrum + penalties[errors.argmin()]
+        slopes = basis @ (loadings / penalised)
         fitted = level + slopes @ centred
-    return float(middle + level - slopes @ means), slopes
+    leverage = (weights * ((1 / penalised) @ np.square(basis.T @ centred))).clip(max=0.9)
+    pull = (pulled - fitted) * leverage / (1 - leverage)
+    # Where it is slight, undoing it would only blur a response that has little noise.
+    pull *= np.interp(leverage.mean(), [0.05, 0.1], [0, 1])
+    return float(middle + level - slopes @ means), slopes, pull

@@ -150,8 +150,8 @@ class NetworkModel(Model):
         notes = self.notes
         if chosen.recalibrated:
             notes += (
-                "Recalibration makes the validation ECE near 0 by construction. Only rows that "
-                "took no part in it, such as the holdout, are evidence.",
+                "Recalibration lowers the validation ECE by construction. Only rows that took "
+                "no part in it, such as the holdout, are evidence.",
             )
         if self.slack is not None and chosen.wild_loss > 0.01 * chosen.pinball:
             notes += (

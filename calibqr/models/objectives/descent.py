@@ -32,7 +32,7 @@ def descend(
     pauses = set(schedule.checkpoint_steps())
     for step in range(1, schedule.steps + 1):
         parts = torch.autograd.grad(next_loss(weights), weights, materialize_grads=True)
-        gradient = torch.cat([part.reshape(-1) for part in parts])
+        gradient = torch.cat([part.reshape(-1) for part in parts]).detach()
         mean.lerp_(gradient, 1 - _BETA1)
         square.lerp_(gradient.square_(), 1 - _BETA2)
         rate, unbias = schedule.rate(step), math.sqrt(1 - _BETA2**step)

@@ -1,6 +1,7 @@
 """The one error and the one warning, and checks of simple arguments."""
 
 import difflib
+import functools
 import inspect
 import math
 import warnings
@@ -23,7 +24,7 @@ class CalibqrWarning(UserWarning):
 def warn(message: str) -> None:
     """Warn, pointing at the caller's own line."""
     frame, depth = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and frame.f_code.co_filename.startswith((_PACKAGE, functools.__file__)):
         frame, depth = frame.f_back, depth + 1
     warnings.warn(message, CalibqrWarning, stacklevel=depth)
 

@@ -138,7 +138,8 @@ def _drivers(drivers: Drivers, label: str) -> list[Block]:
         return []
     bars = [term_charts.importance(drivers.importance, label, p) for p in ("centre", "spread")]
     return [
-        Row([*bars, *fit_tables.importance(drivers.importance, label)], columns=3),
+        Row(bars),
+        Folded("The importances in numbers", fit_tables.importance(drivers.importance, label)),
         Panels(drivers.effects),
         Folded("The effects in numbers", fit_tables.effects(drivers.ranges)),
     ]

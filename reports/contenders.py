@@ -40,7 +40,7 @@ def _calibqr(train: pd.DataFrame, new: pd.DataFrame, seed: int, **options: Any) 
     return Forecast(fit.predict(new, LEVELS).to_numpy(), interval.to_numpy())
 
 
-def _catboost(train: pd.DataFrame, new: pd.DataFrame, seed: int) -> Forecast:
+def _catboost(train: pd.DataFrame, new: pd.DataFrame, seed: int, **files: Any) -> Forecast:
     from catboost import CatBoostRegressor
 
     factors = list(new.select_dtypes("category"))
@@ -55,8 +55,9 @@ def _catboost(train: pd.DataFrame, new: pd.DataFrame, seed: int) -> Forecast:
         cat_features=factors,
         thread_count=THREADS,
         random_seed=seed,
-        allow_writing_files=False,
+        allow_writing_files=bool(files),
         verbose=False,
+        **files,
     )
     model.fit(x.iloc[:cut], y.iloc[:cut], eval_set=(x.iloc[cut:], y.iloc[cut:]))
     return Forecast(model.predict(new))
@@ -131,7 +132,7 @@ def _quantreg(train: pd.DataFrame, new: pd.DataFrame, seed: int) -> Forecast:
 
 # Each with the modules to import before the clock starts.
 _OURS = "calibqr.models.network.method scipy.special"
-CONTENDERS: dict[str, tuple[str, Callable[[pd.DataFrame, pd.DataFrame, int], Forecast]]] = {
+CONTENDERS: dict[str, tuple[str, Callable[..., Forecast]]] = {
     "calibqr": (_OURS, _calibqr),
     "calibqr quick": (_OURS, partial(_calibqr, effort="quick")),
     "calibqr best": (_OURS, partial(_calibqr, effort="best")),
@@ -144,7 +145,9 @@ CONTENDERS: dict[str, tuple[str, Callable[[pd.DataFrame, pd.DataFrame, int], For
 }
 
 
-def measure(name: str, train: pd.DataFrame, test: pd.DataFrame, seed: int) -> dict[str, float]:
+def measure(
+    name: str, train: pd.DataFrame, test: pd.DataFrame, seed: int, **options: Any
+) -> dict[str, float]:
     """Fit, predict and score one contender. The scores share no code with calibqr's."""
     modules, run = CONTENDERS[name]
     for module in modules.split():
@@ -152,7 +155,7 @@ def measure(name: str, train: pd.DataFrame, test: pd.DataFrame, seed: int) -> di
     logging.disable(logging.INFO)
     start, processor_start = time.perf_counter(), time.process_time()
     with warnings.catch_warnings(action="ignore"):
-        forecast = run(train, test.iloc[:, :-1], seed)
+        forecast = run(train, test.iloc[:, :-1], seed, **options)
     seconds, processor = time.perf_counter() - start, time.process_time() - processor_start
     y, tau = test.iloc[:, -1].to_numpy(float), np.array(LEVELS)
     quantiles = np.sort(forecast.quantiles, axis=1)

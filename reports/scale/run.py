@@ -45,9 +45,16 @@ def stages(rows: int) -> dict[str, float]:
 
 def contest(method: str, rows: int) -> dict[str, float]:
     """Fit on `rows` simulated rows and score on fresh ones."""
-    contenders.THREADS = 1  # No thread of CatBoost's then waits, so its processor time is all work.
     train, test = (datasets.friedman(n, WIDTH) for n in (rows, TEST_ROWS))
-    return contenders.measure(method, train, test, 0)
+    if method != "CatBoost":
+        return contenders.measure(method, train, test, 0)
+    folder = HERE / "work" / "catboost"
+    folder.mkdir(parents=True, exist_ok=True)
+    snapshots = {"train_dir": str(folder), "save_snapshot": True, "snapshot_interval": 60}
+    scores = contenders.measure(method, train, test, 0, **snapshots)
+    # After a resume our clock has missed the earlier rounds, which CatBoost's log still counts.
+    logged = pd.read_csv(folder / "time_left.tsv", sep="\t").Passed.iloc[-1] / 1000
+    return scores | {"seconds": max(scores["seconds"], logged)}
 
 
 def import_ratio() -> float:
@@ -71,8 +78,6 @@ def main() -> None:
         run(f"contest-{name}", harness.in_own_process, contest, name, CONTEST_ROWS)
         for name in ("calibqr", "CatBoost")
     )
-    # The least time that its work could take on these cores.
-    theirs["seconds"] = theirs["processor_seconds"] / contenders.THREADS
     allowed = 3 * sizes["frame, MB"] + 1000
     growth = (sizes[["fit", "predict", "report"]].pct_change() + 1).max(axis=None)
     harness.publish(

@@ -60,6 +60,14 @@ def test_a_holdout_that_was_trained_on_voids_its_bound():
     assert np.isnan(fit.bounds().bound["holdout"])
 
 
+def test_rows_equal_by_chance_are_not_reused_though_training_rows_never_repeat():
+    coarse = skewed(2000, seed=2).round(1)
+    train, holdout = coarse[:1000].drop_duplicates(["x", "y"]), coarse[1000:]
+    assert len(holdout.merge(train, on=["x", "y"])) > 50
+    fit = cgqr("y ~ x", train, method="linear", holdout=holdout)
+    assert np.isfinite(fit.bounds().bound["holdout"])
+
+
 @each_method
 def test_calibrate_restores_coverage_after_drift(method):
     fit, drifted = small_fit(method, DATA), skewed(3000, seed=1).eval("y = 2 * y")

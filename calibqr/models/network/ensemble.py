@@ -15,7 +15,7 @@ from calibqr.models.network.layers import Layers, forward, knot_scores, stairs
 from calibqr.plain import Floats, stored
 
 # Numbers in one layer's activations: a CPU wants them in cache, a GPU wants few launches.
-_CPU_CELLS, _GPU_CELLS = 2**17, 2**25
+_CPU_CELLS, _GPU_CELLS = 2**19, 2**25
 _MOST_THREADS = 8
 
 

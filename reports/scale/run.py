@@ -1,5 +1,7 @@
 """Time and memory from one row to ten million, with 35 predictors."""
 
+import compileall
+import importlib
 import statistics
 import subprocess
 import sys
@@ -11,6 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 
+import calibqr
 from reports import contenders, datasets, harness
 
 HERE = Path(__file__).parent
@@ -27,8 +30,7 @@ def seconds(call: Callable[[], object]) -> float:
 
 def stages(rows: int) -> dict[str, float]:
     """Time a default fit, predictions for all its rows and for one, and the report."""
-    import calibqr.models.network.method
-
+    importlib.import_module("calibqr.models.network.method")  # Loading torch is not timed.
     data, start = datasets.friedman(rows, WIDTH), time.perf_counter()
     fit = calibqr.cgqr("y ~ .", data, device="cpu", progress=False)
     result = {"fit": time.perf_counter() - start, "predict": seconds(partial(fit.predict, data))}
@@ -64,6 +66,8 @@ def import_ratio() -> float:
         script = f"from time import time; start = time(); import {name}; print(time() - start)"
         return float(subprocess.check_output([sys.executable, "-c", script]))
 
+    # An installed package has bytecode, as pandas does; a checkout may have none.
+    compileall.compile_dir(Path(calibqr.__file__).parent, quiet=1)
     return statistics.median(importing("calibqr") / importing("pandas") for _ in range(15))
 
 

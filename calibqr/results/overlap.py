@@ -31,10 +31,11 @@ def count_reused(new: Table, rows: Integers, old: Table, used: Integers) -> int:
     (values, labels), (old_values, old_labels) = _hashes(new, probed), _hashes(old, alike)
     # The share of old rows that repeat another is the chance that a fresh row does.
     repeats = pd.Series(old_values).duplicated(keep=False).sum() / len(used)
-    # Old rows may have been cleared of repeats, so the new ones give a second estimate.
-    new_repeats = pd.Series(values).duplicated(keep=False).sum() * len(used) / len(probed)
-    by_value = int(np.isin(values, old_values).sum())
-    if by_value > 2 * max(repeats * len(probed), new_repeats) + 3:
+    is_match = np.isin(values, old_values)
+    # Old rows may have been cleared of repeats. Those among rows known to be fresh show chance too.
+    fresh_repeats = pd.Series(values[~is_match]).duplicated(keep=False).sum()
+    by_value = int(is_match.sum())
+    if by_value > 2 * max(repeats * len(probed), fresh_repeats) + 3:
         return round(by_value * len(rows) / len(probed))
     by_label, by_chance = (
         int(np.isin(values + np.roll(labels, shift), old_values + old_labels).sum())

@@ -60,6 +60,15 @@ def test_a_holdout_that_was_trained_on_voids_its_bound():
     assert np.isnan(fit.bounds().bound["holdout"])
 
 
+@pytest.mark.parametrize("fresh", [0, 20])
+def test_a_few_repeats_in_a_relabelled_holdout_do_not_hide_its_reuse(fresh):
+    rows = pd.concat([skewed(20, seed=3)[:fresh], DATA[500:540]])
+    holdout = pd.concat([rows, rows[:2]], ignore_index=True)
+    with pytest.warns(CalibqrWarning, match="had already served the fit"):
+        fit = small_fit("linear", DATA, holdout=holdout)
+    assert np.isnan(fit.bounds().bound["holdout"])
+
+
 def test_rows_equal_by_chance_are_not_reused_though_training_rows_never_repeat():
     coarse = skewed(2000, seed=2).round(1)
     train, holdout = coarse[:1000].drop_duplicates(["x", "y"]), coarse[1000:]

@@ -11,8 +11,9 @@ from calibqr.results.comparison import Comparison, compare
 from calibqr.results.diagnosis import Diagnosis, diagnose
 from calibqr.results.fit import Fit, load
 from calibqr.results.summary import Summary
+from calibqr.version import VERSION
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "CalibqrError",

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from calibqr.errors import CalibqrError, warn
+from calibqr.errors import CalibqrError, check_choice, warn
 from calibqr.files import PathLike
 from calibqr.models.options import check_eps
-from calibqr.results import archive, coefficients, inspection, predictions
+from calibqr.results import coefficients, inspection, predictions
 from calibqr.results.dask_frames import is_dask, map_partitions
 from calibqr.results.description import as_typed, candidate_table
 from calibqr.results.diagnosis import Diagnosis
@@ -21,6 +22,7 @@ from calibqr.results.own_rows import with_holdout
 from calibqr.results.rows import PARTS
 from calibqr.results.state import FitState
 from calibqr.results.summary import Summary
+from calibqr.storage import archive
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -231,7 +233,13 @@ class Fit:
             By default the file holds the index and the columns that the fit used, for every row.
             With False it holds no row: prediction and `summary` work, and the rest says so.
         """
-        return archive.save(path, self._state, rows, self.summary)
+        check_choice("rows", rows, [True, False])
+        state = self._state
+        state.check_storable()
+        # Without its rows the summary could not be worked out again, so it is stored.
+        whole = rows and state.rows is not None
+        content = [state, None] if whole else [replace(state, rows=None), self.summary()]
+        return archive.save(path, content)
 
     @property
     def params(self) -> pd.DataFrame:
@@ -269,4 +277,10 @@ class Fit:
 
 def load(path: PathLike) -> Fit:
     """Read a fit that `Fit.save` wrote. No code from the file is ever run."""
-    return Fit(*archive.load(path))
+    return archive.load(path, _restored)
+
+
+def _restored(state: object, summary: object) -> Fit:
+    if not (isinstance(state, FitState) and isinstance(summary, Summary | None)):
+        raise ValueError("it holds no fit")
+    return Fit(state, summary)

@@ -72,6 +72,15 @@ class FitState:
             )
         return self.rows
 
+    def check_storable(self) -> None:
+        """Refuse to be saved, if a part of the fit is code."""
+        if names := self.design.context_functions:
+            raise CalibqrError(
+                f"The formula calls {', '.join(map(repr, names))} from context, and a saved file "
+                "holds no code. Put the result in a column and fit on that, or use pickle."
+            )
+        self.model.check_storable()
+
     def portable(self) -> Self:
         """Return the state to send to workers: only the rows that size intervals."""
         if self.rows is None or self.audit.source is None:

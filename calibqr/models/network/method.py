@@ -111,12 +111,18 @@ def fit(train: Sample, validation: Sample, options: Options) -> NetworkModel:
     recalibration = fit_recalibration(scorer.rank_scores(forecast), validation.weights)
     recalibrated = scorer.score(partial(forecast, recalibration=recalibration))
     source = pooled.candidates[best]
-    chosen = {best, *(i for _, i in selection.sharpest_by_eps(pooled.candidates, options.slack))}
+    staircase = selection.sharpest_by_eps(pooled.candidates, options.slack)
+    if options.recalibrate is True:
+        staircase = []
+    chosen = {best, *(i for _, i in staircase)}
     return NetworkModel(
         outcome=train.outcome,
         eps=options.eps,
         checkpoints=tuple(pooled.candidates),
         networks={i: pooled.networks[i] for i in sorted(chosen)},
+        staircase=tuple(staircase),
+        chosen=selection.choose(staircase, options.eps),
+        fallback=best,
         planned_checkpoints=pooled.planned,
         slack=options.slack,
         recalibrate=options.recalibrate,

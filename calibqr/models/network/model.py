@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -37,14 +36,28 @@ def network_forecast(
 class NetworkModel(Model):
     """Checkpoints of one run or several.
 
-    `networks` holds the weights of those that some eps selects. `recalibration` belongs to the
-    checkpoint of lowest loss, and `recalibrated` scores the two together.
+    The selection is stored and never worked out again, so a later rule cannot change a saved fit.
+
+    Attributes
+    ----------
+    staircase : tuple of (eps, position)
+        The checkpoint that is selected from each tolerance up to the next.
+    chosen : int or None
+        The checkpoint selected at `eps`; None if it is the recalibrated `fallback`.
+    fallback : int
+        The checkpoint of lowest loss. `recalibration` belongs to it, and `recalibrated` scores
+        the two together.
+    networks : dict
+        The weights of the checkpoints that some eps selects.
     """
 
     title = "Calibration-guided quantile regression"
 
     checkpoints: tuple[Candidate, ...]
     networks: dict[int, Network]
+    staircase: tuple[tuple[float, int], ...]
+    chosen: int | None
+    fallback: int
     planned_checkpoints: int
     slack: float | None
     recalibrate: str | bool
@@ -54,15 +67,11 @@ class NetworkModel(Model):
     notes: tuple[str, ...]
 
     def __post_init__(self) -> None:
-        if self.recalibrate is False and self._qualifier is None:
+        if self.recalibrate is False and self.chosen is None:
             raise CalibqrError(
                 f"No candidate{self._within_slack} has a validation ECE of at most "
                 f'eps={self.eps:g}. Use {self.remedy()}, or recalibrate="auto".'
             )
-
-    @cached_property
-    def _qualifier(self) -> int | None:
-        return selection.choose(self.choices(), self.eps)
 
     @property
     def _within_slack(self) -> str:
@@ -70,20 +79,17 @@ class NetworkModel(Model):
 
     @property
     def _network(self) -> Network:
-        position = self._qualifier
-        return self.networks[
-            selection.lowest_loss(self.checkpoints) if position is None else position
-        ]
+        return self.networks[self.fallback if self.chosen is None else self.chosen]
 
     @property
     def candidates(self) -> Sequence[Candidate]:
         """The checkpoints, and last the recalibrated one if it is in use."""
-        return self.checkpoints + ((self.recalibrated,) if self._qualifier is None else ())
+        return self.checkpoints + ((self.recalibrated,) if self.chosen is None else ())
 
     @property
     def selected(self) -> int:
         """The position of the chosen candidate."""
-        return len(self.checkpoints) if self._qualifier is None else self._qualifier
+        return len(self.checkpoints) if self.chosen is None else self.chosen
 
     @property
     def planned(self) -> int:
@@ -92,18 +98,16 @@ class NetworkModel(Model):
 
     def forecast(self, features: Features) -> QuantileFunction:
         """Return the chosen checkpoint's quantile function."""
-        recalibration = self.recalibration if self._qualifier is None else None
+        recalibration = self.recalibration if self.chosen is None else None
         return network_forecast(self._network, self.outcome, self.device, features, recalibration)
 
     def select(self, eps: float) -> Self:
         """Return the model for another tolerance."""
-        return replace(self, eps=eps)
+        return replace(self, eps=eps, chosen=selection.choose(self.staircase, eps))
 
     def choices(self) -> list[tuple[float, int]]:
         """Return the sharpest qualifying checkpoint at each tolerance."""
-        if self.recalibrate is True:
-            return []
-        return selection.sharpest_by_eps(self.checkpoints, self.slack)
+        return list(self.staircase)
 
     def remedy(self) -> str:
         """Name the least eps, and the least slack, at which a checkpoint qualifies."""

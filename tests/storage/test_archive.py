@@ -8,7 +8,6 @@ import pickle
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,10 +15,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from calibqr import CalibqrError, load
-from calibqr.results import archive
+from calibqr.storage import archive
 from tests.simulate import METHODS, skewed, small_fit
 
-SAVED = Path(__file__).parent / "saved"
 FORMULA = "y ~ ns(x, df=3) + I(z * k) + g + month(day)"
 DATA = skewed(300).assign(day=pd.date_range("2020-01-01", periods=300, tz="Europe/Paris"))
 DATA = DATA.set_axis(pd.MultiIndex.from_product([list("pqr"), range(100)]))
@@ -93,18 +91,6 @@ def test_without_rows_the_file_holds_none_and_still_predicts(fit, tmp_path):
     for needs_rows in (bare.predict, bare.evaluate, lambda: bare.split):
         with pytest.raises(CalibqrError, match="rows=False"):
             needs_rows()
-
-
-@pytest.mark.parametrize("path", sorted(SAVED.glob("*.calibqr")), ids=lambda path: path.stem)
-def test_files_of_every_released_format_open(path):
-    fit, expected = load(path), pd.read_csv(path.with_suffix(".csv"))
-    found = fit.interval(expected, 0.8)
-    assert_frame_equal(found, expected[found.columns], rtol=1e-9)
-    assert fit.formula in str(fit.summary())
-
-
-def test_the_current_format_has_a_saved_file():
-    assert list(SAVED.glob(f"format-{archive.FORMAT_VERSION}-*.calibqr"))
 
 
 def test_a_file_that_is_cut_short_foreign_newer_or_damaged_says_which(content, tmp_path):

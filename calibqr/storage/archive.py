@@ -4,21 +4,21 @@ import json
 import math
 import zipfile
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
-from calibqr.errors import CalibqrError, check_choice
+from calibqr.errors import CalibqrError
 from calibqr.files import PathLike, as_path, destination, replacing
-from calibqr.results import codec
-from calibqr.results.state import FitState
-from calibqr.results.summary import Summary
+from calibqr.storage import codec, tree
+from calibqr.storage.migrations import FORMAT_VERSION, migrate
+from calibqr.version import VERSION
 
-FORMAT_VERSION = 1
 MOST_BYTES, MOST_JSON_BYTES = 64 * 2**30, 2**30
 _MOST_COMPRESSION = 100
+_Result = TypeVar("_Result")
 
 
 def _check_size(total: int, text: int, what: str) -> None:
@@ -29,22 +29,14 @@ def _check_size(total: int, text: int, what: str) -> None:
         )
 
 
-def save(path: PathLike, state: FitState, rows: bool, summary: Callable[[], Summary]) -> Path:
-    """Write a fit. Without its rows the summary could not be worked out again, so it is stored."""
-    check_choice("rows", rows, [True, False])
+def save(path: PathLike, content: Any) -> Path:
+    """Write records to one file."""
     target = destination(path)
-    if names := state.design.context_functions:
-        raise CalibqrError(
-            f"The formula calls {', '.join(map(repr, names))} from context, and a saved file holds "
-            "no code. Put the result in a column and fit on that, or use pickle."
-        )
-    state.model.check_storable()
-    content = [state, None] if rows and state.rows else [replace(state, rows=None), summary()]
     arrays: list[np.ndarray] = []
     text = json.dumps(codec.encode(content, arrays), allow_nan=False, separators=(",", ":"))
     _check_size(len(text) + sum(array.nbytes for array in arrays), len(text), "The fit")
     with replacing(target) as stream, zipfile.ZipFile(stream, "w") as archive:
-        header = json.dumps({"format": "calibqr", "version": FORMAT_VERSION})
+        header = json.dumps({"format": "calibqr", "version": FORMAT_VERSION, "calibqr": VERSION})
         archive.writestr(zipfile.ZipInfo("format.json"), header)
         archive.writestr(zipfile.ZipInfo("fit.json"), text)
         for number, array in enumerate(arrays):
@@ -66,7 +58,7 @@ def _read_array(archive: zipfile.ZipFile, number: int) -> np.ndarray:
         return np.lib.format.read_array(member, allow_pickle=False)
 
 
-def _read(archive: zipfile.ZipFile, source: Path) -> tuple[FitState, Summary | None]:
+def _read(archive: zipfile.ZipFile, source: Path) -> Any:
     sizes = {member.filename: member.file_size for member in archive.infolist()}
     is_ours = 0 < sizes.get("format.json", 0) < 1000
     header = json.loads(archive.read("format.json")) if is_ours else {}
@@ -74,18 +66,16 @@ def _read(archive: zipfile.ZipFile, source: Path) -> tuple[FitState, Summary | N
         raise _foreign(source)
     if header["version"] > FORMAT_VERSION:
         raise CalibqrError(
-            f"'{source}' has the newer format {header['version']}, and this calibqr reads up to "
-            f"{FORMAT_VERSION}. Upgrade calibqr."
+            f"'{source}' has the newer format {header['version']}, from calibqr "
+            f"{header.get('calibqr', 'of a later date')}. This is calibqr {VERSION}, which reads "
+            f"formats up to {FORMAT_VERSION}. Upgrade calibqr."
         )
     _check_size(sum(sizes.values()), sizes["fit.json"], f"'{source}'")
     if sum(sizes.values()) > _MOST_COMPRESSION * source.stat().st_size:
         raise ValueError("it claims far more bytes than it has")
-    state, summary = codec.decode(
-        json.loads(archive.read("fit.json")), partial(_read_array, archive)
-    )
-    if not (isinstance(state, FitState) and isinstance(summary, Summary | None)):
-        raise ValueError("it holds no fit")
-    return state, summary
+    content = codec.parse(json.loads(archive.read("fit.json")), partial(_read_array, archive))
+    migrate(content, header["version"])
+    return tree.build(content)
 
 
 def _foreign(source: Path) -> CalibqrError:
@@ -95,8 +85,8 @@ def _foreign(source: Path) -> CalibqrError:
     )
 
 
-def load(path: PathLike) -> tuple[FitState, Summary | None]:
-    """Read a fit, or say whether the file is missing, cut short, foreign, newer or damaged."""
+def load(path: PathLike, restore: Callable[..., _Result]) -> _Result:
+    """Return `restore(*content)`, or say that the file is cut short, foreign, newer or damaged."""
     source = as_path(path)
     if not source.is_file():
         raise CalibqrError(f"There is no file '{source}'.")
@@ -109,7 +99,7 @@ def load(path: PathLike) -> tuple[FitState, Summary | None]:
         raise _foreign(source)
     try:
         with zipfile.ZipFile(source) as archive:
-            return _read(archive, source)
+            return restore(*_read(archive, source))
     except (CalibqrError, MemoryError, ImportError):
         raise
     except Exception as error:  # A damaged file can fail anywhere in rebuilding.

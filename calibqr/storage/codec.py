@@ -1,4 +1,4 @@
-"""Records to JSON and plain arrays, and back. Only registered records are ever built."""
+"""Records to JSON and plain arrays, and from those to a plain tree."""
 
 import dataclasses
 import math
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from calibqr.errors import CalibqrError
-from calibqr.models import METHODS
 from calibqr.plain import RECORDS
-from calibqr.results import pandas_codec
+from calibqr.storage import pandas_codec
+from calibqr.storage.tree import Record
 
 ARRAY_KINDS = "biufmM"
 
@@ -50,25 +50,17 @@ def _taken_apart(value: Any) -> tuple[str, list[Any]]:
     )
 
 
-def _record(name: str, fields: dict[str, Any]) -> Any:
-    # A method registers its records when its module loads.
-    for method in sorted(METHODS.values(), key=lambda method: method.needs_validation):
-        if name not in RECORDS:
-            method.load()
-    return RECORDS[name](**fields)
-
-
 _BUILDERS: dict[str, Callable[..., Any]] = pandas_codec.BUILDERS | {
     "tuple": lambda *items: items,
     "dict": lambda *pairs: dict(pairs),
-    "record": _record,
+    "record": Record,
 }
 
 
-def decode(node: Any, array: Callable[[int], np.ndarray]) -> Any:
-    """Invert `encode`, reading arrays by their number."""
+def parse(node: Any, array: Callable[[int], np.ndarray]) -> Any:
+    """Invert `encode`, but leave each record as its name and fields. Arrays come by number."""
     if isinstance(node, list):
-        return [decode(item, array) for item in node]
+        return [parse(item, array) for item in node]
     if not isinstance(node, dict):
         return node
     ((tag, content),) = node.items()
@@ -76,4 +68,4 @@ def decode(node: Any, array: Callable[[int], np.ndarray]) -> Any:
         return float(content)
     if tag == "array":
         return array(content)
-    return _BUILDERS[tag](*decode(content, array))
+    return _BUILDERS[tag](*parse(content, array))

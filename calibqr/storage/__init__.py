@@ -1,0 +1,1 @@
+"""The saved file: its container, its codecs, and the migrations of older formats."""

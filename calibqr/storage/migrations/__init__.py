@@ -1,0 +1,19 @@
+"""Older formats, which no other part of the package knows of.
+
+`MIGRATIONS[v]` changes the plain tree of format v, in place, into that of format v + 1. It calls
+no code that may change later, since an old file must go on giving its old results.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from calibqr.storage.migrations import format1
+
+FORMAT_VERSION = 2
+MIGRATIONS: dict[int, Callable[[Any], None]] = {1: format1.upgrade}
+
+
+def migrate(tree: Any, version: int) -> None:
+    """Bring the tree of a file of this version up to the current format."""
+    for older in range(version, FORMAT_VERSION):
+        MIGRATIONS[older](tree)

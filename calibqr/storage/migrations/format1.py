@@ -1,0 +1,45 @@
+"""From format 1, which calibqr 0.1 wrote, to format 2."""
+
+import math
+from typing import Any
+
+from calibqr.storage.tree import records
+
+_RENAMED_FIELDS: dict[str, dict[str, str]] = {}
+# Each new field, with the value at which a record behaves as it did.
+_ADDED_FIELDS: dict[str, dict[str, Any]] = {}
+
+
+def upgrade(tree: Any) -> None:
+    """Change a tree of format 1 into one of format 2."""
+    for model in records(tree, "network model"):
+        _pin_selection(model)
+    for name, renamed in _RENAMED_FIELDS.items():
+        for fields in records(tree, name):
+            fields |= {new: fields.pop(old) for old, new in renamed.items()}
+    for name, added in _ADDED_FIELDS.items():
+        for fields in records(tree, name):
+            fields |= added
+
+
+def _pin_selection(model: dict[str, Any]) -> None:
+    """Store what each eps selects, by the rule that format 1 applied whenever it was loaded.
+
+    The rule takes the sharpest checkpoint with an ECE of at most eps, among those within the
+    slack of the lowest loss. If there is none, the checkpoint of lowest loss is recalibrated.
+    """
+    scored, slack = [checkpoint.fields for checkpoint in model["checkpoints"]], model["slack"]
+    limit = math.inf
+    if slack is not None:
+        limit = min(c["pinball"] + slack * (c["pinball"] - c["wild_loss"]) for c in scored)
+    eligible = [
+        (c["ece"], c["sharpness"], i) for i, c in enumerate(scored) if c["pinball"] <= limit
+    ]
+    staircase: list[tuple[float, int]] = []
+    for ece, sharpness, position in [] if model["recalibrate"] is True else sorted(eligible):
+        if not staircase or sharpness < scored[staircase[-1][1]]["sharpness"]:
+            staircase.append((ece, position))
+    reached = [position for ece, position in staircase if ece <= model["eps"]]
+    model["staircase"] = tuple(staircase)
+    model["chosen"] = reached[-1] if reached else None
+    model["fallback"] = min(range(len(scored)), key=lambda i: scored[i]["pinball"])

@@ -1,0 +1,78 @@
+"""Files of every released format open whole, and no record changes without a migration."""
+
+import json
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import calibqr
+from calibqr import CalibqrError, load
+from calibqr.calibration import selection
+from calibqr.plain import RECORDS
+from calibqr.storage import tree
+from calibqr.storage.migrations import FORMAT_VERSION, MIGRATIONS
+from tests.simulate import skewed, small_fit
+from tests.storage.samples import KINDS, SAVED, new_rows, record_fields, results
+
+
+def each(pattern):
+    return pytest.mark.parametrize("path", sorted(SAVED.glob(pattern)), ids=lambda path: path.stem)
+
+
+@each("format-*.csv")
+def test_each_method_and_objective_gives_its_recorded_intervals(path):
+    fit, expected = load(path.with_suffix(".calibqr")), pd.read_csv(path)
+    found = fit.interval(expected, 0.8)
+    assert_frame_equal(found, expected[found.columns], rtol=1e-9)
+    assert fit.formula in str(fit.summary())
+
+
+@each("format-*.json")
+def test_each_kind_of_fit_gives_its_recorded_results_and_can_be_saved_again(path, tmp_path):
+    fit = load(path.with_suffix(".calibqr"))
+    for each_fit in (fit, load(fit.save(tmp_path / "again"))):
+        found = results(each_fit)
+        for name, expected in json.loads(path.read_text()).items():
+            np.testing.assert_allclose(found[name], expected, rtol=1e-9, atol=1e-12, err_msg=name)
+    assert fit.formula in str(fit.summary())
+
+
+@each("format-*-checkpoint.calibqr")
+def test_another_selection_rule_leaves_a_saved_fit_alone(path, monkeypatch):
+    before = load(path)
+    expected = [before.predict(new_rows()), before.select(0.4).predict(new_rows())]
+    monkeypatch.setattr(selection, "sharpest_by_eps", lambda *_: [(0.0, 0)])
+    monkeypatch.setattr(selection, "lowest_loss", lambda _: 0)
+    after = load(path)
+    assert_frame_equal(after.predict(new_rows()), expected[0])
+    assert_frame_equal(after.select(0.4).predict(new_rows()), expected[1])
+
+
+def test_the_records_are_those_of_the_current_format():
+    recorded = json.loads((SAVED / f"records-{FORMAT_VERSION}.json").read_text())
+    assert record_fields() == recorded, "Raise FORMAT_VERSION and add a migration."
+
+
+def test_every_older_format_has_a_migration_and_every_format_has_files():
+    assert list(MIGRATIONS) == list(range(1, FORMAT_VERSION))
+    assert all((SAVED / f"format-{FORMAT_VERSION}-{kind}.json").exists() for kind in KINDS)
+
+
+def test_a_default_never_stands_in_for_a_missing_field():
+    assert RECORDS["link"](name="log").shift == 0
+    with pytest.raises(ValueError, match="shift"):
+        tree.build(tree.Record("link", {"name": "log"}))
+
+
+def test_the_header_names_the_version_of_the_package(tmp_path):
+    with zipfile.ZipFile(small_fit("linear", skewed(200)).save(tmp_path / "fit")) as archive:
+        assert json.loads(archive.read("format.json"))["calibqr"] == calibqr.__version__
+
+
+def test_an_old_file_without_its_migration_is_refused(monkeypatch):
+    monkeypatch.setitem(MIGRATIONS, 1, lambda _: None)
+    with pytest.raises(CalibqrError, match="differs from the format"):
+        load(SAVED / "format-1-checkpoint.calibqr")

@@ -8,19 +8,20 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from calibqr.design.frames import as_frame
+from calibqr.data.dask_frames import DASK_ROWS, is_dask, sample_partitions
+from calibqr.data.frames import as_frame
 from calibqr.errors import CalibqrError, check_choice, suggestion, warn
+from calibqr.fitting.guarantees import floor_warning
+from calibqr.fitting.responses import read_outcome
+from calibqr.fitting.setup import Setup
+from calibqr.fitting.stages import stage
+from calibqr.fitting.state import FitState
 from calibqr.models import METHODS
 from calibqr.models.control import Control
 from calibqr.models.options import Options
-from calibqr.results.dask_frames import DASK_ROWS, is_dask, sample_partitions
-from calibqr.results.description import as_typed
+from calibqr.models.sample import Sample
+from calibqr.phrases import as_typed
 from calibqr.results.fit import Fit
-from calibqr.results.guarantees import floor_warning
-from calibqr.results.responses import read_outcome
-from calibqr.results.setup import Setup
-from calibqr.results.stages import stage
-from calibqr.results.state import FitState
 
 _Arguments = ParamSpec("_Arguments")
 _UNPRINTED = ("formula", "data", "eps", "progress", "n_jobs", "context")
@@ -178,7 +179,8 @@ def cgqr(
         staged.design, staged.rows, support, given["discrete"], chosen.detects_ties
     )
     train, validating = (
-        staged.rows.sample(name, staged.design, outcome) for name in ("train", "validation")
+        Sample.of(staged.design, outcome, *staged.rows.part(name))
+        for name in ("train", "validation")
     )
     if len(validating) and (warning := floor_warning(options.eps, validating.effective_size)):
         warn(warning)
@@ -190,7 +192,7 @@ def cgqr(
         staged.roles,
         staged.counts,
         staged.reused,
-        staged.doubts,
+        staged.leakage_notes,
     )
     return Fit(FitState.audited(staged.design, model, setup, staged.rows))
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from calibqr.api import cgqr
-from calibqr.design.frames import as_frame, listing
-from calibqr.design.levels import factor_type, to_factor
-from calibqr.design.limits import FEWEST_ROWS
+from calibqr.data.frames import as_frame, listing
+from calibqr.data.levels import factor_type, to_factor
+from calibqr.data.limits import FEWEST_ROWS
 from calibqr.errors import CalibqrError, check_share, missing_extra, warn
 from calibqr.models.control import Control
 from calibqr.plain import Floats

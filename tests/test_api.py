@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from calibqr import CalibqrError, Control, cgqr, clear, demo
-from calibqr.models.network.trainer import Trainer
+from calibqr.models.ensemble.trainer import Trainer
 from tests.simulate import METHODS, skewed, small_fit
 
 DATA = skewed(300)

@@ -1,1 +1,1 @@
-"""What follows from a quantile function: scores, selection, bounds and intervals."""
+"""The quantile function, and its metrics, selection, bounds and Pareto fronts, in numpy."""

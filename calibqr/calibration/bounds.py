@@ -7,7 +7,7 @@ from calibqr.errors import CalibqrError, check_count, check_share, is_number
 LARGEST_ECE = 0.5
 LOOSE_BOUND = 0.15
 # The variance of a row's term in the signed mean over the grid is at most this plus the ECE.
-_RANK_VARIANCE = 0.0851
+_PIT_VARIANCE = 0.0851
 
 
 def _deviation(n: float, models: int, confidence: float) -> float:
@@ -89,6 +89,6 @@ def holdout_bound(ece: float, n: float, confidence: float = 0.95, plain: bool = 
     log_odds = -math.log(1 - confidence)
     margin = math.sqrt(log_odds / (2 * n))
     if plain:
-        root = math.sqrt(16 * log_odds**2 / 9 + 2 * n * log_odds * (_RANK_VARIANCE + ece))
+        root = math.sqrt(16 * log_odds**2 / 9 + 2 * n * log_odds * (_PIT_VARIANCE + ece))
         margin = min(margin, (4 * log_odds / 3 + root) / n)
     return min(LARGEST_ECE, ece + margin)

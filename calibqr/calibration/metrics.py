@@ -35,15 +35,15 @@ def effective_size(n: int, weights: Floats | None = None, groups: Integers | Non
     return float(totals.sum() ** 2 / np.square(totals).sum())
 
 
-def weighted_quantile(values: Floats, levels: ArrayLike, weights: Floats | None = None) -> Floats:
+def weighted_quantile(values: Floats, taus: ArrayLike, weights: Floats | None = None) -> Floats:
     """Return, for each level, the least value with that share of the weight at or below it."""
     order = np.argsort(values)
     mass = np.cumsum(np.ones(len(values)) if weights is None else weights[order])
-    position = np.searchsorted(mass, np.asarray(levels) * mass[-1] * (1 - 1e-12))
+    position = np.searchsorted(mass, np.asarray(taus) * mass[-1] * (1 - 1e-12))
     return np.asarray(values[order[np.minimum(position, len(values) - 1)]])
 
 
-def pinball(y: Floats, quantiles: Floats, levels: ArrayLike) -> Floats:
+def pinball(y: Floats, quantiles: Floats, taus: ArrayLike) -> Floats:
     """Score each row: the mean over levels of max(τr, (τ−1)r), with r = y − quantile.
 
     Examples
@@ -51,38 +51,38 @@ def pinball(y: Floats, quantiles: Floats, levels: ArrayLike) -> Floats:
     >>> pinball(np.array([3.0]), np.array([[1.0, 5.0]]), [0.1, 0.9]).round(3)
     array([0.2])
     """
-    tau = np.asarray(levels, dtype=float)
+    tau = np.asarray(taus, dtype=float)
     residual = y[:, None] - quantiles
     linear = np.einsum("ij,j->i", residual, tau)
     return np.asarray((linear - np.minimum(residual, 0, out=residual).sum(axis=1)) / len(tau))
 
 
-def interval_score(y: Floats, lower: Floats, upper: Floats, level: float) -> Floats:
-    """Score each interval: its width plus 2 / (1 − level) times the distance from y to it."""
-    return np.asarray(upper - lower + 2 / (1 - level) * np.abs(y - np.clip(y, lower, upper)))
+def interval_score(y: Floats, lower: Floats, upper: Floats, coverage: float) -> Floats:
+    """Score each interval: its width plus 2 / (1 − coverage) times the distance from y to it."""
+    return np.asarray(upper - lower + 2 / (1 - coverage) * np.abs(y - np.clip(y, lower, upper)))
 
 
-def central_levels(level: float) -> list[float]:
+def central_levels(coverage: float) -> list[float]:
     """Return the two quantile levels of a central interval."""
-    return [round((1 - level) / 2, 15), round((1 + level) / 2, 15)]
+    return [round((1 - coverage) / 2, 15), round((1 + coverage) / 2, 15)]
 
 
-def shares_below(ranks: Floats, weights: Floats | None = None, levels: ArrayLike = GRID) -> Floats:
-    """Return the calibration curve: share(rank ≤ τ) at each of the increasing levels."""
-    tau = np.asarray(levels, dtype=float)
-    # The margin keeps a rank that lies on a level, but for rounding, at that level.
-    mass = np.bincount(np.searchsorted(tau + 1e-12, ranks), weights, minlength=len(tau) + 1)
+def shares_below(pit: Floats, weights: Floats | None = None, taus: ArrayLike = GRID) -> Floats:
+    """Return the calibration curve: share(PIT ≤ τ) at each of the increasing levels."""
+    tau = np.asarray(taus, dtype=float)
+    # The margin keeps a PIT value that lies on a level, but for rounding, at that level.
+    mass = np.bincount(np.searchsorted(tau + 1e-12, pit), weights, minlength=len(tau) + 1)
     return np.asarray(np.cumsum(mass)[:-1] / mass.sum())
 
 
-def ece(ranks: Floats, weights: Floats | None = None, levels: ArrayLike = GRID) -> float:
-    """Return the expected calibration error: the mean over levels of |share(rank ≤ τ) − τ|."""
-    return float(np.abs(shares_below(ranks, weights, levels) - np.asarray(levels)).mean())
+def ece(pit: Floats, weights: Floats | None = None, taus: ArrayLike = GRID) -> float:
+    """Return the expected calibration error: the mean over levels of |share(PIT ≤ τ) − τ|."""
+    return float(np.abs(shares_below(pit, weights, taus) - np.asarray(taus)).mean())
 
 
-def noise_floor(n: float, levels: ArrayLike = GRID) -> float:
+def noise_floor(n: float, taus: ArrayLike = GRID) -> float:
     """Return the mean ECE of a perfect model on n rows; about 0.31 / √n on the full grid."""
-    tau = np.asarray(levels, dtype=float)
+    tau = np.asarray(taus, dtype=float)
     return float(np.sqrt(2 * tau * (1 - tau) / (np.pi * n)).mean())
 
 

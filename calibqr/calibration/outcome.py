@@ -88,12 +88,16 @@ class Outcome:
 
 
 def detect_outcome(
-    y: Floats, link: Link, support: tuple[float, float], discrete: bool, piles: tuple[bool, bool]
+    y: Floats,
+    link: Link,
+    support: tuple[float, float],
+    discrete: bool,
+    point_masses: tuple[bool, bool],
 ) -> Outcome:
     """Describe the training responses.
 
-    Where `piles` allows it, the lowest and the highest value become a floor and a cap if 2% of
-    the rows share them, and at least five.
+    Where `point_masses` allows it, the lowest and the highest value become a floor and a cap if
+    2% of the rows share them, and at least five.
     """
     low, high = support
     floor, cap = support
@@ -103,9 +107,9 @@ def detect_outcome(
         floor = max(floor, math.floor(link.least) + 1)
     if discrete:
         floor, cap = float(np.ceil(floor)), float(np.floor(cap))
-    pile = max(5, 0.02 * len(y))
-    if piles[0] and np.count_nonzero(y == y.min()) >= pile:
+    fewest = max(5, 0.02 * len(y))
+    if point_masses[0] and np.count_nonzero(y == y.min()) >= fewest:
         floor = float(y.min())
-    if piles[1] and np.count_nonzero(y == y.max()) >= pile:
+    if point_masses[1] and np.count_nonzero(y == y.max()) >= fewest:
         cap = float(y.max())
     return Outcome(link, discrete, floor, cap, (max(low, link.least), high))

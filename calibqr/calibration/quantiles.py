@@ -52,17 +52,17 @@ class QuantileFunction:
         """Return the function with NaN for the rows that are not valid."""
         return replace(self, values=np.where(valid[:, None], self.values, np.nan))
 
-    def at(self, levels: ArrayLike) -> Floats:
+    def at(self, taus: ArrayLike) -> Floats:
         """Return quantiles of shape (n, m) at m shared levels, or at (n, m) levels."""
-        return self.at_scores(normal_score(levels))
+        return self.at_z(normal_score(taus))
 
-    def at_scores(self, scores: ArrayLike) -> Floats:
+    def at_z(self, z: ArrayLike) -> Floats:
         """Return quantiles at finite normal scores, which stay exact where Φ rounds to 1."""
-        return self.outcome.observe(self.linked_at(scores))
+        return self.outcome.observe(self.linked_at(z))
 
-    def linked_at(self, scores: ArrayLike) -> Floats:
+    def linked_at(self, z: ArrayLike) -> Floats:
         """Return quantiles on the model's scale, neither rounded nor clipped."""
-        z = np.asarray(scores, dtype=float)
+        z = np.asarray(z, dtype=float)
         if self.recalibration is not None:
             z = self.recalibration.to_raw(z)
         # Beyond the last knot, count from it, so that every knot's value is met exactly.
@@ -78,7 +78,7 @@ class QuantileFunction:
         rise += base
         return np.asarray(rise)
 
-    def reach(self, y: Floats) -> tuple[Floats, Floats]:
+    def pit_bounds(self, y: Floats) -> tuple[Floats, Floats]:
         """Return the first and last normal score at which each row's quantile equals its y."""
         low, high = self.outcome.preimage(y)
         first = self._crossing(low, (self.values < low[:, None]).sum(axis=1), -np.inf)
@@ -96,20 +96,20 @@ class QuantileFunction:
 
     def cdf(self, y: Floats) -> Floats:
         """Return P(Y ≤ y) for each row."""
-        return normal_level(self.reach(y)[1])
+        return normal_level(self.pit_bounds(y)[1])
 
-    def ranks(self, y: Floats, draws: Floats) -> Floats:
+    def pit(self, y: Floats, draws: Floats) -> Floats:
         """Return the level at which each row's quantile reaches its y.
 
         Where that is a range of levels, the row's uniform draw picks one.
         """
-        first, last = map(normal_level, self.reach(y))
+        first, last = map(normal_level, self.pit_bounds(y))
         return first + draws * (last - first)
 
-    def rank_scores(self, y: Floats, draws: Floats) -> Floats:
-        """Return `ranks` as normal scores."""
-        first, last = self.reach(y)
-        return np.where(first == last, first, normal_score(self.ranks(y, draws)))
+    def pit_z(self, y: Floats, draws: Floats) -> Floats:
+        """Return `pit` as normal scores."""
+        first, last = self.pit_bounds(y)
+        return np.where(first == last, first, normal_score(self.pit(y, draws)))
 
     def mean(self) -> Floats:
         """Return the integral of each row's quantile function."""
@@ -120,7 +120,7 @@ class QuantileFunction:
         return np.asarray(np.sqrt(self._centred_nodes()[1] ** 2 @ _MASSES))
 
     def _centred_nodes(self) -> tuple[Floats, Floats]:
-        nodes = self.at_scores(_NODES)
+        nodes = self.at_z(_NODES)
         median = nodes[:, len(_NODES) // 2].copy()
         nodes -= median[:, None]
         offset = nodes @ _MASSES

@@ -21,23 +21,23 @@ class Recalibration:
     nominal: Floats
     raw: Floats
 
-    def to_raw(self, scores: Floats) -> Floats:
+    def to_raw(self, z: Floats) -> Floats:
         """Return the scores at which to read the original quantile function."""
-        return _through(scores, self.nominal, self.raw)
+        return _through(z, self.nominal, self.raw)
 
-    def to_nominal(self, scores: Floats) -> Floats:
+    def to_nominal(self, z: Floats) -> Floats:
         """Invert `to_raw`."""
-        return _through(scores, self.raw, self.nominal)
+        return _through(z, self.raw, self.nominal)
 
 
-def fit_recalibration(rank_scores: Floats, weights: Floats | None = None) -> Recalibration:
-    """Find the map under which these ranks, given as normal scores, are evenly spread.
+def fit_recalibration(pit_z: Floats, weights: Floats | None = None) -> Recalibration:
+    """Find the map under which these PIT values, given as normal scores, are evenly spread.
 
-    The i-th smallest of n goes to level i / (n + 1), where a new rank falls below it on average.
+    The i-th smallest of n goes to level i / (n + 1), where a new value falls below it on average.
     """
-    raw, position = np.unique(rank_scores, return_inverse=True)
+    raw, position = np.unique(pit_z, return_inverse=True)
     mass = np.bincount(position, None if weights is None else weights / weights.mean())
-    nominal = normal_score((np.cumsum(mass) - mass / 2 + 0.5) / (len(rank_scores) + 1))
+    nominal = normal_score((np.cumsum(mass) - mass / 2 + 0.5) / (len(pit_z) + 1))
     usable = np.isfinite(raw) & (mass > 0)
     if not usable.any():
         return Recalibration(np.zeros(1), np.zeros(1))

@@ -15,7 +15,7 @@ from calibqr.plain import Flags, stored
 class Candidate:
     """One model that could be chosen, with its scores on the validation rows.
 
-    `wild_loss` is the part of `pinball` that is owed to a few wild responses.
+    `outlier_loss` is the part of `pinball` that is owed to a few outliers.
     """
 
     step: int
@@ -24,7 +24,7 @@ class Candidate:
     sharpness: float
     pinball: float
     recalibrated: bool = False
-    wild_loss: float = 0.0
+    outlier_loss: float = 0.0
 
     def is_feasible(self, eps: float) -> bool:
         """Tell whether its ECE is within eps. A recalibrated one's is so by construction."""
@@ -39,21 +39,21 @@ def lowest_loss(candidates: Sequence[Candidate]) -> int:
 def within_slack(candidates: Sequence[Candidate], slack: float | None) -> list[int]:
     """Return the positions whose pinball loss is at most 1 + slack times the lowest.
 
-    The wild part earns no slack. One mistyped response adds the same huge loss to every
+    The outliers' part earns no slack. One mistyped response adds the same huge loss to every
     candidate, and would bring even a barely trained one within 1% of the best.
     """
     if slack is None:
         return list(range(len(candidates)))
-    limit = min(c.pinball + slack * (c.pinball - c.wild_loss) for c in candidates)
+    limit = min(c.pinball + slack * (c.pinball - c.outlier_loss) for c in candidates)
     return [i for i, c in enumerate(candidates) if c.pinball <= limit]
 
 
 def least_slack(candidates: Sequence[Candidate], eps: float) -> float | None:
     """Return the slack from which some feasible candidate qualifies, if there is one."""
     feasible = [c.pinball for c in candidates if c.is_feasible(eps)]
-    if not feasible or any(c.pinball <= c.wild_loss for c in candidates):
+    if not feasible or any(c.pinball <= c.outlier_loss for c in candidates):
         return None
-    return max((min(feasible) - c.pinball) / (c.pinball - c.wild_loss) for c in candidates)
+    return max((min(feasible) - c.pinball) / (c.pinball - c.outlier_loss) for c in candidates)
 
 
 def staircase(eces: dict[int, float], costs: Sequence[float]) -> list[tuple[float, int]]:

@@ -1,1 +1,1 @@
-"""From a formula and a data frame to the numbers that models see."""
+"""A formula fixed by its training rows, which turns any rows into features and a response."""

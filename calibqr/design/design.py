@@ -11,28 +11,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibqr.design import limits
-from calibqr.design.columns import Column
-from calibqr.design.context import pickled
-from calibqr.design.expression import columns_of
+from calibqr.data import limits
+from calibqr.data.columns import Column
+from calibqr.data.frames import listing
+from calibqr.data.names import spell
+from calibqr.data.tidy import Values, is_missing, read_values, tidy_frame
 from calibqr.design.features import Features
-from calibqr.design.frames import listing
 from calibqr.design.linear import Block, dummies, plan_blocks
-from calibqr.design.pieces import (
+from calibqr.design.response import Response
+from calibqr.design.variables import (
     UNSEEN_LEVEL,
     Factor,
     Numbers,
-    Piece,
+    Variable,
     any_missing,
     in_chunks,
     is_undefined,
     product,
     refuse_undefined,
 )
-from calibqr.design.response import Response
-from calibqr.design.syntax import spell
-from calibqr.design.tidy import Values, is_missing, read_values, tidy_frame
 from calibqr.errors import CalibqrError, counted, warn
+from calibqr.formula.context import pickled
+from calibqr.formula.expression import columns_of
 from calibqr.plain import Flags, Floats, stored
 
 
@@ -48,10 +48,10 @@ class Design:
     left : Response
     columns : tuple of Column
         The raw columns of both sides.
-    pieces : tuple of Numbers or Factor
+    variables : tuple of Numbers or Factor
         Each distinct variable of the right side, such as ``x``, ``log(x)`` or ``C(g)``.
     crossings : tuple of tuple of int
-        For each term, the positions of the pieces that it multiplies.
+        For each term, the positions of the variables that it multiplies.
     intercept, keeps_missing : bool
     flagged : tuple of str
         Numeric columns with a flag for missing values, since some training rows lacked them.
@@ -65,7 +65,7 @@ class Design:
     formula: str
     left: Response
     columns: tuple[Column, ...]
-    pieces: tuple[Piece, ...]
+    variables: tuple[Variable, ...]
     crossings: tuple[tuple[int, ...], ...]
     intercept: bool
     keeps_missing: bool
@@ -74,14 +74,14 @@ class Design:
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
-        expressions = [self.left.expression, *(piece.expression for piece in self.pieces)]
+        expressions = [self.left.expression, *(variable.expression for variable in self.variables)]
         called = {name for expression in expressions for name in expression.functions}
         consistent = (
             set(columns_of(expressions)) == {column.name for column in self.columns}
             and {*self.flagged, *self.extremes} <= set(self.predictors)
             and all(callable(self.functions.get(name)) for name in called)
             and all(0 < len(term) <= limits.INTERACTION_ORDER for term in self.crossings)
-            and {at for term in self.crossings for at in term} == set(range(len(self.pieces)))
+            and {at for term in self.crossings for at in term} == set(range(len(self.variables)))
         )
         if not consistent:
             raise CalibqrError(f"The stored design of {self.formula!r} is damaged. Fit it again.")
@@ -112,13 +112,13 @@ class Design:
     @cached_property
     def predictors(self) -> tuple[str, ...]:
         """The raw columns that the right side uses."""
-        return columns_of(piece.expression for piece in self.pieces)
+        return columns_of(variable.expression for variable in self.variables)
 
     @cached_property
     def terms(self) -> dict[str, tuple[str, ...]]:
         """The raw columns that each term reads."""
         return {
-            self._term_label(term): columns_of(self.pieces[at].expression for at in term)
+            self._term_label(term): columns_of(self.variables[at].expression for at in term)
             for term in self.crossings
         }
 
@@ -172,24 +172,24 @@ class Design:
         return tidy
 
     def check_rows(self, values: Values, index: pd.Index) -> dict[str, Counter[str]]:
-        """Refuse rows where a piece is undefined, and count the rows of each unseen level."""
+        """Refuse rows where a variable is undefined, and count the rows of each unseen level."""
         unseen: dict[str, Counter[str]] = {}
         for column in self.factor_columns:
             factor = values[column.name]
             if (strange := factor.codes >= len(column.levels)).any():
                 unseen[column.name] = Counter(factor[strange])
-        for label, piece in zip(self._labels, self.pieces, strict=True):
-            if piece.expression.is_column or not len(index):
+        for label, variable in zip(self._labels, self.variables, strict=True):
+            if variable.expression.is_column or not len(index):
                 continue
-            names, undefined = piece.expression.columns, []
+            names, undefined = variable.expression.columns, []
             new_levels: Counter[str] = Counter()
             for chunk, rows in in_chunks(values, names, len(index)):
                 skipped = any_missing(names, chunk, rows) | self._has_unseen(chunk, rows)
-                value = piece.evaluate(chunk, rows, self.functions)
+                value = variable.evaluate(chunk, rows, self.functions)
                 undefined.append(is_undefined(value) & ~skipped)
-                if isinstance(piece, Factor):
-                    new_levels.update(value[piece.code(value, skipped) == UNSEEN_LEVEL])
-            refuse_undefined(piece.expression, np.concatenate(undefined), index)
+                if isinstance(variable, Factor):
+                    new_levels.update(value[variable.code(value, skipped) == UNSEEN_LEVEL])
+            refuse_undefined(variable.expression, np.concatenate(undefined), index)
             if new_levels:
                 unseen[label] = new_levels
         return unseen
@@ -211,13 +211,13 @@ class Design:
             lacking = any_missing(gaps.intersection(factor.expression.columns), values, rows)
             codes[:, position] = factor.code(factor.evaluate(values, rows, self.functions), lacking)
         for term, span in self._spans.items():
-            piece = self.pieces[term[0]]
+            variable = self.variables[term[0]]
             if len(term) > 1:
                 numeric[:, span] = product([numeric[:, self._spans[at,]] for at in term])
-            elif isinstance(piece, Numbers):
-                numeric[:, span] = piece.evaluate(values, rows, self.functions)
-                for name in gaps.intersection(piece.expression.columns):
-                    numeric[missing[name], span] = piece.fills
+            elif isinstance(variable, Numbers):
+                numeric[:, span] = variable.evaluate(values, rows, self.functions)
+                for name in gaps.intersection(variable.expression.columns):
+                    numeric[missing[name], span] = variable.fills
         for position, name in enumerate(self.flagged, self.numeric_width - len(self.flagged)):
             numeric[:, position] = missing[name]
         valid &= np.isfinite(numeric).all(axis=1) & (codes != UNSEEN_LEVEL).all(axis=1)
@@ -246,7 +246,9 @@ class Design:
     def linear_names(self) -> list[str]:
         """Name the columns of `linear_matrix`."""
         self.check_linear_size(0)
-        names = [name for block in self._blocks for name in block.names(self.pieces, self._labels)]
+        names = [
+            name for block in self._blocks for name in block.names(self.variables, self._labels)
+        ]
         return ["Intercept"] * self.intercept + names + self._flag_labels
 
     def linear_matrix(self, features: Features) -> Floats:
@@ -281,14 +283,14 @@ class Design:
 
     @cached_property
     def _labels(self) -> list[str]:
-        """Each piece's name: a column's own, unless that could be taken for another term's."""
-        spellings = [piece.expression.label for piece in self.pieces]
+        """Each variable's name: a column's own, unless that could be taken for another term's."""
+        spellings = [variable.expression.label for variable in self.variables]
         taken = {"Intercept", *spellings}
         crossed = any(len(term) > 1 for term in self.crossings)
         labels = []
-        for spelling, piece in zip(spellings, self.pieces, strict=True):
-            name = piece.expression.columns[0]
-            is_bare = piece.expression.is_column and not spelling.endswith(")")
+        for spelling, variable in zip(spellings, self.variables, strict=True):
+            name = variable.expression.columns[0]
+            is_bare = variable.expression.is_column and not spelling.endswith(")")
             is_clear = name not in taken and not (crossed and ":" in name)
             label = name if is_bare and is_clear else spelling
             labels.append("`Intercept`" if label == "Intercept" else label)
@@ -310,12 +312,16 @@ class Design:
 
     @cached_property
     def _factors(self) -> dict[int, Factor]:
-        return {at: piece for at, piece in enumerate(self.pieces) if isinstance(piece, Factor)}
+        return {
+            at: variable
+            for at, variable in enumerate(self.variables)
+            if isinstance(variable, Factor)
+        }
 
     @cached_property
     def _numeric_widths(self) -> dict[tuple[int, ...], int]:
-        """The width of each numeric piece, then of each product of them that a term holds."""
-        widths = {at: p.width for at, p in enumerate(self.pieces) if isinstance(p, Numbers)}
+        """The width of each numeric variable, then of each product of them that a term holds."""
+        widths = {at: p.width for at, p in enumerate(self.variables) if isinstance(p, Numbers)}
         terms: list[tuple[int, ...]] = [(at,) for at in widths]
         terms += [tuple(sorted(widths.keys() & term)) for term in self.crossings if len(term) > 1]
         return {term: math.prod(widths[at] for at in term) for term in terms if term}
@@ -330,7 +336,7 @@ class Design:
 
     @cached_property
     def _blocks(self) -> list[Block]:
-        return plan_blocks(self.pieces, self.crossings, self.intercept)
+        return plan_blocks(self.variables, self.crossings, self.intercept)
 
 
 def _with_functions(state: dict[str, Any], functions: bytes) -> Design:

@@ -7,23 +7,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibqr.design import limits
-from calibqr.design.columns import Column, describe
-from calibqr.design.compiler import Compiler
-from calibqr.design.context import checked_context
+from calibqr.data import limits
+from calibqr.data.columns import Column, describe
+from calibqr.data.frames import column_positions, which_rows
+from calibqr.data.levels import in_order
+from calibqr.data.tidy import USES, Values, is_missing, read_values, tidy_frame
 from calibqr.design.design import Design
-from calibqr.design.expression import Expression, Functions, columns_of
-from calibqr.design.frames import column_positions, which_rows
-from calibqr.design.learning import check_row_by_row, extremes, learn_piece
-from calibqr.design.levels import in_order
+from calibqr.design.formula_checks import (
+    refuse_response_as_predictor,
+    refuse_unknown_levels,
+    warn_of_ratios,
+)
+from calibqr.design.learning import check_row_by_row, extremes, learn_variable
 from calibqr.design.missing import usable_rows
-from calibqr.design.pieces import Numbers, in_chunks
 from calibqr.design.response import Response, describe_response, read_response
-from calibqr.design.slips import refuse_response_as_predictor, refuse_unknown_levels, warn_of_ratios
-from calibqr.design.syntax import parse
-from calibqr.design.terms import Expansion
-from calibqr.design.tidy import USES, Values, is_missing, read_values, tidy_frame
+from calibqr.design.variables import Numbers, in_chunks
 from calibqr.errors import CalibqrError, check_choice
+from calibqr.formula.compiler import Compiler
+from calibqr.formula.context import checked_context
+from calibqr.formula.expression import Expression, Functions, columns_of
+from calibqr.formula.syntax import parse
+from calibqr.formula.terms import Expansion
 from calibqr.plain import Flags, Floats, Integers
 
 
@@ -60,20 +64,20 @@ class Draft:
         train = np.asarray(train_positions)
         values = read_values(self.columns, self.tidy)
         frames = [values, *self.other_frames]
-        pieces, widths = [], {}
+        variables, widths = [], {}
         for atom in self.atoms:
-            pieces.append(
-                piece := learn_piece(atom, frames, train, self.functions, self.keeps_missing)
+            variables.append(
+                variable := learn_variable(atom, frames, train, self.functions, self.keeps_missing)
             )
-            if isinstance(piece, Numbers) and piece.width > 1:
-                widths[atom.label] = piece.width
+            if isinstance(variable, Numbers) and variable.width > 1:
+                widths[atom.label] = variable.width
                 limits.check_size(widths, len(train))  # Now, since wide bases are slow to learn.
-        numeric = [piece.expression for piece in pieces if isinstance(piece, Numbers)]
+        numeric = [variable.expression for variable in variables if isinstance(variable, Numbers)]
         design = Design(
             self.formula,
             self.left,
             self.columns,
-            tuple(pieces),
+            tuple(variables),
             self.crossings,
             self.intercept,
             self.keeps_missing,

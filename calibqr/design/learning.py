@@ -1,4 +1,4 @@
-"""Learn a piece's knots, levels and stand-ins for missing values from the training rows."""
+"""Learn a variable's knots, levels and stand-ins for missing values from the training rows."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,27 +6,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibqr.design.expression import Expression, Functions, per_row
-from calibqr.design.frames import listing
-from calibqr.design.levels import in_order, to_factor
-from calibqr.design.pieces import Factor, Numbers, Piece, any_missing, as_factor, take
-from calibqr.design.syntax import ROW_DEPENDENT
-from calibqr.design.tidy import Values
+from calibqr.data.frames import listing
+from calibqr.data.levels import in_order, to_factor
+from calibqr.data.tidy import Values
+from calibqr.design.variables import Factor, Numbers, Variable, any_missing, as_factor, take
 from calibqr.errors import CalibqrError
+from calibqr.formula.expression import Expression, Functions, per_row
+from calibqr.formula.syntax import ROW_DEPENDENT
 from calibqr.plain import Integers
 
 _FILL_ROWS = 20_000
 _PROBED_ROWS = 500
 
 
-def learn_piece(
+def learn_variable(
     expression: Expression,
     frames: Sequence[Values],
     train: Integers,
     functions: Functions,
     keeps_missing: bool,
-) -> Piece:
-    """Fix a piece by the `train` rows of the first frame. All the frames make levels known."""
+) -> Variable:
+    """Fix a variable by the `train` rows of the first frame. All the frames make levels known."""
     names = expression.columns
     if any(step.learns for step in expression.steps):
         expression = expression.learn(take(frames[0], names, train), functions)

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibqr.design.features import AVERAGE_LEVEL
-from calibqr.design.pieces import MISSING_LABEL, Factor, Numbers, Piece
+from calibqr.design.variables import MISSING_LABEL, Factor, Numbers, Variable
 from calibqr.plain import Floats, Integers
 
 
 @dataclass(frozen=True)
 class Block:
-    """The columns that multiply some pieces. Each part is a piece's position and its columns.
+    """The columns that multiply some variables. Each part is a variable's position and its columns.
 
     A factor's columns are the codes that get a dummy.
     """
@@ -27,29 +27,29 @@ class Block:
         """The number of columns."""
         return math.prod(len(columns) for _, columns in self.parts)
 
-    def names(self, pieces: Sequence[Piece], labels: Sequence[str]) -> list[str]:
+    def names(self, variables: Sequence[Variable], labels: Sequence[str]) -> list[str]:
         """Name the columns, the first part's varying fastest."""
-        parts = [_names(pieces[at], labels[at], columns) for at, columns in reversed(self.parts)]
+        parts = [_names(variables[at], labels[at], columns) for at, columns in reversed(self.parts)]
         return [":".join(reversed(names)) for names in itertools.product(*parts)]
 
 
-def _names(piece: Piece, label: str, columns: Sequence[int]) -> list[str]:
-    if isinstance(piece, Numbers):
-        return [label] if piece.width == 1 else [f"{label}[{column}]" for column in columns]
-    mark = "" if len(columns) == len(piece.levels) else "T."
-    return [f"{label}[{mark}{piece.levels[code] or MISSING_LABEL}]" for code in columns]
+def _names(variable: Variable, label: str, columns: Sequence[int]) -> list[str]:
+    if isinstance(variable, Numbers):
+        return [label] if variable.width == 1 else [f"{label}[{column}]" for column in columns]
+    mark = "" if len(columns) == len(variable.levels) else "T."
+    return [f"{label}[{mark}{variable.levels[code] or MISSING_LABEL}]" for code in columns]
 
 
 def plan_blocks(
-    pieces: Sequence[Piece], terms: Sequence[tuple[int, ...]], intercept: bool
+    variables: Sequence[Variable], terms: Sequence[tuple[int, ...]], intercept: bool
 ) -> list[Block]:
     """Decide where a factor needs all of its dummies, and where other terms span one of them."""
     import patsy
 
-    # The coding depends only on which pieces are factors, so two rows of stand-ins decide it.
+    # The coding depends only on which variables are factors, so two rows of stand-ins decide it.
     stand_ins = {
-        str(at): ["a", "b"] if isinstance(piece, Factor) else np.zeros(2)
-        for at, piece in enumerate(pieces)
+        str(at): ["a", "b"] if isinstance(variable, Factor) else np.zeros(2)
+        for at, variable in enumerate(variables)
     }
     described = {term: patsy.Term([patsy.LookupFactor(str(at)) for at in term]) for term in terms}
     listed = [patsy.INTERCEPT] * intercept + list(described.values())
@@ -61,13 +61,13 @@ def plan_blocks(
         for subterm in info.term_codings[description]:
             parts: list[tuple[int, Sequence[int]]] = []
             for factor in subterm.factors:
-                piece = pieces[at := int(factor.name())]
-                if isinstance(piece, Numbers):
-                    parts.append((at, range(piece.width)))
+                variable = variables[at := int(factor.name())]
+                if isinstance(variable, Numbers):
+                    parts.append((at, range(variable.width)))
                     continue
                 # A lone level keeps its constant column, which the fit then names as left out.
                 full = subterm.contrast_matrices[factor].matrix.shape[1] == 2
-                parts.append((at, piece.order if full else piece.order[1:] or piece.order))
+                parts.append((at, variable.order if full else variable.order[1:] or variable.order))
             blocks.append(Block(term, tuple(parts)))
     return blocks
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from calibqr.design import limits
-from calibqr.design.frames import listing, which_rows
-from calibqr.design.pieces import any_missing
-from calibqr.design.tidy import Values, is_missing
+from calibqr.data import limits
+from calibqr.data.frames import listing, which_rows
+from calibqr.data.tidy import Values, is_missing
+from calibqr.design.variables import any_missing
 from calibqr.errors import CalibqrError, counted, warn
 from calibqr.plain import Flags
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibqr.design.columns import Column, describe
-from calibqr.design.compiler import Compiler
-from calibqr.design.expression import Expression, Functions, Step, per_row
-from calibqr.design.frames import listing, which_rows
-from calibqr.design.pieces import any_missing, refuse_undefined
-from calibqr.design.syntax import Node
-from calibqr.design.tidy import Values
+from calibqr.data.columns import Column, describe
+from calibqr.data.frames import listing, which_rows
+from calibqr.data.tidy import Values
+from calibqr.design.variables import any_missing, refuse_undefined
 from calibqr.errors import CalibqrError, check_choice, is_number
+from calibqr.formula.compiler import Compiler
+from calibqr.formula.expression import Expression, Functions, Step, per_row
+from calibqr.formula.syntax import Node
 from calibqr.plain import Floats, stored
 
 _LINKS = ("log", "log2", "log10", "sqrt")

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import ece, effective_size, noise_floor
-from calibqr.diagnostics import curves
-from calibqr.diagnostics.caveats import row_findings
-from calibqr.diagnostics.checks import Checks
-from calibqr.diagnostics.faults import find_faults
+from calibqr.diagnostics.checks import curves
+from calibqr.diagnostics.checks.calibration_tests import Checks
+from calibqr.diagnostics.checks.caveats import row_findings
+from calibqr.diagnostics.checks.faults import find_faults
+from calibqr.diagnostics.checks.local import local_findings
+from calibqr.diagnostics.checks.overall import overall_findings
 from calibqr.diagnostics.findings import Finding, as_table
-from calibqr.diagnostics.local import local_findings
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.overall import overall_findings
 from calibqr.diagnostics.scores import Scores
 from calibqr.diagnostics.skill import SKILL_COLUMNS, skill_findings
 from calibqr.errors import counted
@@ -96,7 +96,7 @@ def _measure(rows: Observations, scores: Scores) -> dict[str, float]:
     mean, size = rows.sampling.mean, effective_size(len(rows), rows.weights, rows.groups)
     return {
         "n": float(len(rows)),
-        "ece": ece(scores.ranks, rows.weights, scores.levels),
+        "ece": ece(scores.pit, rows.weights, scores.levels),
         "noise_floor": noise_floor(size, scores.levels),
         "pinball": mean(scores.pinball),
         "crps": mean(scores.crps),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from calibqr.diagnostics.phrases import number
+from calibqr.phrases import number
 from calibqr.plain import Floats
 
 

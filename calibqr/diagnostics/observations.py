@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from calibqr.diagnostics.phrases import listed
 from calibqr.diagnostics.sampling import Sampling
 from calibqr.errors import CalibqrError, counted
+from calibqr.phrases import listed
 from calibqr.plain import Flags, Floats, Integers
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from calibqr.calibration.metrics import effective_size
-from calibqr.calibration.normal import normal_score
+from calibqr.calibration.normal import normal_score, t_margin
 from calibqr.plain import Flags, Floats, Integers
 
 # Variances from few groups are inflated as Student's t is at this level, near those tested.
@@ -88,7 +88,7 @@ class Sampling:
         shared = np.square(np.bincount(self.groups, weights)).sum() - alone
         if shared <= 1e-12 * alone or self._freedom <= 0:
             return self
-        inflation = (self.student(_TAIL) / normal_score(_TAIL)) ** 2
+        inflation = (self.margin(1, 2 * _TAIL - 1) / normal_score(_TAIL)) ** 2
         correlation = 0.0
         for values in variables:
             spread = self.mean(np.square(values - self.mean(values)))
@@ -105,11 +105,9 @@ class Sampling:
     def _freedom(self) -> float:
         return effective_size(self.n, self.weights, self.groups) - 1
 
-    def student(self, level: float) -> float:
-        """Return the quantile of Student's t that goes with `standard_error`."""
-        from scipy.special import stdtrit
-
-        return float(stdtrit(max(self._freedom, 1), level))
+    def margin(self, std_error: float, confidence: float = 0.95) -> float:
+        """Return half the width of a confidence interval, given a `standard_error`."""
+        return float(t_margin(std_error, max(self._freedom, 1), confidence))
 
     def mean(self, values: Floats | Flags) -> float:
         """Return the weighted mean."""

@@ -9,8 +9,8 @@ import pandas as pd
 from calibqr.calibration.metrics import GRID, pinball
 from calibqr.calibration.normal import normal_level, normal_score
 from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.data.chunks import chunks
 from calibqr.diagnostics.observations import Observations
-from calibqr.models.sample import chunks
 from calibqr.plain import Flags, Floats
 
 Forecast = Callable[[pd.DataFrame], QuantileFunction]
@@ -18,7 +18,7 @@ Forecast = Callable[[pd.DataFrame], QuantileFunction]
 
 @dataclass(frozen=True)
 class Event:
-    """That a row's rank lies in (`start`, `end`], whose chance is their difference.
+    """That a row's PIT lies in (`start`, `end`], whose chance is their difference.
 
     A response equal to a quantile is on either side of it, so the event has two readings.
     """
@@ -45,11 +45,11 @@ class Scores:
     ends : tuple of float
         The levels of `lower` and `upper`.
     whole : bool
-        Whether each row's whole quantile function is known, which makes `ranks` exactly
+        Whether each row's whole quantile function is known, which makes `pit` exactly
         uniform for a correct model, even with ties.
     first, last : ndarray
         The response is at most the τ-quantile if `first` ≤ τ, and below it if `last` ≤ τ.
-    ranks : ndarray
+    pit : ndarray
         The level at which the quantiles reach the response, drawn at random where tied.
     crossed : ndarray
         Whether the row's quantiles had to be sorted.
@@ -62,7 +62,7 @@ class Scores:
     whole: bool
     first: Floats
     last: Floats
-    ranks: Floats
+    pit: Floats
     centre: Floats
     lower: Floats
     upper: Floats
@@ -102,8 +102,8 @@ class Scores:
         )
 
     def drawn_between(self, start: float, end: float) -> Flags:
-        """Mark the rows whose drawn rank is in (`start`, `end`]."""
-        return (self.ranks > (start or -1.0) + 1e-12) & (self.ranks <= end + 1e-12)
+        """Mark the rows whose drawn PIT is in (`start`, `end`]."""
+        return (self.pit > (start or -1.0) + 1e-12) & (self.pit <= end + 1e-12)
 
     def central_pairs(self) -> list[tuple[float, float]]:
         """Return the levels that lie evenly about 0.5, from the narrowest interval outwards."""
@@ -136,11 +136,11 @@ def score_forecast(
     parts = []
     for part, function in forecasts(forecast, rows):
         y = rows.y[part]
-        first, last = map(normal_level, function.reach(y))
+        first, last = map(normal_level, function.pit_bounds(y))
         lower, centre, upper = function.at([ends[0], 0.5, ends[1]]).T
         loss = pinball(y, function.at(GRID), GRID)
-        ranks = function.ranks(y, draws[part])
-        parts.append([first, last, ranks, centre, lower, upper, loss, _crps(loss)])
+        pit = function.pit(y, draws[part])
+        parts.append([first, last, pit, centre, lower, upper, loss, _crps(loss)])
     return _joined(GRID, ends, True, parts, np.zeros(len(rows), dtype=bool))
 
 
@@ -162,13 +162,13 @@ def score_quantiles(
         under = (ordered < y[part, None]).sum(axis=1)
         reached = (ordered <= y[part, None]).sum(axis=1)
         drawn = halfway[under] + draws[part] * (halfway[reached] - halfway[under])
-        ranks = np.where(reached > under, drawn, ceilings[under])
+        pit = np.where(reached > under, drawn, ceilings[under])
         function = QuantileFunction(normal_score(levels), ordered)
         lower, upper = ordered[:, np.searchsorted(levels, ends)].T
         centre = function.at([0.5])[:, 0]
         loss = pinball(y[part], ordered, levels)
         crps = _crps(pinball(y[part], function.at(GRID), GRID))
-        parts.append([ceilings[under], ceilings[reached], ranks, centre, lower, upper, loss, crps])
+        parts.append([ceilings[under], ceilings[reached], pit, centre, lower, upper, loss, crps])
     return _joined(levels, ends, False, parts, np.concatenate(crossed))
 
 
@@ -184,14 +184,14 @@ def _joined(
     parts: list[list[Floats]],
     crossed: Flags,
 ) -> Scores:
-    first, last, ranks, centre, lower, upper, loss, crps = np.concatenate(parts, axis=1)
+    first, last, pit, centre, lower, upper, loss, crps = np.concatenate(parts, axis=1)
     return Scores(
         levels,
         ends,
         whole,
         first,
         last,
-        ranks,
+        pit,
         centre,
         lower,
         upper,

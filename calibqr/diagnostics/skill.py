@@ -6,8 +6,8 @@ import pandas as pd
 from calibqr.calibration.metrics import pinball, weighted_quantile
 from calibqr.diagnostics.findings import Finding, too_few
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.phrases import percent
 from calibqr.errors import counted
+from calibqr.phrases import percent
 from calibqr.plain import Floats
 
 SKILL_ROWS = 10_000
@@ -22,29 +22,29 @@ _NEGLIGIBLE, _WORTHWHILE = 0.01, 0.1
 _FEWEST_ROWS = 20
 
 
-def marginal_quantiles(y: Floats, weights: Floats | None, levels: Floats) -> Floats:
+def marginal_quantiles(y: Floats, weights: Floats | None, taus: Floats) -> Floats:
     """Return the quantiles of the responses as one row, which serves every row."""
-    return weighted_quantile(y, levels, weights)[None]
+    return weighted_quantile(y, taus, weights)[None]
 
 
 def skill_table(
-    rows: Observations, quantiles: Floats, levels: Floats, baselines: dict[str, Floats]
+    rows: Observations, quantiles: Floats, taus: Floats, baselines: dict[str, Floats]
 ) -> pd.DataFrame:
     """Compare the predictions with each baseline, on the rows that both predict.
 
     The skill is 1 − loss / the baseline's loss; `low` and `high` bound it with 95% confidence.
     """
-    own = pinball(rows.y, quantiles, levels)
+    own = pinball(rows.y, quantiles, taus)
     table = {}
     for name, baseline in baselines.items():
-        other = pinball(rows.y, baseline, levels)
+        other = pinball(rows.y, baseline, taus)
         known = np.isfinite(other)
         sampling = rows.take(known).sampling if known.any() else None
         if sampling is None or not (scale := sampling.mean(other[known])):
             continue
         ratio = sampling.mean(own[known]) / scale
         error = sampling.standard_error((own - ratio * other)[known]) / scale
-        margin = sampling.student(0.975) * error
+        margin = sampling.margin(error)
         table[name] = [1 - ratio, error, 1 - ratio - margin, 1 - ratio + margin, sampling.n]
     frame = pd.DataFrame.from_dict(table, orient="index", columns=SKILL_COLUMNS)
     return frame.rename_axis("baseline")

@@ -8,8 +8,8 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from calibqr.calibration.conformal import central_scores
-from calibqr.calibration.normal import outer_score
+from calibqr.calibration.normal import outer_z
+from calibqr.calibration.order_statistics import central_scores
 from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.selection import Candidate, rounded_up
@@ -111,11 +111,11 @@ class Model(ABC):
 
     def own_score(self, level: float) -> float:
         """Return the score of the model's own interval."""
-        return outer_score(level)
+        return outer_z(level)
 
     def interval(self, features: Features, level: float, score: float) -> Floats:
         """Return the lower end, median and upper end of the interval with this score."""
-        return self.forecast(features).at_scores([-score, 0.0, score])
+        return self.forecast(features).at_z([-score, 0.0, score])
 
     def epistemic_share(self, features: Features, level: float) -> Floats:
         """Return the share of each row's width that is due to the model's uncertainty."""

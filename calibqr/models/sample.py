@@ -9,17 +9,11 @@ import pandas as pd
 
 from calibqr.calibration.metrics import effective_size
 from calibqr.calibration.outcome import Outcome
+from calibqr.data.chunks import chunks
+from calibqr.data.dataset import Dataset
 from calibqr.design.design import Design
 from calibqr.design.features import Features
 from calibqr.plain import Flags, Floats, Integers
-
-_CHUNK_ROWS, _CHUNK_CELLS = 16_384, 4_000_000
-
-
-def chunks(rows: int, width: int = 1) -> Iterator[slice]:
-    """Cut `rows` rows of `width` numbers into slices of bounded size; no rows give one slice."""
-    size = max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // max(width, 1)))
-    return (slice(start, min(start + size, rows)) for start in range(0, max(rows, 1), size))
 
 
 @dataclass(frozen=True)
@@ -37,12 +31,20 @@ class Sample:
     weights: Floats | None = None
     groups: Integers | None = None
 
+    @classmethod
+    def of(cls, design: Design, outcome: Outcome, data: Dataset, positions: Integers) -> Self:
+        """Return some rows of a dataset."""
+        everything = np.arange(len(data))
+        return cls(design, outcome, data.frame, everything, data.y, data.weights, data.groups).take(
+            positions
+        )
+
     def __len__(self) -> int:
         return len(self.positions)
 
     @property
     def effective_size(self) -> float:
-        """The number of independent, equally weighted rows that these are worth."""
+        """The effective sample size, given the weights and groups."""
         return effective_size(len(self), self.weights, self.groups)
 
     def take(self, which: slice | Integers | Flags) -> Self:
@@ -79,20 +81,20 @@ class Sample:
         low, high = replace(self.outcome, floor=-np.inf, cap=np.inf).preimage(self.y)
         low = np.where(np.isfinite(low), low, linked)
         on_floor, on_cap = map(np.isinf, self.outcome.preimage(self.y))
-        # Clipped, so that a few wild responses do not set the reach.
+        # Clipped, so that a few outliers do not set the reach.
         spread = np.clip(linked, *np.quantile(linked, [0.01, 0.99])).std() or linked.std()
         return _beyond(low, high, on_floor, spread), -_beyond(-high, -low, on_cap, spread)
 
 
-def _beyond(low: Floats, high: Floats, piled: Flags, spread: float) -> Floats:
-    """Return `low`, with a pile at the bottom spread as thinly as the rows just above it.
+def _beyond(low: Floats, high: Floats, in_mass: Flags, spread: float) -> Floats:
+    """Return `low`, with a point mass at the bottom spread as thinly as the rows just above it.
 
-    A jump in density would put a kink in the quantile function. Knots round it off, and the pile's
+    A jump in density would put a kink in the quantile function. Knots round it off, and the mass's
     predicted share then falls short.
     """
-    if piled.all() or not piled.any():
-        return np.where(piled, low - spread / 2, low)
-    above, edge = np.sort(high[~piled]), high[piled].max()
-    near = np.searchsorted(above, above[min(piled.sum(), len(above)) // 5], side="right")
-    reach = np.clip((above[near - 1] - edge) * piled.sum() / near, spread / 2, 3 * spread)
-    return np.where(piled, np.minimum(low, edge - reach), low)
+    if in_mass.all() or not in_mass.any():
+        return np.where(in_mass, low - spread / 2, low)
+    above, edge = np.sort(high[~in_mass]), high[in_mass].max()
+    near = np.searchsorted(above, above[min(in_mass.sum(), len(above)) // 5], side="right")
+    reach = np.clip((above[near - 1] - edge) * in_mass.sum() / near, spread / 2, 3 * spread)
+    return np.where(in_mass, np.minimum(low, edge - reach), low)

@@ -14,7 +14,7 @@ from calibqr.plain import Floats, stored
 
 Predictor = Callable[[Features], QuantileFunction]
 _CACHED_ROWS = 1024  # Rows by 99 levels then stay in the processor's cache.
-_WILD_FACTOR = 100  # A row's loss is wild beyond this many times the 95th percentile.
+_OUTLIER_FACTOR = 100  # A row's loss is an outlier beyond this many times the 95th percentile.
 
 
 def tie_draws(n: int, seed: int) -> Floats:
@@ -34,12 +34,12 @@ class Scorecard:
     pinball: float
     width: float
     coverage: float
-    wild_loss: float
+    outlier_loss: float
 
     def candidate(self, step: int, objective: str, recalibrated: bool = False) -> Candidate:
         """Return these scores as a candidate's."""
         scores = self.ece, self.sharpness, self.pinball
-        return Candidate(step, objective, *scores, recalibrated, self.wild_loss)
+        return Candidate(step, objective, *scores, recalibrated, self.outlier_loss)
 
 
 class Scorer:
@@ -66,11 +66,13 @@ class Scorer:
             self._per_row(function, self.rows.y[rows], self.draws[rows])
             for function, (_, rows) in zip(functions, self.chunks(), strict=True)
         ]
-        ranks, sharpness, loss, width, covered = np.concatenate(pieces, axis=1)
-        wild = (loss - (_WILD_FACTOR * np.quantile(loss, 0.95, method="lower") or np.inf)).clip(0)
+        pit, sharpness, loss, width, covered = np.concatenate(pieces, axis=1)
+        excess = (
+            loss - (_OUTLIER_FACTOR * np.quantile(loss, 0.95, method="lower") or np.inf)
+        ).clip(0)
         weights = self.rows.weights
-        means = (metrics.average(v, weights) for v in (sharpness, loss, width, covered, wild))
-        return Scorecard(len(ranks), self.rows.effective_size, metrics.ece(ranks, weights), *means)
+        means = (metrics.average(v, weights) for v in (sharpness, loss, width, covered, excess))
+        return Scorecard(len(pit), self.rows.effective_size, metrics.ece(pit, weights), *means)
 
     def _per_row(self, function: QuantileFunction, y: Floats, draws: Floats) -> Floats:
         lower, upper = function.at(metrics.central_levels(self.level)).T
@@ -82,14 +84,14 @@ class Scorer:
         sharpness = metrics.sharpness(function, self.sharpness)
         covered = (lower <= y) & (y <= upper)
         return np.stack(
-            [function.ranks(y, draws), sharpness, np.concatenate(losses), upper - lower, covered]
+            [function.pit(y, draws), sharpness, np.concatenate(losses), upper - lower, covered]
         )
 
-    def rank_scores(self, forecast: Predictor) -> Floats:
-        """Return each row's rank as a normal score."""
+    def pit_z(self, forecast: Predictor) -> Floats:
+        """Return each row's PIT as a normal score."""
         return np.concatenate(
             [
-                forecast(features).rank_scores(self.rows.y[rows], self.draws[rows])
+                forecast(features).pit_z(self.rows.y[rows], self.draws[rows])
                 for features, rows in self.chunks()
             ]
         )

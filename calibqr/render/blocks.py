@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from calibqr.render.chart import Chart
+    from calibqr.render.charts.chart import Chart
 
 
 @dataclass(frozen=True)

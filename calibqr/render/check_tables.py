@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
-from calibqr.diagnostics.contest import Contest, any_assessment
-from calibqr.diagnostics.phrases import fixed, nominal, number, numbers, percent
+from calibqr.diagnostics.comparison import ComparisonTables, any_assessment
 from calibqr.diagnostics.skill import BASELINES
 from calibqr.errors import counted
+from calibqr.phrases import fixed, nominal, number, numbers, percent
 from calibqr.render.blocks import Table
 
 
@@ -65,7 +65,7 @@ def lowest_coverage(cells: Iterable[pd.DataFrame], measured_on: str) -> Table:
     return Table(f"The least covered slices, on {measured_on}", header, rows, "llrrr")
 
 
-def contest(result: Contest) -> list[Table]:
+def comparison(result: ComparisonTables) -> list[Table]:
     """Return the models' scores, and their places against the best and the front."""
     table, first = result.table, any_assessment(result)
     scores = {

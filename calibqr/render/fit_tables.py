@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.selection import rounded_up
-from calibqr.diagnostics.importance import MOST_TERMS
+from calibqr.diagnostics.explain.importance import MOST_TERMS
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.phrases import fixed, listed, nominal, number, numbers, percent
 from calibqr.errors import counted
+from calibqr.phrases import fixed, listed, nominal, number, numbers, percent
 from calibqr.render.blocks import Table
 
 _MOST_TERMS, _MOST_COEFFICIENTS = 12, 40
@@ -111,7 +111,7 @@ def importance(table: pd.DataFrame, label: str) -> list[Table]:
     if len(table) > MOST_TERMS:
         note += f" Only the {MOST_TERMS} most correlated with the predictions were shuffled."
     measured = counted(int(shown["n"].iloc[0]), f"{label} row")
-    title = f"Terms: loss added when shuffled, on {measured}"
+    title = f"Permutation importance: the loss added by shuffling each term, on {measured}"
     return [Table(title, ["", "in all", "centre", "spread"], rows, "lrrr", note.strip())]
 
 
@@ -122,7 +122,7 @@ def effects(ranges: pd.DataFrame) -> list[Table]:
     ends = numbers([*ranges["lowest"], *ranges["highest"]])
     columns = ranges.assign(lowest=ends[: len(ranges)], highest=ends[len(ranges) :])
     rows = columns[["term", "lowest", "lowest_at", "highest", "highest_at"]].to_numpy().tolist()
-    title = "Effects: the predicted median along each predictor, averaged over the others"
+    title = "Partial dependence: the median along each predictor, averaged over the others"
     return [Table(title, ["", "lowest", "at", "highest", "at"], rows, "lrlrl")]
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
-from calibqr.diagnostics.contest import Contest, any_assessment
+from calibqr.diagnostics.comparison import ComparisonTables, any_assessment
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.phrases import listed
 from calibqr.errors import counted
+from calibqr.phrases import listed
 from calibqr.render import check_tables, fit_tables
 from calibqr.render.blocks import Prose, Table
 
@@ -62,12 +62,15 @@ def of_assessment(assessment: Assessment) -> Outline:
     return Outline(title, _facts(assessment), assessment.findings, blocks)
 
 
-def of_contest(contest: Contest) -> Outline:
+def of_comparison(comparison: ComparisonTables) -> Outline:
     """Outline a comparison."""
-    ranked = list(contest.table.sort_values("pinball", kind="stable").index)
-    facts = {"By lowest loss": listed(ranked, most=12), **_facts(any_assessment(contest))}
+    ranked = list(comparison.table.sort_values("pinball", kind="stable").index)
+    facts = {"By lowest loss": listed(ranked, most=12), **_facts(any_assessment(comparison))}
     return Outline(
-        "Comparison of quantile models", facts, contest.findings, check_tables.contest(contest)
+        "Comparison of quantile models",
+        facts,
+        comparison.findings,
+        check_tables.comparison(comparison),
     )
 
 

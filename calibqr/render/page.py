@@ -6,16 +6,16 @@ from pathlib import Path
 import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
-from calibqr.diagnostics.contest import Contest
+from calibqr.diagnostics.comparison import ComparisonTables
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.phrases import fixed, nominal, number, percent
 from calibqr.errors import counted
 from calibqr.files import PathLike, destination, replacing
+from calibqr.phrases import fixed, nominal, number, percent
 from calibqr.render import check_tables, outline, sections
+from calibqr.render.charts.svg import drawn, page_style
 from calibqr.render.html import filled
 from calibqr.render.outline import Outline
 from calibqr.render.sections import Drivers, Sections
-from calibqr.render.svg import drawn, page_style
 
 # A name, a figure, and a remark under it.
 Tile = tuple[str, str, str]
@@ -34,9 +34,9 @@ def write_assessment(path: PathLike, checked: Assessment) -> Path:
     return _write(path, head, _tiles(checked), sections.of_assessment(checked))
 
 
-def write_contest(path: PathLike, contest: Contest) -> Path:
+def write_comparison(path: PathLike, comparison: ComparisonTables) -> Path:
     """Write the report of a comparison."""
-    return _write(path, outline.of_contest(contest), [], sections.of_contest(contest))
+    return _write(path, outline.of_comparison(comparison), [], sections.of_comparison(comparison))
 
 
 def _write(path: PathLike, head: Outline, tiles: list[Tile], body: Sections) -> Path:
@@ -63,7 +63,7 @@ def _verdict(findings: pd.DataFrame) -> str:
     if not unsure.str.startswith(("skill", "ranking")).all():
         return "No fault found, but too few rows to be sure"
     if (findings["check"] == "rows used").any():
-        return "No fault found, but on rows that served the fit"
+        return "No fault found, but on rows that were used in fitting"
     return "No fault found in the calibration"
 
 

@@ -8,20 +8,17 @@ from typing import Any
 import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
-from calibqr.diagnostics.contest import Contest
+from calibqr.diagnostics.comparison import ComparisonTables
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.phrases import fixed, number
 from calibqr.errors import counted
-from calibqr.render import (
-    calibration_charts,
-    check_tables,
-    contest_charts,
-    fit_tables,
-    selection_charts,
-    term_charts,
-)
+from calibqr.phrases import fixed, number
+from calibqr.render import check_tables, fit_tables
 from calibqr.render.blocks import Block, Folded, Panels, Prose, Row, Slider, Table
-from calibqr.render.chart import Chart
+from calibqr.render.charts import calibration as calibration_charts
+from calibqr.render.charts import comparison as comparison_charts
+from calibqr.render.charts import selection as selection_charts
+from calibqr.render.charts import terms as term_charts
+from calibqr.render.charts.chart import Chart
 
 Sections = dict[str, list[Block]]
 _COVERAGE_PANELS, _COEFFICIENT_PANELS, _MOST_LISTED = 9, 6, 100
@@ -65,11 +62,11 @@ def of_assessment(checked: Assessment, sources: Sequence[Chart] = ()) -> Section
     }
 
 
-def of_contest(contest: Contest) -> Sections:
+def of_comparison(comparison: ComparisonTables) -> Sections:
     """Lay out a comparison."""
-    charts = {kind: make(contest) for kind, make in contest_charts.KINDS.items()}
+    charts = {kind: make(comparison) for kind, make in comparison_charts.KINDS.items()}
     return {
-        "Scores": [*check_tables.contest(contest), Row([charts["loss"], charts["pareto"]])],
+        "Scores": [*check_tables.comparison(comparison), Row([charts["loss"], charts["pareto"]])],
         "Calibration": [Row([charts["calibration"], charts["coverage"]])],
     }
 

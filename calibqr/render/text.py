@@ -5,7 +5,7 @@ import unicodedata
 
 import pandas as pd
 
-from calibqr.diagnostics.phrases import listed, printable, shortened
+from calibqr.phrases import listed, printable, shortened
 from calibqr.render.blocks import Prose, Table
 from calibqr.render.outline import Outline
 

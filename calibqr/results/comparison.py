@@ -10,31 +10,37 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import GRID, central_levels
+from calibqr.data.dataset import Dataset
+from calibqr.data.frames import as_frame, listing
 from calibqr.design.design import Design
-from calibqr.design.frames import as_frame, listing
-from calibqr.diagnostics.caveats import unchecked_findings
-from calibqr.diagnostics.contest import Contest, hold_contest
+from calibqr.design.reading import read_dataset, usable_positions
+from calibqr.diagnostics.checks.caveats import unchecked_findings
+from calibqr.diagnostics.comparison import ComparisonTables, compare_scores
+from calibqr.diagnostics.external_predictions import (
+    Predictions,
+    interval_ends,
+    read_observations,
+    read_predictions,
+)
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.phrases import listed
 from calibqr.diagnostics.scores import Scores, quantiles_of, score_forecast, score_quantiles
 from calibqr.errors import CalibqrError, check_share, warn
 from calibqr.files import PathLike
+from calibqr.fitting.evaluation_rows import reuse
+from calibqr.fitting.state import FitState
+from calibqr.phrases import listed
 from calibqr.plain import Floats
 from calibqr.render import outline
 from calibqr.results.diagnosis import Diagnosis
 from calibqr.results.display import Printable, chart_of, field_values
 from calibqr.results.fit import Fit
-from calibqr.results.outside import Predictions, interval_ends, read_observations, read_predictions
-from calibqr.results.rows import Table
-from calibqr.results.scored import reuse
-from calibqr.results.state import FitState
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Printable, Contest):
+class Comparison(Printable, ComparisonTables):
     """Several models on the same rows: what `compare` returns.
 
     Attributes
@@ -42,8 +48,9 @@ class Comparison(Printable, Contest):
     table : DataFrame
         A row per model. It has the metrics of a `Diagnosis`; `pinball_diff` and
         `interval_score_diff` against the model of lowest pinball loss, with their paired
-        standard errors `pinball_se` and `interval_score_se`; and the model's place by ECE and
-        width against the front of them all: `pareto`, `hv`, `gd` and `igd`.
+        standard errors `pinball_se` and `interval_score_se`; `pinball_margin`, beyond which a
+        difference is significant; and the model's place by ECE and width
+        against the front of them all: `pareto`, `hv`, `gd` and `igd`.
     findings : DataFrame
         Which models are worse than the best, and each one's failures of calibration.
     diagnoses : dict
@@ -51,7 +58,7 @@ class Comparison(Printable, Contest):
     """
 
     def _outline(self) -> outline.Outline:
-        return outline.of_contest(self)
+        return outline.of_comparison(self)
 
     def summary(self) -> Self:
         """Return the comparison itself, which prints its findings and tables and has `to_dict`."""
@@ -71,15 +78,15 @@ class Comparison(Printable, Contest):
         -------
         Axes
         """
-        from calibqr.render.contest_charts import KINDS
+        from calibqr.render.charts.comparison import KINDS
 
         return chart_of(KINDS, kind, self, {}).on(ax)
 
     def report(self, path: PathLike) -> Path:
         """Write one HTML file that opens offline, and return its path."""
-        from calibqr.render.page import write_contest
+        from calibqr.render.page import write_comparison
 
-        return write_contest(path, self)
+        return write_comparison(path, self)
 
 
 def compare(
@@ -134,7 +141,7 @@ def compare(
             "With no fit among the models, compare cannot tell which column is the response. "
             'Name it, as in compare(models, data, y="price").'
         )
-    tables = {name: Table.read(state.design, as_frame(data), {}) for name, state in fits.items()}
+    tables = {name: read_dataset(state.design, as_frame(data), {}) for name, state in fits.items()}
     roles = _roles(fits, data, {"weights": weights, "groups": groups, "time": time})
     shared = {
         name: Predictions(each.at(levels), levels, each.labels) for name, each in outside.items()
@@ -162,14 +169,16 @@ def compare(
         return replace(rows, used=reuse(state, table, rows.positions)), scores
 
     entries = {name: scored(name) for name in map(str, models)}
-    contest = hold_contest(entries, unchecked_findings(unusable))
-    diagnoses = {name: Diagnosis(**field_values(each)) for name, each in contest.diagnoses.items()}
+    comparison = compare_scores(entries, unchecked_findings(unusable))
+    diagnoses = {
+        name: Diagnosis(**field_values(each)) for name, each in comparison.diagnoses.items()
+    }
     covered = {name: _coverage(fits[name], tables[name], *entries[name]) for name in fits}
-    table = contest.table.assign(interval_coverage=pd.Series(covered, dtype=float))
-    return Comparison(table, contest.findings, diagnoses)
+    table = comparison.table.assign(interval_coverage=pd.Series(covered, dtype=float))
+    return Comparison(table, comparison.findings, diagnoses)
 
 
-def _coverage(state: FitState, table: Table, rows: Observations, scores: Scores) -> float:
+def _coverage(state: FitState, table: Dataset, rows: Observations, scores: Scores) -> float:
     """Return the coverage of a fit's `interval()`; NaN on the rows that sized it."""
     if rows.used.get(state.audit.source or "") or not np.isclose(sum(scores.ends), 1):
         return np.nan
@@ -194,7 +203,7 @@ def _roles(fits: dict[str, FitState], data: Any, given: dict[str, Any]) -> dict[
     return roles
 
 
-def _fit_can_predict(rows: Observations, name: str, design: Design, table: Table) -> Observations:
+def _fit_can_predict(rows: Observations, name: str, design: Design, table: Dataset) -> Observations:
     """Keep the rows that a fit can predict, having checked that it is of the same response."""
     if not np.allclose(table.y[rows.positions], rows.y, rtol=1e-6, atol=0):
         raise CalibqrError(
@@ -204,7 +213,7 @@ def _fit_can_predict(rows: Observations, name: str, design: Design, table: Table
     # Even a correct model misses along the columns that make up its response.
     parts = {column.name for column in design.columns} - set(design.predictors)
     rows = replace(rows, predictors=tuple(each for each in rows.predictors if each not in parts))
-    usable = np.isin(rows.positions, table.usable(design, "data")[0])
+    usable = np.isin(rows.positions, usable_positions(design, table, "data")[0])
     return rows.keeping(usable, f"a predictor that is missing or unseen for {name}")
 
 

@@ -7,15 +7,19 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from calibqr.diagnostics.assessment import Assessment, assess
-from calibqr.diagnostics.caveats import unchecked_findings
-from calibqr.diagnostics.checks import Checks
-from calibqr.diagnostics.crossfit import crossfitted_lines
+from calibqr.diagnostics.baselines import crossfitted_lines
+from calibqr.diagnostics.checks.calibration_tests import Checks
+from calibqr.diagnostics.checks.caveats import unchecked_findings
+from calibqr.diagnostics.external_predictions import (
+    interval_ends,
+    read_observations,
+    read_predictions,
+)
 from calibqr.diagnostics.scores import score_quantiles, thinned
 from calibqr.diagnostics.skill import SKILL_ROWS, marginal_quantiles, skill_table
 from calibqr.files import PathLike
 from calibqr.render import outline
 from calibqr.results.display import Printable, chart_of, field_values
-from calibqr.results.outside import interval_ends, read_observations, read_predictions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,7 +51,7 @@ class Diagnosis(Printable, Assessment):
     calibration : DataFrame
         The share of responses at or below the quantile at each `level`.
     pit : DataFrame
-        The density of the responses' ranks between `start` and `end`.
+        The density of the responses' PIT values between `start` and `end`.
     coverage : DataFrame
         The coverage of the central interval at each `level`.
     coverage_by, bias_by : DataFrame
@@ -93,7 +97,7 @@ class Diagnosis(Printable, Assessment):
         -------
         Axes
         """
-        from calibqr.render.calibration_charts import KINDS
+        from calibqr.render.charts.calibration import KINDS
 
         return chart_of(KINDS, kind, self, options).on(ax)
 

@@ -15,7 +15,7 @@ from calibqr.render.outline import Outline
 from calibqr.render.text import as_text
 
 if TYPE_CHECKING:
-    from calibqr.render.chart import Chart
+    from calibqr.render.charts.chart import Chart
 
 
 class Printable(ABC):

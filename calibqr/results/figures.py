@@ -7,17 +7,19 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from calibqr.diagnostics import effects as fans
 from calibqr.diagnostics.assessment import SHOWN_ROWS, assess
+from calibqr.diagnostics.explain import effects as fans
+from calibqr.diagnostics.inspection import Inspection
 from calibqr.errors import CalibqrError, check_choice
 from calibqr.files import PathLike, destination
-from calibqr.render import calibration_charts, selection_charts, term_charts
-from calibqr.render.chart import Chart
+from calibqr.fitting.state import FitState
+from calibqr.render.charts import calibration as calibration_charts
+from calibqr.render.charts import selection as selection_charts
+from calibqr.render.charts import terms as term_charts
+from calibqr.render.charts.chart import Chart
 from calibqr.render.page import write_fit
 from calibqr.render.sections import Drivers
 from calibqr.results.display import chart_of
-from calibqr.results.inspection import Inspection
-from calibqr.results.state import FitState
 
 
 def _chart_of_effect(looking: Inspection, table: pd.DataFrame) -> Chart:
@@ -73,4 +75,4 @@ def report(state: FitState, path: PathLike, data: Any) -> Path:
         [_chart_of_effect(looking, table) for table in tables if len(table)],
         [_components_chart(looking)] if has_two_parts else [],
     )
-    return write_fit(target, looking.overview, looking.full_diagnosis(), drivers)
+    return write_fit(target, looking.overview, looking.full_assessment(), drivers)

@@ -10,29 +10,31 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from calibqr.errors import CalibqrError, check_choice, warn
+from calibqr.data.dask_frames import is_dask, map_partitions
+from calibqr.data.dataset import PARTS
+from calibqr.diagnostics.description import candidate_table
+from calibqr.diagnostics.inspection import Inspection
+from calibqr.errors import check_choice, check_share, warn
 from calibqr.files import PathLike
+from calibqr.fitting.guarantees import bounds_table, floor_warning
+from calibqr.fitting.state import FitState
+from calibqr.fitting.supplied_splits import with_holdout
 from calibqr.models.options import check_eps
-from calibqr.results import coefficients, inspection, predictions
-from calibqr.results.dask_frames import is_dask, map_partitions
-from calibqr.results.description import as_typed, candidate_table
+from calibqr.phrases import as_typed
+from calibqr.results import predictions
+from calibqr.results.clear_results import ClearResults
 from calibqr.results.diagnosis import Diagnosis
-from calibqr.results.guarantees import bounds_table, floor_warning
-from calibqr.results.own_rows import with_holdout
-from calibqr.results.rows import PARTS
-from calibqr.results.state import FitState
-from calibqr.results.summary import Summary
+from calibqr.results.display import field_values
+from calibqr.results.explanations import Explanations
+from calibqr.results.linear_results import LinearResults
+from calibqr.results.summary import Summary, summarise
 from calibqr.storage import archive
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class _OtherMethodError(CalibqrError, AttributeError):
-    """An attribute that only another method has, so that `hasattr` answers too."""
-
-
-class Fit:
+class Fit(Explanations, LinearResults, ClearResults):
     """A fitted model of the whole distribution of the response, from `cgqr`, `clear` or `load`.
 
     Wherever a call takes `new`, None means the data that was fitted. A per-row result has one row
@@ -159,7 +161,8 @@ class Fit:
     def select(self, eps: float) -> Fit:
         """Return the fit for another tolerance, with no training.
 
-        Choose `eps` by the validation figures. Choosing by the holdout's spends its bound.
+        Choose `eps` by the validation figures. Choosing eps by the holdout ECE invalidates the
+        holdout bound.
         """
         state = self._state.reselected(check_eps(eps))
         card = state.audit.cards.get("validation")
@@ -180,26 +183,13 @@ class Fit:
     def summary(self) -> Summary:
         """Summarise the fit. It prints as in R, and shows as HTML in a notebook."""
         if self._summary is None:
-            self._summary = inspection.summarise(self._state)
+            self._summary = summarise(self._state)
         return self._summary
 
     def evaluate(self, new: Any = None, level: float = 0.95) -> Diagnosis:
         """Check the fit on rows that have a response: by default the holdout, else validation."""
-        return inspection.evaluate(self._state, new, level)
-
-    def effects(
-        self, term: str, quantiles: float | Sequence[float] = (0.05, 0.25, 0.5, 0.75, 0.95)
-    ) -> pd.DataFrame:
-        """Return quantiles along one predictor, in its own units or levels."""
-        return inspection.effects(self._state, term, quantiles)
-
-    def importance(self) -> pd.DataFrame:
-        """Return the loss added by shuffling each term, for the centre and for the spread.
-
-        A term's columns are shuffled wherever they appear, so `x` and `I(x^2)` score alike, and
-        `x:g` scores for `x` and `g` together. `columns` names them.
-        """
-        return inspection.importance(self._state)
+        checked = Inspection(self._state, new).assessment(check_share("level", level, 0.95))
+        return Diagnosis(**field_values(checked))
 
     def plot(self, kind: str = "calibration", ax: Axes | None = None, **options: Any) -> Axes:
         """Draw one of the report's figures, and return its matplotlib axes.
@@ -240,39 +230,6 @@ class Fit:
         whole = rows and state.rows is not None
         content = [state, None] if whole else [replace(state, rows=None), self.summary()]
         return archive.save(path, content)
-
-    @property
-    def params(self) -> pd.DataFrame:
-        """Linear only: a row per column of the design, and a column per level."""
-        return coefficients.estimates(self._own("tables", "coefficients", "linear"))
-
-    def conf_int(self, level: float = 0.95, *, alpha: float | None = None) -> pd.DataFrame:
-        """Linear only: confidence intervals of `params`, with columns (quantile, lower or upper).
-
-        Give the confidence as R's `level` or as statsmodels' `alpha`.
-        """
-        return coefficients.intervals(self._own("tables", "coefficients", "linear"), level, alpha)
-
-    @property
-    def lambda_(self) -> float:
-        """CLEAR only: the weight of the epistemic part against the aleatoric."""
-        return float(self._own("parameters", "lambda", "clear"))
-
-    @property
-    def gamma1(self) -> float:
-        """CLEAR only: the factor on the aleatoric part, from the validation rows."""
-        return float(self._own("parameters", "gamma1", "clear"))
-
-    @property
-    def gamma2(self) -> float:
-        """CLEAR only: the factor on the epistemic part, `lambda_ * gamma1`."""
-        return float(self._own("parameters", "gamma2", "clear"))
-
-    def _own(self, source: str, name: str, method: str) -> Any:
-        offered = getattr(self._state.model, source)()
-        if name not in offered:
-            raise _OtherMethodError(f'This fit has no {name}. Fit with method="{method}".')
-        return offered[name]
 
 
 def load(path: PathLike) -> Fit:

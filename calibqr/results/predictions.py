@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.quantiles import QuantileFunction
-from calibqr.design.columns import read_numbers
-from calibqr.design.frames import as_values
-from calibqr.design.roles import values_by_row
+from calibqr.data.columns import read_numbers
+from calibqr.data.frames import as_values
+from calibqr.data.roles import values_by_row
+from calibqr.design.per_row import per_row
 from calibqr.errors import (
     CalibqrError,
     check_choice,
@@ -18,9 +19,8 @@ from calibqr.errors import (
     check_share,
     is_number,
 )
+from calibqr.fitting.state import FitState
 from calibqr.plain import Floats
-from calibqr.results.per_row import per_row
-from calibqr.results.state import FitState
 
 
 def _read(
@@ -83,6 +83,6 @@ def sample(state: FitState, size: int, seed: int, new: Any) -> pd.DataFrame:
         state,
         tidy,
         size,
-        lambda function, _: function.at_scores(rng.normal(size=(len(function), size))),
+        lambda function, _: function.at_z(rng.normal(size=(len(function), size))),
     )
     return pd.DataFrame(values, index=index, copy=False)

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from calibqr.diagnostics.explain.effects import effect_ranges
+from calibqr.diagnostics.inspection import Inspection
 from calibqr.diagnostics.overview import Overview
+from calibqr.fitting.state import FitState
 from calibqr.plain import stored
 from calibqr.render import outline
-from calibqr.results.display import Printable
+from calibqr.results.display import Printable, field_values
 
 
 @stored("summary")
@@ -61,3 +64,18 @@ class Summary(Printable, Overview):
 
     def _outline(self) -> outline.Outline:
         return outline.of_fit(self, self.findings, self.importance, self.effects, self.checked_on)
+
+
+def summarise(state: FitState) -> Summary:
+    """Return a fit's summary."""
+    looking = Inspection(state)
+    checked = looking.full_assessment()
+    return Summary(
+        **field_values(looking.overview),
+        checked_on=checked.label,
+        findings=checked.findings,
+        metrics={name: float(value) for name, value in checked.metrics.items()},
+        skill=checked.skill,
+        importance=looking.importance,
+        effects=effect_ranges([looking.effect(name) for name in looking.leading()]),
+    )

@@ -13,7 +13,13 @@ import numpy as np
 from calibqr.plain import RECORDS
 
 # Records register themselves when their module loads. The last needs torch.
-RECORD_MODULES = ("linear.model", "network.model", "network.ensemble", "clear.method", "objectives")
+RECORD_MODULES = (
+    "linear.model",
+    "network.model",
+    "ensemble.ensemble",
+    "clear.method",
+    "objectives",
+)
 
 
 @dataclasses.dataclass
@@ -77,11 +83,11 @@ def _is_of_type(value: Any, annotation: Any) -> bool:
         return isinstance(value, np.ndarray)
     if getattr(origin, "_is_protocol", False):
         return dataclasses.is_dataclass(value)
-    if not isinstance(value, int | float if origin is float else origin):
+    if not isinstance(value, (int, float) if origin is float else origin):
         return False
-    if origin is dict:
-        return all(_is_of_type(pair, tuple[parts]) for pair in value.items())  # type: ignore[valid-type]
-    if origin is tuple and parts:
+    if isinstance(value, dict):
+        return all(all(map(_is_of_type, pair, parts)) for pair in value.items())
+    if isinstance(value, tuple) and parts:
         parts = parts[:1] * len(value) if parts[-1] is ... else parts
         return len(parts) == len(value) and all(map(_is_of_type, value, parts))
     return True

@@ -12,7 +12,7 @@ from calibqr.calibration.metrics import GRID, STANDARD_LEVELS
 from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.diagnostics.assessment import assess
-from calibqr.diagnostics.checks import Checks
+from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import score_forecast
 from calibqr.results.diagnosis import diagnose

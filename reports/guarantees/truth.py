@@ -63,12 +63,12 @@ class Population:
             np.stack([np.searchsorted(q, y, side) for q, y in zip(fine, self.y, strict=True)])
             for side in ("left", "right")
         )
-        ranks = np.sort((first + self.tie_draws * (last - first)).ravel()) / len(_FINE)
+        pit = np.sort((first + self.tie_draws * (last - first)).ravel()) / len(_FINE)
         # An untied rank is rounded to the fine grid, so half of those on a level lie below it.
-        below = sum(np.searchsorted(ranks, GRID + nudge) for nudge in (-1e-9, 1e-9)) / 2
+        below = sum(np.searchsorted(pit, GRID + nudge) for nudge in (-1e-9, 1e-9)) / 2
         residual = self.y[:, :, None] - fine[:, None, 25::50]
         return {
-            "true ECE": float(np.abs(below / len(ranks) - GRID).mean()),
+            "true ECE": float(np.abs(below / len(pit) - GRID).mean()),
             "pinball": float(np.mean(residual * (_FINE[25::50] - (residual < 0)))),
             "raw 90%": self._coverage(fit.predict(self.x, [0.05, 0.95])),
             "interval 90%": self._coverage(fit.interval(self.x, 0.9)[["lower", "upper"]]),

@@ -62,7 +62,7 @@ class Judge:
 
     def recalibration(self, network: Network) -> Recalibration:
         """Return the map that calibrates a checkpoint on these rows."""
-        return fit_recalibration(self._scorer.rank_scores(lambda rows: _forecast(network, rows)))
+        return fit_recalibration(self._scorer.pit_z(lambda rows: _forecast(network, rows)))
 
 
 def _forecast(network: Network, features: Features) -> QuantileFunction:

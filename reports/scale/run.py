@@ -45,7 +45,7 @@ def stages(rows: int) -> dict[str, float]:
     }
 
 
-def contest(method: str, rows: int) -> dict[str, float]:
+def comparison(method: str, rows: int) -> dict[str, float]:
     """Fit on `rows` simulated rows and score on fresh ones."""
     train, test = (datasets.friedman(n, WIDTH) for n in (rows, TEST_ROWS))
     if method != "CatBoost":
@@ -79,7 +79,7 @@ def main() -> None:
         {f"{n:,}": run(f"stages-{n}", harness.in_own_process, stages, n) for n in SIZES}
     ).T
     ours, theirs = (
-        run(f"contest-{name}", harness.in_own_process, contest, name, CONTEST_ROWS)
+        run(f"comparison-{name}", harness.in_own_process, comparison, name, CONTEST_ROWS)
         for name in ("calibqr", "CatBoost")
     )
     allowed = 3 * sizes["frame, MB"] + 1000
@@ -88,7 +88,7 @@ def main() -> None:
         HERE,
         hardware=harness.hardware(),
         sizes=sizes.rename_axis("rows"),
-        contest=pd.DataFrame({"calibqr": ours, "CatBoost": theirs}).T,
+        comparison=pd.DataFrame({"calibqr": ours, "CatBoost": theirs}).T,
         targets=harness.targets(
             (
                 "Time at a million rows, over CatBoost's",

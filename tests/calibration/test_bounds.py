@@ -51,6 +51,6 @@ def test_refusals(call, message):
 def test_holdout_bound_holds_where_it_is_tight():
     # Ranks U² err to one side at every level, so the measured ECE falls short half the time.
     truth = np.abs(np.sqrt(GRID) - GRID).mean()
-    measured = [ece(ranks) for ranks in np.random.default_rng(0).random((1000, 400)) ** 2]
+    measured = [ece(pit) for pit in np.random.default_rng(0).random((1000, 400)) ** 2]
     assert np.mean(np.less(measured, truth)) > 0.4
     assert np.mean([holdout_bound(e, 400, confidence=0.8) >= truth for e in measured]) >= 0.8

@@ -25,12 +25,12 @@ def test_ece_is_zero_for_even_ranks_and_a_half_at_worst():
 
 
 def test_a_weight_counts_as_repeated_rows():
-    ranks, counts = np.random.default_rng(0).random(30), np.arange(30) % 4
-    assert metrics.ece(ranks, counts * 1.0) == pytest.approx(metrics.ece(ranks.repeat(counts)))
+    pit, counts = np.random.default_rng(0).random(30), np.arange(30) % 4
+    assert metrics.ece(pit, counts * 1.0) == pytest.approx(metrics.ece(pit.repeat(counts)))
 
 
 def test_noise_floor_is_a_perfect_models_mean_ece():
-    simulated = [metrics.ece(ranks) for ranks in np.random.default_rng(0).random((2000, 200))]
+    simulated = [metrics.ece(pit) for pit in np.random.default_rng(0).random((2000, 200))]
     assert metrics.noise_floor(200) == pytest.approx(np.mean(simulated), rel=0.04)
 
 

@@ -39,18 +39,18 @@ def test_cdf_of_whole_numbers_includes_the_value():
 def test_ties_neither_blame_the_truth_nor_forgive_a_narrow_model():
     rng = np.random.default_rng(0)
     y, draws = np.maximum(rng.normal(size=20_000), 0), rng.random(20_000)
-    assert ece(normal(len(y), outcome=Outcome(floor=0)).ranks(y, draws)) < 0.006
-    assert ece(normal(len(y), sd=0.25, outcome=Outcome(floor=0)).ranks(y, draws)) > 0.06
+    assert ece(normal(len(y), outcome=Outcome(floor=0)).pit(y, draws)) < 0.006
+    assert ece(normal(len(y), sd=0.25, outcome=Outcome(floor=0)).pit(y, draws)) > 0.06
 
 
 def test_recalibration_mends_new_rows_and_has_slope_one_beyond_its_own():
     rng = np.random.default_rng(0)
     old, new = rng.normal(1, 2, size=(2, 5000))
     wrong, draws = normal(5000), rng.random(5000)
-    mended = replace(wrong, recalibration=fit_recalibration(wrong.rank_scores(old, draws)))
-    assert ece(mended.ranks(old, draws)) < 0.001
-    assert ece(mended.ranks(new, draws)) < 0.015 < 0.15 < ece(wrong.ranks(new, draws))
-    assert np.diff(mended.at_scores([6.0, 7.0])[0]) == pytest.approx(1)
+    mended = replace(wrong, recalibration=fit_recalibration(wrong.pit_z(old, draws)))
+    assert ece(mended.pit(old, draws)) < 0.001
+    assert ece(mended.pit(new, draws)) < 0.015 < 0.15 < ece(wrong.pit(new, draws))
+    assert np.diff(mended.at_z([6.0, 7.0])[0]) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_hv_gd_and_igd_worked_by_hand():
 
 def test_a_wild_response_does_not_widen_the_slack():
     candidates = [
-        Candidate(step, "pinball", 0.01, 1, 1e6 + loss, wild_loss=1e6)
+        Candidate(step, "pinball", 0.01, 1, 1e6 + loss, outlier_loss=1e6)
         for step, loss in enumerate([2, 1.005, 1])
     ]
     assert selection.within_slack(candidates, 0.01) == [1, 2]

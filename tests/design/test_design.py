@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from calibqr.design.draft import read_formula
-from calibqr.design.expression import Expression, Step
-from calibqr.design.operations import OPERATIONS
 from calibqr.errors import CalibqrError
+from calibqr.formula.expression import Expression, Step
+from calibqr.formula.operations import OPERATIONS
 from calibqr.plain import RECORDS
 
 FORMULA = (
@@ -201,6 +201,6 @@ def test_any_formula_gives_features_or_our_error(varied):
         assert features.valid[draft.usable].all(), formula
         assert design.linear_matrix(features).shape == (60, len(design.linear_names())), formula
         assert_same(design.encode(draft.tidy[3:4]), features.take(slice(3, 4)))
-        assert len(rebuilt(design.pieces)) == len(design.pieces)
+        assert len(rebuilt(design.variables)) == len(design.variables)
         fitted += 1
     assert fitted > 100

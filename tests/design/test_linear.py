@@ -32,7 +32,7 @@ def test_the_reference_level_can_be_chosen(term, data, matrix):
     assert_array_equal(matrix(f"y ~ {term}", data).iloc[:, 1:], np.c_[data.g == "a", data.g == "c"])
 
 
-def test_features_hold_each_piece_once_and_no_dummies(data, fit):
+def test_features_hold_each_variable_once_and_no_dummies(data, fit):
     design = fit("y ~ x * z * g + z:x:h", data)
     features = design.encode(design.tidy(data))
     assert (design.width, design.numeric_width, design.level_counts) == (5, 3, (3, 2))

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from calibqr.diagnostics.crossfit import crossfitted_lines
+from calibqr.diagnostics.baselines import crossfitted_lines
 from calibqr.diagnostics.skill import SKILL_COLUMNS, skill_findings, skill_table
 
 LEVELS = np.array([0.1, 0.5, 0.9])

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from calibqr.diagnostics.phrases import fixed
+from calibqr.phrases import fixed
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium")

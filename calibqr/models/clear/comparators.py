@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from calibqr.calibration.conformal import conformal_quantile
 from calibqr.calibration.metrics import weighted_quantile
+from calibqr.calibration.order_statistics import conformal_quantile
 from calibqr.calibration.outcome import Outcome
 from calibqr.models.clear.search import Widths
 from calibqr.plain import Floats

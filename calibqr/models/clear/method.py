@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from calibqr.calibration.metrics import average, pinball
-from calibqr.calibration.normal import normal_level, outer_score
+from calibqr.calibration.normal import normal_level, outer_z
+from calibqr.data.chunks import chunks
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError
 from calibqr.models.clear.model import ClearModel, Setting
@@ -16,14 +17,14 @@ from calibqr.models.clear.search import LAMBDAS, Widths, least_loss, search
 from calibqr.models.clear.stopping import best_checkpoint
 from calibqr.models.control import Control
 from calibqr.models.devices import training_device
-from calibqr.models.network.encoder import prepare
-from calibqr.models.network.ensemble import Ensemble
-from calibqr.models.network.examples import Examples
-from calibqr.models.network.line import robust_scale
-from calibqr.models.network.recipe import helper_recipe
-from calibqr.models.network.trainer import Trainer
+from calibqr.models.encoder.encoder import prepare
+from calibqr.models.encoder.examples import Examples
+from calibqr.models.encoder.line import robust_scale
+from calibqr.models.ensemble.ensemble import Ensemble
+from calibqr.models.ensemble.recipe import helper_recipe
+from calibqr.models.ensemble.trainer import Trainer
 from calibqr.models.options import Options
-from calibqr.models.sample import Sample, chunks
+from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
 from calibqr.models.training import Task
 from calibqr.plain import Floats
@@ -56,7 +57,7 @@ def _quantile_network(
 ) -> Ensemble:
     """Train on the examples, and keep the checkpoint that is best on the other rows given."""
     data = prepare(examples, np.random.default_rng([task.seed, 6]))
-    recipe = helper_recipe(len(examples), data.encoder.graded, task.effort)
+    recipe = helper_recipe(len(examples), data.encoder.continuous, task.effort)
     trainer = Trainer(data, recipe, task.seed, range(recipe.members), task.device)
 
     def loss(network: Ensemble) -> float:
@@ -87,7 +88,7 @@ def _settings(
     """Search the whole grid of λ, and score the best and a thinned grid as candidates."""
     scorer, outcome = Scorer(validation, options.sharpness, options.seed), validation.outcome
     parts = [decomposition.parts(features) for features, _ in scorer.chunks()]
-    widths = Widths.joined([part.widths(outer_score(options.level)) for part in parts])
+    widths = Widths.joined([part.widths(outer_z(options.level)) for part in parts])
     # Tied responses are spread as in training, or γ₁ would shrink to hide behind the rounding.
     low, high = validation.target_range()
     y = low + np.random.default_rng([options.seed, 9]).random(len(low)) * (high - low)
@@ -122,7 +123,7 @@ def fit(train: Sample, validation: Sample, options: Options) -> ClearModel:
     )
     direct = _quantile_network(task, Examples.of(train), features, y, stopping.weights)
     # With the level's own scores among the knots, its widths are exact and not interpolated.
-    upper = np.unique([outer_score(options.level), *residuals.knots[residuals.knots > 0]])
+    upper = np.unique([outer_z(options.level), *residuals.knots[residuals.knots > 0]])
     decomposition = Decomposition(
         bagged.bag,
         residuals,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from calibqr.calibration import selection
 from calibqr.calibration.metrics import central_levels
-from calibqr.calibration.normal import outer_score
+from calibqr.calibration.normal import outer_z
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.selection import Candidate
 from calibqr.design.features import Features
@@ -17,8 +17,8 @@ from calibqr.errors import CalibqrError, check_choice
 from calibqr.models.clear import comparators
 from calibqr.models.clear.parts import Decomposition
 from calibqr.models.clear.search import LAMBDAS, Widths
+from calibqr.models.ensemble.ensemble import Ensemble
 from calibqr.models.model import Description, IntervalRule, Model
-from calibqr.models.network.ensemble import Ensemble
 from calibqr.models.network.model import network_forecast
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats, stored
@@ -89,7 +89,7 @@ class ClearModel(Model):
         return f"eps={selection.rounded_up(self._setting.candidate.ece)} or more"
 
     def _widths(self, features: Features, level: float) -> Widths:
-        return self.decomposition.parts(features).widths(outer_score(level))
+        return self.decomposition.parts(features).widths(outer_z(level))
 
     def conformity(self, features: Features, y: Floats) -> Floats:
         """Return each row's miss, then a + λe at the knots on that side, in a unit of its own."""
@@ -103,7 +103,7 @@ class ClearModel(Model):
         """Return the γ₁ that each row needs at this level."""
         knots = self.decomposition.knots
         side = QuantileFunction(knots[len(knots) // 2 :], conformity[:, 1:])
-        return np.asarray(conformity[:, 0] / side.linked_at([outer_score(level)])[:, 0])
+        return np.asarray(conformity[:, 0] / side.linked_at([outer_z(level)])[:, 0])
 
     def own_score(self, level: float) -> float:
         """Return the validation rows' γ₁."""
@@ -111,10 +111,8 @@ class ClearModel(Model):
 
     def interval(self, features: Features, level: float, score: float) -> Floats:
         """Return the interval with `score` as its γ₁."""
-        parts, outer = self.decomposition.parts(features), outer_score(level)
-        return parts.function(self._setting.weight, score, self.outcome).at_scores(
-            [-outer, 0, outer]
-        )
+        parts, outer = self.decomposition.parts(features), outer_z(level)
+        return parts.function(self._setting.weight, score, self.outcome).at_z([-outer, 0, outer])
 
     def epistemic_share(self, features: Features, level: float) -> Floats:
         """Return λe / (a + λe), both sides together."""

@@ -12,13 +12,13 @@ from calibqr.errors import CalibqrError
 from calibqr.models.clear.parts import Bagged
 from calibqr.models.clear.stopping import best_checkpoint
 from calibqr.models.devices import prediction_device
+from calibqr.models.encoder.encoder import Prepared, prepare
+from calibqr.models.encoder.examples import Examples
+from calibqr.models.ensemble.batches import member_rows
+from calibqr.models.ensemble.ensemble import Ensemble
+from calibqr.models.ensemble.recipe import Recipe, bootstrap_recipe
+from calibqr.models.ensemble.trainer import Trainer
 from calibqr.models.jobs import run_jobs, with_progress, worker_count
-from calibqr.models.network.batches import member_rows
-from calibqr.models.network.encoder import Prepared, prepare
-from calibqr.models.network.ensemble import Ensemble
-from calibqr.models.network.examples import Examples
-from calibqr.models.network.recipe import Recipe, bootstrap_recipe
-from calibqr.models.network.trainer import Trainer
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample
 from calibqr.models.training import Task
@@ -68,7 +68,7 @@ def bag_networks(task: Task, validation: Sample, options: Options) -> Bagged:
         )
     data = prepare(Examples.of(task.rows), np.random.default_rng([task.seed, 6]))
     n, members = len(task.rows), range(options.bootstraps)
-    recipe = bootstrap_recipe(n, data.encoder.graded, task.effort).overridden(task.control, n)
+    recipe = bootstrap_recipe(n, data.encoder.continuous, task.effort).overridden(task.control, n)
     workers = min(worker_count(options.n_jobs), len(members))
     if workers == 1:
         checkpoints, planned = _train(data, recipe, task, members), len(recipe.checkpoint_steps)

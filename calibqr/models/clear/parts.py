@@ -11,7 +11,7 @@ from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.design.features import Features
 from calibqr.models.clear.search import Widths
 from calibqr.models.devices import prediction_device
-from calibqr.models.network.ensemble import Ensemble
+from calibqr.models.ensemble.ensemble import Ensemble
 from calibqr.plain import Floats, Integers, stored
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from calibqr.calibration.conformal import conformal_quantile
 from calibqr.calibration.metrics import interval_score
+from calibqr.calibration.order_statistics import conformal_quantile
 from calibqr.plain import Floats
 
 LAMBDAS = np.concatenate([np.arange(10) / 100, np.geomspace(0.1, 100, 4001)])
@@ -29,14 +29,14 @@ class Widths(NamedTuple):
 def search(
     y: Floats,
     widths: Widths,
-    level: float,
+    coverage: float,
     weights: Floats | None = None,
     to_response: Callable[[Floats], Floats] = np.asarray,
     lambdas: Floats = LAMBDAS,
 ) -> tuple[Floats, Floats]:
     """Return γ₁ and the quantile loss at each λ. The aleatoric widths must be positive.
 
-    The loss is (1 − level) / 4 times the interval score, on the scale of `to_response`.
+    The loss is (1 − coverage) / 4 times the interval score, on the scale of `to_response`.
     """
     centre, aleatoric, epistemic = widths
     response, distance, is_above = to_response(y), np.abs(y - centre), y > centre
@@ -44,11 +44,11 @@ def search(
     for start in range(0, len(lambdas), size):
         block = lambdas[start : start + size, None]
         below, above = aleatoric[:, None] + block * epistemic[:, None]
-        gamma = conformal_quantile(distance / np.where(is_above, above, below), level, weights)
+        gamma = conformal_quantile(distance / np.where(is_above, above, below), coverage, weights)
         lower, upper = centre - gamma[:, None] * below, centre + gamma[:, None] * above
-        scores = interval_score(response, to_response(lower), to_response(upper), level)
+        scores = interval_score(response, to_response(lower), to_response(upper), coverage)
         gammas.append(gamma)
-        losses.append(np.average(scores, axis=1, weights=weights) * (1 - level) / 4)
+        losses.append(np.average(scores, axis=1, weights=weights) * (1 - coverage) / 4)
     return np.concatenate(gammas), np.concatenate(losses)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 
 from calibqr.errors import CalibqrError
-from calibqr.models.network.ensemble import Ensemble
+from calibqr.models.ensemble.ensemble import Ensemble
 
 
 def best_checkpoint(

@@ -84,7 +84,7 @@ class Problem:
         """The distance from a line within which a response lies on it."""
         return _ROUND_OFF * self.scale
 
-    def _reweighted(self, level: float) -> Floats:
+    def _reweighted(self, tau: float) -> Floats:
         """Return where `QuantReg` has got to after a few rounds, which is near the solution."""
         # The loss is proportional to the residual, so a weight can scale its whole row.
         model = QuantReg(self.y * self.weights, self.x * self.weights[:, None])
@@ -92,11 +92,11 @@ class Problem:
             for unfinished in (IterationLimitWarning, ConvergenceWarning):
                 warnings.simplefilter("ignore", unfinished)
             try:
-                return np.asarray(model.fit(level, max_iter=_ROUNDS, p_tol=1e-3).params)
+                return np.asarray(model.fit(tau, max_iter=_ROUNDS, p_tol=1e-3).params)
             except np.linalg.LinAlgError:
                 return np.asarray(self.x.T @ self.y / len(self.y))
 
-    def _exact(self, level: float, solution: Floats) -> Floats:
+    def _exact(self, tau: float, solution: Floats) -> Floats:
         """Finish as a linear programme over the rows near the line; the others keep their side.
 
         Reweighting only creeps up on the solution, for thousands of rounds if columns are many.
@@ -107,12 +107,12 @@ class Problem:
         size = max(3 * width, int(2 * np.sqrt(n * width)))
         while True:
             near, far = order[:size], order[size:]
-            sides = level - (residual[far] < 0)
+            sides = tau - (residual[far] < 0)
             dual = linprog(
                 -(self.y * self.weights)[near],
                 A_eq=weighted[near].T,
                 b_eq=-sides @ weighted[far],
-                bounds=(level - 1, level),
+                bounds=(tau - 1, tau),
                 options={"presolve": False},
             )
             if dual.success:
@@ -124,34 +124,34 @@ class Problem:
             size *= 2
         return solution
 
-    def solve(self, level: float, exact: bool = True) -> Solution:
+    def solve(self, tau: float, exact: bool = True) -> Solution:
         """Fit one level."""
-        solution = self._reweighted(level)
+        solution = self._reweighted(tau)
         if exact:
-            solution = self._exact(level, solution)
+            solution = self._exact(tau, solution)
         coefficients = self.scale * self.back @ solution
         coefficients[:1] += self.centre
         coefficients[np.abs(coefficients) < self.round_off * np.linalg.norm(self.back, axis=1)] = 0
-        covariance = self.back @ self._covariance(self.y - self.x @ solution, level) @ self.back.T
+        covariance = self.back @ self._covariance(self.y - self.x @ solution, tau) @ self.back.T
         return Solution(coefficients, self.scale * np.sqrt(np.diag(covariance).clip(0)))
 
-    def _covariance(self, residual: Floats, level: float) -> Floats:
+    def _covariance(self, residual: Floats, tau: float) -> Floats:
         """Powell's kernel sandwich, R's `se="ker"`. Unlike statsmodels', it lets the noise vary."""
-        reach = hall_sheather(len(residual), level)
-        while not reach < level < 1 - reach:
+        reach = hall_sheather(len(residual), tau)
+        while not reach < tau < 1 - reach:
             reach /= 2
         lower, upper = np.quantile(residual, [0.25, 0.75])
         spread = min(residual.std(ddof=1), (upper - lower) / 1.34)
         if spread < 1e-4:  # Over half the rows lie on the line, which then has no density.
             return np.full((len(self.kept),) * 2, np.nan)
-        width = np.diff(normal_score([level - reach, level + reach]))[0] * spread
+        width = np.diff(normal_score([tau - reach, tau + reach]))[0] * spread
         density = np.exp(-np.square(residual / width) / 2) / (width * np.sqrt(2 * np.pi))
         weighted = self.x * self.weights[:, None]
         bread = np.linalg.pinv((weighted.T * density) @ self.x, hermitian=True)
         if self.groups is None:
-            return np.asarray(level * (1 - level) * bread @ (weighted.T @ weighted) @ bread)
+            return np.asarray(tau * (1 - tau) * bread @ (weighted.T @ weighted) @ bread)
         codes = np.unique(self.groups, return_inverse=True)[1]
         totals = np.zeros((codes.max() + 1, len(self.kept)))
-        np.add.at(totals, codes, weighted * (level - (residual < 0))[:, None])
+        np.add.at(totals, codes, weighted * (tau - (residual < 0))[:, None])
         correction = len(totals) / max(len(totals) - 1, 1)
         return np.asarray(correction * bread @ (totals.T @ totals) @ bread)

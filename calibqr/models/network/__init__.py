@@ -1,1 +1,1 @@
-"""The default method: quantile networks, and the choice among their checkpoints."""
+"""The default method: train networks, and select among their checkpoints."""

@@ -28,7 +28,7 @@ class DivergedError(Exception):
 
 
 @dataclass
-class Trail:
+class History:
     """What is kept of one run: each checkpoint's scores, and the weights that may be chosen."""
 
     planned: int
@@ -37,9 +37,9 @@ class Trail:
     diverged_at: int | None = None
 
 
-def follow(
+def train_and_score(
     objective: str, task: Task, scorer: Scorer, slack: float | None, progress: str | bool = False
-) -> Trail:
+) -> History:
     """Train one objective. The validation rows may stop it, and steer it in no other way."""
 
     def forecast(network: Network, features: Features) -> QuantileFunction:
@@ -49,22 +49,22 @@ def follow(
         return QuantileFunction(network.knots, values, task.rows.outcome)
 
     run = OBJECTIVES[objective](task)
-    trail = Trail(run.planned)
+    history = History(run.planned)
     for step, network in with_progress(run.checkpoints, run.planned, objective, progress):
         try:
             card = scorer.score(partial(forecast, network))
         except DivergedError:
-            return Trail(run.planned, diverged_at=step)
-        trail.networks[len(trail.candidates)] = network
-        trail.candidates.append(card.candidate(step, objective))
+            return History(run.planned, diverged_at=step)
+        history.networks[len(history.candidates)] = network
+        history.candidates.append(card.candidate(step, objective))
         # A checkpoint that is ruled out stays so, which keeps this comparison small.
-        kept = list(trail.networks)
-        still = selection.may_be_chosen([trail.candidates[i] for i in kept], slack)
-        trail.networks = {kept[i]: trail.networks[kept[i]] for i in sorted(still)}
-        since_best = len(trail.candidates) - 1 - selection.lowest_loss(trail.candidates)
+        kept = list(history.networks)
+        still = selection.may_be_chosen([history.candidates[i] for i in kept], slack)
+        history.networks = {kept[i]: history.networks[kept[i]] for i in sorted(still)}
+        since_best = len(history.candidates) - 1 - selection.lowest_loss(history.candidates)
         if run.patience is not None and since_best >= run.patience:
             break
-    return trail
+    return history
 
 
 def _objectives(objective: object) -> list[str]:
@@ -76,15 +76,15 @@ def _objectives(objective: object) -> list[str]:
     return names
 
 
-def _pool(trails: dict[str, Trail]) -> tuple[Trail, tuple[str, ...]]:
-    pooled = Trail(sum(trail.planned for trail in trails.values()))
-    for trail in trails.values():
-        pooled.networks |= {len(pooled.candidates) + i: n for i, n in trail.networks.items()}
-        pooled.candidates += trail.candidates
+def _pool(histories: dict[str, History]) -> tuple[History, tuple[str, ...]]:
+    pooled = History(sum(history.planned for history in histories.values()))
+    for history in histories.values():
+        pooled.networks |= {len(pooled.candidates) + i: n for i, n in history.networks.items()}
+        pooled.candidates += history.candidates
     failures = tuple(
-        f'The objective "{name}" diverged by step {trail.diverged_at:,}'
-        for name, trail in trails.items()
-        if trail.diverged_at is not None
+        f'The objective "{name}" diverged by step {history.diverged_at:,}'
+        for name, history in histories.items()
+        if history.diverged_at is not None
     )
     advice = "Try a lower rate, as in control=Control(learning_rate=0.001)."
     if not pooled.candidates:
@@ -102,13 +102,17 @@ def fit(train: Sample, validation: Sample, options: Options) -> NetworkModel:
     scorer = Scorer(validation, options.sharpness, options.seed)
     in_turn = len(names) == 1 or worker_count(options.n_jobs) == 1
     job = partial(
-        follow, task=task, scorer=scorer, slack=options.slack, progress=in_turn and options.progress
+        train_and_score,
+        task=task,
+        scorer=scorer,
+        slack=options.slack,
+        progress=in_turn and options.progress,
     )
-    trails = run_jobs(job, names, options.n_jobs, "objectives", not in_turn and options.progress)
-    pooled, notes = _pool(dict(zip(names, trails, strict=True)))
+    histories = run_jobs(job, names, options.n_jobs, "objectives", not in_turn and options.progress)
+    pooled, notes = _pool(dict(zip(names, histories, strict=True)))
     best = selection.lowest_loss(pooled.candidates)
     forecast = partial(network_forecast, pooled.networks[best], train.outcome, str(options.device))
-    recalibration = fit_recalibration(scorer.rank_scores(forecast), validation.weights)
+    recalibration = fit_recalibration(scorer.pit_z(forecast), validation.weights)
     recalibrated = scorer.score(partial(forecast, recalibration=recalibration))
     source = pooled.candidates[best]
     staircase = selection.sharpest_by_eps(pooled.candidates, options.slack)

@@ -157,10 +157,10 @@ class NetworkModel(Model):
                 "Recalibration lowers the validation ECE by construction. Only rows that took "
                 "no part in it, such as the holdout, are evidence.",
             )
-        if self.slack is not None and chosen.wild_loss > 0.01 * chosen.pinball:
+        if self.slack is not None and chosen.outlier_loss > 0.01 * chosen.pinball:
             notes += (
-                f"A few wild responses make {chosen.wild_loss / chosen.pinball:.0%} of the "
-                "validation loss, so the slack is a share of the rest. Check them for slips.",
+                f"A few outliers make {chosen.outlier_loss / chosen.pinball:.0%} of the "
+                "validation loss, so the slack is a share of the rest. Check them for data errors.",
             )
         fallback = "the checkpoint of lowest loss is recalibrated"
         if self.recalibrate is False:

@@ -1,7 +1,7 @@
 """What a network is trained to minimise: the CGQR paper's objective and its five baselines.
 
 An objective is a function from a `Task` to a lazy `Run`, in a file of its own and named here.
-They share the paper's network (`perceptron`), its rows (`table`), its settings (`schedule`), its
+They share the paper's network (`perceptron`), its rows (`rows`), its settings (`schedule`), its
 optimiser (`descent`) and its checkpoints (`frozen`).
 """
 

@@ -3,26 +3,26 @@
 import torch
 from torch import Tensor
 
+from calibqr.models.mlp.schedule import ScheduleChanges
 from calibqr.models.objectives.sampled_levels import Quantiles, train_at_sampled_levels
-from calibqr.models.objectives.schedule import Pace
 from calibqr.models.training import Run, Task
 
 # A quantile settles where its coverage F equals P(c < τ). With B rows a batch that is nearer the
 # median than τ by some 1/√B: the paper's 64 rows put the 2.5% quantile near 6%.
-_PACE = Pace(batch_size=512)
+_SCHEDULE = ScheduleChanges(batch_size=512)
 
 
-def loss(quantiles: Quantiles, y: Tensor, levels: Tensor) -> Tensor:
+def loss(quantiles: Quantiles, y: Tensor, taus: Tensor) -> Tensor:
     """Raise a level's quantiles if they cover too few of the batch's rows, else lower them.
 
     With c the share of y ≤ Q(x, τ), a level costs the mean over all rows of max(y − Q, 0) if
     c < τ, and of max(Q − y, 0) otherwise.
     """
-    residual = y - quantiles(levels)
-    covered = (residual <= 0).to(levels.dtype).mean(dim=0)
-    return (residual * torch.where(covered < levels, 1, -1)).relu().mean()
+    residual = y - quantiles(taus)
+    covered = (residual <= 0).to(taus.dtype).mean(dim=0)
+    return (residual * torch.where(covered < taus, 1, -1)).relu().mean()
 
 
 def start(task: Task) -> Run:
     """Train the paper's network on the calibration loss."""
-    return train_at_sampled_levels(task, loss, _PACE)
+    return train_at_sampled_levels(task, loss, _SCHEDULE)

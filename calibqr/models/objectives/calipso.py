@@ -18,18 +18,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from calibqr.models.objectives.centre import fit_centre
-from calibqr.models.objectives.frozen import LEVELS, Checkpoint, constant, freeze
-from calibqr.models.objectives.perceptron import Inputs, Weights, forward, initial_weights
-from calibqr.models.objectives.schedule import Pace
-from calibqr.models.objectives.table import Batch, to_device
-from calibqr.models.objectives.workbench import Checkpoints, Workbench, lazy_run
+from calibqr.models.mlp.centre import fit_centre
+from calibqr.models.mlp.context import Checkpoints, TrainingContext, lazy_run
+from calibqr.models.mlp.frozen import LEVELS, Checkpoint, constant, freeze
+from calibqr.models.mlp.perceptron import Inputs, Weights, forward, initial_weights
+from calibqr.models.mlp.rows import RowBatch, to_device
+from calibqr.models.mlp.schedule import ScheduleChanges
 from calibqr.models.training import Run, Task
 from calibqr.plain import Floats, stored
 
 DELTAS = (0.0, 0.025, 0.05, 0.1, 0.2)
 _PAIRS = len(DELTAS)
-_PACE = Pace(epoch_share=100 / 1000, step_share=0.7, batch_size=250)
+_SCHEDULE = ScheduleChanges(epoch_share=100 / 1000, step_share=0.7, batch_size=250)
 _NORM_PENALTIES = np.repeat([0.05, 0.005, 0.005, 0.005, 0.005], 2)
 _WARM_NETWORKS = 4
 _LEAST_WIDTH = 1e-6
@@ -95,7 +95,7 @@ def _outputs(weights: Weights, inputs: Inputs) -> Tensor:
     return forward(weights, inputs).squeeze(-1)
 
 
-def loss(weights: Weights, rows: Batch, batch: slice) -> Tensor:
+def loss(weights: Weights, rows: RowBatch, batch: slice) -> Tensor:
     """Return the mean squared distance from a batch of `rows` to the curves that enclose them."""
     with torch.no_grad():
         members, touched, _ = nest(_outputs(weights, rows.inputs), rows.y)
@@ -139,24 +139,24 @@ class NestedNetworks(Checkpoint):
 
 def start(task: Task) -> Run:
     """Train by CaliPSo. The paper's 1,000 epochs mean 100, with a checkpoint after each."""
-    return lazy_run(task, _train, _PACE)
+    return lazy_run(task, _train, _SCHEDULE)
 
 
-def _train(bench: Workbench) -> Checkpoints:
-    schedule, encoding = bench.schedule, bench.encoding
-    initial = initial_weights(bench.shape, bench.rng, copies=2 * _PAIRS)
-    for array, median in zip(initial, fit_centre(bench, torch.abs), strict=True):
+def _train(context: TrainingContext) -> Checkpoints:
+    schedule, encoding = context.schedule, context.encoding
+    initial = initial_weights(context.shape, context.rng, copies=2 * _PAIRS)
+    for array, median in zip(initial, fit_centre(context, torch.abs), strict=True):
         array[:_WARM_NETWORKS] = median.cpu().numpy()
-    strengths = to_device(_NORM_PENALTIES, bench.task.device)
-    batches, steps = _batches_in_blocks(bench), count(1)
-    rows: Batch
+    strengths = to_device(_NORM_PENALTIES, context.task.device)
+    batches, steps = _batches_in_blocks(context), count(1)
+    rows: RowBatch
 
     def next_loss(weights: Weights) -> Tensor:
         nonlocal rows
         rows, batch = next(batches)
         return loss(weights, rows, batch) + penalty(weights, strengths, next(steps), schedule.steps)
 
-    for step, weights in bench.descend(initial, next_loss):
+    for step, weights in context.descend(initial, next_loss):
         outputs = _outputs(weights, rows.inputs)
         _, touched, cuts = nest(outputs, rows.y)
         shifts = (rows.y - outputs)[:, touched].diagonal()
@@ -164,12 +164,12 @@ def _train(bench: Workbench) -> Checkpoints:
         yield step, NestedNetworks(encoding, (freeze(weights, encoding),), *found)
 
 
-def _batches_in_blocks(bench: Workbench) -> Iterator[tuple[Batch, slice]]:
-    schedule = bench.schedule
+def _batches_in_blocks(context: TrainingContext) -> Iterator[tuple[RowBatch, slice]]:
+    schedule = context.schedule
     size = schedule.pairwise_rows
     if not schedule.literal:
         size = min(size, max(size // 4, _LEAST_BLOCK))
-    for block in bench.table.blocks(size, bench.rng):
+    for block in context.rows.blocks(size, context.rng):
         if len(block.y) == size:
             for first in range(0, size, schedule.batch_size):
                 yield block, slice(first, first + schedule.batch_size)

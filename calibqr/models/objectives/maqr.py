@@ -15,21 +15,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from calibqr.models.objectives.centre import fit_centre, predict_centre
-from calibqr.models.objectives.frozen import freeze
-from calibqr.models.objectives.neighbours import find_examples
-from calibqr.models.objectives.perceptron import Inputs, Weights, forward, initial_weights
+from calibqr.models.mlp.centre import fit_centre, predict_centre
+from calibqr.models.mlp.context import Checkpoints, TrainingContext, lazy_run
+from calibqr.models.mlp.frozen import freeze
+from calibqr.models.mlp.neighbours import find_pairs
+from calibqr.models.mlp.perceptron import Inputs, Weights, forward, initial_weights
+from calibqr.models.mlp.rows import RowBatch, shuffled, to_device
+from calibqr.models.mlp.schedule import ScheduleChanges
 from calibqr.models.objectives.sampled_levels import LevelNetwork, quantiles_at
-from calibqr.models.objectives.schedule import Pace
-from calibqr.models.objectives.table import Batch, shuffled, to_device
-from calibqr.models.objectives.workbench import Checkpoints, Workbench, lazy_run
 from calibqr.models.training import Run, Task
 from calibqr.plain import stored
 
 _PASSES_PER_EPOCH = 25 / 1000
 _EXAMPLE_SHARE = 0.8
 # An example has one level where other objectives' rows have 30, so a batch can afford more.
-_PACE = Pace(batch_size=512)
+_SCHEDULE = ScheduleChanges(batch_size=512)
 _EXAMPLES_PER_TRANSFER = 8192
 
 
@@ -50,36 +50,36 @@ class ResidualNetwork(LevelNetwork):
 
 def start(task: Task) -> Run:
     """Train by MAQR. The paper's 1,000 epochs mean 25 passes with 40 checkpoints in each."""
-    return lazy_run(task, _train, _PACE)
+    return lazy_run(task, _train, _SCHEDULE)
 
 
-def _train(bench: Workbench) -> Checkpoints:
-    schedule, rng, encoding = bench.schedule, bench.rng, bench.encoding
-    mean = fit_centre(bench, torch.square)
-    table = bench.table.take(rng.permutation(len(bench.table))[: schedule.pairwise_rows])
-    residuals = table.targets(slice(None), rng) - predict_centre(mean, table)
-    examples = find_examples(table, residuals, rng)
+def _train(context: TrainingContext) -> Checkpoints:
+    schedule, rng, encoding = context.schedule, context.rng, context.encoding
+    mean = fit_centre(context, torch.square)
+    rows = context.rows.take(rng.permutation(len(context.rows))[: schedule.pairwise_rows])
+    residuals = rows.targets(slice(None), rng) - predict_centre(mean, rows)
+    examples = find_pairs(rows, residuals, rng)
     used = rng.permutation(len(examples.row))[: math.ceil(_EXAMPLE_SHARE * len(examples.row))]
     row, neighbour, level = examples.row[used], examples.neighbour[used], examples.level[used]
-    importance = None if table.weights is None else table.weights[row] * table.weights[neighbour]
+    importance = None if rows.weights is None else rows.weights[row] * rows.weights[neighbour]
 
     if schedule.epochs is not None:
         steps = round(schedule.epochs * _PASSES_PER_EPOCH * schedule.steps_per_epoch(len(used)))
         schedule = replace(schedule, steps=max(steps, schedule.checkpoints))
 
-    def draw(size: int) -> Iterator[tuple[Batch, Tensor]]:
+    def draw(size: int) -> Iterator[tuple[RowBatch, Tensor]]:
         per_transfer = size * math.ceil(_EXAMPLES_PER_TRANSFER / size)
         for which in shuffled(len(used), importance, per_transfer, rng):
-            y = to_device(residuals[neighbour[which]], table.device)
-            levels = torch.split(to_device(level[which, np.newaxis], table.device), size)
-            yield from zip(Batch(table.inputs(row[which]), y).split(size), levels, strict=True)
+            y = to_device(residuals[neighbour[which]], rows.device)
+            taus = torch.split(to_device(level[which, np.newaxis], rows.device), size)
+            yield from zip(RowBatch(rows.inputs(row[which]), y).split(size), taus, strict=True)
 
     batches, as_score = draw(schedule.batch_size), not schedule.literal
 
     def next_loss(weights: Weights) -> Tensor:
-        (inputs, y), levels = next(batches)
-        return loss(quantiles_at(weights, inputs, as_score, levels).view(-1), y)
+        (inputs, y), taus = next(batches)
+        return loss(quantiles_at(weights, inputs, as_score, taus).view(-1), y)
 
-    frozen_mean, initial = freeze(mean, encoding), initial_weights(bench.shape, rng, level=True)
-    for step, weights in replace(bench, schedule=schedule).descend(initial, next_loss):
+    frozen_mean, initial = freeze(mean, encoding), initial_weights(context.shape, rng, level=True)
+    for step, weights in replace(context, schedule=schedule).descend(initial, next_loss):
         yield step, ResidualNetwork(encoding, (freeze(weights, encoding), frozen_mean), as_score)

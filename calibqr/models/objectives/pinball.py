@@ -2,15 +2,15 @@
 
 from torch import Tensor
 
-from calibqr.models.network import trainer
+from calibqr.models.ensemble import trainer
 from calibqr.models.objectives.sampled_levels import Quantiles, train_at_sampled_levels
 from calibqr.models.training import Run, Task
 
 
-def loss(quantiles: Quantiles, y: Tensor, levels: Tensor) -> Tensor:
+def loss(quantiles: Quantiles, y: Tensor, taus: Tensor) -> Tensor:
     """Return the mean over rows and levels of max(τr, (τ−1)r), with r = y − Q(x, τ)."""
-    residual = y - quantiles(levels)
-    return (residual * (levels - (residual < 0).to(levels.dtype))).mean()
+    residual = y - quantiles(taus)
+    return (residual * (taus - (residual < 0).to(taus.dtype))).mean()
 
 
 def start(task: Task) -> Run:

@@ -12,17 +12,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, softplus
 
-from calibqr.models.objectives.frozen import Checkpoint, constant, freeze
-from calibqr.models.objectives.perceptron import Inputs, Weights, forward, initial_weights
-from calibqr.models.objectives.schedule import Pace
-from calibqr.models.objectives.workbench import Checkpoints, Workbench, lazy_run
+from calibqr.models.mlp.context import Checkpoints, TrainingContext, lazy_run
+from calibqr.models.mlp.frozen import Checkpoint, constant, freeze
+from calibqr.models.mlp.perceptron import Inputs, Weights, forward, initial_weights
+from calibqr.models.mlp.schedule import ScheduleChanges
 from calibqr.models.training import Run, Task
 from calibqr.plain import stored
 
-_LEAST_SCALE, _LEAST_RANK = 1e-3, 1e-6
+_LEAST_SCALE, _LEAST_PIT = 1e-3, 1e-6
 # Recalibration makes up for a shifted μ or a scaled σ, so only the kernel's blur holds them in
 # place. Small batches have wide kernels, and drift less.
-_PACE = Pace(batch_size=32)
+_SCHEDULE = ScheduleChanges(batch_size=32)
 
 
 def loss(mean: Tensor, scale: Tensor, y: Tensor) -> Tensor:
@@ -31,9 +31,9 @@ def loss(mean: Tensor, scale: Tensor, y: Tensor) -> Tensor:
     φ is the density of the batch's z, estimated with a logistic kernel reflected at 0 and 1.
     """
     standard = (y - mean) / scale
-    ranks = torch.special.ndtr(standard).clamp(_LEAST_RANK, 1 - _LEAST_RANK)
+    pit = torch.special.ndtr(standard).clamp(_LEAST_PIT, 1 - _LEAST_PIT)
     bandwidth = 0.1 * len(y) ** -0.2
-    gaps = (torch.cat([ranks, -ranks, 2 - ranks]) / bandwidth) - (ranks / bandwidth)[:, None]
+    gaps = (torch.cat([pit, -pit, 2 - pit]) / bandwidth) - (pit / bandwidth)[:, None]
     # The logistic density is sigmoid(u)² exp(−u), which overflows unless kept in logs.
     log_kernels = 2 * logsigmoid(gaps) - gaps
     log_density = log_kernels.logsumexp(dim=1) - math.log(bandwidth * len(y))
@@ -59,16 +59,16 @@ class NormalNetwork(Checkpoint):
 
 def start(task: Task) -> Run:
     """Train the paper's network by QRT."""
-    return lazy_run(task, _train, _PACE)
+    return lazy_run(task, _train, _SCHEDULE)
 
 
-def _train(bench: Workbench) -> Checkpoints:
-    batches = bench.table.batches(bench.schedule.batch_size, bench.rng)
+def _train(context: TrainingContext) -> Checkpoints:
+    batches = context.rows.batches(context.schedule.batch_size, context.rng)
 
     def next_loss(weights: Weights) -> Tensor:
         inputs, y = next(batches)
         return loss(*_mean_and_scale(weights, inputs), y)
 
-    initial = initial_weights(bench.shape, bench.rng, outputs=2)
-    for step, weights in bench.descend(initial, next_loss):
-        yield step, NormalNetwork(bench.encoding, (freeze(weights, bench.encoding),))
+    initial = initial_weights(context.shape, context.rng, outputs=2)
+    for step, weights in context.descend(initial, next_loss):
+        yield step, NormalNetwork(context.encoding, (freeze(weights, context.encoding),))

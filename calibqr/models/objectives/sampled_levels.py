@@ -7,11 +7,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from calibqr.models.objectives.frozen import LEVELS, Checkpoint, constant, freeze
-from calibqr.models.objectives.perceptron import Inputs, Weights, forward_at, initial_weights
-from calibqr.models.objectives.schedule import USUAL_PACE, Pace
-from calibqr.models.objectives.table import to_device
-from calibqr.models.objectives.workbench import Checkpoints, Workbench, lazy_run
+from calibqr.models.mlp.context import Checkpoints, TrainingContext, lazy_run
+from calibqr.models.mlp.frozen import LEVELS, Checkpoint, constant, freeze
+from calibqr.models.mlp.perceptron import Inputs, Weights, forward_at, initial_weights
+from calibqr.models.mlp.rows import to_device
+from calibqr.models.mlp.schedule import USUAL_SCHEDULE, ScheduleChanges
 from calibqr.models.training import Run, Task
 from calibqr.plain import stored
 
@@ -24,11 +24,11 @@ Loss = Callable[[Quantiles, Tensor, Tensor], Tensor]
 """From a batch's quantile function, its targets of shape (rows, 1) and the levels, to a loss."""
 
 
-def quantiles_at(weights: Weights, inputs: Inputs, as_score: bool, levels: Tensor) -> Tensor:
+def quantiles_at(weights: Weights, inputs: Inputs, as_score: bool, taus: Tensor) -> Tensor:
     """Evaluate Q(x, τ), giving the network τ itself or its normal score."""
     if as_score:
-        levels = torch.special.ndtri(levels.clamp(LEAST_LEVEL, 1 - LEAST_LEVEL))
-    return forward_at(weights, inputs, levels)
+        taus = torch.special.ndtri(taus.clamp(LEAST_LEVEL, 1 - LEAST_LEVEL))
+    return forward_at(weights, inputs, taus)
 
 
 @stored("level_network")
@@ -43,29 +43,31 @@ class LevelNetwork(Checkpoint):
         return quantiles_at(networks[0], inputs, self.as_score, constant(LEVELS, inputs.numeric))
 
 
-def train_at_sampled_levels(task: Task, loss: Loss, pace: Pace = USUAL_PACE) -> Run:
+def train_at_sampled_levels(
+    task: Task, loss: Loss, changes: ScheduleChanges = USUAL_SCHEDULE
+) -> Run:
     """Minimise `loss`, with uniform levels drawn for each batch and shared by its rows."""
-    return lazy_run(task, partial(_train, loss), pace)
+    return lazy_run(task, partial(_train, loss), changes)
 
 
-def _train(loss: Loss, bench: Workbench) -> Checkpoints:
-    as_score = not bench.schedule.literal
-    batches = bench.table.batches(bench.schedule.batch_size, bench.rng)
-    levels = _draw_levels(bench)
+def _train(loss: Loss, context: TrainingContext) -> Checkpoints:
+    as_score = not context.schedule.literal
+    batches = context.rows.batches(context.schedule.batch_size, context.rng)
+    taus = _draw_levels(context)
 
     def next_loss(weights: Weights) -> Tensor:
         inputs, y = next(batches)
-        return loss(partial(quantiles_at, weights, inputs, as_score), y[:, None], next(levels))
+        return loss(partial(quantiles_at, weights, inputs, as_score), y[:, None], next(taus))
 
-    initial = initial_weights(bench.shape, bench.rng, level=True)
-    for step, weights in bench.descend(initial, next_loss):
-        yield step, LevelNetwork(bench.encoding, (freeze(weights, bench.encoding),), as_score)
+    initial = initial_weights(context.shape, context.rng, level=True)
+    for step, weights in context.descend(initial, next_loss):
+        yield step, LevelNetwork(context.encoding, (freeze(weights, context.encoding),), as_score)
 
 
-def _draw_levels(bench: Workbench) -> Iterator[Tensor]:
+def _draw_levels(context: TrainingContext) -> Iterator[Tensor]:
     count = _PAPER_LEVELS
-    if not bench.schedule.literal:
+    if not context.schedule.literal:
         # A step costs rows times levels, so a batch larger than the paper's takes fewer.
-        count = min(max(count * 64 // bench.schedule.batch_size, _FEWEST_LEVELS), count)
+        count = min(max(count * 64 // context.schedule.batch_size, _FEWEST_LEVELS), count)
     while True:
-        yield from to_device(bench.rng.random((256, count)), bench.task.device)
+        yield from to_device(context.rng.random((256, count)), context.task.device)

@@ -5,7 +5,13 @@ from typing import Any
 
 from calibqr.storage.tree import records
 
-_RENAMED_FIELDS: dict[str, dict[str, str]] = {}
+_RENAMED_FIELDS = {
+    "candidate": {"wild_loss": "outlier_loss"},
+    "scorecard": {"wild_loss": "outlier_loss"},
+    "design": {"pieces": "variables"},
+    "encoder": {"summaries": "target_encodings"},
+    "setup": {"doubts": "leakage_notes"},
+}
 # Each new field, with the value at which a record behaves as it did.
 _ADDED_FIELDS: dict[str, dict[str, Any]] = {}
 

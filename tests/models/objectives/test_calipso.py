@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from calibqr.design.features import Features
+from calibqr.models.mlp.encoding import Encoding
+from calibqr.models.mlp.frozen import LEVELS
+from calibqr.models.mlp.perceptron import Inputs, Shape, forward, initial_weights
+from calibqr.models.mlp.rows import RowBatch
 from calibqr.models.objectives import calipso
-from calibqr.models.objectives.encoding import Encoding
-from calibqr.models.objectives.frozen import LEVELS
-from calibqr.models.objectives.perceptron import Inputs, Shape, forward, initial_weights
-from calibqr.models.objectives.table import Batch
 
 SHAPE = Shape(columns=1, factors=0, slots=0, width=6, depth=2)
 DELTAS = [0, 0.025, 0.05, 0.1, 0.2]
@@ -16,7 +16,7 @@ DELTAS = [0, 0.025, 0.05, 0.1, 0.2]
 @pytest.fixture
 def rows():
     x, y = torch.tensor(np.random.default_rng(0).normal(size=(2, 200)))
-    return Batch(Inputs(x[:, None], torch.zeros((200, 0), dtype=torch.int64)), y)
+    return RowBatch(Inputs(x[:, None], torch.zeros((200, 0), dtype=torch.int64)), y)
 
 
 @pytest.fixture

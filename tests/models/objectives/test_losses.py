@@ -62,15 +62,15 @@ def test_maqr_loss():
 
 def qrt_by_loops(means, scales, ys):
     normals = [NormalDist(mean, scale) for mean, scale in zip(means, scales, strict=True)]
-    ranks = [min(max(n.cdf(y), 1e-6), 1 - 1e-6) for n, y in zip(normals, ys, strict=True)]
+    pit = [min(max(n.cdf(y), 1e-6), 1 - 1e-6) for n, y in zip(normals, ys, strict=True)]
     bandwidth = 0.1 * len(ys) ** (-1 / 5)
 
     def kernel(gap):
         return 1 / (4 * bandwidth * math.cosh(gap / (2 * bandwidth)) ** 2)
 
     total = 0
-    for normal, y, z in zip(normals, ys, ranks, strict=True):
-        density = np.mean([kernel(z - j) + kernel(-z - j) + kernel(2 - z - j) for j in ranks])
+    for normal, y, z in zip(normals, ys, pit, strict=True):
+        density = np.mean([kernel(z - j) + kernel(-z - j) + kernel(2 - z - j) for j in pit])
         total += math.log(normal.pdf(y)) + math.log(density)
     return -total / len(ys)
 

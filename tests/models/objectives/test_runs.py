@@ -15,8 +15,8 @@ from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.design.draft import read_formula
 from calibqr.design.features import AVERAGE_LEVEL
 from calibqr.models.control import Control
+from calibqr.models.mlp.rows import standardise
 from calibqr.models.objectives import OBJECTIVES
-from calibqr.models.objectives.table import tabulate
 from calibqr.models.sample import Sample
 from calibqr.models.training import Task
 
@@ -93,17 +93,17 @@ def test_factors_have_their_own_quantiles_and_an_average_level():
 
 def test_targets_of_tied_rows_are_drawn_anew_across_their_range():
     rows = replace(sample("y ~ 1", y=np.arange(200.0) % 2), outcome=Outcome(discrete=True))
-    encoding, table = tabulate(rows, CPU)
+    encoding, rows = standardise(rows, CPU)
     rng = np.random.default_rng(0)
-    first, second = (table.targets(slice(None), rng) for _ in range(2))
+    first, second = (rows.targets(slice(None), rng) for _ in range(2))
     offsets = encoding.y_centre + encoding.y_spread * first - rows.y
     assert (offsets.min(), offsets.max()) == pytest.approx((-0.5, 0.5), abs=0.03)
     assert (first != second).all()
 
 
 def test_carved_rows_share_no_group_with_the_rest(mixed):
-    _, table = tabulate(replace(mixed, groups=np.arange(150) % 10 * 3), CPU)
-    rest, carved = table.carve(0.2, np.random.default_rng(0))
+    _, rows = standardise(replace(mixed, groups=np.arange(150) % 10 * 3), CPU)
+    rest, carved = rows.carve(0.2, np.random.default_rng(0))
     assert (len(rest), len(carved)) == (120, 30)
     assert set(rest.groups).isdisjoint(carved.groups)
 

@@ -1,0 +1,53 @@
+"""Split conformal prediction: the score that a new row stays under."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from calibqr.calibration.metrics import effective_size, weighted_quantile
+from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.plain import Floats
+
+
+def conformal_rank(n: int, coverage: float) -> int:
+    """Return ⌈(n + 1) · coverage⌉, in exact arithmetic since floats miss whole numbers.
+
+    Examples
+    --------
+    >>> conformal_rank(99, 0.55)
+    55
+    """
+    return math.ceil((n + 1) * Fraction(str(coverage)))
+
+
+def rows_needed(coverage: float) -> int:
+    """Return the fewest scores that can guarantee an interval of this coverage."""
+    share = Fraction(str(coverage))
+    return math.ceil(share / (1 - share))
+
+
+def is_enough(n: int, coverage: float, weights: Floats | None = None) -> bool:
+    """Tell whether n scores can guarantee an interval of this coverage."""
+    return effective_size(n, weights) + 1e-9 >= rows_needed(coverage)
+
+
+def conformal_quantile(
+    conformity: Floats, coverage: float, weights: Floats | None = None
+) -> Floats:
+    """Return the ⌈(n + 1) · coverage⌉-th smallest along the last axis, or else the largest.
+
+    With weights it is the weighted quantile at the same level, n being the effective size.
+    """
+    n = conformity.shape[-1]
+    if weights is None:
+        position = min(conformal_rank(n, coverage), n) - 1
+        return np.partition(conformity, position, axis=-1)[..., position]
+    raised = min(1.0, coverage * (1 + 1 / effective_size(n, weights)))
+    return np.asarray(np.apply_along_axis(weighted_quantile, -1, conformity, raised, weights))
+
+
+def central_scores(function: QuantileFunction, y: Floats) -> Floats:
+    """Score each row: the least s ≥ 0 with y in [Q(Φ(−s)), Q(Φ(s))], or ∞ if there is none."""
+    first, last = function.pit_bounds(y)
+    return np.maximum(np.maximum(first, -last), 0)

@@ -1,0 +1,1 @@
+"""The user's frames: columns, levels, dates, weights and groups, and the split of the rows."""

@@ -1,0 +1,13 @@
+"""Column names as a formula spells them."""
+
+import re
+
+# Anything but spaces and ASCII punctuation, so that names in every script need no quoting.
+NAME = r"[^\s\x00-\x2d/:-@\[-^`{-\x7f]+"
+
+
+def spell(name: str) -> str:
+    """Return a column's name as a formula must have it."""
+    if re.fullmatch(NAME, name) and not re.match(r"\.?[0-9]|\.$", name):
+        return name
+    return "`{}`".format(re.sub(r"([`\\])", r"\\\1", name))

@@ -1,0 +1,86 @@
+"""Tell what a column of text holds: numbers, levels, or something to be converted first."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from calibqr.data.frames import listing
+from calibqr.data.names import spell
+from calibqr.errors import CalibqrError
+from calibqr.plain import Flags, Integers
+
+_NUMBER = re.compile(
+    r"[-+−]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity|nan)", re.I
+)
+_CODE = re.compile(r"0[0-9]+")
+_MONEY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
+_FORMATTED = re.compile(
+    rf"[-+−(<>]?\s?{_MONEY}?\s?[-+−]?[.,]?\d[\d.,'’_\s]*(?:[eE][-+]?\d+)?\s?(?:%|{_MONEY})?[-)]?"
+)
+_WITH_UNIT = re.compile(r"[-+−]?\d[\d.,]*\s?[^\W\d_][^\s\d]{0,7}[23]?")
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    rf"""(?:[a-z]{{3,9}},?\s)?
+    (?:\d{{4}}([-/.])\d\d?\1\d\d? | \d\d?([-/.])\d\d?\2(?:\d{{4}}|\d\d)
+      | (?:19|20)\d\d[-/](?:0[1-9]|1[0-2]) | \d{{8}}T\d{{4,6}}Z?
+      | \d\d?(?:st|nd|rd|th|\.)?[-\s/]?{_MONTH}[-\s/,]*\d{{2,4}}
+      | {_MONTH}[-\s/](?:\d\d?(?:st|nd|rd|th)?[-\s/,]+)?\d{{4}}
+    )(?:[T\s,].*)?""",
+    re.I | re.VERBOSE,
+)
+_CLOCK = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[ap]m)?", re.I)
+_MANY_VALUES = 20
+_IDENTIFIER_SHARE = 0.9
+_EXAMINED = 2_000
+
+
+def as_number(text: str) -> float | None:
+    """Return the number that text spells plainly, NaN for a blank, and None for anything else."""
+    if not text:
+        return math.nan
+    return float(text.replace("−", "-")) if _NUMBER.fullmatch(text) else None
+
+
+def not_numbers(name: str, words: Sequence[str], where: str = "") -> str:
+    """Return the message for values that stand in the way of reading a column as numbers."""
+    return (
+        f"Column {name!r} must hold numbers, but has {listing(words)}{where}. Convert them to "
+        "plain numbers or to missing values; pd.read_csv takes na_values=, decimal= and thousands=."
+    )
+
+
+def holds_numbers(name: str, labels: Sequence[str], counts: Integers) -> bool:
+    """Tell numbers from levels, given a column's distinct values, and refuse what is neither."""
+    has_codes = any(map(_CODE.fullmatch, labels))
+    if not has_codes and all(map(_NUMBER.fullmatch, labels)):
+        return True
+    stride = max(1, len(labels) // _EXAMINED)
+    some, weights = labels[::stride], counts[::stride]
+
+    def matching(pattern: re.Pattern[str]) -> Flags:
+        return np.array([len(text) < 60 and bool(pattern.fullmatch(text)) for text in some])
+
+    def prevail(flags: Flags) -> bool:
+        by_value = flags.sum() >= _MANY_VALUES and flags.mean() > 0.5
+        return bool(by_value or np.average(flags, weights=weights) > 0.5)
+
+    as_factor = f"If it is a factor, write C({spell(name)})."
+    # A few values such as "08:00" or "36 months" are levels; many are measurements.
+    has_many = len(labels) >= _MANY_VALUES
+    if prevail(matching(_DATE) | (has_many & matching(_CLOCK))):
+        raise CalibqrError(
+            f"Column {name!r} holds dates as text, such as {listing(labels, 2)}. Convert it with "
+            f"pd.to_datetime(data[{name!r}]). {as_factor}"
+        )
+    numeric = matching(_NUMBER) | matching(_FORMATTED) | (has_many & matching(_WITH_UNIT))
+    if not has_codes and prevail(numeric):
+        words = [text for text in labels if as_number(text) is None]
+        raise CalibqrError(f"{not_numbers(name, words)} {as_factor}")
+    if len(labels) >= max(_MANY_VALUES / 2, _IDENTIFIER_SHARE * counts.sum()):
+        raise CalibqrError(
+            f"Column {name!r} looks like an identifier: it has {len(labels):,} different values in "
+            f"{counts.sum():,} rows. Leave it out, with '- {spell(name)}' after a dot. {as_factor}"
+        )
+    return False

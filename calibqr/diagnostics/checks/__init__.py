@@ -1,0 +1,1 @@
+"""Tests of calibration, and the findings that they give."""

@@ -1,0 +1,101 @@
+"""Tests of calibration, which together accuse a correct model in under a tenth of samples."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from calibqr.diagnostics.checks.partitions import Partition, partitions
+from calibqr.diagnostics.observations import Observations
+from calibqr.diagnostics.sampling import Precision, Sampling
+from calibqr.diagnostics.scores import Event, Scores
+from calibqr.plain import Flags, Floats, Integers
+
+# The chance of a false alarm that each family of tests may spend; they sum to 0.072.
+ALARM = {
+    "coverage": 0.012,
+    "bias": 0.008,
+    "curve": 0.010,
+    "interval": 0.005,
+    "predictor": 0.025,
+    "period": 0.005,
+    "width": 0.004,
+    "centre": 0.003,
+}
+
+
+@dataclass(frozen=True)
+class Checks:
+    """The tests of one set of predictions.
+
+    Each asks whether an event has its nominal share, and gives ties the benefit of the doubt.
+    """
+
+    rows: Observations
+    scores: Scores
+
+    @cached_property
+    def intervals(self) -> list[Event]:
+        """The interval in question, then one near 50%, which tells more from few rows."""
+        inner = [(low, high) for low, high in self.scores.central_pairs() if 0.1 <= low <= 0.35]
+        inner = [pair for pair in inner if pair[0] > self.scores.ends[0] + 0.05]
+        nearest = sorted(inner, key=lambda pair: abs(pair[0] - 0.25))[:1]
+        return [self.scores.between(*pair) for pair in [self.scores.ends, *nearest]]
+
+    @cached_property
+    def median(self) -> Event | None:
+        """That the response is at most the median, if that is among the levels."""
+        return self.scores.between(0, 0.5) if self.scores.has_median else None
+
+    @property
+    def events(self) -> list[Event]:
+        """The events that are checked cell by cell."""
+        return self.intervals if self.median is None else [*self.intervals, self.median]
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        """The weights and groups, with the correlation that the PIT values show."""
+        pit = self.scores.pit
+        inside = (self.scores.drawn_between(event.start, event.end) for event in self.events)
+        return self.rows.sampling.judged_from([pit, np.abs(pit - 0.5), *inside])
+
+    @cached_property
+    def precision(self) -> Precision:
+        """The precision of a share of all the rows."""
+        return self.sampling.precision()
+
+    @property
+    def size(self) -> float:
+        """The effective sample size."""
+        return float(self.precision.size[0])
+
+    @cached_property
+    def partitions(self) -> list[Partition]:
+        """The ways of cutting the rows."""
+        return partitions(self.rows, self.scores)
+
+    @cached_property
+    def _sources(self) -> Counter[str]:
+        return Counter(partition.source for partition in self.partitions)
+
+    def cell_tail(self, partition: Partition) -> float:
+        """Return the chance of a false alarm allowed to one side of one event in one cell."""
+        tests = self._sources[partition.source] * len(partition) * len(self.events)
+        return ALARM[partition.source] / (2 * tests)
+
+    def direction(self, event: Event, alarm: float, among: Flags | None = None) -> int:
+        """Return −1 if the event is significantly rare, +1 if significantly common, else 0."""
+        cells = np.zeros(len(self.rows), dtype=int) if among is None else (~among).astype(int)
+        if cells.all():
+            return 0
+        precision = self.sampling.precision(cells)
+        least, most = self.shares(event, cells)
+        if precision.at_most(most, event.chance)[0] < alarm / 2:
+            return -1
+        return int(precision.at_least(least, event.chance)[0] < alarm / 2)
+
+    def shares(self, event: Event, cells: Integers) -> tuple[Floats, Floats]:
+        """Return the event's share in each cell, without the ties and with them."""
+        means = self.sampling.cell_means
+        return means(event.surely, cells), means(event.possibly, cells)

@@ -1,0 +1,147 @@
+"""Findings on the evidence itself: rows left out or seen before, loose bounds, extrapolation."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from calibqr.calibration.bounds import LARGEST_ECE, LOOSE_BOUND, holdout_bound
+from calibqr.calibration.outcome import Outcome
+from calibqr.diagnostics.columns import written
+from calibqr.diagnostics.findings import Finding
+from calibqr.diagnostics.observations import Observations
+from calibqr.errors import counted
+from calibqr.phrases import listed, percent
+from calibqr.plain import Flags
+
+_USEFUL_BOUND = 0.1
+_MOST_COLUMNS = 3
+UNKNOWN_REUSE = Finding(
+    "rows used",
+    None,
+    "note",
+    "The fit was saved with rows=False, so it cannot tell whether it has seen these rows. If it "
+    "has, the figures are optimistic.",
+)
+
+
+def row_findings(rows: Observations, crossed: Flags) -> list[Finding]:
+    """Report rows that could not be scored, that the fit has seen, or whose quantiles cross."""
+    findings = []
+    if lost := sum(rows.left_out.values()):
+        message = (
+            f"{counted(lost)} could not be scored: {rows.losses}. "
+            f"Every figure is on the other {len(rows):,}."
+        )
+        findings.append(Finding("left out", None, "note", message))
+    uses = {"train": "to train it", "validation": "to choose it", "holdout": "to size interval()"}
+    seen = [f"{rows.used[part]:,} {use}" for part, use in uses.items() if rows.used.get(part)]
+    is_optimistic = rows.used.get("train") or rows.used.get("validation")
+    if seen and (is_optimistic or rows.label != "holdout"):
+        effect = (
+            "the figures are optimistic" if is_optimistic else "interval() is not judged on them"
+        )
+        message = (
+            f"These rows were used in fitting the model ({listed(seen)}), so {effect}. "
+            "Evaluate on rows it has not seen."
+        )
+        findings.append(Finding("rows used", None, "note", message))
+    if crossed.any():
+        message = (
+            f"Quantiles cross in {counted(int(crossed.sum()))} of {len(rows):,} "
+            f"({percent(float(crossed.mean()))}). They were sorted before scoring; sort them in "
+            "use too, which never raises the pinball loss."
+        )
+        findings.append(Finding("crossing", None, "note", message))
+    return findings
+
+
+def limit_findings(rows: Observations, outcome: Outcome) -> list[Finding]:
+    """Report responses beyond a floor or cap that the training rows suggested."""
+    (low, high), y = outcome.support, rows.y
+    sides = (
+        ("below", outcome.floor, (low <= y) & (y < outcome.floor), "(-math.inf, None)"),
+        ("above", outcome.cap, (outcome.cap < y) & (y <= high), "(None, math.inf)"),
+    )
+    return [
+        Finding(
+            "limit",
+            None,
+            "note",
+            f"The model never predicts {side} {limit:.12g}, which many training responses equal, "
+            f"but the response is {side} it in {beyond.sum():,} of {rows.phrase}. If that is no "
+            f"real limit, refit with support={fix}.",
+        )
+        for side, limit, beyond, fix in sides
+        if beyond.any()
+    ]
+
+
+def unchecked_findings(columns: list[str]) -> list[Finding]:
+    """Name the columns along which nothing could be checked."""
+    message = f"Not checked, being identifiers or of mixed kinds: {listed(columns, most=8)}."
+    return [Finding("columns", None, "note", message)] if columns else []
+
+
+def bound_findings(bounds: pd.DataFrame, eps: float, plain: bool) -> list[Finding]:
+    """Say so if even the best proven bound on the ECE is too loose, and what would tighten it.
+
+    `plain` rows have neither weights nor groups, which allows a tighter bound.
+    """
+    proven = bounds.drop("feasible").dropna(subset="bound").sort_values("bound")
+    if proven.empty or proven["bound"].iloc[0] <= LOOSE_BOUND:
+        return []
+    best, hoped = proven.iloc[0], min(eps, _USEFUL_BOUND / 2)
+    sizes = itertools.count(10, 10)
+    needed = next(n for n in sizes if holdout_bound(hoped, n, plain=plain) <= _USEFUL_BOUND)
+    advice = (
+        f"About {needed:,} independent holdout rows would bring it to {_USEFUL_BOUND}, if the "
+        f"measured ECE is then {hoped:g}; calibrate() takes new ones without training."
+    )
+    if best["n"] >= needed and best["ece"] > _USEFUL_BOUND:
+        advice = (
+            f"More rows would not mend that, since the measured ECE is itself {best['ece']:.3f}: "
+            "improve the model."
+        )
+    message = (
+        f"The bound on the true ECE is too loose to mean much: {best['bound']:.3f} at best, where "
+        f"the worst possible model has {LARGEST_ECE}. {advice}"
+    )
+    return [Finding("bound", None, "note", message)]
+
+
+def range_findings(
+    rows: Observations, ranges: Mapping[str, tuple[Any, Any]], training_rows: int
+) -> list[Finding]:
+    """Name the predictors that leave their training range more often or further than by chance."""
+    # A new row from the same source is outside the range with chance 2 / (n + 1).
+    expected = 2 * len(rows) / (training_rows + 1)
+    usual = 5 * expected + 3 * math.sqrt(expected)
+    strays = []
+    for name, (low, high) in ranges.items():
+        column = rows.column(name)
+        count = int(((column < low) | (column > high)).sum())
+        if count > usual or (count and _reach(column, low, high) > (high - low) / 2):
+            strays.append((count, name, written(pd.Series([low, high], dtype=column.dtype))))
+    strays.sort(key=lambda stray: -stray[0])
+    findings = [
+        Finding(
+            "extrapolation",
+            name,
+            "note",
+            f"{name} is outside its training range ({low} to {high}) in {count:,} of "
+            f"{rows.phrase}. Predictions there are extrapolations, with no guarantee: train on "
+            "rows that cover it.",
+        )
+        for count, name, (low, high) in strays[:_MOST_COLUMNS]
+    ]
+    if others := [name for _, name, _ in strays[_MOST_COLUMNS:]]:
+        message = f"Also outside the training range: {listed(others, most=8)}."
+        findings.append(Finding("extrapolation", None, "note", message))
+    return findings
+
+
+def _reach(column: pd.Series, low: Any, high: Any) -> Any:
+    return max(low - column.min(), column.max() - high)

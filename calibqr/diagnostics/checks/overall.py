@@ -1,0 +1,146 @@
+"""Findings on calibration over all the rows: bias, coverage, and the shape of the curve."""
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.metrics import weighted_quantile
+from calibqr.diagnostics.checks.calibration_tests import ALARM, Checks
+from calibqr.diagnostics.checks.faults import Fault, accounts_for
+from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
+from calibqr.diagnostics.scores import Event
+from calibqr.phrases import nominal, number, percent
+
+# A significant gap is called slight below this many standard deviations of one row.
+_SLIGHT = 0.05
+_NOTABLE_TIES = 0.005
+_LOCAL = "That comes from the groups or regions named in these findings."
+
+
+def overall_findings(checks: Checks, faults: list[Fault], curve: pd.DataFrame) -> list[Finding]:
+    """Return the findings on bias and coverage, and on the curve unless those explain it."""
+    bias = _bias(checks, faults)
+    findings = [_coverage(checks, faults, biased=bias.verdict == "fail"), bias]
+    shape = _shape(checks, curve)
+    explained = faults or any(finding.verdict == "fail" for finding in findings)
+    return findings if shape.verdict == "fail" and explained else [*findings, shape]
+
+
+def interval_name(checks: Checks, event: Event) -> str:
+    """Name an interval, marking a fit's as raw since `interval()` gives another."""
+    return f"{'raw ' if checks.scores.raw else ''}{nominal(event.chance)} intervals"
+
+
+def _slightly(share: float, chance: float) -> str:
+    return "slightly " if abs(share - chance) < _SLIGHT * np.sqrt(chance * (1 - chance)) else ""
+
+
+def _coverage(checks: Checks, faults: list[Fault], biased: bool) -> Finding:
+    alarm = ALARM["coverage"] / len(checks.intervals)
+    for event in checks.intervals:
+        direction = checks.direction(event, alarm)
+        if not direction:
+            continue
+        facts = f"The {_covers(checks, event)}."
+        if accounts_for(faults, checks, event, alarm, direction):
+            return Finding("coverage", None, "note", f"{facts} {_LOCAL}")
+        if biased and _is_shifted(checks, event):
+            return Finding("coverage", None, "note", f"{facts} The bias accounts for that.")
+        degree = _slightly(checks.sampling.mean(event.possibly), event.chance)
+        fault = f"{degree}too {'narrow' if direction < 0 else 'wide'}"
+        message = f"Intervals are {fault}: the {_covers(checks, event)}. {_resizing(checks, event)}"
+        return Finding("coverage", None, "fail", message)
+    event = checks.intervals[0]
+    if checks.size < ENOUGH_ROWS or checks.size * (1 - event.chance) < 5 - 1e-9:
+        return too_few("coverage", "coverage is right", f"the {_covers(checks, event)}")
+    message = f"Coverage is as stated, within chance: the {_covers(checks, event)}."
+    return Finding("coverage", None, "pass", message)
+
+
+def _covers(checks: Checks, event: Event) -> str:
+    least, most = map(checks.sampling.mean, (event.surely, event.possibly))
+    ties = f" ({percent(least)} without those on an end)" if most - least >= _NOTABLE_TIES else ""
+    return f"{interval_name(checks, event)} cover {percent(most)} of {checks.rows.phrase}{ties}"
+
+
+def _is_shifted(checks: Checks, event: Event) -> bool:
+    """Tell whether both ends are off the same way, as under a shift."""
+    scores, mean = checks.scores, checks.sampling.mean
+    gaps = [mean(scores.drawn_between(0, level)) - level for level in (event.start, event.end)]
+    return gaps[0] * gaps[1] > 0
+
+
+def _resizing(checks: Checks, event: Event) -> str:
+    scores = checks.scores
+    if scores.raw:
+        return "This concerns predict(): use interval(), which is resized on held-out rows."
+    miss = checks.rows.y - scores.centre
+    reach = np.where(miss < 0, scores.lower, scores.upper) - scores.centre
+    with np.errstate(divide="ignore", invalid="ignore"):
+        stretch = np.where(miss == 0, 0, np.abs(miss / reach))
+    factor = float(weighted_quantile(stretch, scores.level, checks.rows.weights))
+    advice = "Conformalize them on rows that the model has not seen"
+    if event is checks.intervals[0] and event.start < 0.5 < event.end and 0 < factor < np.inf:
+        return f"{advice}; here they need {number(factor)} times their width."
+    return f"{advice}."
+
+
+def _bias(checks: Checks, faults: list[Fault]) -> Finding:
+    scores, rows, mean = checks.scores, checks.rows, checks.sampling.mean
+    event = checks.median
+    if event is not None:
+        direction = checks.direction(event, ALARM["bias"])
+        facts = (
+            f"{percent(1 - mean(event.possibly))} of {rows.phrase} lie above the predicted median "
+            f"and {percent(mean(event.surely))} below it"
+        )
+        if mean(event.possibly) - mean(event.surely) >= _NOTABLE_TIES:
+            facts += ", and the rest equal it"
+    else:
+        low, high = (scores.between(0, level) for level in scores.ends)
+        event, direction = _shifted_ends(checks, low, high)
+        facts = (
+            f"{percent(mean(low.surely))} of {rows.phrase} lie below the interval and "
+            f"{percent(1 - mean(high.possibly))} above it, against {nominal(low.chance)} and "
+            f"{nominal(1 - high.chance)} stated"
+        )
+    if not direction:
+        if checks.size < ENOUGH_ROWS:
+            return too_few("bias", "the predictions are centred", facts)
+        return Finding("bias", None, "pass", f"The predictions are centred: {facts}.")
+    if accounts_for(faults, checks, event, ALARM["bias"], direction):
+        return Finding("bias", None, "note", f"Overall, {facts}. {_LOCAL}")
+    degree = _slightly(mean(event.possibly if direction < 0 else event.surely), event.chance)
+    message = f"Predictions are biased, {degree}too {'low' if direction < 0 else 'high'}: {facts}."
+    offset = float(weighted_quantile(rows.y - scores.centre, 0.5, rows.weights))
+    if scores.has_median and offset:
+        message += f" The median is off by about {number(abs(offset))}."
+    advice = "Check that these rows resemble the training rows, then refit"
+    advice += "; interval() does not recentre." if scores.raw else "."
+    return Finding("bias", None, "fail", f"{message} {advice}")
+
+
+def _shifted_ends(checks: Checks, low: Event, high: Event) -> tuple[Event, int]:
+    """Find an end that is significantly off while the other leans the same way."""
+    for event, other in [(low, high), (high, low)]:
+        direction = checks.direction(event, ALARM["bias"] / 2)
+        if direction and direction == checks.direction(other, 0.4):
+            return event, direction
+    return low, 0
+
+
+def _shape(checks: Checks, curve: pd.DataFrame) -> Finding:
+    beyond = np.maximum(curve["low"] - curve["observed"], curve["observed"] - curve["high"])
+    if beyond.max() > 0:
+        worst = curve.loc[beyond.idxmax()]
+        advice = "a network with recalibrate=True" if checks.scores.raw else "recalibrating it"
+        message = (
+            f"The predicted distribution has the wrong shape: {percent(worst['observed'])} of "
+            f"{checks.rows.phrase} lie below its {nominal(worst['level'])} quantile. Try {advice}."
+        )
+        return Finding("calibration", None, "fail", message)
+    if checks.size < ENOUGH_ROWS:
+        margin = 100 * (curve["high"] - curve["level"]).max()
+        detail = f"on {checks.rows.phrase}, chance alone allows errors of {margin:.0f} points"
+        return too_few("calibration", "the quantiles are calibrated", detail)
+    message = f"The calibration curve stays within chance at all {len(curve)} levels checked."
+    return Finding("calibration", None, "pass", message)

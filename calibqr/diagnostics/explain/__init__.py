@@ -1,0 +1,1 @@
+"""What a model has learned: permutation importance and partial dependence."""

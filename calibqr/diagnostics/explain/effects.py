@@ -1,0 +1,95 @@
+"""Partial dependence: the predicted quantiles along one predictor, averaged over the others."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.metrics import weighted_quantile
+from calibqr.data.chunks import chunks
+from calibqr.diagnostics.columns import as_numbers, is_factor, like, written
+from calibqr.diagnostics.observations import Observations
+from calibqr.diagnostics.scores import Forecast, quantiles_of
+from calibqr.plain import Floats
+
+FAN_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
+BACKGROUND_ROWS, _RANKED_ROWS = 100, 2_000
+_POINTS, _MOST_LEVELS = 40, 200
+
+
+def background_rows(forecast: Forecast, rows: Observations) -> Observations:
+    """Pick rows to average over, at even steps of weight along their predicted medians.
+
+    Their mean is much nearer that of all the rows than a random sample's would be.
+    """
+    if len(rows) <= BACKGROUND_ROWS:
+        return rows
+    rows = rows.take(rows.subsample(_RANKED_ROWS))
+    order = np.argsort(quantiles_of(forecast, rows, np.array([0.5]))[:, 0], kind="stable")
+    rows, steps = rows.take(order), (np.arange(BACKGROUND_ROWS) + 0.5) / BACKGROUND_ROWS
+    picks = weighted_quantile(np.arange(len(rows), dtype=float), steps, rows.weights)
+    return replace(rows.take(picks.astype(int)), weights=None)
+
+
+def effect_table(
+    forecast: Forecast, column: pd.Series, background: Observations, levels: Sequence[float]
+) -> pd.DataFrame:
+    """Set a column to each of a grid of its values in every background row, and average.
+
+    The grid holds a factor's commonest levels, a predictor's few distinct values, or even steps
+    over the central 99% of the column.
+    """
+    name, grid, source = column.name, like(column, _grid(column)), background.frame
+    weights = np.ones(len(background)) if background.weights is None else background.weights
+    means = []
+    for part in chunks(len(grid), len(background) * max(source.shape[1], len(levels))):
+        values = grid.iloc[part]
+        frame = source.take(np.tile(background.positions, len(values))).reset_index(drop=True)
+        frame[name] = values.array.repeat(len(background))
+        quantiles = forecast(frame).at(levels).reshape(len(values), len(background), len(levels))
+        # A value that some rows cannot take has no average over them all, and stays NaN.
+        means.append(np.average(quantiles, axis=1, weights=weights))
+    return pd.DataFrame(
+        {
+            "term": name,
+            "value": grid.array.repeat(len(levels)),
+            "level": np.tile(levels, len(grid)),
+            "quantile": np.concatenate(means).ravel(),
+        }
+    )
+
+
+def _grid(column: pd.Series) -> Floats:
+    numbers = as_numbers(column)
+    numbers = numbers[np.isfinite(numbers)]
+    values, counts = np.unique(numbers, return_counts=True)
+    if is_factor(column):
+        return np.asarray(values[np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])])
+    if len(values) <= _POINTS:
+        return values
+    low, high = np.quantile(numbers, [0.005, 0.995])
+    if low == high:
+        low, high = values[0], values[-1]
+    grid = np.linspace(low, high, _POINTS)
+    # Whole numbers stay whole, since the formula may treat them as levels.
+    return np.unique(grid.round()) if (values == values.round()).all() else np.asarray(grid)
+
+
+def leading_predictors(
+    importance: pd.DataFrame, terms: Mapping[str, Sequence[str]], most: int
+) -> list[str]:
+    """Return the columns of the most important terms, single columns before interactions."""
+    ranked = sorted(importance["term"], key=lambda term: len(terms[term]) > 1)
+    return list(dict.fromkeys(name for term in ranked for name in terms[term]))[:most]
+
+
+def effect_ranges(effects: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Sum up each effect by where its median is lowest and highest."""
+    records = []
+    for table in effects:
+        medians = table[table["level"] == 0.5].dropna()
+        if len(medians) > 1:
+            ends = medians.loc[[medians["quantile"].idxmin(), medians["quantile"].idxmax()]]
+            records.append([ends["term"].iloc[0], *ends["quantile"], *written(ends["value"])])
+    return pd.DataFrame(records, columns=["term", "lowest", "highest", "lowest_at", "highest_at"])

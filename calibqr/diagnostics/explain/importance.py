@@ -1,0 +1,80 @@
+"""Permutation importance: the loss that is added when one term's columns are shuffled."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.metrics import STANDARD_LEVELS, pinball
+from calibqr.calibration.normal import normal_score
+from calibqr.calibration.outcome import Outcome
+from calibqr.data.chunks import chunks
+from calibqr.diagnostics.columns import as_numbers
+from calibqr.diagnostics.observations import Observations
+from calibqr.diagnostics.scores import Forecast
+from calibqr.plain import Floats
+
+MOST_TERMS = 100
+_LEVELS = np.array(STANDARD_LEVELS)
+_MEDIAN = [STANDARD_LEVELS.index(0.5)]
+# Predictions per term; fewer for a wide frame, to bound the cells that are copied in all.
+_MOST_DRAWS, _FEWEST_DRAWS, _CELLS = 1_000, 100, 3_000_000
+
+
+def importance_table(
+    forecast: Forecast, rows: Observations, terms: Mapping[str, Sequence[str]], seed: int
+) -> pd.DataFrame:
+    """Return the share by which shuffling each term raises the pinball loss.
+
+    `centre` moves only each row's median and `spread` only the quantiles about it. Beyond
+    `MOST_TERMS`, the terms least correlated with the predictions are left as NaN.
+    """
+    cells_per_draw = max(min(len(terms), MOST_TERMS) * rows.frame.shape[1], 1)
+    draws = int(np.clip(_CELLS // cells_per_draw, _FEWEST_DRAWS, _MOST_DRAWS))
+    rows = rows.take(rows.subsample(draws))
+    frame = rows.frame.take(rows.positions).reset_index(drop=True)
+    function, z = forecast(frame), normal_score(_LEVELS)
+    own = function.linked_at(z)
+    # Few rows are shuffled several times over.
+    targets = np.tile(np.arange(len(rows)), min(draws // len(rows), 20))
+    donors = np.random.default_rng(seed).permutation(targets)
+    repeated = rows.take(targets)
+    measured, records = _screened(frame, own, terms), {}
+    for part in chunks(len(measured), len(targets) * max(frame.shape[1], len(_LEVELS)) * 10):
+        batch = measured[part]
+        if not batch:
+            continue
+        stacked = frame.take(np.tile(targets, len(batch))).reset_index(drop=True)
+        for name in {name for term in batch for name in terms[term]}:
+            picks = np.concatenate([donors if name in terms[term] else targets for term in batch])
+            stacked[name] = frame[name].array.take(picks)
+        shuffled = np.split(forecast(stacked).linked_at(z), len(batch))
+        for term, quantiles in zip(batch, shuffled, strict=True):
+            records[term] = _added_loss(repeated, function.outcome, own[targets], quantiles)
+    table = pd.DataFrame.from_dict(records, orient="index", columns=["loss", "centre", "spread"])
+    table = table.astype(float).reindex(list(terms)).assign(n=len(rows))
+    table["columns"] = [", ".join(names) for names in terms.values()]
+    return table.sort_values("loss", ascending=False).rename_axis("term").reset_index()
+
+
+def _added_loss(rows: Observations, outcome: Outcome, own: Floats, shuffled: Floats) -> list[float]:
+    """Score a shuffle, parting centre from spread on the model's scale, before any rounding."""
+    # A shuffle can make a row that the formula cannot evaluate, as in log(a - b).
+    shuffled = np.where(np.isnan(shuffled), own, shuffled)
+    move = shuffled[:, _MEDIAN] - own[:, _MEDIAN]
+    base, *losses = (
+        np.average(pinball(rows.y, outcome.observe(quantiles), _LEVELS), weights=rows.weights)
+        for quantiles in (own, shuffled, own + move, shuffled - move)
+    )
+    return [float(loss / base - 1) if base else np.nan for loss in losses]
+
+
+def _screened(frame: pd.DataFrame, own: Floats, terms: Mapping[str, Sequence[str]]) -> list[str]:
+    if len(terms) <= MOST_TERMS:
+        return list(terms)
+    numbers = pd.DataFrame({name: as_numbers(frame[name]) for name in frame}).rank()
+    outputs = pd.DataFrame({"centre": own[:, _MEDIAN[0]], "width": own[:, -1] - own[:, 0]}).rank()
+    inputs, outputs = (((x - x.mean()) / x.std()).fillna(0) for x in (numbers, outputs))
+    association = (inputs.T @ outputs).abs().max(axis=1).to_dict()
+    by_strength = sorted(terms, key=lambda term: -max(map(association.get, terms[term]), default=0))
+    return by_strength[:MOST_TERMS]

@@ -1,0 +1,162 @@
+"""Reading predictions that were made elsewhere, and the responses that go with them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.metrics import central_levels
+from calibqr.data.columns import read_numbers
+from calibqr.data.dataset import Dataset
+from calibqr.data.frames import as_frame, as_values, column, listing
+from calibqr.data.roles import read_groups, read_time, read_weights
+from calibqr.data.tidy import tidy_any
+from calibqr.diagnostics.observations import Observations
+from calibqr.errors import CalibqrError, check_levels, check_share
+from calibqr.plain import Floats, Integers
+
+
+class Predictions(NamedTuple):
+    """Quantiles at increasing levels. `labels` is None if they came without labels."""
+
+    values: Floats
+    levels: Floats
+    labels: pd.Index | None
+
+    def at(self, levels: Floats) -> Floats:
+        """Return the columns of some of the levels."""
+        return self.values[:, np.searchsorted(self.levels, levels)]
+
+
+def read_predictions(quantiles: Any, name: str = "quantiles") -> Predictions:
+    """Read a table whose columns are named by their levels."""
+    fix = "as in pd.DataFrame(predictions, columns=[0.05, 0.5, 0.95])"
+    if isinstance(quantiles, np.ndarray | pd.Series | list):
+        raise CalibqrError(f"{name} must be a data frame with the levels as its columns, {fix}.")
+    frame = as_frame(quantiles, name)
+    try:
+        # Through text, so that float32(0.9) is 0.9; rounded, so that 0.1 + 0.2 is 0.3.
+        levels = [round(float(str(label)), 12) for label in frame.columns.to_numpy()]
+    except ValueError:
+        raise CalibqrError(
+            f"The columns of {name} must be their levels, {fix}; got {listing(frame.columns)}."
+        ) from None
+    if len(levels) < 2:
+        raise CalibqrError(f"{name} needs at least two levels, {fix}; got {levels}.")
+    order = np.argsort(check_levels(levels, "columns"))
+    values = np.column_stack([read_numbers(f"{levels[i]:g}", frame.iloc[:, i]) for i in order])
+    return Predictions(values, np.array(levels)[order], _labels(quantiles))
+
+
+def _labels(given: Any) -> pd.Index | None:
+    return given.index if isinstance(given, pd.Series | pd.DataFrame) else None
+
+
+def interval_ends(levels: Floats, level: Any) -> tuple[float, float]:
+    """Return the two levels of the central interval asked for, by default the outermost pair."""
+    if level is None:
+        return float(levels[0]), float(levels[-1])
+    low, high = (round(end, 12) for end in central_levels(check_share("level", level, 0.9)))
+    if low not in levels or high not in levels:
+        raise CalibqrError(
+            f"level={level} needs the quantiles {low:g} and {high:g}, but the levels are "
+            f"{listing(levels.tolist(), 12)}. Predict those two, or leave level out to use the "
+            "outermost pair."
+        )
+    return low, high
+
+
+def _shared_index(parts: dict[str, tuple[int, pd.Index | None]]) -> pd.Index:
+    """Return the labels of inputs that must pair up by row, given their lengths and labels."""
+    (first, (length, _)), *_ = parts.items()
+    for name, (count, _) in parts.items():
+        if count != length:
+            raise CalibqrError(
+                f"{first} and {name} differ in length: {length:,} rows against {count:,}. "
+                "Give the same rows of each, in the same order."
+            )
+    labelled = [(name, index) for name, (_, index) in parts.items() if index is not None]
+    for name, index in labelled[1:]:
+        if not index.equals(labelled[0][1]):
+            raise CalibqrError(
+                f"{labelled[0][0]} and {name} have a different index, so their rows may not match. "
+                "Align them with .loc, or if the order is right give them one index with "
+                ".set_axis() or .reset_index(drop=True)."
+            )
+    return labelled[0][1] if labelled else pd.RangeIndex(length)
+
+
+def _read_response(y: Any, data: pd.DataFrame | None) -> tuple[str, Floats, pd.Index | None]:
+    """Return the response's name ("" if it has none), values and labels."""
+    if isinstance(y, str):
+        if data is None:
+            raise CalibqrError(f"y={y!r} names a column, but there is no data. Pass data too.")
+        return y, read_numbers(y, column(data, y, "y")), None
+    if isinstance(y, pd.DataFrame) and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    name = str(getattr(y, "name", None) or "")
+    values = as_values(y)
+    if isinstance(values, np.ndarray) and values.shape[1:] == (1,):
+        values = values[:, 0]
+    if not isinstance(values, list | tuple | range) and getattr(values, "ndim", 0) != 1:
+        raise CalibqrError(
+            f"y must be one value per row, or the name of a column of data; got {type(y).__name__}."
+        )
+    return name, read_numbers(name or "y", pd.Series(values)), _labels(y)
+
+
+def read_observations(
+    y: Any, data: Any, predictions: dict[str, Predictions], roles: dict[str, Any]
+) -> tuple[Observations, list[str]]:
+    """Return the rows that can be scored, and the columns of `data` that cannot be checked."""
+    frame = None if data is None else as_frame(data)
+    response, values, labels = _read_response(y, frame)
+    parts = {"y": (len(values), labels)}
+    parts |= {name: (len(each.values), each.labels) for name, each in predictions.items()}
+    if frame is not None:
+        parts["data"] = len(frame), _labels(data)
+    index = _shared_index(parts)
+    if frame is None:
+        for role, given in roles.items():
+            if isinstance(given, str):
+                raise CalibqrError(f"{role}={given!r} names a column, but there is no data.")
+        frame = pd.DataFrame(index=index)
+    elif _labels(data) is None:
+        frame = frame.set_axis(index)
+    table = Dataset(
+        frame,
+        index,
+        values,
+        read_weights(roles["weights"], frame),
+        read_groups(roles["groups"], frame),
+        read_time(roles["time"], frame),
+    )
+    named = {response, *(role for role in roles.values() if isinstance(role, str))}
+    tidy, unusable = tidy_any(frame.loc[:, [str(name) not in named for name in frame.columns]])
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    predictors = tuple(name for name in tidy if not _restates(tidy[name], values, order))
+    everything = np.arange(len(values))
+    rows = Observations(
+        "supplied", response or "y", values, tidy, everything, predictors, index,
+        table.weights, table.groups, table.time,
+    )  # fmt: skip
+    gaps = table.gaps() | {"an infinite response": np.isinf(values)}
+    for name, each in predictions.items():
+        reason = "a missing or infinite quantile" + f" in {name}" * (len(predictions) > 1)
+        gaps[reason] = np.asarray(~np.isfinite(each.values).all(axis=1))
+    for reason, gap in gaps.items():
+        rows = rows.keeping(~gap[rows.positions], reason)
+    return rows, unusable
+
+
+def _restates(candidate: pd.Series, y: Floats, order: Integers) -> bool:
+    """Tell whether a column only ever rises, or only falls, with the response.
+
+    Such a column is the response by another name, and even a correct model misses at its extremes.
+    """
+    if candidate.dtype.kind != "f":
+        return False
+    ordered = candidate.to_numpy()[order]
+    known = ~np.isnan(ordered)
+    steps, tied = np.diff(ordered[known]), np.diff(y[order][known].clip(-1e300, 1e300)) == 0
+    return bool(((steps == 0) == tied).all() and ((steps >= 0).all() or (steps <= 0).all()))

@@ -1,0 +1,148 @@
+"""A fit's diagnosis and summary: the way from its state to the diagnostics."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.metrics import STANDARD_LEVELS, central_levels
+from calibqr.diagnostics.assessment import SHOWN_ROWS, Assessment, assess
+from calibqr.diagnostics.checks import caveats
+from calibqr.diagnostics.checks.calibration_tests import Checks
+from calibqr.diagnostics.checks.interval import interval_finding
+from calibqr.diagnostics.description import describe
+from calibqr.diagnostics.explain import effects as fans
+from calibqr.diagnostics.explain.importance import importance_table
+from calibqr.diagnostics.findings import Finding
+from calibqr.diagnostics.observations import Observations
+from calibqr.diagnostics.overview import Overview
+from calibqr.diagnostics.scores import quantiles_of, score_forecast
+from calibqr.diagnostics.skill import SKILL_ROWS, marginal_quantiles, skill_table
+from calibqr.errors import CalibqrError, check_levels, suggestion
+from calibqr.fitting.evaluation_rows import scored_rows
+from calibqr.fitting.state import FitState
+
+_LEADING_PREDICTORS = 6
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A fit and the rows to look at it on: `new`, or by default its own held-out rows."""
+
+    state: FitState
+    new: Any = None
+
+    @cached_property
+    def overview(self) -> Overview:
+        """The facts that need no rows."""
+        return describe(self.state)
+
+    @cached_property
+    def rows(self) -> Observations:
+        """The rows that can be scored."""
+        scored, design = scored_rows(self.state, self.new), self.state.design
+        sample = scored.sample
+        rows = Observations(
+            scored.label, design.response_name, sample.y, sample.frame, sample.positions,
+            design.predictors, scored.index, sample.weights, sample.groups, scored.time,
+            scored.left_out, scored.used,
+        )  # fmt: skip
+        rows.refuse_none()
+        return rows
+
+    def checks(self, level: float) -> Checks:
+        """Score the rows, with the central interval at this level."""
+        state, rows = self.state, self.rows
+        low, high = central_levels(level)
+        draws = state.tie_draws(len(rows))
+        return Checks(rows, score_forecast(state.forecast, rows, draws, (low, high)))
+
+    def assessment(self, level: float, remarks: Sequence[Finding] = ()) -> Assessment:
+        """Run the checks, and add these findings to theirs."""
+        state, rows, checks = self.state, self.rows, self.checks(level)
+        findings, coverage, source = list(remarks), math.nan, state.audit.source
+        findings += caveats.limit_findings(rows, state.model.outcome)
+        if self.new is not None and not state.has_rows:
+            findings.append(caveats.UNKNOWN_REUSE)
+        # Held-out rows come from the training rows' range, unless they are later in time.
+        if self.new is not None or rows.time is not None:
+            trained_on = state.setup.counts["train"]
+            findings += caveats.range_findings(rows, state.design.ranges, trained_on)
+        if self.new is not None and not rows.used.get(source or ""):
+            ends = state.intervals(rows.frame.take(rows.positions), level, warn=False)
+            covered = ((ends["lower"] <= rows.y) & (rows.y <= ends["upper"])).to_numpy()
+            coverage = checks.sampling.mean(covered)
+            if source is not None and not any(rows.used.values()):
+                sized_on = state.audit.cards[source].effective_size
+                findings.append(interval_finding(checks, covered, sized_on))
+        return assess(checks, self._skill(), findings, {"interval_coverage": coverage})
+
+    def full_assessment(self) -> Assessment:
+        """Return the diagnosis at the fit's own level, with the findings on its bounds."""
+        plain = self.state.setup.is_plain
+        remarks = caveats.bound_findings(self.overview.bounds, self.overview.eps, plain)
+        return self.assessment(self.state.level, remarks)
+
+    def _skill(self) -> pd.DataFrame | None:
+        state, levels = self.state, np.array(STANDARD_LEVELS)
+        if not state.design.predictors:
+            return None
+        some = self.rows.take(self.rows.subsample(SKILL_ROWS))
+        known = state.part("train") if state.has_rows else self.rows
+        baselines = {"marginal": marginal_quantiles(known.y, known.weights, levels)}
+        if state.has_rows and state.model.may_beat_a_line:
+            from calibqr.models.linear.method import baseline
+
+            if (line := baseline(state.part("train"), state.seed)) is not None:
+                baselines["linear"] = quantiles_of(line, some, levels)
+        return skill_table(some, quantiles_of(state.forecast, some, levels), levels, baselines)
+
+    @cached_property
+    def importance(self) -> pd.DataFrame:
+        """The loss that shuffling each term adds."""
+        state = self.state
+        return importance_table(state.forecast, self.rows, state.design.terms, state.seed)
+
+    def leading(self) -> list[str]:
+        """Return the predictors that matter most."""
+        terms = self.state.design.terms
+        return fans.leading_predictors(self.importance, terms, _LEADING_PREDICTORS)
+
+    @cached_property
+    def population(self) -> Observations:
+        """The rows along which effects are drawn: unless others are given, the training rows."""
+        if self.new is not None or not self.state.has_rows:
+            return self.rows
+        sample, design = self.state.part("train").at_most(SKILL_ROWS), self.state.design
+        return Observations(
+            "training", design.response_name, sample.y, sample.frame, sample.positions,
+            design.predictors, pd.RangeIndex(len(sample)), sample.weights,
+        )  # fmt: skip
+
+    @cached_property
+    def background(self) -> Observations:
+        """The few of those rows over which effects are averaged."""
+        return fans.background_rows(self.state.forecast, self.population)
+
+    def effect(self, term: Any, quantiles: Any = fans.FAN_LEVELS) -> pd.DataFrame:
+        """Return quantiles along a predictor, named by its column or by a term of it alone."""
+        design = self.state.design
+        known = design.terms | {name: (name,) for name in design.predictors}
+        if not isinstance(term, str) or term not in known:
+            raise CalibqrError(
+                f"{term!r} is not a predictor of the formula.{suggestion(term, known)}"
+            )
+        if len(known[term]) != 1:
+            raise CalibqrError(f"{term!r} is not one predictor. Ask for one of {known[term]}.")
+        levels, column = check_levels(quantiles), self.population.column(known[term][0])
+        return fans.effect_table(self.state.forecast, column, self.background, levels)
+
+    @cached_property
+    def widths(self) -> pd.DataFrame:
+        """The two parts of the width of `interval()`, for a sample of the rows."""
+        tidy = self.rows.frame.take(self.rows.positions[self.rows.subsample(SHOWN_ROWS)])
+        return self.state.intervals(tidy, self.state.level, components=True, warn=False)

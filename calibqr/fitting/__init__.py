@@ -1,0 +1,1 @@
+"""The stages from a data frame to an audited model."""

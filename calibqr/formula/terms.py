@@ -1,0 +1,179 @@
+"""R's algebra of terms: what +, -, :, *, /, ^ and the dot make of a formula's right side."""
+
+from collections.abc import Iterable, Sequence
+
+from calibqr.data import limits
+from calibqr.data.names import spell
+from calibqr.errors import CalibqrError, warn
+from calibqr.formula.compiler import Compiler
+from calibqr.formula.syntax import COMPARISONS, Node
+
+Term = tuple[str, ...]
+_Terms = dict[frozenset[str], Term]  # a:b and b:a are one term, spelled as first typed.
+
+
+class Expansion:
+    """The terms of a right side, each a tuple of the atoms that it multiplies.
+
+    Attributes
+    ----------
+    terms : list of tuple of str
+        In R's order: main effects as typed, then interactions by degree.
+    atoms : dict
+        The node for each atom's spelling, also for those that the formula subtracts.
+    nestings : list of Node
+        Each ``a/b``, which the caller may have meant as a ratio.
+    """
+
+    def __init__(self, right: Node, dot: Sequence[str], compiler: Compiler) -> None:
+        self._dot, self._compiler, self._pairs = dot, compiler, 0
+        self._has_dot = any(_is_dot(node) for node in right.walk())
+        self.atoms: dict[str, Node] = {}
+        self.nestings: list[Node] = []
+        self.intercept = True
+        self.terms = sorted(self._sum(right, adding=True).values(), key=len)
+        if not self.terms and not self.intercept:
+            raise self._compiler.error(
+                right, "The formula has no terms. For no predictors, write y ~ 1."
+            )
+
+    def _sum(self, node: Node, adding: bool) -> _Terms:
+        """Expand a node in a place where 0 and 1 set the intercept."""
+        terms: _Terms = {}
+        for operand in node.args if node.kind == "sum" else (node,):
+            negated = operand.is_negated
+            operand = operand.args[0] if negated else operand
+            if operand.kind == "number" and operand.text in ("0", "1"):
+                self.intercept = (operand.text == "1") == (adding != negated)
+                continue
+            found = (
+                self._sum(operand.args[0], adding != negated)
+                if operand.kind == "group" and not _is_condition(operand.args[0])
+                else self._expand(operand)
+            )
+            if negated and found and not self._has_dot and not found.keys() & terms.keys():
+                warn(
+                    f"'- {operand}' removes nothing, since the formula has no such term before it. "
+                    "For a difference, write I(a - b)."
+                )
+            for key, term in found.items():
+                if negated:
+                    terms.pop(key, None)
+                else:
+                    terms.setdefault(key, term)
+            self._check_count(len(terms), operand)
+        return terms
+
+    def _expand(self, node: Node) -> _Terms:
+        if _is_dot(node):
+            self._spend(len(self._dot), node)
+            return self._atoms(Node("quoted", name, node.start) for name in self._dot)
+        if node.kind in ("name", "quoted", "call"):
+            return self._atoms([node])
+        if node.kind == "group":
+            return self._atoms(node.args) if _is_condition(node.args[0]) else self._sum(node, True)
+        if node.kind == "infix" and node.text == "^":
+            return self._power(node)
+        if node.kind == "infix" and node.text in (":", "*", "/", "%in%"):
+            return self._combine(node)
+        if node.kind == "infix" and node.text == "|":
+            problem = (
+                f"There are no random effects, so {str(node)!r} cannot be fitted. Pass "
+                f"groups={str(node.args[1])!r} to keep each group whole within one part of the "
+                "split, or add the group as a predictor."
+            )
+        elif node.kind == "text":
+            problem = f"Quotes make text, not a column. Use backticks: {spell(node.text)}."
+        else:
+            problem = (
+                f"{str(node)!r} is not a term. Put arithmetic and comparisons inside I(), as in "
+                "I(2 * x), and a column's name that is a number in backticks."
+            )
+        raise self._compiler.error(node, problem)
+
+    def _atoms(self, nodes: Iterable[Node]) -> _Terms:
+        found = {}
+        for node in nodes:
+            # By the column's own name, so that "- id" also removes a column headed "id ".
+            name = self._compiler.column_name(node)
+            atom = node if name is None else Node("quoted", name, node.start)
+            found[str(atom)] = atom
+        self.atoms.update(found)
+        return {frozenset([label]): (label,) for label in found}
+
+    def _combine(self, node: Node) -> _Terms:
+        left, right = map(self._expand, node.args)
+        if not left or not right:
+            raise self._compiler.error(node, f"Each side of {node.text!r} needs a predictor.")
+        if len(left) == 1 and left == right:
+            warn(f"In a formula, {node} is {node.args[0]} alone. For arithmetic, use I().")
+        if node.text == ":":
+            return self._product(left, right, node)
+        if node.text == "*":
+            return left | right | self._product(left, right, node)
+        if node.text == "%in%":
+            return self._product(left, _joined(right), node)
+        self.nestings.append(node)
+        return left | self._product(_joined(left), right, node)
+
+    def _power(self, node: Node) -> _Terms:
+        base, exponent = self._expand(node.args[0]), node.args[1]
+        power = float(exponent.text.rstrip("L")) if exponent.kind == "number" else 0.0
+        if power < 1 or not power.is_integer():
+            problem = f"Outside I(), ^ takes a whole number. For a power, write I({node})."
+            raise self._compiler.error(node, problem)
+        if len(base) == 1 and power > 1:
+            warn(
+                f"In a formula, {node} is {node.args[0]} alone, because ^ crosses terms. "
+                f"For the power, write I({node})."
+            )
+        terms = base
+        for _ in range(int(min(power, len(base))) - 1):
+            terms = terms | {
+                key: term
+                for key, term in self._product(terms, base, node).items()
+                if key not in terms
+            }
+        return terms
+
+    def _product(self, left: _Terms, right: _Terms, node: Node) -> _Terms:
+        self._spend(len(left) * len(right), node)
+        terms: _Terms = {}
+        for first in left.values():
+            for second in right.values():
+                term = tuple(dict.fromkeys(first + second))
+                terms.setdefault(frozenset(term), term)
+            self._check_count(len(terms), node)
+        if any(len(term) > limits.INTERACTION_ORDER for term in terms):
+            problem = f"An interaction has more than the limit of {limits.INTERACTION_ORDER} parts."
+            raise self._compiler.error(node, f"{problem} The network finds interactions by itself.")
+        return terms
+
+    def _spend(self, pairs: int, node: Node) -> None:
+        self._pairs += pairs
+        if self._pairs > limits.TERM_PAIRS:
+            raise self._too_many(node)
+
+    def _check_count(self, count: int, node: Node) -> None:
+        if count > limits.TERMS:
+            raise self._too_many(node)
+
+    def _too_many(self, node: Node) -> CalibqrError:
+        return self._compiler.error(
+            node,
+            f"The formula is too large at {str(node)[:60]!r}: the limit is {limits.TERMS:,} "
+            "terms. Use fewer; the network finds interactions by itself.",
+        )
+
+
+def _is_dot(node: Node) -> bool:
+    return (node.kind, node.text) == ("name", ".")
+
+
+def _is_condition(node: Node) -> bool:
+    return node.kind == "infix" and node.text in COMPARISONS
+
+
+def _joined(terms: _Terms) -> _Terms:
+    term = tuple(dict.fromkeys(atom for term in terms.values() for atom in term))
+    return {frozenset(term): term}

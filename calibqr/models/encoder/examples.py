@@ -1,0 +1,50 @@
+"""What a network learns from."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from calibqr.data.chunks import chunks
+from calibqr.design.features import Features
+from calibqr.models.sample import Sample
+from calibqr.plain import Floats, Integers
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Training rows: their features on demand, and the range in which each target is drawn."""
+
+    features: Callable[[Integers], Features]
+    low: Floats
+    high: Floats
+    weights: Floats | None
+    numeric_width: int
+    level_counts: tuple[int, ...]
+
+    @classmethod
+    def of(cls, rows: Sample) -> Self:
+        """Return the examples of predicting these rows' response."""
+        design = rows.design
+        return cls(
+            lambda which: rows.take(which).features(),
+            *rows.target_range(),
+            rows.weights,
+            design.numeric_width,
+            design.level_counts,
+        )
+
+    def __len__(self) -> int:
+        return len(self.low)
+
+    @property
+    def targets(self) -> Floats:
+        """The middle of each target's range."""
+        return (self.low + self.high) / 2
+
+    def in_chunks(self, width: int = 0) -> Iterator[tuple[Integers, Features]]:
+        """Yield positions and features, in chunks that stay small with `width` more columns."""
+        for part in chunks(len(self), self.numeric_width + len(self.level_counts) + width):
+            which = np.arange(part.start, part.stop)
+            yield which, self.features(which)

@@ -1,0 +1,1 @@
+"""The default network: a batched ensemble whose quantiles cannot cross."""

@@ -1,0 +1,125 @@
+"""The network's settings, from the size of the data and the effort asked for."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from calibqr.models.control import Control
+
+_LENGTH = {"quick": 0.4, "default": 1, "best": 3}
+_MOST_FOURIER_FEATURES = 150  # Over all inputs: wide data would spend its time on cosines.
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A `Control` with nothing left open.
+
+    Attributes
+    ----------
+    frequencies, top_frequency
+        Fourier features per continuous input, with frequencies from 1 up to the top.
+    knots
+        Quantiles that the head predicts; odd, since the median is one.
+    bootstrap
+        Whether each member draws its rows with replacement.
+    spread_factor
+        The multiple of the members' disagreement that widens the quantiles. They share their
+        rows, so they disagree by less than they err.
+    """
+
+    members: int
+    width: int
+    depth: int
+    steps: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    checkpoints: int
+    patience: int
+    frequencies: int
+    top_frequency: float
+    knots: int = 17
+    bootstrap: bool = False
+    spread_factor: float = 1.25
+
+    @property
+    def checkpoint_steps(self) -> list[int]:
+        """The steps to score, closest early on, where noisy data finds its best."""
+        shares = (np.arange(1, self.checkpoints + 1) / self.checkpoints) ** 2
+        return sorted({math.ceil(self.steps * share) for share in shares})
+
+    def overridden(self, control: Control, rows: int) -> Self:
+        """Return the recipe with whatever the user set."""
+        given = {k: v for k, v in vars(control).items() if v is not None and hasattr(self, k)}
+        recipe = replace(self, **given)
+        if control.epochs is None:
+            return recipe
+        return replace(recipe, steps=math.ceil(control.epochs * rows / recipe.batch_size))
+
+
+def _by_size(rows: int, values: dict[float, float]) -> float:
+    """Interpolate between values given at some numbers of rows, on logarithmic scales."""
+    return math.exp(np.interp(math.log(rows), np.log(list(values)), np.log(list(values.values()))))
+
+
+def _steps(rows: int, effort: str, values: dict[float, float]) -> int:
+    return int(round(_by_size(rows, values) * _LENGTH[effort], -1))
+
+
+def _multiple(value: float, unit: int) -> int:
+    """Round to a size that fills the processor's vectors."""
+    return unit * round(value / unit)
+
+
+def default_recipe(rows: int, inputs: int, effort: str) -> Recipe:
+    """Return the settings for this many training rows, and inputs with over two values.
+
+    High frequencies find sharp local structure in many rows, and fit the noise in few.
+    """
+    frequencies = round(_by_size(rows, {1000: 4, 5000: 6}))
+    return Recipe(
+        members={"quick": 4, "default": 8, "best": 16}[effort],
+        width=_multiple(_by_size(rows, {3e4: 32, 1e6: 64}) * (1.5 if effort == "best" else 1), 8),
+        depth=3,
+        steps=_steps(rows, effort, {1000: 600, 5000: 1600, 3e4: 2400, 1e6: 6000, 1e7: 16_000}),
+        batch_size=_multiple(_by_size(rows, {1000: 64, 5000: 256, 3e4: 256, 1e6: 512}), 16),
+        learning_rate=_by_size(rows, {1000: 0.025, 5000: 0.05, 3e4: 0.04, 1e6: 0.01}),
+        weight_decay=0.02,
+        checkpoints={"quick": 12, "default": 24, "best": 48}[effort],
+        patience={"quick": 6, "default": 12, "best": 32}[effort],
+        frequencies=max(1, min(frequencies, _MOST_FOURIER_FEATURES // max(inputs, 1))),
+        top_frequency=_by_size(rows, {1000: 8, 5000: 32}),
+    )
+
+
+def bootstrap_recipe(rows: int, inputs: int, effort: str) -> Recipe:
+    """Return the settings of one of CLEAR's many members, which need only a median."""
+    base = default_recipe(rows, inputs, effort)
+    return replace(
+        base,
+        members=1,
+        width=_multiple(0.75 * base.width, 8),
+        steps=base.steps * 2 // 3,
+        batch_size=_multiple(max(32, 0.375 * base.batch_size), 16),
+        checkpoints=4,
+        patience=2,
+        frequencies=max(1, base.frequencies - 1),
+        knots=3,
+        bootstrap=True,
+    )
+
+
+def helper_recipe(rows: int, inputs: int, effort: str) -> Recipe:
+    """Return the settings of CLEAR's two quantile networks, which model the noise alone."""
+    base = default_recipe(rows, inputs, effort)
+    return replace(
+        base,
+        members=base.members // 2,
+        depth=2,
+        steps=base.steps // 3,
+        checkpoints=10,
+        patience=4,
+        spread_factor=0.0,
+    )

@@ -1,0 +1,1 @@
+"""The CGQR paper's multilayer perceptron, with its rows, schedule and optimiser."""

@@ -1,0 +1,71 @@
+"""What every objective starts from, and the lazy run that it ends in."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from calibqr.models.mlp.descent import descend
+from calibqr.models.mlp.encoding import Encoding
+from calibqr.models.mlp.perceptron import Shape, Weights
+from calibqr.models.mlp.rows import TrainingRows, standardise
+from calibqr.models.mlp.schedule import USUAL_SCHEDULE, Schedule, ScheduleChanges, plan
+from calibqr.models.training import Network, Run, Task
+from calibqr.plain import Floats
+
+Checkpoints = Iterator[tuple[int, Network]]
+
+
+@dataclass(frozen=True)
+class TrainingContext:
+    """The rows, settings and random numbers of one run."""
+
+    task: Task
+    schedule: Schedule
+    encoding: Encoding
+    rows: TrainingRows
+    rng: np.random.Generator
+
+    @property
+    def shape(self) -> Shape:
+        """The size of the run's networks."""
+        columns, factors = self.rows.numeric.shape[1], self.rows.slots.shape[1]
+        slots = int(self.encoding.starts[-1])
+        return Shape(columns, factors, slots, self.schedule.width, self.schedule.depth)
+
+    def descend(
+        self, initial: list[Floats], next_loss: Callable[[Weights], Tensor]
+    ) -> Iterator[tuple[int, Weights]]:
+        """Train by the run's schedule."""
+        return descend(initial, next_loss, self.schedule, self.task.device)
+
+
+def lazy_run(
+    task: Task,
+    train: Callable[[TrainingContext], Checkpoints],
+    changes: ScheduleChanges = USUAL_SCHEDULE,
+) -> Run:
+    """Plan a run, and leave all work to the drawing of its checkpoints."""
+    rows = task.rows if task.rows.weights is None else task.rows.take(task.rows.weights > 0)
+    schedule = plan(task.control, len(rows), task.effort, changes)
+
+    def checkpoints() -> Checkpoints:
+        # Training would not reach more rows than these.
+        reached = max(schedule.steps * schedule.batch_size, schedule.pairwise_rows)
+        encoding, standardised = standardise(rows.at_most(reached, task.seed), task.device)
+        rng = np.random.default_rng(task.seed)
+        yield from train(TrainingContext(task, schedule, encoding, standardised, rng))
+
+    return Run(schedule.checkpoints, schedule.patience, _with_gradients(checkpoints()))
+
+
+def _with_gradients(checkpoints: Checkpoints) -> Checkpoints:
+    """Train whatever the caller's gradient mode, and hand that mode back at each checkpoint."""
+    while True:
+        with torch.inference_mode(False), torch.enable_grad():
+            checkpoint = next(checkpoints, None)
+        if checkpoint is None:
+            return
+        yield checkpoint

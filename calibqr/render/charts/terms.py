@@ -1,0 +1,177 @@
+"""Charts of what drives a fit: importance, effects, coefficients, and the parts of the width."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+
+from calibqr.diagnostics.columns import is_factor, written
+from calibqr.diagnostics.overview import Overview
+from calibqr.diagnostics.scores import thinned
+from calibqr.errors import CalibqrError, check_choice, counted, suggestion
+from calibqr.phrases import listed, nominal
+from calibqr.render.charts import chart
+from calibqr.render.charts.chart import BLUE, MEDIUM, MUTED, ORANGE, SMALL, Chart
+
+_MOST_ROWS, _LEAST_SCALE = 12, 0.05
+_PARTS = {"centre": (BLUE, "Centre (upper bar)"), "spread": (ORANGE, "Spread (lower bar)")}
+_READINGS = {
+    "both": "A long bar marks a term that the model relies on.",
+    "centre": "A long bar marks a term that the median relies on. Correlated terms share credit.",
+    "spread": "A long bar marks a term that tells how uncertain a row is. Mind the scale.",
+}
+
+
+def importance(table: pd.DataFrame, label: str, part: str = "both") -> Chart:
+    """Chart the loss that shuffling each term adds, through the centre, the spread or both."""
+    check_choice("part", part, ["both", "centre", "spread"])
+    if table.empty:
+        raise CalibqrError("The formula has no predictors, so there is no importance to plot.")
+    parts = list(_PARTS) if part == "both" else [part]
+    ranked = table.sort_values("loss" if part == "both" else part, ascending=False)
+    shown = ranked.head(_MOST_ROWS)
+
+    def draw(ax: Axes) -> None:
+        height, entries = 0.72 / len(parts), dict[str, Artist]()
+        for position, name in enumerate(parts):
+            colour, entry = _PARTS[name]
+            place = np.arange(len(shown)) + height * (position + 0.5) - 0.36
+            entries[entry] = ax.barh(place, shown[name], height, color=colour)[0]
+        ax.axvline(0, color=MUTED, linewidth=0.7)
+        # On an axis of its own, mere noise would look like a finding.
+        ax.set_xlim(right=max(ax.get_xlim()[1], _LEAST_SCALE))
+        chart.name_rows(ax, list(shown["term"]))
+        if part == "both":
+            chart.legend(ax, entries, loc="lower right")
+        chart.percent_axis(ax.xaxis, most=4)
+        chart.label(ax, "Pinball loss added")
+
+    title = "Importance" if part == "both" else f"Importance for the {part}"
+    if len(table) > len(shown):
+        title += f" ({len(shown)} of {len(table):,})"
+    rows = counted(int(table["n"].iloc[0]), f"{label} row")
+    size = (SMALL[0], max(1.4, 0.6 + 0.24 * len(shown)))
+    return Chart(title, rows, _READINGS[part], draw, size)
+
+
+def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
+    """Chart a fan of quantiles along one predictor."""
+    if table.empty:
+        raise CalibqrError("This predictor is missing in every row, so it has no effect to plot.")
+    term, count = table["term"].iloc[0], table["level"].nunique()
+    order = np.argsort(table["level"].to_numpy()[:count])
+    fan = table["quantile"].to_numpy().reshape(-1, count)[:, order]
+    values, levels = table["value"].iloc[::count], table["level"].to_numpy()[order]
+    pairs = [(low, count - 1 - low) for low in range(count // 2)]
+    title = f"Effect of {term}"
+    # Nothing lies between the two values of an indicator.
+    as_levels = is_factor(values) or len(values) <= 2
+    if as_levels and len(values) > _MOST_ROWS:
+        title += f" ({_MOST_ROWS} of {len(values)})"
+
+    def draw_levels(ax: Axes) -> None:
+        ranked = np.argsort(-fan[:, count // 2], kind="stable")
+        shown = ranked[thinned(len(ranked), _MOST_ROWS)]
+        place = np.arange(len(shown))
+        for low, high in pairs:
+            ax.hlines(place, fan[shown, low], fan[shown, high], color=BLUE, alpha=0.22, linewidth=8)
+        if count % 2:
+            ax.plot(fan[shown, count // 2], place, "o", color=BLUE, markersize=4)
+        chart.name_rows(ax, written(values.iloc[shown]))
+        chart.number_axis(ax.xaxis, most=3)
+        chart.label(ax, response)
+
+    def draw_curve(ax: Axes) -> None:
+        x, name = values, term
+        if values.dtype.kind == "m":
+            x, name = values / pd.Timedelta(days=1), f"{term}, in days"
+        elif values.dtype.kind == "M":
+            x = values.dt.tz_localize(None)
+        for low, high in pairs:
+            ax.fill_between(x, fan[:, low], fan[:, high], color=BLUE, alpha=0.18, linewidth=0)
+        if count % 2:
+            ax.plot(
+                x, fan[:, count // 2], "o-" if len(x) <= 10 else "-", color=BLUE, markersize=3.5
+            )
+        if values.dtype.kind == "M":
+            locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
+            ax.xaxis.set_major_locator(locator)
+            ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        else:
+            chart.number_axis(ax.xaxis)
+        chart.number_axis(ax.yaxis)
+        chart.label(ax, name, response)
+
+    reading = (
+        f"The predicted quantiles at {listed([nominal(level) for level in levels], most=9)}, "
+        "averaged over the other predictors. They show what the model learned, not causes."
+    )
+    return Chart(title, rows, reading, draw_levels if as_levels else draw_curve, (3.4, 2.4))
+
+
+def coefficient_terms(overview: Overview) -> list[str]:
+    """Return the terms that have coefficients, the intercept last."""
+    if "coefficients" not in overview.tables:
+        raise CalibqrError('The coefficients plot needs a linear fit. Fit with method="linear".')
+    terms = overview.tables["coefficients"]["term"].unique()
+    return sorted(terms, key=lambda term: term.strip("()") == "Intercept")
+
+
+def coefficient(overview: Overview, term: str | None = None) -> Chart:
+    """Chart one coefficient across the levels, by default the first slope."""
+    known = coefficient_terms(overview)
+    term = known[0] if term is None else term
+    if term not in known:
+        raise CalibqrError(
+            f"There is no coefficient {term!r}.{suggestion(term, known)} See params.index."
+        )
+    table = overview.tables["coefficients"]
+    table = table[table["term"] == term].sort_values("level")
+
+    def draw(ax: Axes) -> None:
+        limits = (table["level"], table["lower"], table["upper"])
+        if len(table) > 1:
+            ax.fill_between(*limits, color=BLUE, alpha=0.18, linewidth=0)
+        else:
+            ax.vlines(*limits, color=BLUE, alpha=0.18, linewidth=8)
+        ax.plot(table["level"], table["estimate"], "o-", color=BLUE, markersize=2.6)
+        ax.set(xlim=(0, 1), ylim=ax.get_ylim())
+        ax.axhline(0, color=MUTED, linewidth=0.7)
+        chart.percent_axis(ax.xaxis)
+        chart.number_axis(ax.yaxis)
+        chart.label(ax, "Quantile level", "Coefficient")
+
+    reading = (
+        "Estimates with pointwise 95% confidence bands. "
+        "A flat line shifts the whole distribution; a sloping one changes its spread."
+    )
+    title = f"Coefficient of {term}"
+    return Chart(title, counted(overview.rows["train"], "training row"), reading, draw, (3.4, 2.3))
+
+
+def components(widths: pd.DataFrame, level: float, rows: str) -> Chart:
+    """Chart the two parts of each row's width."""
+    parts = widths[["aleatoric", "epistemic"]]
+    parts = parts[np.isfinite(parts).all(axis=1)]
+    parts = parts.iloc[np.argsort(parts.sum(axis=1).to_numpy())]
+
+    def draw(ax: Axes) -> None:
+        edges, noise, whole = np.arange(len(parts) + 1), parts["aleatoric"], parts.sum(axis=1)
+        entries: dict[str, Artist] = {}
+        if len(parts):
+            entries["Epistemic: too little data (top)"] = ax.stairs(
+                whole, edges, baseline=noise, fill=True, color=ORANGE
+            )
+            entries["Aleatoric: noise (bottom)"] = ax.stairs(noise, edges, fill=True, color=BLUE)
+        chart.legend(ax, entries, loc="upper left")
+        ax.set_xticks([])
+        chart.number_axis(ax.yaxis)
+        chart.label(
+            ax, "Rows, from the narrowest to the widest", f"Width of {nominal(level)} interval()"
+        )
+
+    reading = (
+        "More training rows would shrink the epistemic part. The rest needs better predictors."
+    )
+    return Chart("Where the width comes from", rows, reading, draw, MEDIUM)

@@ -1,0 +1,1 @@
+from tests.formula_fixtures import data, fit, matrix  # noqa: F401

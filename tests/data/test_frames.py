@@ -1,0 +1,84 @@
+"""Tables from other libraries."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from pandas.testing import assert_frame_equal
+
+from calibqr.data.frames import as_frame, column
+from calibqr.errors import CalibqrError
+
+FORMS = {
+    "polars": pl.from_pandas,
+    "pyarrow": lambda d: pa.Table.from_pandas(d, preserve_index=False),
+    "arrow dtypes": lambda d: pa.Table.from_pandas(d).to_pandas(types_mapper=pd.ArrowDtype),
+    "nullable dtypes": lambda d: d.convert_dtypes(),
+    "dict of arrays": lambda d: {name: d[name].to_numpy() for name in d},
+    "dict of lists": lambda d: d.to_dict("list"),
+    "dict of polars": lambda d: pl.from_pandas(d).to_dict(),
+    "records": lambda d: d.to_dict("records"),
+}
+
+
+@pytest.fixture
+def varied(data):
+    data.loc[103, "x"], data.loc[104, "g"] = np.nan, None
+    dates = pd.date_range("2024-03-01", periods=60, freq="7h", tz="Europe/Paris")
+    return data.assign(h=data.h[::-1].astype("category").array, flag=data.z > 0, t=dates)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_table_gives_the_same_design(form, varied, matrix):
+    other = as_frame(FORMS[form](varied))
+    assert_frame_equal(matrix("y ~ . + hour(t)", other), matrix("y ~ . + hour(t)", varied))
+
+
+def test_polars_needs_no_pyarrow(varied, matrix, monkeypatch):
+    def absent(_):
+        raise ModuleNotFoundError("pyarrow")
+
+    table = pl.from_pandas(varied)
+    monkeypatch.setattr(pl.DataFrame, "to_arrow", absent)
+    assert_frame_equal(
+        matrix("y ~ . + hour(t)", as_frame(table)), matrix("y ~ . + hour(t)", varied)
+    )
+
+
+def test_a_pandas_frame_is_not_copied(data):
+    assert as_frame(data) is data
+
+
+def test_a_dict_of_single_values_is_one_row():
+    assert as_frame({"x": 1.5, "g": "ab"}).to_dict("list") == {"x": [1.5], "g": ["ab"]}
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("rents.csv", "pd.read_csv"),
+        (None, "got NoneType"),
+        (np.zeros((3, 2)), "Name its columns"),
+        (pl.LazyFrame({"x": [1]}), "collect"),
+        ({"x": [1, 2], "y": [1]}, "of one length"),
+        ({"x": pd.Series([1], [0]), "y": pd.Series([1], [5])}, "different indexes"),
+    ],
+)
+def test_what_is_not_a_table_is_refused(table, message):
+    with pytest.raises(CalibqrError, match=f"new.*{message}"):
+        as_frame(table, "new")
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (pd.DataFrame(columns=["Weight"]), "Did you mean 'Weight'"),
+        (pd.DataFrame(columns=["weight", "weight"]), "more than one"),
+        (pd.DataFrame(columns=["weight", "y"]).set_index("weight"), "reset_index"),
+        (pd.DataFrame(columns=["y;weight"]), "sep="),
+    ],
+)
+def test_a_column_that_cannot_be_found(frame, message):
+    with pytest.raises(CalibqrError, match=f"weights names 'weight'.*{message}"):
+        column(frame, "weight", "weights")

@@ -172,29 +172,18 @@ def cgqr(
     parts = {"validation": validation, "holdout": holdout}
     roles = {"weights": weights, "groups": groups, "time": time}
     frame = as_frame(data)
-    staged = stage(formula, frame, chosen, parts, roles, missing, context, max_rows, options.seed)
+    setup = Setup(_printed(given), sharpness, options.seed, {}, {}, {}, {})
+    design, rows, setup = stage(
+        formula, frame, chosen, parts, roles, missing, context, max_rows, setup
+    )
     if source_rows is not None:
-        staged.counts["unsampled"] += source_rows - len(frame)
-    outcome = read_outcome(
-        staged.design, staged.rows, support, given["discrete"], chosen.detects_ties
-    )
-    train, validating = (
-        Sample.of(staged.design, outcome, *staged.rows.part(name))
-        for name in ("train", "validation")
-    )
+        setup.counts["unsampled"] += source_rows - len(frame)
+    outcome = read_outcome(design, rows, support, given["discrete"], chosen.detects_ties)
+    train, validating = (Sample.of(design, outcome, *rows.part(n)) for n in ("train", "validation"))
     if len(validating) and (warning := floor_warning(options.eps, validating.effective_size)):
         warn(warning)
     model = chosen.load().fit(train, validating, options)
-    setup = Setup(
-        _printed(given),
-        sharpness,
-        options.seed,
-        staged.roles,
-        staged.counts,
-        staged.reused,
-        staged.leakage_notes,
-    )
-    return Fit(FitState.audited(staged.design, model, setup, staged.rows))
+    return Fit(FitState.audited(design, model, setup, rows))
 
 
 def clear(formula: str, data: Any, eps: float = 0.05, **arguments: Any) -> Fit:

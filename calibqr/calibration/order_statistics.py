@@ -6,7 +6,6 @@ from fractions import Fraction
 import numpy as np
 
 from calibqr.calibration.metrics import effective_size, weighted_quantile
-from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.plain import Floats
 
 
@@ -45,9 +44,3 @@ def conformal_quantile(
         return np.partition(conformity, position, axis=-1)[..., position]
     raised = min(1.0, coverage * (1 + 1 / effective_size(n, weights)))
     return np.asarray(np.apply_along_axis(weighted_quantile, -1, conformity, raised, weights))
-
-
-def central_scores(function: QuantileFunction, y: Floats) -> Floats:
-    """Score each row: the least s ≥ 0 with y in [Q(Φ(−s)), Q(Φ(s))], or ∞ if there is none."""
-    first, last = function.pit_bounds(y)
-    return np.maximum(np.maximum(first, -last), 0)

@@ -86,6 +86,10 @@ class Outcome:
         high = np.where(y >= self.cap, np.inf, np.where(y < self.floor, -np.inf, high))
         return low, high
 
+    def miss(self, y: Floats, centre: Floats) -> Floats:
+        """Return how far, and to which side, an interval must reach from the centre to hold y."""
+        return np.asarray(np.clip(centre, *self.preimage(y)) - centre)
+
 
 def detect_outcome(
     y: Floats,

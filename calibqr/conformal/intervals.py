@@ -1,62 +1,67 @@
-"""The table that `interval` returns."""
+"""The kinds of interval. Each reads the held-out scores, and gives a rule for any rows."""
 
 import math
-from functools import partial
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from calibqr.design.design import Design
-from calibqr.design.features import Features
-from calibqr.design.per_row import per_row
-from calibqr.errors import warn
-from calibqr.fitting.audit import Audit
-from calibqr.models.model import IntervalRule, Model
+from calibqr.calibration.normal import outer_z
+from calibqr.calibration.order_statistics import conformal_quantile, is_enough, rows_needed
+from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.conformal.scores import HeldOutScores
+from calibqr.errors import counted
 from calibqr.plain import Floats
 
-
-def _whole_support(model: Model, features: Features) -> Floats:
-    median = model.forecast(features).at_z([0.0])[:, 0]
-    low, high = model.outcome.support
-    return np.column_stack(np.broadcast_arrays(low, median, high))
+# From quantile functions to three columns: the lower end, the median and the upper end.
+Rule = Callable[[QuantileFunction], Floats]
 
 
-def _conformal(model: Model, audit: Audit, level: float, should_warn: bool) -> IntervalRule:
-    score = audit.critical_score(model, level)
-    if math.isfinite(score):
-        return partial(model.interval, level=level, score=score)
-    if should_warn:
-        warn(
-            f"No finite interval covers {100 * level:g}% of the {audit.source} rows, since some "
-            "lie where the model never predicts, such as beyond a floor or cap. The interval is "
-            "the whole support. Ask for a lower level, or add rows."
-        )
-    return partial(_whole_support, model)
+def interval_rule(scores: HeldOutScores, coverage: float) -> tuple[Rule, list[str]]:
+    """Return the rule of a two-sided interval, and sentences on whatever weakens it."""
+    z, enough = outer_z(coverage), is_enough(len(scores), coverage, scores.weights)
+    is_scaled = scores.distances is not None
+    critical = own = 1.0 if is_scaled else z
+    if len(scores):
+        conformity = scores.stretches(z) if is_scaled else scores.central()
+        # Rounding must not put the row that set the score outside its own interval.
+        critical = float(conformal_quantile(conformity, coverage, scores.weights)) * (1 + 1e-9)
+        critical = critical if enough else max(critical, own)
+    caveats = [] if enough else [_too_few(scores, coverage)]
+    if not math.isfinite(critical):
+        return _whole_support, [*caveats, _unbounded(scores, coverage)]
+    if is_scaled:
+        return lambda function: _stretched(function, critical).at_z([-z, 0.0, z]), caveats
+    return lambda function: function.at_z([-critical, 0.0, critical]), caveats
 
 
-def interval_table(
-    design: Design,
-    model: Model,
-    audit: Audit,
-    tidy: pd.DataFrame,
-    level: float,
-    components: bool,
-    should_warn: bool,
-    comparator: IntervalRule | None,
-) -> pd.DataFrame:
-    """Return `fit`, `lower` and `upper`, and with `components` the two parts of the width."""
-    if should_warn:
-        audit.warn_if_short(level)
-    rule = comparator or _conformal(model, audit, level, should_warn)
+def _stretched(function: QuantileFunction, factor: float) -> QuantileFunction:
+    centre = function.linked_at([0.0])
+    return replace(function, values=centre + factor * (function.values - centre))
 
-    def columns(features: Features, _: slice) -> Floats:
-        lower, median, upper = rule(features).T
-        parts = []
-        if components:
-            epistemic = model.epistemic_share(features, level)
-            shares = np.stack([1 - epistemic, epistemic])
-            parts = list(np.multiply(shares, upper - lower, out=shares, where=shares > 0))
-        return np.column_stack([median, lower, upper, *parts])
 
-    names = ["fit", "lower", "upper", *["aleatoric", "epistemic"] * components]
-    return pd.DataFrame(per_row(design, tidy, len(names), columns), columns=names, copy=False)
+def _whole_support(function: QuantileFunction) -> Floats:
+    low, high = function.outcome.support
+    return np.column_stack(np.broadcast_arrays(low, function.at_z([0.0])[:, 0], high))
+
+
+def _unbounded(scores: HeldOutScores, coverage: float) -> str:
+    return (
+        f"No finite interval covers {100 * coverage:g}% of the {scores.source} rows, since some "
+        "lie where the model never predicts, such as beyond a floor or cap. The interval is "
+        "the whole support. Ask for a lower level, or add rows."
+    )
+
+
+def _too_few(scores: HeldOutScores, coverage: float) -> str:
+    need = (
+        f"This {100 * coverage:.12g}% interval carries no guarantee: that needs at least "
+        f"{counted(rows_needed(coverage), 'holdout row')}"
+    )
+    if scores.source is None:
+        return f"{need}, and this fit has none. Fit with a holdout, or use calibrate()."
+    size = f" (effective sample size {scores.effective_size:.0f})" * (scores.weights is not None)
+    return (
+        f"{need}, and this fit has {len(scores):,} {scores.source} rows{size}. Add rows, or ask "
+        "for a lower level."
+    )

@@ -10,6 +10,7 @@ from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.selection import front
 from calibqr.diagnostics.overview import Overview
 from calibqr.fitting.guarantees import bounds_table, conditions
+from calibqr.fitting.interval_table import interval_table
 from calibqr.fitting.state import FitState
 from calibqr.models.model import Model
 from calibqr.phrases import as_typed
@@ -82,6 +83,6 @@ def _widening(state: FitState) -> float:
         return math.nan
     rows = state.part(state.audit.source).at_most(_WIDENING_ROWS)
     tidy = rows.frame.take(rows.positions)
-    ends = state.intervals(tidy, state.level, warn=False)
+    ends = interval_table(state, tidy, state.level, quiet=True)
     raw = np.diff(state.forecast(tidy).at(central_levels(state.level))).mean()
     return float((ends["upper"] - ends["lower"]).mean() / raw) if raw else math.nan

@@ -18,12 +18,13 @@ from calibqr.diagnostics.description import describe
 from calibqr.diagnostics.explain import effects as fans
 from calibqr.diagnostics.explain.importance import importance_table
 from calibqr.diagnostics.findings import Finding
+from calibqr.diagnostics.fitted_rows import new_rows, own_rows
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.scores import quantiles_of, score_forecast
 from calibqr.diagnostics.skill import SKILL_ROWS, marginal_quantiles, skill_table
 from calibqr.errors import CalibqrError, check_levels, suggestion
-from calibqr.fitting.evaluation_rows import scored_rows
+from calibqr.fitting.interval_table import interval_table
 from calibqr.fitting.state import FitState
 
 _LEADING_PREDICTORS = 6
@@ -44,15 +45,9 @@ class Inspection:
     @cached_property
     def rows(self) -> Observations:
         """The rows that can be scored."""
-        scored, design = scored_rows(self.state, self.new), self.state.design
-        sample = scored.sample
-        rows = Observations(
-            scored.label, design.response_name, sample.y, sample.frame, sample.positions,
-            design.predictors, scored.index, sample.weights, sample.groups, scored.time,
-            scored.left_out, scored.used,
-        )  # fmt: skip
-        rows.refuse_none()
-        return rows
+        if self.new is None:
+            return own_rows(self.state, self.state.audit.source or "train")
+        return new_rows(self.state, self.new)
 
     def checks(self, level: float) -> Checks:
         """Score the rows, with the central interval at this level."""
@@ -73,7 +68,7 @@ class Inspection:
             trained_on = state.setup.counts["train"]
             findings += caveats.range_findings(rows, state.design.ranges, trained_on)
         if self.new is not None and not rows.used.get(source or ""):
-            ends = state.intervals(rows.frame.take(rows.positions), level, warn=False)
+            ends = interval_table(state, rows.frame.take(rows.positions), level, quiet=True)
             covered = ((ends["lower"] <= rows.y) & (rows.y <= ends["upper"])).to_numpy()
             coverage = checks.sampling.mean(covered)
             if source is not None and not any(rows.used.values()):
@@ -117,11 +112,8 @@ class Inspection:
         """The rows along which effects are drawn: unless others are given, the training rows."""
         if self.new is not None or not self.state.has_rows:
             return self.rows
-        sample, design = self.state.part("train").at_most(SKILL_ROWS), self.state.design
-        return Observations(
-            "training", design.response_name, sample.y, sample.frame, sample.positions,
-            design.predictors, pd.RangeIndex(len(sample)), sample.weights,
-        )  # fmt: skip
+        rows = own_rows(self.state, "train")
+        return rows.take(rows.subsample(SKILL_ROWS))
 
     @cached_property
     def background(self) -> Observations:
@@ -145,4 +137,4 @@ class Inspection:
     def widths(self) -> pd.DataFrame:
         """The two parts of the width of `interval()`, for a sample of the rows."""
         tidy = self.rows.frame.take(self.rows.positions[self.rows.subsample(SHOWN_ROWS)])
-        return self.state.intervals(tidy, self.state.level, components=True, warn=False)
+        return interval_table(self.state, tidy, self.state.level, components=True, quiet=True)

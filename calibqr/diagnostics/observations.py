@@ -1,11 +1,13 @@
 """The rows on which predictions are judged."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from calibqr.data.dataset import Dataset
 from calibqr.diagnostics.sampling import Sampling
 from calibqr.errors import CalibqrError, counted
 from calibqr.phrases import listed
@@ -46,6 +48,22 @@ class Observations:
     time: pd.Series | None = None
     left_out: dict[str, int] = field(default_factory=dict)
     used: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, label: str, response: str, data: Dataset, predictors: Iterable[str]) -> Self:
+        """Return all the rows of a dataset."""
+        return cls(
+            label=label,
+            response=response,
+            y=data.y,
+            frame=data.frame,
+            positions=np.arange(len(data)),
+            predictors=tuple(predictors),
+            index=data.index,
+            weights=data.weights,
+            groups=data.groups,
+            time=data.time,
+        )
 
     def __len__(self) -> int:
         return len(self.y)

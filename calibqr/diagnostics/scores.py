@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import GRID, pinball
-from calibqr.calibration.normal import normal_level, normal_score
+from calibqr.calibration.normal import normal_score
 from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.row_metrics import RowMetrics, grid_loss
 from calibqr.data.chunks import chunks
 from calibqr.diagnostics.observations import Observations
 from calibqr.plain import Flags, Floats
@@ -135,12 +136,8 @@ def score_forecast(
     """Score a model that gives each row a whole quantile function."""
     parts = []
     for part, function in forecasts(forecast, rows):
-        y = rows.y[part]
-        first, last = map(normal_level, function.pit_bounds(y))
-        lower, centre, upper = function.at([ends[0], 0.5, ends[1]]).T
-        loss = pinball(y, function.at(GRID), GRID)
-        pit = function.pit(y, draws[part])
-        parts.append([first, last, pit, centre, lower, upper, loss, _crps(loss)])
+        metrics = RowMetrics.of(function, rows.y[part], draws[part], ends)
+        parts.append([*metrics, _crps(metrics.pinball)])
     return _joined(GRID, ends, True, parts, np.zeros(len(rows), dtype=bool))
 
 
@@ -167,7 +164,7 @@ def score_quantiles(
         lower, upper = ordered[:, np.searchsorted(levels, ends)].T
         centre = function.at([0.5])[:, 0]
         loss = pinball(y[part], ordered, levels)
-        crps = _crps(pinball(y[part], function.at(GRID), GRID))
+        crps = _crps(grid_loss(function, y[part]))
         parts.append([ceilings[under], ceilings[reached], pit, centre, lower, upper, loss, crps])
     return _joined(levels, ends, False, parts, np.concatenate(crossed))
 

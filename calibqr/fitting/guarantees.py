@@ -6,7 +6,7 @@ import pandas as pd
 
 from calibqr.calibration import bounds
 from calibqr.calibration.metrics import noise_floor
-from calibqr.calibration.order_statistics import rows_needed
+from calibqr.calibration.order_statistics import is_enough, rows_needed
 from calibqr.errors import check_share, counted
 from calibqr.fitting.audit import Audit
 from calibqr.fitting.setup import Setup
@@ -107,7 +107,7 @@ def conditions(model: Model, audit: Audit, setup: Setup) -> tuple[str, ...]:
             "There is no holdout, so the validation rows both choose the model and size its "
             "intervals. Their scores are optimistic, and coverage is approximate."
         )
-    if not audit.is_enough(model.level):
+    if not is_enough(len(audit.scores), model.level, audit.scores.weights):
         notes.append(
             f"A {100 * model.level:g}% interval needs {rows_needed(model.level)} held-out rows to "
             f"carry a guarantee, and {card.n} are too few."

@@ -1,6 +1,7 @@
 """From a frame to rows ready for a method."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,19 +12,9 @@ from calibqr.data.split import split_rows
 from calibqr.design.design import Design
 from calibqr.design.draft import read_formula
 from calibqr.errors import CalibqrError, is_number
+from calibqr.fitting.setup import Setup
 from calibqr.fitting.supplied_splits import leakage_notes, read_supplied, reused_rows
 from calibqr.models import Method
-
-
-class Staged(NamedTuple):
-    """The data of a fit before training; `Setup` explains the rest."""
-
-    design: Design
-    rows: Parts
-    roles: dict[str, str | None]
-    counts: dict[str, int]
-    reused: dict[str, int]
-    leakage_notes: dict[str, tuple[str, ...]]
 
 
 def stage(
@@ -35,8 +26,8 @@ def stage(
     missing: str,
     context: Any,
     max_rows: int | None,
-    seed: int,
-) -> Staged:
+    setup: Setup,
+) -> tuple[Design, Parts, Setup]:
     """Read the formula, split the rows, and fix the design on those that train."""
     roles = {role: given for role, given in roles.items() if given is not None}
     names = {r: None if pd.api.types.is_list_like(g) else str(g) for r, g in roles.items()}
@@ -72,7 +63,7 @@ def stage(
         groups=table.groups,
         time=table.time,
         max_rows=max_rows,
-        seed=seed,
+        seed=setup.seed,
         needs_validation=method.needs_validation,
     )
     design = draft.fit(split.train)
@@ -87,6 +78,9 @@ def stage(
         "unsampled": len(split.unsampled),
     }
     reused = {name: reused_rows(name, rows) for name in own}
-    return Staged(
-        design, rows, names, counts, reused, {name: leakage_notes(name, rows) for name in own}
+    notes = {name: leakage_notes(name, rows) for name in own}
+    return (
+        design,
+        rows,
+        replace(setup, roles=names, counts=counts, reused=reused, leakage_notes=notes),
     )

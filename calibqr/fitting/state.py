@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.quantiles import QuantileFunction
-from calibqr.conformal.intervals import interval_table
 from calibqr.data.dataset import PARTS, Parts
 from calibqr.data.frames import as_frame
 from calibqr.design.design import Design
@@ -102,23 +101,6 @@ class FitState:
         """Return the quantile function of one chunk, NaN for rows that cannot be predicted."""
         features = self.design.encode(tidy)
         return self.model.forecast(features).only(features.valid)
-
-    def intervals(
-        self,
-        tidy: pd.DataFrame,
-        level: float,
-        components: bool = False,
-        warn: bool = True,
-        kind: str | None = None,
-    ) -> pd.DataFrame:
-        """Return conformal intervals, or with `kind` a comparator's."""
-        comparator = None
-        if kind is not None:
-            source = self.audit.source or "train"
-            comparator = self.model.comparator(kind, level, lambda: self.part(source))
-        return interval_table(
-            self.design, self.model, self.audit, tidy, level, components, warn, comparator
-        )
 
     def reselected(self, eps: float) -> Self:
         """Return the state for another tolerance."""

@@ -1,25 +1,18 @@
 """What the rest of the package may ask of a fitted method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from calibqr.calibration.normal import outer_z
-from calibqr.calibration.order_statistics import central_scores
 from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.selection import Candidate, rounded_up
 from calibqr.design.features import Features
-from calibqr.errors import CalibqrError
-from calibqr.models.sample import Sample
 from calibqr.plain import Floats
-
-# Columns: lower end, median, upper end.
-IntervalRule = Callable[[Features], Floats]
 
 
 class Description(NamedTuple):
@@ -34,13 +27,15 @@ class Description(NamedTuple):
 class Model(ABC):
     """A fitted method: a quantile function per row, and the candidates it was chosen from.
 
-    A method must give `candidates`, `forecast`, `select`, `choices` and `describe`. By default
-    its intervals are central intervals of that function, sized by split conformal prediction.
+    A method must give `candidates`, `selected`, `forecast`, `select`, `choices` and `describe`.
+    Its two-sided intervals move along the levels of its quantile function or, if it sets
+    `scales_intervals`, stretch that function about its median.
     """
 
     title: ClassVar[str]
     may_beat_a_line: ClassVar[bool] = True
     splits_width: ClassVar[bool] = False
+    scales_intervals: ClassVar[bool] = False
 
     outcome: Outcome
     eps: float
@@ -101,26 +96,6 @@ class Model(ABC):
         """Return the method's own tables by name."""
         return {}
 
-    def conformity(self, features: Features, y: Floats) -> Floats:
-        """Return what to keep of each holdout row to size intervals at any level."""
-        return central_scores(self.forecast(features), y)
-
-    def scores(self, conformity: Floats, level: float) -> Floats:
-        """Return the conformal scores at one level."""
-        return conformity
-
-    def own_score(self, level: float) -> float:
-        """Return the score of the model's own interval."""
-        return outer_z(level)
-
-    def interval(self, features: Features, level: float, score: float) -> Floats:
-        """Return the lower end, median and upper end of the interval with this score."""
-        return self.forecast(features).at_z([-score, 0.0, score])
-
-    def epistemic_share(self, features: Features, level: float) -> Floats:
+    def epistemic_share(self, features: Features, coverage: float) -> Floats:
         """Return the share of each row's width that is due to the model's uncertainty."""
         return np.zeros(len(features))
-
-    def comparator(self, kind: str, level: float, rows: Callable[[], Sample]) -> IntervalRule:
-        """Return another kind of interval, sized on `rows`."""
-        raise CalibqrError(f'kind={kind!r} needs a CLEAR fit. Fit with method="clear".')

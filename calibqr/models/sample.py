@@ -20,7 +20,7 @@ from calibqr.plain import Flags, Floats, Integers
 class Sample:
     """Some rows of a tidy frame. Their features are built on demand, since all may not fit.
 
-    `y`, `weights` and `groups` have one entry per position. `y` is on the response's own scale.
+    `y`, `weights`, `groups` and `time` have one entry per position. `y` is on its own scale.
     """
 
     design: Design
@@ -30,14 +30,15 @@ class Sample:
     y: Floats
     weights: Floats | None = None
     groups: Integers | None = None
+    time: pd.Series | None = None
 
     @classmethod
     def of(cls, design: Design, outcome: Outcome, data: Dataset, positions: Integers) -> Self:
         """Return some rows of a dataset."""
         everything = np.arange(len(data))
-        return cls(design, outcome, data.frame, everything, data.y, data.weights, data.groups).take(
-            positions
-        )
+        return cls(
+            design, outcome, data.frame, everything, data.y, data.weights, data.groups, data.time
+        ).take(positions)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -55,6 +56,7 @@ class Sample:
             y=self.y[which],
             weights=None if self.weights is None else self.weights[which],
             groups=None if self.groups is None else self.groups[which],
+            time=None if self.time is None else self.time.iloc[which],
         )
 
     def at_most(self, rows: int, seed: int = 0) -> Self:

@@ -7,13 +7,13 @@ import numpy as np
 
 from calibqr.calibration import metrics
 from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.row_metrics import RowMetrics
 from calibqr.calibration.selection import Candidate
 from calibqr.design.features import Features
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats, stored
 
 Predictor = Callable[[Features], QuantileFunction]
-_CACHED_ROWS = 1024  # Rows by 99 levels then stay in the processor's cache.
 _OUTLIER_FACTOR = 100  # A row's loss is an outlier beyond this many times the 95th percentile.
 
 
@@ -62,30 +62,16 @@ class Scorer:
 
     def score_functions(self, functions: Iterator[QuantileFunction]) -> Scorecard:
         """Score quantile functions, one for each of `chunks`."""
-        pieces = [
-            self._per_row(function, self.rows.y[rows], self.draws[rows])
-            for function, (_, rows) in zip(functions, self.chunks(), strict=True)
-        ]
-        pit, sharpness, loss, width, covered = np.concatenate(pieces, axis=1)
-        excess = (
-            loss - (_OUTLIER_FACTOR * np.quantile(loss, 0.95, method="lower") or np.inf)
-        ).clip(0)
-        weights = self.rows.weights
-        means = (metrics.average(v, weights) for v in (sharpness, loss, width, covered, excess))
-        return Scorecard(len(pit), self.rows.effective_size, metrics.ece(pit, weights), *means)
-
-    def _per_row(self, function: QuantileFunction, y: Floats, draws: Floats) -> Floats:
-        lower, upper = function.at(metrics.central_levels(self.level)).T
-        blocks = (slice(start, start + _CACHED_ROWS) for start in range(0, len(y), _CACHED_ROWS))
-        losses = [
-            metrics.pinball(y[block], function.rows(block).at(metrics.GRID), metrics.GRID)
-            for block in blocks
-        ]
-        sharpness = metrics.sharpness(function, self.sharpness)
-        covered = (lower <= y) & (y <= upper)
-        return np.stack(
-            [function.pit(y, draws), sharpness, np.concatenate(losses), upper - lower, covered]
-        )
+        rows, ends, chunks, spreads = self.rows, metrics.central_levels(self.level), [], []
+        for function, (_, at) in zip(functions, self.chunks(), strict=True):
+            chunks.append(RowMetrics.of(function, rows.y[at], self.draws[at], ends))
+            spreads.append(metrics.sharpness(function, self.sharpness))
+        _, _, pit, _, lower, upper, loss = RowMetrics.joined(chunks)
+        usual = _OUTLIER_FACTOR * np.quantile(loss, 0.95, method="lower") or np.inf
+        covered, excess = (lower <= rows.y) & (rows.y <= upper), (loss - usual).clip(0)
+        columns = (np.concatenate(spreads), loss, upper - lower, covered, excess)
+        means = (metrics.average(column, rows.weights) for column in columns)
+        return Scorecard(len(rows), rows.effective_size, metrics.ece(pit, rows.weights), *means)
 
     def pit_z(self, forecast: Predictor) -> Floats:
         """Return each row's PIT as a normal score."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
-from calibqr.diagnostics.comparison import ComparisonTables, any_assessment
+from calibqr.diagnostics.comparing.tables import ComparisonTables, any_assessment
 from calibqr.diagnostics.skill import BASELINES
 from calibqr.errors import counted
 from calibqr.phrases import fixed, nominal, number, numbers, percent

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
-from calibqr.diagnostics.comparison import ComparisonTables, any_assessment
+from calibqr.diagnostics.comparing.tables import ComparisonTables, any_assessment
 from calibqr.diagnostics.overview import Overview
 from calibqr.errors import counted
 from calibqr.phrases import listed

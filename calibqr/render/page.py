@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
-from calibqr.diagnostics.comparison import ComparisonTables
+from calibqr.diagnostics.comparing.tables import ComparisonTables
 from calibqr.diagnostics.overview import Overview
 from calibqr.errors import counted
 from calibqr.files import PathLike, destination, replacing

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
-from calibqr.diagnostics.comparison import ComparisonTables
+from calibqr.diagnostics.comparing.tables import ComparisonTables
 from calibqr.diagnostics.overview import Overview
 from calibqr.errors import counted
 from calibqr.phrases import fixed, number

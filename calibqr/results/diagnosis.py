@@ -4,27 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
-from calibqr.diagnostics.assessment import Assessment, assess
-from calibqr.diagnostics.baselines import crossfitted_lines
-from calibqr.diagnostics.checks.calibration_tests import Checks
-from calibqr.diagnostics.checks.caveats import unchecked_findings
-from calibqr.diagnostics.external_predictions import (
-    interval_ends,
-    read_observations,
-    read_predictions,
-)
-from calibqr.diagnostics.scores import score_quantiles, thinned
-from calibqr.diagnostics.skill import SKILL_ROWS, marginal_quantiles, skill_table
+from calibqr.diagnostics.assessment import Assessment
+from calibqr.diagnostics.external.diagnose import assess_external
 from calibqr.files import PathLike
 from calibqr.render import outline
 from calibqr.results.display import Printable, chart_of, field_values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_SKILL_LEVELS = 7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -149,18 +136,5 @@ def diagnose(
     >>> print(diagnose(y, too_narrow).findings["message"][0].split(". ")[0])
     Intervals are too narrow: the 90% intervals cover 76.5% of 2,000 supplied rows
     """
-    predictions = read_predictions(quantiles)
-    levels, roles = predictions.levels, {"weights": weights, "groups": groups, "time": time}
-    ends = interval_ends(levels, level)
-    rows, unusable = read_observations(y, data, {"quantiles": predictions}, roles)
-    rows.refuse_none()
-    scores = score_quantiles(predictions.values[rows.positions], levels, rows.y, ends)
-
-    some, columns = rows.take(rows.subsample(SKILL_ROWS)), thinned(len(levels), _SKILL_LEVELS)
-    own = np.sort(predictions.values[some.positions], axis=1)[:, columns]
-    baselines = {"marginal": marginal_quantiles(rows.y, rows.weights, levels[columns])}
-    if (lines := crossfitted_lines(some, levels[columns])) is not None:
-        baselines["linear"] = lines
-    skill = skill_table(some, own, levels[columns], baselines)
-    assessment = assess(Checks(rows, scores), skill, unchecked_findings(unusable))
-    return Diagnosis(**field_values(assessment))
+    roles = {"weights": weights, "groups": groups, "time": time}
+    return Diagnosis(**field_values(assess_external(y, quantiles, data, level, roles)))

@@ -19,6 +19,7 @@ from calibqr.errors import (
     check_share,
     is_number,
 )
+from calibqr.fitting.interval_table import interval_table
 from calibqr.fitting.state import FitState
 from calibqr.plain import Floats
 
@@ -50,7 +51,7 @@ def interval(
     if components and kind is not None:
         raise CalibqrError("A comparator's interval has no components. Leave out one of the two.")
     tidy, index = state.tidy(new)
-    table = state.intervals(tidy, level, components, kind=kind)
+    table = interval_table(state, tidy, level, components=components, kind=kind)
     table.index = index
     return table
 

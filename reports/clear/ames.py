@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr import cgqr, clear
-from calibqr.models.clear.comparators import cqr_margin
+from calibqr.conformal.comparators import cqr_margin
 from reports.clear import published
 from reports.clear.scores import interval_scores
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from calibqr.calibration.order_statistics import central_scores, conformal_quantile, rows_needed
+from calibqr.calibration.order_statistics import conformal_quantile, rows_needed
 from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.conformal.scores import HeldOutScores
 
 
 def test_the_quantile_covers_its_level_exactly():
@@ -26,6 +27,11 @@ def test_equal_weights_change_nothing_and_unequal_ones_do():
         conformal_quantile(scores, 0.8, np.full(99, 7.0)) == conformal_quantile(scores, 0.8) == 80
     )
     assert conformal_quantile(scores, 0.8, np.where(scores <= 50, 1.0, 1e-9)) == 41
+
+
+def central_scores(function, y):
+    first, last = function.pit_bounds(y)
+    return HeldOutScores("holdout", first, last, first).central()
 
 
 def test_a_score_is_the_least_that_reaches_y():

@@ -14,7 +14,6 @@ from calibqr.models.clear.networks import bag_networks
 from calibqr.models.clear.parts import Bagged, Decomposition, with_centre
 from calibqr.models.clear.pool import bag_models
 from calibqr.models.clear.search import LAMBDAS, Widths, least_loss, search
-from calibqr.models.clear.stopping import best_checkpoint
 from calibqr.models.control import Control
 from calibqr.models.devices import training_device
 from calibqr.models.encoder.encoder import prepare
@@ -26,6 +25,7 @@ from calibqr.models.ensemble.trainer import Trainer
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
+from calibqr.models.stopping import best_checkpoint
 from calibqr.models.training import Task
 from calibqr.plain import Floats
 

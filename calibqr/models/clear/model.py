@@ -1,6 +1,6 @@
 """A fitted CLEAR: Q(x, τ) = f + γ₁(a(x, τ) + λe(x, τ))."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,19 +8,16 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration import selection
-from calibqr.calibration.metrics import central_levels
 from calibqr.calibration.normal import outer_z
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.selection import Candidate
 from calibqr.design.features import Features
-from calibqr.errors import CalibqrError, check_choice
-from calibqr.models.clear import comparators
+from calibqr.errors import CalibqrError
 from calibqr.models.clear.parts import Decomposition
 from calibqr.models.clear.search import LAMBDAS, Widths
 from calibqr.models.ensemble.ensemble import Ensemble
-from calibqr.models.model import Description, IntervalRule, Model
-from calibqr.models.network.model import network_forecast
-from calibqr.models.sample import Sample
+from calibqr.models.forecast import network_forecast
+from calibqr.models.model import Description, Model
 from calibqr.plain import Floats, stored
 
 _DOMINANT_SHARE = 0.6
@@ -45,6 +42,7 @@ class ClearModel(Model):
 
     title = "CLEAR: calibrated aleatoric and epistemic uncertainty"
     splits_width = True
+    scales_intervals = True
 
     decomposition: Decomposition
     direct: Ensemble
@@ -88,72 +86,19 @@ class ClearModel(Model):
         """Name the eps at which the chosen λ is feasible."""
         return f"eps={selection.rounded_up(self._setting.candidate.ece)} or more"
 
-    def _widths(self, features: Features, level: float) -> Widths:
-        return self.decomposition.parts(features).widths(outer_z(level))
+    def widths(self, features: Features, coverage: float) -> Widths:
+        """Return the centre, and the two parts of the width on each side of it."""
+        return self.decomposition.parts(features).widths(outer_z(coverage))
 
-    def conformity(self, features: Features, y: Floats) -> Floats:
-        """Return each row's miss, then a + λe at the knots on that side, in a unit of its own."""
-        parts = self.decomposition.parts(features)
-        miss, middle = comparators.miss(y, parts.centre, self.outcome), len(parts.knots) // 2
-        offsets = parts.offsets(self._setting.weight)
-        side = np.where(miss[:, None] > 0, offsets[:, middle:], -offsets[:, middle::-1])
-        return np.asarray(np.column_stack([np.abs(miss), side]) / side[:, -1:])
+    def direct_forecast(self, features: Features) -> QuantileFunction:
+        """Return the quantile function of the plain network, which CQR widens."""
+        return network_forecast(self.direct, self.outcome, self.decomposition.device, features)
 
-    def scores(self, conformity: Floats, level: float) -> Floats:
-        """Return the γ₁ that each row needs at this level."""
-        knots = self.decomposition.knots
-        side = QuantileFunction(knots[len(knots) // 2 :], conformity[:, 1:])
-        return np.asarray(conformity[:, 0] / side.linked_at([outer_z(level)])[:, 0])
-
-    def own_score(self, level: float) -> float:
-        """Return the validation rows' γ₁."""
-        return self._setting.gamma
-
-    def interval(self, features: Features, level: float, score: float) -> Floats:
-        """Return the interval with `score` as its γ₁."""
-        parts, outer = self.decomposition.parts(features), outer_z(level)
-        return parts.function(self._setting.weight, score, self.outcome).at_z([-outer, 0, outer])
-
-    def epistemic_share(self, features: Features, level: float) -> Floats:
+    def epistemic_share(self, features: Features, coverage: float) -> Floats:
         """Return λe / (a + λe), both sides together."""
-        _, aleatoric, epistemic = self._widths(features, level)
+        _, aleatoric, epistemic = self.widths(features, coverage)
         weighted = self._setting.weight * epistemic.sum(axis=0)
         return np.asarray(weighted / (aleatoric.sum(axis=0) + weighted))
-
-    def _around(self, centre: Floats, widths: Floats) -> Floats:
-        return self.outcome.observe(
-            np.column_stack([centre - widths[0], centre, centre + widths[1]])
-        )
-
-    def comparator(self, kind: str, level: float, rows: Callable[[], Sample]) -> IntervalRule:
-        """Return PCS-UQ, CQR, or CQR on residuals, sized on `rows`."""
-        check_choice("kind", kind, ["pcs", "cqr", "cqr_residual"])
-        sample = rows()
-        if kind == "pcs":
-            return self._pcs(level, sample)
-
-        def ends(features: Features) -> Floats:
-            if kind == "cqr_residual":
-                return self._around(*self._widths(features, level)[:2])
-            direct = network_forecast(
-                self.direct, self.outcome, self.decomposition.device, features
-            )
-            return direct.at(sorted([0.5, *central_levels(level)]))
-
-        held_out = np.concatenate([ends(part.features()) for part in sample.parts()])
-        margin = comparators.cqr_margin(sample.y, held_out, level, sample.weights)
-        return lambda features: comparators.widened(ends(features), margin, self.outcome)
-
-    def _pcs(self, level: float, sample: Sample) -> IntervalRule:
-        held_out = Widths.joined([self._widths(part.features(), level) for part in sample.parts()])
-        misses = comparators.miss(sample.y, held_out.centre, self.outcome)
-        factor = comparators.pcs_factor(misses, held_out, level, sample.weights)
-
-        def rule(features: Features) -> Floats:
-            centre, _, epistemic = self._widths(features, level)
-            return self._around(centre, factor * epistemic)
-
-        return rule
 
     def check_storable(self) -> None:
         """Refuse to save a bag that is not plain data."""

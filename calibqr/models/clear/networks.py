@@ -10,7 +10,6 @@ from calibqr.calibration.metrics import average
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError
 from calibqr.models.clear.parts import Bagged
-from calibqr.models.clear.stopping import best_checkpoint
 from calibqr.models.devices import prediction_device
 from calibqr.models.encoder.encoder import Prepared, prepare
 from calibqr.models.encoder.examples import Examples
@@ -21,6 +20,7 @@ from calibqr.models.ensemble.trainer import Trainer
 from calibqr.models.jobs import run_jobs, with_progress, worker_count
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample
+from calibqr.models.stopping import best_checkpoint
 from calibqr.models.training import Task
 from calibqr.plain import Floats, stored
 

@@ -14,6 +14,7 @@ from calibqr.models.mlp.descent import descend
 from calibqr.models.mlp.perceptron import Weights, forward, initial_weights
 from calibqr.models.mlp.rows import TrainingRows
 from calibqr.models.mlp.schedule import plan
+from calibqr.models.stopping import EarlyStopping
 from calibqr.plain import Floats
 
 _CARVED_SHARE, _MOST_CARVED_ROWS = 0.2, 10_000
@@ -39,15 +40,14 @@ def fit_centre(context: TrainingContext, error: Callable[[Tensor], Tensor]) -> W
         return error(forward(weights, inputs).view(-1) - y).mean()
 
     best: Weights = []
-    least, waited = math.inf, 0
+    stopping = EarlyStopping(patience)
     for _, weights in descend(
         initial_weights(context.shape, rng), next_loss, schedule, task.device
     ):
         errors = error(torch.from_numpy(predict_centre(weights, carved) - targets)).numpy()
-        score, waited = np.average(errors, weights=carved.weights), waited + 1
-        if score < least or not best:
-            best, least, waited = [weight.clone() for weight in weights], score, 0
-        if waited >= patience:
+        if stopping.improves(float(np.average(errors, weights=carved.weights))) or not best:
+            best = [weight.clone() for weight in weights]
+        if stopping.should_stop:
             break
     return best
 

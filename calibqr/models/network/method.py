@@ -14,12 +14,14 @@ from calibqr.design.features import Features
 from calibqr.errors import CalibqrError, check_choice, warn
 from calibqr.models.control import Control
 from calibqr.models.devices import training_device
+from calibqr.models.forecast import network_forecast
 from calibqr.models.jobs import run_jobs, with_progress, worker_count
-from calibqr.models.network.model import NetworkModel, network_forecast
+from calibqr.models.network.model import NetworkModel
 from calibqr.models.objectives import OBJECTIVES
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
+from calibqr.models.stopping import EarlyStopping
 from calibqr.models.training import Network, Task
 
 
@@ -49,7 +51,7 @@ def train_and_score(
         return QuantileFunction(network.knots, values, task.rows.outcome)
 
     run = OBJECTIVES[objective](task)
-    history = History(run.planned)
+    history, stopping = History(run.planned), EarlyStopping(run.patience)
     for step, network in with_progress(run.checkpoints, run.planned, objective, progress):
         try:
             card = scorer.score(partial(forecast, network))
@@ -61,8 +63,8 @@ def train_and_score(
         kept = list(history.networks)
         still = selection.may_be_chosen([history.candidates[i] for i in kept], slack)
         history.networks = {kept[i]: history.networks[kept[i]] for i in sorted(still)}
-        since_best = len(history.candidates) - 1 - selection.lowest_loss(history.candidates)
-        if run.patience is not None and since_best >= run.patience:
+        stopping.improves(card.pinball)
+        if stopping.should_stop:
             break
     return history
 

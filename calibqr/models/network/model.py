@@ -7,28 +7,17 @@ from typing import Self
 import numpy as np
 
 from calibqr.calibration import selection
-from calibqr.calibration.outcome import Outcome
+from calibqr.calibration.normal import outer_z
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.recalibration import Recalibration
 from calibqr.calibration.selection import Candidate, rounded_up
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError
 from calibqr.models.devices import prediction_device
+from calibqr.models.forecast import network_forecast
 from calibqr.models.model import Description, Model
 from calibqr.models.training import Network
 from calibqr.plain import Floats, stored
-
-
-def network_forecast(
-    network: Network,
-    outcome: Outcome,
-    device: str,
-    features: Features,
-    recalibration: Recalibration | None = None,
-) -> QuantileFunction:
-    """Return one checkpoint's quantile function."""
-    values = network.quantiles(features, prediction_device(device))
-    return QuantileFunction(network.knots, values, outcome, recalibration)
 
 
 @stored("network model")
@@ -117,13 +106,13 @@ class NetworkModel(Model):
             return super().remedy()
         return f"{super().remedy()}, or slack={rounded_up(slack)} or more"
 
-    def epistemic_share(self, features: Features, level: float) -> Floats:
+    def epistemic_share(self, features: Features, coverage: float) -> Floats:
         """Split the width by the squared shares of the members' spread and the noise."""
         network, device = self._network, prediction_device(self.device)
-        score = self.own_score(level)
+        z = outer_z(coverage)
         function = QuantileFunction(network.knots, network.quantiles(features, device))
-        width = np.diff(function.linked_at([-score, score]))[:, 0]
-        spread = 2 * score * network.member_spread(features, device)
+        width = np.diff(function.linked_at([-z, z]))[:, 0]
+        spread = 2 * z * network.member_spread(features, device)
         share = np.divide(spread, width, out=np.ones_like(width), where=width > spread)
         return np.asarray(share**2)
 

@@ -3,7 +3,7 @@
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from calibqr.diagnostics.comparison import ComparisonTables, any_assessment
+from calibqr.diagnostics.comparing.tables import ComparisonTables, any_assessment
 from calibqr.phrases import nominal
 from calibqr.render.charts import chart
 from calibqr.render.charts.calibration import draw_band

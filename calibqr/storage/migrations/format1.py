@@ -3,7 +3,9 @@
 import math
 from typing import Any
 
-from calibqr.storage.tree import records
+import numpy as np
+
+from calibqr.storage.tree import Record, records
 
 _RENAMED_FIELDS = {
     "candidate": {"wild_loss": "outlier_loss"},
@@ -20,6 +22,8 @@ def upgrade(tree: Any) -> None:
     """Change a tree of format 1 into one of format 2."""
     for model in records(tree, "network model"):
         _pin_selection(model)
+    for fit in records(tree, "fit"):
+        _gather_scores(fit["audit"].fields, fit["model"])
     for name, renamed in _RENAMED_FIELDS.items():
         for fields in records(tree, name):
             fields |= {new: fields.pop(old) for old, new in renamed.items()}
@@ -49,3 +53,18 @@ def _pin_selection(model: dict[str, Any]) -> None:
     model["staircase"] = tuple(staircase)
     model["chosen"] = reached[-1] if reached else None
     model["fallback"] = min(range(len(scored)), key=lambda i: scored[i]["pinball"])
+
+
+def _gather_scores(audit: dict[str, Any], model: Record) -> None:
+    """Put the conformity scores, which did not tell the side of a miss, in their own record."""
+    conformity, distances, knots = audit.pop("conformity"), None, None
+    if model.name == "clear model":
+        # They were multiples of a + λe, and are now of the quantiles, which are γ₁ times that.
+        gamma = model.fields["settings"][model.fields["chosen"]].fields["gamma"]
+        distances = np.column_stack([conformity[:, 0] / gamma, conformity[:, 1:]])
+        knots = model.fields["decomposition"].fields["knots"]
+        knots, conformity = knots[len(knots) // 2 :], np.zeros(len(conformity))
+    scores = dict.fromkeys(("first", "last", "pit"), conformity)
+    scores |= dict.fromkeys(("groups", "strata", "time", "fold"))
+    scores |= {"source": audit.pop("source"), "weights": audit.pop("weights"), "signed": False}
+    audit["scores"] = Record("held-out scores", scores | {"distances": distances, "knots": knots})

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from calibqr.calibration.outcome import Outcome
-from calibqr.models.clear import comparators
+from calibqr.conformal import comparators
 from calibqr.models.clear.search import LAMBDAS, Widths, least_loss, search
 
 Y = np.array([10.5, 9, 13, 10, 16.5, 14.5, 19, 17, 16, 23])

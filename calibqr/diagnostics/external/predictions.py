@@ -1,5 +1,6 @@
 """Reading predictions that were made elsewhere, and the responses that go with them."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,11 +136,7 @@ def read_observations(
     tidy, unusable = tidy_any(frame.loc[:, [str(name) not in named for name in frame.columns]])
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
     predictors = tuple(name for name in tidy if not _restates(tidy[name], values, order))
-    everything = np.arange(len(values))
-    rows = Observations(
-        "supplied", response or "y", values, tidy, everything, predictors, index,
-        table.weights, table.groups, table.time,
-    )  # fmt: skip
+    rows = Observations.of("supplied", response or "y", replace(table, frame=tidy), predictors)
     gaps = table.gaps() | {"an infinite response": np.isinf(values)}
     for name, each in predictions.items():
         reason = "a missing or infinite quantile" + f" in {name}" * (len(predictions) > 1)

@@ -1,0 +1,107 @@
+"""The record of held-out scores, from which every interval is read."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from calibqr.calibration.metrics import effective_size
+from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.errors import CalibqrError
+from calibqr.plain import Flags, Floats, Integers, stored
+
+_PER_ROW = ("first", "last", "pit", "weights", "groups", "strata", "time", "fold", "distances")
+
+
+@stored("held-out scores")
+@dataclass(frozen=True)
+class HeldOutScores:
+    """Where each held-out response lies in its predicted distribution.
+
+    Attributes
+    ----------
+    source : str or None
+        The part that the rows come from; None if there are no held-out rows.
+    first, last : ndarray
+        The least and the greatest normal score at which the row's quantile equals its response.
+        They differ only with ties.
+    pit : ndarray
+        A normal score drawn between the two: the row's randomised PIT.
+    weights, groups, strata, fold : ndarray or None
+        Each row's weight (their mean is 1), and its codes.
+    time : ndarray or None
+        The order of each row's time. The times themselves stay with the rows.
+    distances, knots : ndarray or None
+        For a model whose intervals are scaled: each row's distance from its median to its
+        response, and then to its quantile at each of the `knots` on that side.
+    signed : bool
+        False if the scores tell only how far out a response lies, and not on which side.
+    """
+
+    source: str | None
+    first: Floats
+    last: Floats
+    pit: Floats
+    weights: Floats | None = None
+    groups: Integers | None = None
+    strata: Integers | None = None
+    time: Integers | None = None
+    fold: Integers | None = None
+    distances: Floats | None = None
+    knots: Floats | None = None
+    signed: bool = True
+
+    def __post_init__(self) -> None:
+        if any(len(values) != len(self) for values in self._per_row().values()):
+            raise ValueError("its held-out scores differ in number")
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def _per_row(self) -> dict[str, np.ndarray]:
+        return {name: values for name in _PER_ROW if (values := getattr(self, name)) is not None}
+
+    @classmethod
+    def none(cls) -> Self:
+        """Return the record of a fit that held no rows out."""
+        return cls(None, np.zeros(0), np.zeros(0), np.zeros(0))
+
+    @property
+    def effective_size(self) -> float:
+        """The number of independent, equally weighted rows with the same precision."""
+        return effective_size(len(self), self.weights, self.groups)
+
+    def take(self, which: Integers | Flags) -> Self:
+        """Return the scores of some rows."""
+        return replace(self, **{name: values[which] for name, values in self._per_row().items()})  # type: ignore[arg-type]
+
+    def require_signs(self, purpose: str) -> None:
+        """Refuse a use that needs to know on which side each response lies."""
+        if not self.signed:
+            raise CalibqrError(
+                f"{purpose} needs signed scores. This fit was saved without its rows by an older "
+                "calibqr, whose scores serve two-sided intervals only. Call calibrate(data) on "
+                "fresh rows first, or fit again."
+            )
+
+    def central(self) -> Floats:
+        """Score each row: the least s ≥ 0 with y in [Q(Φ(−s)), Q(Φ(s))], or ∞ if there is none."""
+        return np.maximum(np.maximum(self.first, -self.last), 0)
+
+    def stretches(self, z: float) -> Floats:
+        """Score each row: the factor by which its interval from −z to z must grow to reach y."""
+        assert self.distances is not None
+        assert self.knots is not None
+        side = QuantileFunction(self.knots, self.distances[:, 1:]).linked_at([z])[:, 0]
+        misses = self.distances[:, 0]
+        return np.divide(misses, side, out=np.where(misses > 0, np.inf, 0), where=side > 0)
+
+
+def side_distances(function: QuantileFunction, y: Floats) -> Floats:
+    """Return `HeldOutScores.distances` for a function whose knots lie evenly about the median."""
+    middle = len(function.knots) // 2
+    centre = function.values[:, middle]
+    misses, offsets = function.outcome.miss(y, centre), function.values - centre[:, None]
+    side = np.where(misses[:, None] > 0, offsets[:, middle:], -offsets[:, middle::-1])
+    # In a unit of its own, so that the record tells nothing of the row's response.
+    return np.asarray(np.column_stack([np.abs(misses), side]) / side[:, -1:].clip(1e-300))

@@ -1,0 +1,134 @@
+"""Scoring fits and external predictions on the rows and at the levels that all share."""
+
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.metrics import GRID, central_levels
+from calibqr.data.dataset import Dataset
+from calibqr.data.frames import as_frame, listing
+from calibqr.design.design import Design
+from calibqr.design.reading import read_dataset, usable_positions
+from calibqr.diagnostics.checks.caveats import unchecked_findings
+from calibqr.diagnostics.comparing.tables import ComparisonTables, compare_scores
+from calibqr.diagnostics.external.predictions import (
+    Predictions,
+    interval_ends,
+    read_observations,
+    read_predictions,
+)
+from calibqr.diagnostics.fitted_rows import reuse
+from calibqr.diagnostics.observations import Observations
+from calibqr.diagnostics.scores import Scores, quantiles_of, score_forecast, score_quantiles
+from calibqr.errors import CalibqrError, check_share, warn
+from calibqr.fitting.interval_table import interval_table
+from calibqr.fitting.state import FitState
+from calibqr.phrases import listed
+from calibqr.plain import Floats
+
+
+def compare_models(
+    models: dict[str, Any], data: Any, y: Any, level: float | None, roles: dict[str, Any]
+) -> ComparisonTables:
+    """Compare fits' states and tables of quantiles; `calibqr.compare` explains the arguments."""
+    fits = {name: model for name, model in models.items() if isinstance(model, FitState)}
+    external = {
+        name: read_predictions(model, f"models[{name!r}]")
+        for name, model in models.items()
+        if name not in fits
+    }
+    levels, ends = _shared_levels(external, level)
+    if y is None and not fits and getattr(data, "ndim", 2) == 1:
+        y, data = data, None
+    if y is None and not fits:
+        raise CalibqrError(
+            "With no fit among the models, compare cannot tell which column is the response. "
+            'Name it, as in compare(models, data, y="price").'
+        )
+    tables = {name: read_dataset(state.design, as_frame(data), {}) for name, state in fits.items()}
+    roles = _roles(fits, data, roles)
+    shared = {
+        name: Predictions(each.at(levels), levels, each.labels) for name, each in external.items()
+    }
+    # The fits' response may be an expression, so it comes as values.
+    response = next(iter(tables.values())).y if y is None else y
+    rows, unusable = read_observations(response, data, shared, roles)
+    if y is None:
+        rows = replace(rows, response=next(iter(fits.values())).design.response_name)
+    for name, state in fits.items():
+        rows = _fit_can_predict(rows, name, state.design, tables[name])
+    rows.refuse_none()
+
+    def scored(name: str) -> tuple[Observations, Scores]:
+        if name in shared:
+            return rows, score_quantiles(shared[name].values[rows.positions], levels, rows.y, ends)
+        state, table = fits[name], tables[name]
+        own = replace(rows, frame=table.frame)
+        if shared:
+            # Known at the shared levels alone, a fit has no advantage in its CRPS or with ties.
+            quantiles = quantiles_of(state.forecast, own, levels)
+            scores = replace(score_quantiles(quantiles, levels, rows.y, ends), raw=True)
+        else:
+            scores = score_forecast(state.forecast, own, state.tie_draws(len(rows)), ends)
+        return replace(rows, used=reuse(state, table, rows.positions)), scores
+
+    entries = {name: scored(name) for name in models}
+    comparison = compare_scores(entries, unchecked_findings(unusable))
+    covered = {name: _coverage(fits[name], tables[name], *entries[name]) for name in fits}
+    table = comparison.table.assign(interval_coverage=pd.Series(covered, dtype=float))
+    return replace(comparison, table=table)
+
+
+def _coverage(state: FitState, table: Dataset, rows: Observations, scores: Scores) -> float:
+    """Return the coverage of a fit's `interval()`; NaN on the rows that sized it."""
+    if rows.used.get(state.audit.source or "") or not np.isclose(sum(scores.ends), 1):
+        return np.nan
+    ends = interval_table(state, table.frame.take(rows.positions), scores.level, quiet=True)
+    return rows.sampling.mean(((ends["lower"] <= rows.y) & (rows.y <= ends["upper"])).to_numpy())
+
+
+def _roles(fits: dict[str, FitState], data: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Fill the roles that were not given with the columns that the fits used."""
+    roles = dict(given)
+    for state in fits.values():
+        columns = set(map(str, as_frame(data).columns))
+        for role, name in state.setup.roles.items():
+            if roles[role] is None and name in columns:
+                roles[role] = name
+    used = {role for state in fits.values() for role in state.setup.roles}
+    if lacking := [role for role in roles if role in used and roles[role] is None]:
+        warn(
+            f"A fit used {listed(lacking)}, which data has no column for, so the comparison "
+            f"ignores that. Pass {listed([f'{role}=' for role in lacking])} to allow for it."
+        )
+    return roles
+
+
+def _fit_can_predict(rows: Observations, name: str, design: Design, table: Dataset) -> Observations:
+    """Keep the rows that a fit can predict, having checked that it is of the same response."""
+    if not np.allclose(table.y[rows.positions], rows.y, rtol=1e-6, atol=0):
+        raise CalibqrError(
+            f"{name!r} predicts {design.response_name}, which is not the response "
+            f"{rows.response} that the models are scored on. Compare models of one response."
+        )
+    # Even a correct model misses along the columns that make up its response.
+    parts = {column.name for column in design.columns} - set(design.predictors)
+    rows = replace(rows, predictors=tuple(each for each in rows.predictors if each not in parts))
+    usable = np.isin(rows.positions, usable_positions(design, table, "data")[0])
+    return rows.keeping(usable, f"a predictor that is missing or unseen for {name}")
+
+
+def _shared_levels(
+    external: dict[str, Predictions], level: Any
+) -> tuple[Floats, tuple[float, float]]:
+    if not external:
+        low, high = central_levels(0.95 if level is None else check_share("level", level, 0.9))
+        return GRID, (low, high)
+    levels = reduce(np.intersect1d, (each.levels for each in external.values()))
+    if len(levels) < 2:
+        each = "; ".join(f"{name} has {listing(p.levels.tolist())}" for name, p in external.items())
+        raise CalibqrError(f"The models must share at least two levels, but {each}.")
+    return levels, interval_ends(levels, level)

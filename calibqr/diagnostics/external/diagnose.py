@@ -1,0 +1,39 @@
+"""The checks of predictions that were made elsewhere."""
+
+from typing import Any
+
+import numpy as np
+
+from calibqr.diagnostics.assessment import Assessment, assess
+from calibqr.diagnostics.baselines import crossfitted_lines
+from calibqr.diagnostics.checks.calibration_tests import Checks
+from calibqr.diagnostics.checks.caveats import unchecked_findings
+from calibqr.diagnostics.external.predictions import (
+    interval_ends,
+    read_observations,
+    read_predictions,
+)
+from calibqr.diagnostics.scores import score_quantiles, thinned
+from calibqr.diagnostics.skill import SKILL_ROWS, marginal_quantiles, skill_table
+
+_SKILL_LEVELS = 7
+
+
+def assess_external(
+    y: Any, quantiles: Any, data: Any, level: float | None, roles: dict[str, Any]
+) -> Assessment:
+    """Check a table of quantiles; `calibqr.diagnose` explains the arguments."""
+    predictions = read_predictions(quantiles)
+    levels = predictions.levels
+    ends = interval_ends(levels, level)
+    rows, unusable = read_observations(y, data, {"quantiles": predictions}, roles)
+    rows.refuse_none()
+    scores = score_quantiles(predictions.values[rows.positions], levels, rows.y, ends)
+
+    some, columns = rows.take(rows.subsample(SKILL_ROWS)), thinned(len(levels), _SKILL_LEVELS)
+    own = np.sort(predictions.values[some.positions], axis=1)[:, columns]
+    baselines = {"marginal": marginal_quantiles(rows.y, rows.weights, levels[columns])}
+    if (lines := crossfitted_lines(some, levels[columns])) is not None:
+        baselines["linear"] = lines
+    skill = skill_table(some, own, levels[columns], baselines)
+    return assess(Checks(rows, scores), skill, unchecked_findings(unusable))

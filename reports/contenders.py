@@ -2,16 +2,20 @@
 
 import importlib
 import logging
+import shutil
+import subprocess
+import tempfile
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from reports.datasets import LEVELS, formula_for
+from reports.datasets import LEVELS, SMALL_LEVELS, formula_for
 from reports.harness import peak_megabytes
 
 THREADS = 2
@@ -19,17 +23,16 @@ PATIENCE = 30
 
 
 class Forecast(NamedTuple):
-    """Quantiles at `LEVELS`, and the 95% interval where it is not their outermost pair."""
+    """Quantiles at `levels`, and the 95% interval where it is not their outermost pair."""
 
     quantiles: np.ndarray
     interval: np.ndarray | None = None
+    levels: Sequence[float] = LEVELS
 
 
 def _arrays(train: pd.DataFrame, new: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    x, x_new = (
-        pd.get_dummies(part, drop_first=True).to_numpy(float) for part in (train.iloc[:, :-1], new)
-    )
-    return x, train.iloc[:, -1].to_numpy(float), x_new
+    x = pd.get_dummies(pd.concat([train.iloc[:, :-1], new]), drop_first=True).to_numpy(float)
+    return x[: len(train)], train.iloc[:, -1].to_numpy(float), x[len(train) :]
 
 
 def _calibqr(train: pd.DataFrame, new: pd.DataFrame, seed: int, **options: Any) -> Forecast:
@@ -43,7 +46,7 @@ def _calibqr(train: pd.DataFrame, new: pd.DataFrame, seed: int, **options: Any) 
 def _catboost(train: pd.DataFrame, new: pd.DataFrame, seed: int, **files: Any) -> Forecast:
     from catboost import CatBoostRegressor
 
-    factors = list(new.select_dtypes("category"))
+    factors = list(new.select_dtypes(exclude="number"))
     x, y, cut = train.iloc[:, :-1], train.iloc[:, -1], int(0.85 * len(train))
     if factors:
         x, new = (part.astype(dict.fromkeys(factors, str)) for part in (x, new))
@@ -130,12 +133,32 @@ def _quantreg(train: pd.DataFrame, new: pd.DataFrame, seed: int) -> Forecast:
     return Forecast(np.column_stack([x_new @ QuantReg(y, x).fit(q).params for q in LEVELS]))
 
 
+def _qgam(train: pd.DataFrame, new: pd.DataFrame, seed: int) -> Forecast:
+    script = Path(__file__).parent / "accuracy" / "qgam.R"
+    with tempfile.TemporaryDirectory() as folder:
+        for name, frame in {"train": train, "new": new}.items():
+            frame.to_csv(f"{folder}/{name}.csv", index=False)
+        subprocess.run(["Rscript", script, folder, *map(str, SMALL_LEVELS)], check=True)
+        return Forecast(pd.read_csv(f"{folder}/quantiles.csv").to_numpy(), levels=SMALL_LEVELS)
+
+
+def has_qgam() -> bool:
+    """Tell whether R and its package qgam are installed."""
+    command = ["Rscript", "-e", "library(qgam)"]
+    return (
+        bool(shutil.which("Rscript"))
+        and not subprocess.run(command, capture_output=True).returncode
+    )
+
+
 # Each with the modules to import before the clock starts.
 _OURS = "calibqr.models.network.method scipy.special"
 CONTENDERS: dict[str, tuple[str, Callable[..., Forecast]]] = {
     "calibqr": (_OURS, _calibqr),
     "calibqr quick": (_OURS, partial(_calibqr, effort="quick")),
     "calibqr best": (_OURS, partial(_calibqr, effort="best")),
+    "calibqr folds=5": (_OURS, partial(_calibqr, folds=5)),
+    "qgam": ("", _qgam),
     "CatBoost": ("catboost", _catboost),
     "LightGBM": ("lightgbm", _lightgbm),
     "quantile forest": ("quantile_forest", _forest),
@@ -146,7 +169,12 @@ CONTENDERS: dict[str, tuple[str, Callable[..., Forecast]]] = {
 
 
 def measure(
-    name: str, train: pd.DataFrame, test: pd.DataFrame, seed: int, **options: Any
+    name: str,
+    train: pd.DataFrame,
+    test: pd.DataFrame,
+    seed: int,
+    levels: Sequence[float] = LEVELS,
+    **options: Any,
 ) -> dict[str, float]:
     """Fit, predict and score one contender. The scores share no code with calibqr's."""
     modules, run = CONTENDERS[name]
@@ -157,8 +185,8 @@ def measure(
     with warnings.catch_warnings(action="ignore"):
         forecast = run(train, test.iloc[:, :-1], seed, **options)
     seconds, processor = time.perf_counter() - start, time.process_time() - processor_start
-    y, tau = test.iloc[:, -1].to_numpy(float), np.array(LEVELS)
-    quantiles = np.sort(forecast.quantiles, axis=1)
+    y, tau = test.iloc[:, -1].to_numpy(float), np.array(levels)
+    quantiles = np.sort(forecast.quantiles, axis=1)[:, np.isin(forecast.levels, levels)]
     lower, upper = (quantiles[:, [0, -1]] if forecast.interval is None else forecast.interval).T
     residual = y[:, None] - quantiles
     return {

@@ -22,6 +22,8 @@ MAIN = [
     "ca_housing",
     "diamonds",
 ]
+SMALL = "prestige airquality birthwt hitters penguins auto carseats cps1985 windsor".split()  # noqa: SIM905
+SMALL_LEVELS = [0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975]
 
 
 def shipped(name: str, response: str, factors: str = "", drop: str = "") -> pd.DataFrame:

@@ -55,7 +55,8 @@ class Outcome:
     """A non-decreasing map from the model's scale to possible responses.
 
     `floor` and `cap` clip predictions. `support` is what is known for certain, from the user and
-    the link; a floor seen in the training rows may lie inside it.
+    the link; a floor seen in the training rows may lie inside it. `masses` are values
+    whose chance is fitted apart from the rest of the distribution.
     """
 
     link: Link = Link()
@@ -63,11 +64,12 @@ class Outcome:
     floor: float = -math.inf
     cap: float = math.inf
     support: tuple[float, float] = (-math.inf, math.inf)
+    masses: tuple[float, ...] = ()
 
     @property
     def has_ties(self) -> bool:
         """Whether a range of levels can share one quantile."""
-        return self.discrete or self.floor > -math.inf or self.cap < math.inf
+        return bool(self.discrete or self.masses or self.floor > -math.inf or self.cap < math.inf)
 
     def observe(self, linked: Floats) -> Floats:
         """Return the responses that values on the model's scale stand for."""
@@ -89,31 +91,3 @@ class Outcome:
     def miss(self, y: Floats, centre: Floats) -> Floats:
         """Return how far, and to which side, an interval must reach from the centre to hold y."""
         return np.asarray(np.clip(centre, *self.preimage(y)) - centre)
-
-
-def detect_outcome(
-    y: Floats,
-    link: Link,
-    support: tuple[float, float],
-    discrete: bool,
-    point_masses: tuple[bool, bool],
-) -> Outcome:
-    """Describe the training responses.
-
-    Where `point_masses` allows it, the lowest and the highest value become a floor and a cap if
-    2% of the rows share them, and at least five.
-    """
-    low, high = support
-    floor, cap = support
-    if link.name == "sqrt":
-        floor = max(floor, link.least)
-    elif link.name != "identity" and discrete:
-        floor = max(floor, math.floor(link.least) + 1)
-    if discrete:
-        floor, cap = float(np.ceil(floor)), float(np.floor(cap))
-    fewest = max(5, 0.02 * len(y))
-    if point_masses[0] and np.count_nonzero(y == y.min()) >= fewest:
-        floor = float(y.min())
-    if point_masses[1] and np.count_nonzero(y == y.max()) >= fewest:
-        cap = float(y.max())
-    return Outcome(link, discrete, floor, cap, (max(low, link.least), high))

@@ -1,33 +1,45 @@
 """The quantile function that every method ends in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from calibqr.calibration import piecewise
+from calibqr.calibration.distributions import Distributions
+from calibqr.calibration.masses import Masses
 from calibqr.calibration.normal import normal_level, normal_score
 from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.recalibration import Recalibration
+from calibqr.calibration.tails import Tails
 from calibqr.plain import Flags, Floats, Integers
 
 # Moments are sums over these normal scores, which leave out 1e-15 of the mass.
 _NODES = np.linspace(-8, 8, 401)
-_MASSES = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
+_NODE_CHANCES = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
+# A fitted tail is followed this many times further than its rows reach, and is then flat.
+_HORIZON = 100
 
 
 @dataclass(frozen=True)
-class QuantileFunction:
+class QuantileFunction(Distributions):
     """A non-decreasing quantile function for each of n rows.
 
-    It is linear in the normal score between the knots and beyond them, on the model's scale.
+    On the model's scale it is linear in the normal score between the knots. A level is read
+    through the `recalibration`, then the point `masses`, then the `tails`.
 
     Attributes
     ----------
     knots : ndarray of shape (k,)
         Increasing normal scores, at least two.
     values : ndarray of shape (n, k)
-        Quantiles at the knots on the model's scale. A row of NaN gives NaN everywhere.
+        Quantiles at the knots on the model's scale, of the responses that are no point mass. A
+        row of NaN gives NaN everywhere.
+    tails : Tails or None
+        Without them, the function goes on linearly in the normal score.
 
     Examples
     --------
@@ -40,88 +52,134 @@ class QuantileFunction:
     values: Floats
     outcome: Outcome = Outcome()  # noqa: RUF009 (frozen)
     recalibration: Recalibration | None = None
+    tails: Tails | None = None
+    masses: Masses | None = None
+
+    @classmethod
+    def averaged(cls, each: Sequence[Self], outcome: Outcome) -> Self:
+        """Average functions that share their knots and recalibration, on the model's scale."""
+        tails = [function.tails for function in each if function.tails is not None]
+        none = Masses(np.zeros(0), np.zeros((len(each[0]), 0)))
+        masses = Masses.averaged([function.masses or none for function in each])
+        return replace(
+            each[0],
+            values=np.mean([function.values for function in each], axis=0),
+            outcome=outcome,
+            tails=Tails.averaged(tails) if tails else None,
+            masses=masses if len(masses.values) else None,
+        )
 
     def __len__(self) -> int:
         return len(self.values)
 
     def rows(self, which: slice | Integers | Flags) -> Self:
         """Return the function of some rows."""
-        return replace(self, values=self.values[which])
+        return replace(self, values=self.values[which], masses=self.masses and self.masses.rows(which))
 
     def only(self, valid: Flags) -> Self:
         """Return the function with NaN for the rows that are not valid."""
-        return replace(self, values=np.where(valid[:, None], self.values, np.nan))
+        if valid.all():
+            return self
+        masses = self.masses
+        if masses is not None:
+            masses = replace(masses, chances=np.where(valid[:, None], masses.chances, np.nan))
+        return replace(self, values=np.where(valid[:, None], self.values, np.nan), masses=masses)
 
-    def at(self, taus: ArrayLike) -> Floats:
-        """Return quantiles of shape (n, m) at m shared levels, or at (n, m) levels."""
-        return self.at_z(normal_score(taus))
+    def recalibrated(self, recalibration: Recalibration) -> Self:
+        """Return the function read through a further map of its levels."""
+        if self.recalibration is not None:
+            recalibration = recalibration.followed_by(self.recalibration)
+        return replace(self, recalibration=recalibration)
 
-    def at_z(self, z: ArrayLike) -> Floats:
-        """Return quantiles at finite normal scores, which stay exact where Φ rounds to 1."""
-        return self.outcome.observe(self.linked_at(z))
+    @cached_property
+    def _table(self) -> tuple[Floats, Floats]:
+        """The knots and values as far as the tails, and a knot beyond each for its slope."""
+        if self.tails is None:
+            return self.knots, self.values
+        probes = self.tails.probes
+        probed = piecewise.evaluate(self.knots, self.values, probes)
+        (start, end), (low, high) = probed[:, [0, -1]].T, self.tails.slopes(probed)
+        inner = (self.knots > probes[0] + 1e-6) & (self.knots < probes[-1] - 1e-6)
+        knots = np.concatenate([probes[0] - [1, 0], self.knots[inner], probes[-1] + [0, 1]])
+        return knots, np.column_stack([start - low, start, self.values[:, inner], end, end + high])
+
+    def _rest_at(self, z: Floats) -> Floats:
+        if self.tails is None or (-self.tails.starts[0] <= z.min(initial=0) and z.max(initial=0) <= self.tails.starts[1]):
+            return piecewise.evaluate(self.knots, self.values, z)
+        return piecewise.evaluate(*self._table, self.tails.warp.to_raw(z))
+
+    def _rest_bounds(self, y: Floats) -> tuple[Floats, Floats]:
+        first, last = piecewise.invert(*self._table, *self.outcome.preimage(y))
+        if self.tails is None:
+            return first, last
+        return self.tails.warp.to_nominal(first), self.tails.warp.to_nominal(last)
+
+    def _read(self, z: ArrayLike, is_observed: bool) -> Floats:
+        at = np.asarray(z, dtype=float)
+        if self.recalibration is not None:
+            at = self.recalibration.to_raw(at)
+        if self.masses is None:
+            return self.outcome.observe(self._rest_at(at)) if is_observed else self._rest_at(at)
+        values = self.masses.values
+        edges = [self._rest_bounds(np.full(len(self), value))[0] for value in values]
+        at, which = self.masses.locate(at, np.column_stack(edges))
+        if is_observed:
+            return np.where(which < 0, self.outcome.observe(self._rest_at(at)), values[which])
+        return np.where(which < 0, self._rest_at(at), self.outcome.link.forward(values)[which])
 
     def linked_at(self, z: ArrayLike) -> Floats:
         """Return quantiles on the model's scale, neither rounded nor clipped."""
-        z = np.asarray(z, dtype=float)
-        if self.recalibration is not None:
-            z = self.recalibration.to_raw(z)
-        # Beyond the last knot, count from it, so that every knot's value is met exactly.
-        start = np.clip(np.searchsorted(self.knots, z, side="right") - 1, 0, len(self.knots) - 1)
-        segment = np.minimum(start, len(self.knots) - 2)
-        slopes = np.diff(self.values, axis=1) / np.diff(self.knots)
-        if z.ndim == 1:
-            base, rise = self.values[:, start], slopes[:, segment]
-        else:
-            base = np.take_along_axis(self.values, start, axis=1)
-            rise = np.take_along_axis(slopes, segment, axis=1)
-        rise *= z - self.knots[start]
-        rise += base
-        return np.asarray(rise)
+        return self._read(z, is_observed=False)
+
+    def at_z(self, z: ArrayLike) -> Floats:
+        """Return quantiles at finite normal scores, which stay exact where Φ rounds to 1."""
+        return self._read(z, is_observed=True)
 
     def pit_bounds(self, y: Floats) -> tuple[Floats, Floats]:
         """Return the first and last normal score at which each row's quantile equals its y."""
-        low, high = self.outcome.preimage(y)
-        first = self._crossing(low, (self.values < low[:, None]).sum(axis=1), -np.inf)
-        last = self._crossing(high, (self.values <= high[:, None]).sum(axis=1), np.inf)
-        return first, last
+        first, last = self._rest_bounds(y)
+        if self.masses is not None:
+            first = self.masses.whole_z(first, self.masses.values < y[:, None])
+            last = self.masses.whole_z(last, self.masses.values <= y[:, None])
+        if self.recalibration is None:
+            return first, last
+        return self.recalibration.to_nominal(first), self.recalibration.to_nominal(last)
 
-    def _crossing(self, target: Floats, knots_below: Integers, when_flat: float) -> Floats:
-        segment, row = np.clip(knots_below - 1, 0, len(self.knots) - 2), np.arange(len(self))
-        left, right = self.values[row, segment], self.values[row, segment + 1]
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            share = (target - left) / (right - left)
-            z = self.knots[segment] + share * np.diff(self.knots)[segment]
-        z = np.where((right == left) & (target == left), when_flat, z)
-        return z if self.recalibration is None else self.recalibration.to_nominal(z)
+    def _atoms(self, rarest: float | None) -> tuple[Floats, Floats]:
+        """Return a fine, discrete version of each distribution: values and their chances."""
+        limit = np.inf
+        if self.tails is not None:
+            limit = -float(normal_score(rarest or 1 / (_HORIZON * self.tails.rows)))
+        if self.masses is None:
+            z = _NODES if self.recalibration is None else self.recalibration.to_raw(_NODES)
+            return self.outcome.observe(self._rest_at(z.clip(-limit, limit))), _NODE_CHANCES
+        rest = self.outcome.observe(self._rest_at(_NODES.clip(-limit, limit)))
+        values = np.hstack([rest, np.broadcast_to(self.masses.values, self.masses.chances.shape)])
+        chances = np.hstack([self.masses.rest[:, None] * _NODE_CHANCES, self.masses.chances])
+        if self.recalibration is None:
+            return values, chances
+        order = np.argsort(values, axis=1, kind="stable")
+        totals = np.take_along_axis(chances, order, axis=1).cumsum(axis=1)
+        totals = normal_level(self.recalibration.to_nominal(normal_score(totals / totals[:, -1:])))
+        return np.take_along_axis(values, order, axis=1), np.diff(totals, prepend=0)
 
-    def cdf(self, y: Floats) -> Floats:
-        """Return P(Y ≤ y) for each row."""
-        return normal_level(self.pit_bounds(y)[1])
-
-    def pit(self, y: Floats, draws: Floats) -> Floats:
-        """Return the level at which each row's quantile reaches its y.
-
-        Where that is a range of levels, the row's uniform draw picks one.
-        """
-        first, last = map(normal_level, self.pit_bounds(y))
-        return first + draws * (last - first)
-
-    def pit_z(self, y: Floats, draws: Floats) -> Floats:
-        """Return `pit` as normal scores."""
-        first, last = self.pit_bounds(y)
-        return np.where(first == last, first, normal_score(self.pit(y, draws)))
-
-    def mean(self) -> Floats:
+    def mean(self, rarest: float | None = None) -> Floats:
         """Return the integral of each row's quantile function."""
-        return self._centred_nodes()[0]
+        values, chances = self._atoms(rarest)
+        # About a middle value, so that a large offset costs no digits.
+        middle = values[:, len(_NODES) // 2].copy()
+        return np.asarray(middle + ((values - middle[:, None]) * chances).sum(axis=1))
 
     def std(self) -> Floats:
         """Return the standard deviation of each row's distribution."""
-        return np.asarray(np.sqrt(self._centred_nodes()[1] ** 2 @ _MASSES))
+        values, chances = self._atoms(None)
+        return np.asarray(np.sqrt((np.square(values - self.mean()[:, None]) * chances).sum(axis=1)))
 
-    def _centred_nodes(self) -> tuple[Floats, Floats]:
-        nodes = self.at_z(_NODES)
-        median = nodes[:, len(_NODES) // 2].copy()
-        nodes -= median[:, None]
-        offset = nodes @ _MASSES
-        return median + offset, nodes - offset[:, None]
+    def expected_shortfall(self, tau: float, side: int, rarest: float | None = None) -> Floats:
+        """Return the mean of the quantiles above τ (`side` 1) or below it (`side` −1)."""
+        chance = 1 - tau if side > 0 else tau
+        if rarest is None and self.tails is not None:
+            rarest = min(1 / self.tails.rows, chance) / _HORIZON
+        (values, chances), quantile = self._atoms(rarest), self.at([tau])
+        excess = (np.maximum(side * (values - quantile), 0) * chances).sum(axis=1)
+        return np.asarray(quantile[:, 0] + side * excess / chance)

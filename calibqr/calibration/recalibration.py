@@ -8,6 +8,9 @@ from calibqr.calibration.normal import normal_score
 from calibqr.plain import Floats, stored
 
 
+_USUAL_ECE = 0.015  # What a network's true ECE tends to be when the rows show nothing amiss.
+
+
 def _through(points: Floats, source: Floats, target: Floats) -> Floats:
     inside = np.clip(points, source[0], source[-1])
     return np.asarray(np.interp(inside, source, target) + (points - inside))
@@ -28,6 +31,25 @@ class Recalibration:
     def to_nominal(self, z: Floats) -> Floats:
         """Invert `to_raw`."""
         return _through(z, self.raw, self.nominal)
+
+    def followed_by(self, inner: "Recalibration") -> "Recalibration":
+        """Return the one map that applies this one and then `inner`."""
+        nominal = np.union1d(self.nominal, self.to_nominal(inner.nominal))
+        return Recalibration(nominal, inner.to_raw(self.to_raw(nominal)))
+
+    def damped(self, strength: float) -> "Recalibration":
+        """Return the map that moves each level only this share of the way."""
+        return Recalibration(self.nominal, self.nominal + strength * (self.raw - self.nominal))
+
+
+def evidence(ece: float, noise_floor: float) -> float:
+    """Return the share of a recalibration that is likely to mend a fault and not to copy noise.
+
+    It is the weight of an empirical Bayes estimate, with a prior that most of an ECE within
+    twice the noise floor is chance.
+    """
+    signal = max(ece**2 - (2 * noise_floor) ** 2, _USUAL_ECE**2)
+    return signal / (signal + noise_floor**2)
 
 
 def fit_recalibration(pit_z: Floats, weights: Floats | None = None) -> Recalibration:

@@ -7,7 +7,7 @@ import numpy as np
 
 from calibqr.calibration.metrics import GRID, pinball
 from calibqr.calibration.normal import normal_level
-from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.distributions import Distributions
 from calibqr.plain import Floats
 
 _CACHED_ROWS = 1024  # Rows by 99 levels then stay in the processor's cache.
@@ -26,7 +26,7 @@ class RowMetrics(NamedTuple):
 
     @classmethod
     def of(
-        cls, function: QuantileFunction, y: Floats, draws: Floats, ends: Iterable[float]
+        cls, function: Distributions, y: Floats, draws: Floats, ends: Iterable[float]
     ) -> Self:
         """Score some rows. `ends` are the levels of the interval, and `draws` settle ties."""
         first, last = map(normal_level, function.pit_bounds(y))
@@ -40,7 +40,7 @@ class RowMetrics(NamedTuple):
         return cls(*map(np.concatenate, zip(*chunks, strict=True)))
 
 
-def grid_loss(function: QuantileFunction, y: Floats) -> Floats:
+def grid_loss(function: Distributions, y: Floats) -> Floats:
     """Return each row's mean pinball loss over the 99 levels."""
     blocks = (slice(start, start + _CACHED_ROWS) for start in range(0, len(y), _CACHED_ROWS))
     return np.concatenate([pinball(y[at], function.rows(at).at(GRID), GRID) for at in blocks])

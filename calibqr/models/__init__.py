@@ -12,17 +12,18 @@ class Method:
     Attributes
     ----------
     module : str
-        Has `fit(train, validation, options) -> Model`.
+        Has `fit(folds, options)`, which returns a `Model` for each `Fold`, all with the same
+        choice; and `refit(model, fold, options)`, which trains that choice on other rows.
     arguments : tuple of str
         The arguments of `cgqr` that it reads and some other method does not.
-    detects_ties : bool
-        Whether whole numbers, floors and caps are found without being asked for.
+    is_flexible : bool
+        If not, it makes no choice on validation rows, fits all the folds' rows as one model, and
+        rounds or clips only where asked or at a point mass.
     """
 
     module: str
     arguments: tuple[str, ...]
-    detects_ties: bool = True
-    needs_validation: bool = True
+    is_flexible: bool = True
 
     def load(self) -> ModuleType:
         """Import the method's module."""
@@ -32,5 +33,5 @@ class Method:
 METHODS = {
     "network": Method("network.method", ("slack", "objective", "recalibrate", "control", "effort")),
     "clear": Method("clear.method", ("level", "bootstraps", "models", "control", "effort")),
-    "linear": Method("linear.method", ("quantiles",), detects_ties=False, needs_validation=False),
+    "linear": Method("linear.method", ("quantiles", "se"), is_flexible=False),
 }

@@ -1,5 +1,6 @@
 """A network's quantile function."""
 
+from calibqr.calibration.tails import Tails
 from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.recalibration import Recalibration
@@ -14,7 +15,8 @@ def network_forecast(
     device: str,
     features: Features,
     recalibration: Recalibration | None = None,
+    tails: Tails | None = None,
 ) -> QuantileFunction:
     """Return one checkpoint's quantile function."""
     values = network.quantiles(features, prediction_device(device))
-    return QuantileFunction(network.knots, values, outcome, recalibration)
+    return QuantileFunction(network.knots, values, outcome, recalibration, tails)

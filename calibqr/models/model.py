@@ -1,5 +1,8 @@
 """What the rest of the package may ask of a fitted method."""
 
+from dataclasses import replace
+from calibqr.calibration.tails import Tails
+from calibqr.models.masses.model import MassModel
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,9 +30,9 @@ class Description(NamedTuple):
 class Model(ABC):
     """A fitted method: a quantile function per row, and the candidates it was chosen from.
 
-    A method must give `candidates`, `selected`, `forecast`, `select`, `choices` and `describe`.
-    Its two-sided intervals move along the levels of its quantile function or, if it sets
-    `scales_intervals`, stretch that function about its median.
+    A method must give `candidates`, `selected`, `rest_forecast`, `tails`, `select`, `choices` and
+    `describe`. Its two-sided intervals move along the levels of its quantile function or, if
+    it sets `scales_intervals`, stretch that function about its median.
     """
 
     title: ClassVar[str]
@@ -40,6 +43,7 @@ class Model(ABC):
     outcome: Outcome
     eps: float
     level: float = 0.95
+    masses: MassModel | None = None
 
     @property
     @abstractmethod
@@ -52,8 +56,23 @@ class Model(ABC):
         """The position of the chosen candidate."""
 
     @abstractmethod
+    def rest_forecast(self, features: Features) -> QuantileFunction:
+        """Return the chosen candidate's quantile function, for responses that are no point mass."""
+
+    @property
+    @abstractmethod
+    def tails(self) -> Tails | None:
+        """The chosen candidate's tails."""
+
     def forecast(self, features: Features) -> QuantileFunction:
-        """Return the chosen candidate's quantile function."""
+        """Return the whole quantile function."""
+        function = self.rest_forecast(features)
+        return replace(function, masses=self.masses.predict(features)) if self.masses else function
+
+    @property
+    def members(self) -> Sequence["Model"]:
+        """The model of each fold. A single split has one."""
+        return (self,)
 
     @abstractmethod
     def select(self, eps: float) -> Self:

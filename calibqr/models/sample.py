@@ -1,5 +1,7 @@
 """Rows with a response: the training, validation or holdout part, or new rows to score."""
 
+from collections.abc import Sequence
+from typing import Any
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
@@ -40,6 +42,15 @@ class Sample:
             design, outcome, data.frame, everything, data.y, data.weights, data.groups, data.time
         ).take(positions)
 
+    @classmethod
+    def joined(cls, samples: Sequence[Self]) -> Self:
+        """Return the rows of several samples of one frame, in order."""
+        first = samples[0]
+        names = [n for n in ("positions", "y", "weights", "groups") if getattr(first, n) is not None]
+        columns: dict[str, Any] = {n: np.concatenate([getattr(s, n) for s in samples]) for n in names}
+        time = None if first.time is None else pd.concat([sample.time for sample in samples])
+        return replace(first, time=time, **columns)
+
     def __len__(self) -> int:
         return len(self.positions)
 
@@ -65,6 +76,10 @@ class Sample:
             return self
         return self.take(np.sort(np.random.default_rng(seed).choice(len(self), rows, False)))
 
+    def without_masses(self) -> Self:
+        """Return the rows whose response is no point mass."""
+        return self.take(~np.isin(self.y, self.outcome.masses)) if self.outcome.masses else self
+
     def parts(self) -> Iterator[Self]:
         """Yield the rows in chunks of bounded size."""
         return map(self.take, chunks(len(self), self.design.width))
@@ -79,13 +94,19 @@ class Sample:
         They are equal for an untied response. A whole number spans ±½, and a row on a floor or
         cap spreads beyond it.
         """
-        linked = self.outcome.link.forward(self.y)
+        if not len(linked := self.outcome.link.forward(self.y)):
+            return linked, linked
         low, high = replace(self.outcome, floor=-np.inf, cap=np.inf).preimage(self.y)
         low = np.where(np.isfinite(low), low, linked)
         on_floor, on_cap = map(np.isinf, self.outcome.preimage(self.y))
         # Clipped, so that a few outliers do not set the reach.
         spread = np.clip(linked, *np.quantile(linked, [0.01, 0.99])).std() or linked.std()
         return _beyond(low, high, on_floor, spread), -_beyond(-high, -low, on_cap, spread)
+
+    def drawn_targets(self, rng: np.random.Generator) -> Floats:
+        """Draw each row's target from its range."""
+        low, high = self.target_range()
+        return low + rng.random(len(low)) * (high - low)
 
 
 def _beyond(low: Floats, high: Floats, in_mass: Flags, spread: float) -> Floats:

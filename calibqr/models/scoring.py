@@ -1,5 +1,12 @@
 """Scoring forecasts on one set of rows, chunk by chunk."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple, Self
+from calibqr.calibration.masses import Masses
+from calibqr.models.fold import Fold
+from calibqr.models.masses.model import MassModel
+from calibqr.models.options import Options
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -42,28 +49,55 @@ class Scorecard:
         return Candidate(step, objective, *scores, recalibrated, self.outlier_loss)
 
 
+class Chunk(NamedTuple):
+    """Some of a scorer's rows: their fold, features, place among all rows, and point masses."""
+
+    fold: int
+    features: Features
+    place: slice
+    masses: Masses | None
+
+
 class Scorer:
-    """Scores any number of forecasts on the same rows, with the same draws for ties."""
+    """Scores any number of forecasts on the same rows, with the same draws for ties.
 
-    def __init__(self, rows: Sample, sharpness: str, seed: int, level: float = 0.95) -> None:
-        self.rows, self.sharpness, self.level = rows, sharpness, level
-        self.draws = tie_draws(len(rows), seed)
-        self._features = [part.features() for part in rows.parts()]
+    The rows of several folds are pooled, each predicted by its own fold's forecast.
+    """
 
-    def chunks(self) -> Iterator[tuple[Features, slice]]:
-        """Yield features, with the slice of the rows that they belong to."""
-        start = 0
-        for features in self._features:
-            yield features, slice(start, start := start + len(features))
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        sharpness: str,
+        seed: int,
+        level: float = 0.95,
+        masses: Sequence[MassModel | None] | None = None,
+    ) -> None:
+        self.rows, self.sharpness, self.level = Sample.joined(samples), sharpness, level
+        self.draws, self.chunks, end = tie_draws(len(self.rows), seed), list[Chunk](), 0
+        for fold, sample in enumerate(samples):
+            for features in (part.features() for part in sample.parts()):
+                model = masses[fold] if masses else None
+                place = slice(end, end := end + len(features))
+                self.chunks.append(Chunk(fold, features, place, model and model.predict(features)))
 
-    def score(self, forecast: Predictor) -> Scorecard:
-        """Score a forecast."""
-        return self.score_functions(forecast(features) for features in self._features)
+    @classmethod
+    def of(cls, folds: Sequence[Fold], options: Options) -> Self:
+        """Return the scorer of the folds' validation rows, which adds their point masses."""
+        samples, masses = [fold.validation for fold in folds], [fold.masses for fold in folds]
+        return cls(samples, options.sharpness, options.seed, masses=masses)
 
-    def score_functions(self, functions: Iterator[QuantileFunction]) -> Scorecard:
+    def functions(self, forecasts: Sequence[Predictor]) -> list[QuantileFunction]:
+        """Return the quantile function of each chunk, given a forecast for each fold."""
+        return [forecasts[chunk.fold](chunk.features) for chunk in self.chunks]
+
+    def _whole(self, functions: Iterable[QuantileFunction]) -> Iterator[tuple[QuantileFunction, slice]]:
+        for function, chunk in zip(functions, self.chunks, strict=True):
+            yield replace(function, masses=chunk.masses or function.masses), chunk.place
+
+    def score(self, functions: Iterable[QuantileFunction]) -> Scorecard:
         """Score quantile functions, one for each of `chunks`."""
         rows, ends, chunks, spreads = self.rows, metrics.central_levels(self.level), [], []
-        for function, (_, at) in zip(functions, self.chunks(), strict=True):
+        for function, at in self._whole(functions):
             chunks.append(RowMetrics.of(function, rows.y[at], self.draws[at], ends))
             spreads.append(metrics.sharpness(function, self.sharpness))
         _, _, pit, _, lower, upper, loss = RowMetrics.joined(chunks)
@@ -73,11 +107,7 @@ class Scorer:
         means = (metrics.average(column, rows.weights) for column in columns)
         return Scorecard(len(rows), rows.effective_size, metrics.ece(pit, rows.weights), *means)
 
-    def pit_z(self, forecast: Predictor) -> Floats:
+    def pit_z(self, functions: Iterable[QuantileFunction]) -> Floats:
         """Return each row's PIT as a normal score."""
-        return np.concatenate(
-            [
-                forecast(features).pit_z(self.rows.y[rows], self.draws[rows])
-                for features, rows in self.chunks()
-            ]
-        )
+        y, draws = self.rows.y, self.draws
+        return np.concatenate([f.pit_z(y[at], draws[at]) for f, at in self._whole(functions)])

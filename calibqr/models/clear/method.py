@@ -16,9 +16,9 @@ from calibqr.models.clear.pool import bag_models
 from calibqr.models.clear.search import LAMBDAS, Widths, least_loss, search
 from calibqr.models.control import Control
 from calibqr.models.devices import training_device
-from calibqr.models.encoder.encoder import prepare
 from calibqr.models.encoder.examples import Examples
-from calibqr.models.encoder.line import robust_scale
+from calibqr.models.encoder.preparation import prepare
+from calibqr.models.encoder.robust import robust_scale
 from calibqr.models.ensemble.ensemble import Ensemble
 from calibqr.models.ensemble.recipe import helper_recipe
 from calibqr.models.ensemble.trainer import Trainer

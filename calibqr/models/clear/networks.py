@@ -11,8 +11,9 @@ from calibqr.design.features import Features
 from calibqr.errors import CalibqrError
 from calibqr.models.clear.parts import Bagged
 from calibqr.models.devices import prediction_device
-from calibqr.models.encoder.encoder import Prepared, prepare
+from calibqr.models.encoder.encoder import Prepared
 from calibqr.models.encoder.examples import Examples
+from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble.batches import member_rows
 from calibqr.models.ensemble.ensemble import Ensemble
 from calibqr.models.ensemble.recipe import Recipe, bootstrap_recipe

@@ -24,12 +24,12 @@ class Examples:
     level_counts: tuple[int, ...]
 
     @classmethod
-    def of(cls, rows: Sample) -> Self:
-        """Return the examples of predicting these rows' response."""
+    def of(cls, rows: Sample, targets: tuple[Floats, Floats] | None = None) -> Self:
+        """Return the examples of predicting these rows' response, or other targets."""
         design = rows.design
         return cls(
             lambda which: rows.take(which).features(),
-            *rows.target_range(),
+            *(targets or rows.target_range()),
             rows.weights,
             design.numeric_width,
             design.level_counts,

@@ -36,12 +36,21 @@ class Indicators:
         """List the levels of the given factors."""
         pairs = [(f, level) for f in factors for level in range(level_counts[f])]
         factor, level = np.array(pairs, dtype=np.int64).reshape(-1, 2).T.copy()
-        return cls(factor, level, (codes[:, factor] == level).mean(axis=0))
+        frequency = (codes[:, factor] == level).mean(axis=0)
+        # A level that these rows lack would keep its random starting weights.
+        seen = frequency > 0
+        return cls(factor[seen], level[seen], frequency[seen])
 
     def transform(self, codes: Integers) -> Floats:
         """Return an array of shape (levels, rows)."""
         own = codes.T[self.factor]
-        return np.asarray(((own == self.level[:, None]) - self.frequency[:, None]) * (own >= 0))
+        matches = own == self.level[:, None]
+        if not len(matches):
+            return np.zeros(matches.shape)
+        # A level with no indicator is an average one.
+        _, starts, place = np.unique(self.factor, return_index=True, return_inverse=True)
+        known = np.logical_or.reduceat(matches, starts, axis=0)[place]
+        return np.asarray((matches - self.frequency[:, None]) * known)
 
 
 def _shrunk_means(cells: Integers, levels: int, values: Floats, weights: Floats) -> Floats:

@@ -24,7 +24,8 @@ class NumericScaler:
     points, shares : tuple of ndarray
         The empirical distribution of each standardised column with over two values.
     limits : ndarray of shape (2, columns)
-        Standardised values beyond which a value counts as an outlier.
+        Standardised values beyond which a value counts as an outlier, and the line stays flat.
+        They are infinite where a trend goes on.
     """
 
     columns: Integers
@@ -64,6 +65,11 @@ class NumericScaler:
         with np.errstate(over="ignore"):
             standard = (numeric.T[self.columns] - self.centre[:, None]) / self.spread[:, None]
         return np.asarray(np.clip(standard, -1e6, 1e6, out=standard))
+
+    def excess(self, numeric: Floats) -> Floats:
+        """Return how far each standardised value lies beyond its limits, as (columns, rows)."""
+        standard = self._standard(numeric)
+        return standard - np.clip(standard, self.limits[0, :, None], self.limits[1, :, None])
 
     def transform(self, numeric: Floats) -> tuple[Floats, Floats]:
         """Return two (columns, rows) arrays: inputs for a network, and for a straight line.

@@ -123,3 +123,17 @@ def helper_recipe(rows: int, inputs: int, effort: str) -> Recipe:
         patience=4,
         spread_factor=0.0,
     )
+
+
+def classifier_recipe(rows: int, inputs: int, effort: str) -> Recipe:
+    """Return the settings of a network for the chance of a point mass."""
+    base = default_recipe(rows, inputs, effort)
+    return replace(
+        base,
+        members=base.members // 2,
+        steps=base.steps // 2,
+        checkpoints=8,
+        patience=3,
+        knots=1,
+        spread_factor=0.0,
+    )

@@ -13,8 +13,9 @@ from torch import Tensor
 
 from calibqr.calibration.normal import normal_level
 from calibqr.models.devices import threads_at_most
-from calibqr.models.encoder.encoder import Prepared, prepare
+from calibqr.models.encoder.encoder import Prepared
 from calibqr.models.encoder.examples import Examples
+from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble import parameters
 from calibqr.models.ensemble.batches import Batch, batches
 from calibqr.models.ensemble.ensemble import Ensemble

@@ -1,5 +1,6 @@
 """A pool of scored checkpoints, and the one that a tolerance selects."""
 
+from calibqr.calibration.tails import Tails
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -36,21 +37,28 @@ class NetworkModel(Model):
     fallback : int
         The checkpoint of lowest loss. `recalibration` belongs to it, and `recalibrated` scores
         the two together.
-    networks : dict
-        The weights of the checkpoints that some eps selects.
+    strength : float
+        How far `recalibration` moves the levels toward those of the validation rows, from 0 to 1.
+    networks, fitted_tails : dict
+        The weights and the tails of the checkpoints that some eps selects.
+    planned_rows : int or None
+        The number of rows that the schedule of training was planned for.
     """
 
     title = "Calibration-guided quantile regression"
 
     checkpoints: tuple[Candidate, ...]
     networks: dict[int, Network]
+    fitted_tails: dict[int, Tails]
     staircase: tuple[tuple[float, int], ...]
     chosen: int | None
     fallback: int
     planned_checkpoints: int
+    planned_rows: int | None
     slack: float | None
     recalibrate: str | bool
     recalibration: Recalibration
+    strength: float
     recalibrated: Candidate
     device: str
     notes: tuple[str, ...]
@@ -85,10 +93,15 @@ class NetworkModel(Model):
         """Every checkpoint planned, over all runs."""
         return self.planned_checkpoints
 
-    def forecast(self, features: Features) -> QuantileFunction:
+    @property
+    def tails(self) -> Tails | None:
+        """The chosen checkpoint's tails."""
+        return self.fitted_tails.get(self.fallback if self.chosen is None else self.chosen)
+
+    def rest_forecast(self, features: Features) -> QuantileFunction:
         """Return the chosen checkpoint's quantile function."""
         recalibration = self.recalibration if self.chosen is None else None
-        return network_forecast(self._network, self.outcome, self.device, features, recalibration)
+        return network_forecast(self._network, self.outcome, self.device, features, recalibration, self.tails)
 
     def select(self, eps: float) -> Self:
         """Return the model for another tolerance."""
@@ -142,10 +155,7 @@ class NetworkModel(Model):
         )
         notes = self.notes
         if chosen.recalibrated:
-            notes += (
-                "Recalibration lowers the validation ECE by construction. Only rows that took "
-                "no part in it, such as the holdout, are evidence.",
-            )
+            notes += (_recalibration_note(self.strength),)
         if self.slack is not None and chosen.outlier_loss > 0.01 * chosen.pinball:
             notes += (
                 f"A few outliers make {chosen.outlier_loss / chosen.pinball:.0%} of the "
@@ -155,3 +165,21 @@ class NetworkModel(Model):
         if self.recalibrate is False:
             fallback = "select() raises an error"
         return Description((f"{name}, {why}", standing), fallback, notes)
+
+
+def _recalibration_note(strength: float) -> str:
+    if not strength:
+        return (
+            "Only the earlier model is recalibrated. The refitted one has learned from the rows "
+            "that showed the error, so its levels are left as they are."
+        )
+    note = (
+        "Recalibration lowers the validation ECE by construction. Only rows that took no part in "
+        "it, such as the holdout, are evidence."
+    )
+    if strength < 0.9:
+        note += (
+            f" It moves the levels only {strength:.0%} of the way, because the rest of the error "
+            "on so few rows is likely to be chance."
+        )
+    return note

@@ -15,7 +15,9 @@ _RENAMED_FIELDS = {
     "setup": {"doubts": "leakage_notes"},
 }
 # Each new field, with the value at which a record behaves as it did.
-_ADDED_FIELDS: dict[str, dict[str, Any]] = {}
+_ADDED_FIELDS: dict[str, dict[str, Any]] = {
+    "encoder": {"log_spread": None, "spread_limits": (0.0, 0.0)},
+}
 
 
 def upgrade(tree: Any) -> None:
@@ -24,6 +26,9 @@ def upgrade(tree: Any) -> None:
         _pin_selection(model)
     for fit in records(tree, "fit"):
         _gather_scores(fit["audit"].fields, fit["model"])
+    for encoder in records(tree, "encoder"):
+        line = {name: encoder.pop(name) for name in ("intercept", "slopes")}
+        encoder["centre"] = Record("additive model", line | {"curves": ()})
     for name, renamed in _RENAMED_FIELDS.items():
         for fields in records(tree, name):
             fields |= {new: fields.pop(old) for old, new in renamed.items()}

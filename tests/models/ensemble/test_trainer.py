@@ -9,8 +9,8 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from calibqr.calibration.outcome import Outcome
 from calibqr.design.draft import read_formula
-from calibqr.models.encoder.encoder import prepare
 from calibqr.models.encoder.examples import Examples
+from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble import parameters
 from calibqr.models.ensemble.layers import forward
 from calibqr.models.ensemble.recipe import default_recipe

@@ -1,0 +1,71 @@
+"""Point masses: values that have a chance of their own, beside the rest of the distribution.
+
+With chances pⱼ and the rest's distribution function F, the whole has Σ pⱼ·1[vⱼ ≤ y] + (1 − Σp)·F(y).
+Chances are counted from both ends, since one near 1 would lose its digits.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from calibqr.calibration.normal import normal_level, normal_score
+from calibqr.plain import Flags, Floats, Integers
+
+
+def _score(below: Floats, above: Floats) -> Floats:
+    """Return the normal score of a level, given the chances on both sides of it."""
+    return np.asarray(normal_score(np.minimum(below, above).clip(0, 1)) * np.where(below < above, 1, -1))
+
+
+@dataclass(frozen=True)
+class Masses:
+    """Increasing `values` on the response's scale, and their `chances` as (rows, values)."""
+
+    values: Floats
+    chances: Floats
+
+    @classmethod
+    def averaged(cls, each: list[Self]) -> Self:
+        """Return the mean chances, a value having none where it is not listed."""
+        values = np.unique(np.concatenate([masses.values for masses in each]))
+        chances = np.zeros((len(each[0].chances), len(values)))
+        for masses in each:
+            chances[:, np.searchsorted(values, masses.values)] += masses.chances / len(each)
+        return cls(values, chances)
+
+    @property
+    def rest(self) -> Floats:
+        """Each row's chance of any other value."""
+        return np.asarray((1 - self.chances.sum(axis=1)).clip(1e-300))
+
+    def rows(self, which: slice | Integers | Flags) -> Self:
+        """Return the chances of some rows."""
+        return type(self)(self.values, self.chances[which])
+
+    def whole_z(self, rest_z: Floats, is_below: Flags) -> Floats:
+        """Return the whole's normal score at the rest's, given which masses lie below it."""
+        below = self.rest * normal_level(rest_z) + (self.chances * is_below).sum(axis=1)
+        above = self.rest * normal_level(-rest_z) + (self.chances * ~is_below).sum(axis=1)
+        # Beyond 37 a chance rounds to 0, and there the masses hardly move the score.
+        return np.where(np.isinf(whole := _score(below, above)), rest_z, whole)
+
+    def locate(self, z: Floats, rest_z: Floats) -> tuple[Floats, Integers]:
+        """Return the rest's normal score at the whole's `z`, and the mass there, or −1.
+
+        `rest_z` is the rest's normal score at each mass, as (rows, values).
+        """
+        shape = (len(self.chances), z.shape[-1])
+        below, above = (np.broadcast_to(normal_level(each), shape).copy() for each in (z, -z))
+        tau, survival, which = below.copy(), above.copy(), np.full(shape, -1)
+        for j in range(len(self.values)):
+            chance = self.chances[:, j, None]
+            start = self.rest * normal_level(rest_z[:, j]) + self.chances[:, :j].sum(axis=1)
+            end = self.rest * normal_level(-rest_z[:, j]) + self.chances[:, j + 1 :].sum(axis=1)
+            into, back = tau - start[:, None], survival - end[:, None]
+            which[(into > 0) & (back >= 0)] = j
+            below -= np.clip(into, 0, chance)
+            above -= np.clip(back, 0, chance)
+        rest = self.rest[:, None]
+        inner = _score(below / rest, above / rest)
+        return np.where(np.minimum(tau, survival) > 0, inner.clip(-37, 37), z), which

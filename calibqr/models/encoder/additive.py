@@ -1,0 +1,133 @@
+"""An additive model: a slope for every input, and a smooth curve for each continuous one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from calibqr.models.encoder.ridge import Ridge
+from calibqr.plain import Floats, Integers, stored
+
+_GRID = np.linspace(0, 1, 33)
+# The work of a fit grows as rows times columns squared. On many rows the network finds the curves.
+_MOST_WORK, _MOST_CURVE_COLUMNS = 1e8, 160
+_WIDEST = 1500  # Beyond this the linear algebra would outlast the training.
+
+
+@stored("additive model")
+@dataclass(frozen=True)
+class Additive:
+    """The sum of `intercept`, `slopes` times the inputs, and a curve of each of the first inputs.
+
+    A curve is a (2, points) table of inputs and values, and is flat beyond its ends.
+    """
+
+    intercept: float
+    slopes: Floats
+    curves: tuple[Floats, ...] = ()
+
+    def predict(self, inputs: Floats) -> Floats:
+        """Return the value for inputs of shape (columns, rows)."""
+        total = self.intercept + np.einsum("i,ij->j", self.slopes, inputs)
+        for values, curve in zip(inputs, self.curves, strict=False):
+            total += np.interp(values, *curve)
+        return np.asarray(total)
+
+
+def _spline_basis(x: Floats, rank: int) -> tuple[Floats, Floats]:
+    """Return a grid, and on it the `rank` smoothest shapes of a cubic spline, beyond a line.
+
+    Each is scaled so that a ridge penalty is the spline's penalty on curvature. The spline runs
+    along a blend of the value and its rank, so it can bend sooner where values are crowded.
+    """
+    ordered = np.sort(x)
+    quantiles = ordered[np.round(_GRID * (len(x) - 1)).astype(int)]
+    grid = np.union1d(quantiles, np.linspace(ordered[0], ordered[-1], 17))
+    if len(grid) < 3:
+        return grid, np.zeros((0, len(grid)))
+    mass = np.diff(np.searchsorted(ordered, (grid[1:] + grid[:-1]) / 2), prepend=0, append=len(x))
+    mass = (mass + 0.1) / (mass + 0.1).sum()
+    unit = (grid - grid[0]) / (grid[-1] - grid[0])
+    smooth_rank = (
+        1
+        / (1 + np.exp((unit - unit[:, None]) / (0.25 * np.sqrt(mass @ (unit - mass @ unit) ** 2))))
+        @ mass
+    )
+    position = _RANK * smooth_rank + (1 - _RANK) * unit
+    root = np.sqrt(mass)
+
+    def without_line(values: Floats, along: Floats) -> Floats:
+        line = np.linalg.qr(np.column_stack([root, root * along]))[0]
+        return np.asarray(values - line @ (line.T @ values))
+
+    cubic = np.abs(position - position[:, None]) ** 3 * np.outer(root, root)
+    cubic = without_line(without_line(cubic, position).T, position)
+    bend = root * (position - mass @ position)
+    kernel = cubic / np.trace(cubic) + _BEND * np.outer(bend, bend) / (bend @ bend)
+    strengths, shapes = np.linalg.eigh(without_line(without_line(kernel, unit).T, unit))
+    strengths = strengths[-rank:].clip(0)
+    return grid, (shapes[:, -rank:] * np.sqrt(strengths / strengths.sum()) / root[:, None]).T
+
+
+import os
+
+_RANK, _BEND, _MOSTRANK = (
+    float(os.environ.get(k, v)) for k, v in (("RANK", 0.5), ("BEND", 1), ("MOSTRANK", 60))
+)
+
+
+class AdditiveBasis:
+    """The columns of an additive model on some rows, and the way back from their coefficients."""
+
+    def __init__(self, inputs: Floats, terms: Integers, continuous: int) -> None:
+        """Take inputs as (columns, rows), each one's term, and how many of the first get curves."""
+        self._width = len(inputs)
+        if len(inputs) > _WIDEST:
+            inputs, terms, continuous = inputs[:0], terms[:0], 0
+        rows = inputs.shape[1]
+        room = min(_MOST_CURVE_COLUMNS, int((_MOST_WORK / rows) ** 0.5) - len(inputs))
+        rank = min(room // max(continuous, 1), int(np.clip(_MOSTRANK // max(continuous, 1), 5, 14)))
+        # Within the usual values, so that an outlier sets neither a scale nor a grid.
+        usual = _usual(inputs)
+        self._means, self._sizes = usual.mean(axis=1), usual.std(axis=1)
+        self._sizes[self._sizes == 0] = np.inf
+        self._splines = [_spline_basis(x, rank) for x in usual[: continuous * (rank > 1)]]
+        blocks = [np.ones((1, rows)), (inputs - self._means[:, None]) / self._sizes[:, None]]
+        blocks += [_evaluated(x, *spline) for x, spline in zip(inputs, self._splines, strict=False)]
+        straight = int(terms.max(initial=-1)) + 1
+        curved = np.repeat(np.arange(len(self._splines)), [len(b) for b in blocks[2:]])
+        kinds = np.repeat([0, 1], [straight, len(self._splines)])
+        self.ridge = Ridge(
+            np.vstack(blocks),
+            np.concatenate([terms, straight + curved]).astype(int),
+            kinds,
+            np.where(kinds, 0.02, 0.2),
+        )
+
+    def model(self, coefficients: Floats, unit: float = 1.0, shift: float = 0.0) -> Additive:
+        """Return the model with these coefficients, times `unit` and plus `shift`."""
+        sizes = [1, len(self._sizes), *(len(shapes) for _, shapes in self._splines)]
+        intercept, slopes, *bends = np.split(unit * coefficients, np.cumsum(sizes)[:-1])
+        slopes = slopes / self._sizes
+        curves = (
+            np.stack([grid, bend @ shapes])
+            for bend, (grid, shapes) in zip(bends, self._splines, strict=True)
+        )
+        return Additive(
+            float(shift + intercept[0] - slopes @ self._means),
+            np.pad(slopes, (0, self._width - len(slopes))),
+            tuple(curves),
+        )
+
+
+def _usual(inputs: Floats) -> Floats:
+    low, high = np.quantile(inputs[:, :5000], [0.05, 0.95], axis=1)[:, :, None]
+    margin = np.where(high > low, 1.5 * (high - low), 10)
+    return np.asarray(np.clip(inputs, low - margin, high + margin))
+
+
+def _evaluated(x: Floats, grid: Floats, shapes: Floats) -> Floats:
+    if not len(shapes):
+        return np.zeros((0, len(x)))
+    place = np.interp(x, grid, np.arange(len(grid)))
+    left = np.minimum(place.astype(int), len(grid) - 2)
+    return np.asarray(shapes[:, left] + (place - left) * np.diff(shapes, axis=1)[:, left])

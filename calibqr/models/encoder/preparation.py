@@ -1,0 +1,133 @@
+"""Learning an encoder from training rows, and making those rows ready for a network."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+
+from calibqr.design.features import Features
+from calibqr.models.encoder import start
+from calibqr.models.encoder.encoder import Encoded, Encoder, Prepared
+from calibqr.models.encoder.examples import Examples
+from calibqr.models.encoder.factors import FOLDS, Indicators, factors_to_indicate, target_encode
+from calibqr.models.encoder.numeric import NumericScaler
+from calibqr.models.encoder.robust import robust_scale
+from calibqr.plain import Floats, Integers
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 10_000_000
+
+
+class _Preparation:
+    """An encoder in the making, from a sample of the rows where they are many."""
+
+    def __init__(self, examples: Examples, rng: np.random.Generator) -> None:
+        n, counts = len(examples), examples.level_counts
+        indicated = factors_to_indicate(counts, n)
+        width = examples.numeric_width + len(counts) + sum(counts[f] for f in indicated)
+        size = min(n, _SAMPLE_ROWS, _SAMPLE_CELLS // (width + 1))
+        self.examples, self.sampled = examples, np.sort(rng.choice(n, size, replace=False))
+        self.sample = examples.features(self.sampled)
+        self.weights = np.ones(n) if examples.weights is None else examples.weights
+        self.weights = self.weights / self.weights.mean()
+        self.encoder = Encoder(
+            NumericScaler.fit(self.sample.numeric),
+            Indicators.fit(self.sample.codes, indicated, counts),
+            {},
+        )
+        self.many_levelled = sorted(set(range(len(counts))) - set(indicated))
+        self.tables: dict[int, Floats] = {}
+
+    def encode(self, which: Integers, features: Features) -> Encoded:
+        """Encode training rows, each with the target encodings that left it out."""
+        own = [table[which % FOLDS, features.codes[:, f]] for f, table in self.tables.items()]
+        return self.encoder.encode(features, own)
+
+    def encoded_sample(self) -> Encoded:
+        """Encode the sample."""
+        return self.encode(self.sampled, self.sample)
+
+    def target_encode(self, is_event: bool) -> None:
+        """Encode each factor of many levels by what the centre misses at each level."""
+        lines, codes = [], []
+        for _, features in self.examples.in_chunks(self.encoder.width):
+            lines.append(self.encoder.line(self.encoder.encode(features)))
+            codes.append(features.codes[:, self.many_levelled])
+        line = np.concatenate(lines)
+        residual = self.examples.targets - ((1 + np.tanh(line / 2)) / 2 if is_event else line)
+        residual = np.clip(
+            residual / ((residual.std() if is_event else robust_scale(residual)) or 1), -5, 5
+        )
+        for factor, column in zip(self.many_levelled, np.concatenate(codes).T, strict=True):
+            # A level that is average here has no encoding of its own, and joins the first.
+            column, levels = column.clip(0), self.examples.level_counts[factor]
+            table = self.tables[factor] = target_encode(column, levels, residual, self.weights)
+            residual = residual - table[np.arange(len(column)) % FOLDS, column, 0]
+        encodings = {factor: table[-1].copy() for factor, table in self.tables.items()}
+        self.encoder = replace(self.encoder, target_encodings=encodings, centre=None)
+
+    def all_rows(self) -> tuple[Floats, Integers, Floats, Floats]:
+        """Return every row's dense inputs, codes, centre and spread."""
+        n, encoder = len(self.examples), self.encoder
+        dense, (line, spread) = np.empty((n, encoder.dense_width), np.float32), np.empty((2, n))
+        codes = np.empty((n, len(self.examples.level_counts)), np.int32)
+        for which, features in self.examples.in_chunks(encoder.width):
+            encoded = self.encode(which, features)
+            dense[which], codes[which] = encoded.dense.T, features.codes
+            line[which] = encoder.line(encoded)
+            spread[which] = encoder.spread(encoded, line[which])
+        return dense, codes, line, spread
+
+
+def prepare(examples: Examples, rng: np.random.Generator) -> Prepared:
+    """Fit the centre and the spread, and give each row's target in their units."""
+    work = _Preparation(examples, rng)
+    y, weights = examples.targets[work.sampled], work.weights[work.sampled]
+    excess = work.encoder.scaler.excess(work.sample.numeric)
+    # Rows with outlying inputs count for less, or a few of them would set a slope.
+    precision = 1 / np.sqrt(1 + np.square(excess).sum(axis=0))
+    encoded = work.encoded_sample()
+    work.encoder, pull = start.fit_centre(work.encoder, encoded, y, weights, precision)
+    work.encoder = start.with_trends(work.encoder, excess, y - work.encoder.line(encoded))
+    encoded = work.encoded_sample()
+    if work.many_levelled:
+        work.target_encode(is_event=False)
+        encoded = work.encoded_sample()
+        work.encoder, pull = start.fit_centre(work.encoder, encoded, y, weights, precision)
+    low, high = examples.low[work.sampled], examples.high[work.sampled]
+    drawn = low + rng.random(len(y)) * (high - low)
+    for _ in range(int(os.environ.get("PASSES", 1))):
+        residuals = drawn - work.encoder.line(encoded) + pull
+        work.encoder = start.fit_spread(work.encoder, encoded, residuals, weights)
+        scaled = precision / work.encoder.spread(encoded) ** float(os.environ.get("WP", 0.5))
+        work.encoder, pull = start.fit_centre(work.encoder, encoded, y, weights, scaled)
+    if os.environ.get("NOSPREAD"):
+        work.encoder = replace(work.encoder, log_spread=None)
+    dense, codes, line, spread = work.all_rows()
+    # With many columns the centre fits its own rows too well, and quantiles would be too narrow.
+    line[work.sampled] -= pull
+    scale = robust_scale((drawn - line[work.sampled]) / spread[work.sampled])
+    scale = max(scale, 1e-9 * robust_scale(y)) or np.finfo(float).tiny
+    low, high = (
+        np.clip((end - line) / spread / scale, -1e9, 1e9).astype(np.float32)
+        for end in (examples.low, examples.high)
+    )
+    used = None if examples.weights is None else work.weights.astype(np.float32)
+    if p := float(os.environ.get("LW", 0)):
+        used = work.weights * spread**p
+        used = (used / used.mean()).astype(np.float32)
+    return Prepared(replace(work.encoder, scale=float(scale)), dense, codes, low, high, used)
+
+
+def prepare_event(examples: Examples, rng: np.random.Generator, curved: bool) -> Prepared:
+    """Fit the log odds of an event whose targets are 0 and 1, and give them as offsets."""
+    work = _Preparation(examples, rng)
+    labels, weights = examples.targets[work.sampled], work.weights[work.sampled]
+    work.encoder = start.fit_log_odds(work.encoder, work.encoded_sample(), labels, weights, curved)
+    if work.many_levelled:
+        work.target_encode(is_event=True)
+        encoded = work.encoded_sample()
+        work.encoder = start.fit_log_odds(work.encoder, encoded, labels, weights, curved)
+    dense, codes, line, _ = work.all_rows()
+    targets = examples.targets.astype(np.float32)
+    used = None if examples.weights is None else work.weights.astype(np.float32)
+    return Prepared(work.encoder, dense, codes, targets, targets, used, line.astype(np.float32))

@@ -1,0 +1,1 @@
+"""The chances of point masses, which a hurdle model fits apart from the other responses."""

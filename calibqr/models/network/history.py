@@ -1,0 +1,87 @@
+"""Training one objective on every fold in step, and scoring its checkpoints."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from calibqr.calibration import selection
+from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.selection import Candidate
+from calibqr.design.features import Features
+from calibqr.errors import CalibqrError, warn
+from calibqr.models.jobs import with_progress
+from calibqr.models.objectives import OBJECTIVES
+from calibqr.models.scoring import Scorer
+from calibqr.models.stopping import EarlyStopping
+from calibqr.models.training import Network, Task
+
+DIVERGED = "Try a lower rate, as in control=Control(learning_rate=0.001)."
+
+
+@dataclass
+class History:
+    """Each checkpoint's scores and, for those that may be chosen, every fold's weights."""
+
+    planned: int
+    candidates: list[Candidate] = field(default_factory=list)
+    networks: dict[int, tuple[Network, ...]] = field(default_factory=dict)
+    diverged_at: int | None = None
+
+
+def quick_forecast(task: Task, network: Network, features: Features) -> QuantileFunction:
+    """Return a checkpoint's quantile function, in single precision."""
+    values = network.quantiles(features, task.device, exact=False)
+    return QuantileFunction(network.knots, values, task.rows.outcome)
+
+
+def train_and_score(
+    objective: str,
+    tasks: Sequence[Task],
+    scorer: Scorer,
+    slack: float | None,
+    progress: str | bool = False,
+) -> History:
+    """Train one objective. The validation rows may stop it, and steer it in no other way."""
+    runs = [OBJECTIVES[objective](task) for task in tasks]
+    history, stopping = History(runs[0].planned), EarlyStopping(runs[0].patience)
+    together = zip(*(run.checkpoints for run in runs), strict=False)
+    for checkpoints in with_progress(together, history.planned, objective, progress):
+        (step, *_), networks = zip(*checkpoints, strict=True)
+        forecasts = [partial(quick_forecast, *pair) for pair in zip(tasks, networks, strict=True)]
+        functions = scorer.functions(forecasts)
+        if not all(np.isfinite(function.values).all() for function in functions):
+            return History(history.planned, diverged_at=step)
+        card = scorer.score(functions)
+        history.networks[len(history.candidates)] = networks
+        history.candidates.append(card.candidate(step, objective))
+        # A checkpoint that is ruled out stays so, which keeps this comparison small.
+        kept = list(history.networks)
+        still = selection.may_be_chosen([history.candidates[i] for i in kept], slack)
+        history.networks = {kept[i]: history.networks[kept[i]] for i in sorted(still)}
+        stopping.improves(card.pinball)
+        if stopping.should_stop:
+            break
+    return history
+
+
+def pool(histories: dict[str, History]) -> tuple[History, tuple[str, ...]]:
+    """Join the histories of several objectives, with a note on each that diverged."""
+    pooled = History(sum(history.planned for history in histories.values()))
+    for history in histories.values():
+        pooled.networks |= {len(pooled.candidates) + i: n for i, n in history.networks.items()}
+        pooled.candidates += history.candidates
+    failures = tuple(
+        f'The objective "{name}" diverged by step {history.diverged_at:,}'
+        for name, history in histories.items()
+        if history.diverged_at is not None
+    )
+    if not pooled.candidates:
+        raise CalibqrError(f"{'. '.join(failures)}, so there is nothing to select. {DIVERGED}")
+    notes = tuple(f"{failure} and is left out. {DIVERGED}" for failure in failures)
+    for note in notes:
+        warn(note)
+    return pooled, notes
+
+

@@ -12,13 +12,15 @@ import numpy as np
 
 from calibqr.plain import RECORDS
 
-# Records register themselves when their module loads. The last needs torch.
+# Records register themselves when their module loads. The objectives need torch.
 RECORD_MODULES = (
     "linear.model",
     "network.model",
     "ensemble.ensemble",
     "clear.method",
-    "objectives",
+    "objectives.maqr",
+    "objectives.calipso",
+    "objectives.qrt",
 )
 
 

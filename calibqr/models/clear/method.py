@@ -108,7 +108,7 @@ def fit(train: Sample, validation: Sample, options: Options) -> ClearModel:
     """Fit the two parts on the training rows, and choose λ and γ₁ on the validation rows."""
     if options.models is not None and options.control is not None:
         raise CalibqrError("control sets the networks that models= replaces. Give one of the two.")
-    device = training_device(options.device)
+    device = training_device(options.device, len(train))
     task = Task(train, options.control or Control(), options.effort, options.seed, device)
     stopping = validation.at_most(_STOPPING_ROWS, options.seed)
     if options.models is None:

@@ -91,6 +91,7 @@ class Prepared:
     low: Floats
     high: Floats
     weights: Floats | None
+    offset: Floats | None = None
 
 
 def _with_line(

@@ -97,7 +97,7 @@ def _pool(histories: dict[str, History]) -> tuple[History, tuple[str, ...]]:
 
 def fit(train: Sample, validation: Sample, options: Options) -> NetworkModel:
     """Train each objective and choose among all their checkpoints."""
-    names, device = _objectives(options.objective), training_device(options.device)
+    names, device = _objectives(options.objective), training_device(options.device, len(train))
     task = Task(train, options.control or Control(), options.effort, options.seed, device)
     scorer = Scorer(validation, options.sharpness, options.seed)
     in_turn = len(names) == 1 or worker_count(options.n_jobs) == 1

@@ -13,7 +13,7 @@ _RENAMED_FIELDS = {
     "setup": {"doubts": "leakage_notes"},
 }
 # Each new field, with the value at which a record behaves as it did.
-_ADDED_FIELDS: dict[str, dict[str, Any]] = {}
+_ADDED_FIELDS: dict[str, dict[str, Any]] = {"ensemble": {"single_precision": False}}
 
 
 def upgrade(tree: Any) -> None:

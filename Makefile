@@ -3,6 +3,7 @@ TORCH ?= torch==2.13.0
 VENV ?= .venv
 DATA ?= ../shared/data
 
+KERNEL = calibqr/models/ensemble/kernel
 BIN = $(VENV)/bin
 INSTALL = pip install --quiet --disable-pip-version-check
 # Named after the pin, so that another TORCH installs again.
@@ -35,7 +36,7 @@ accuracy scale: $(READY)-peers
 gpu clear diagnostics pareto guarantees: $(READY)
 	$(BIN)/python -m reports.$@.run --data $(DATA)
 
-$(READY): pyproject.toml
+$(READY): pyproject.toml $(KERNEL)/kernel.c $(KERNEL)/vectors.h
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/$(INSTALL) '$(TORCH)' --editable '.[dev]'
 	rm -f $(VENV)/ready-*

@@ -1,54 +1,151 @@
-"""Which torch device to use, and how many threads."""
+"""Which device to use, and how many threads. torch loads only for a device other than the CPU."""
 
+import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
-import torch
+from calibqr.errors import CalibqrError, warn
 
-from calibqr.errors import CalibqrError
+if TYPE_CHECKING:
+    import torch
+
+Device: TypeAlias = Union[str, "torch.device"]
+
+# With fewer rows, a CPU is expected to finish in about the time that a GPU takes to start.
+_FEWEST_GPU_ROWS = 500_000
 
 
-def training_device(device: Any) -> torch.device:
-    """Return the device asked for, or refuse it before training."""
+def device_type(device: Device) -> str:
+    """Return the name of a device without its number."""
+    return str(device).partition(":")[0]
+
+
+def is_cpu(device: Device) -> bool:
+    """Tell whether a device is the CPU."""
+    return device_type(device) == "cpu"
+
+
+def training_device(device: Any, rows: int | None = None) -> str:
+    """Return the name of the device asked for, or refuse it before training.
+
+    "auto" is a CUDA GPU that works, unless the training `rows` are given and are few.
+    """
     if isinstance(device, str) and device == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        return "cpu" if rows is not None and rows < _FEWEST_GPU_ROWS else _gpu_or_cpu()
+    if isinstance(device, str) and device == "cpu":
+        return device
+    import torch
+
     try:
-        chosen = torch.device(device)
+        name = _name(device)
     except (RuntimeError, TypeError) as error:
         raise CalibqrError(
             f'device must be "auto", "cpu", "cuda" or another torch device; got {device!r}.'
         ) from error
-    if not _works(chosen, torch.float32):
+    if _failure(name, torch.float32):
         raise CalibqrError(
             f'device={device!r} is not available to this build of torch. Use device="auto", '
-            "which takes a CUDA GPU where there is one and the CPU otherwise."
+            "which takes a CUDA GPU for large data where there is one, and the CPU otherwise."
         )
-    return chosen
+    return name
 
 
-def prediction_device(name: str) -> torch.device:
-    """Return the device that a fit was made for, or the CPU if that cannot predict here."""
-    device = training_device(name) if name == "auto" else torch.device(name)
-    return device if _works(device, torch.float64) else torch.device("cpu")
+def prediction_device(name: str) -> str:
+    """Return the device that a fit named, if it can predict here, and otherwise the CPU.
 
+    "auto" is the CPU, so that serving a fit loads no torch and a worker opens no CUDA context.
+    """
+    if name == "auto" or is_cpu(name):
+        return "cpu"
+    import torch
 
-def _works(device: torch.device, dtype: torch.dtype) -> bool:
-    if device.type == "cpu":
-        return True
     try:
-        torch.zeros(1, dtype=dtype, device=device).cpu()
-    except Exception:  # Each backend fails in its own way.
-        return False
-    return True
+        name = _name(name)
+    except RuntimeError:
+        return "cpu"
+    return "cpu" if _failure(name, torch.float64) else name
+
+
+def _name(device: Any) -> str:
+    import torch
+
+    # A bare number is a CUDA device's. A fit stores it as text.
+    return str(torch.device(f"cuda:{device}" if str(device).isdecimal() else device))
+
+
+def _gpu_or_cpu() -> str:
+    import torch
+
+    if not torch.cuda.is_available():
+        return "cpu"
+    if failure := _failure("cuda", torch.float32):
+        warn(
+            f"A CUDA GPU is visible but does not work ({failure}), so the CPU is used. "
+            'Pass device="cpu" to leave the GPU alone.'
+        )
+        return "cpu"
+    return "cuda"
+
+
+def _failure(name: str, dtype: "torch.dtype") -> str | None:
+    """Return why a device cannot multiply matrices of this type, or None if it can."""
+    import torch
+
+    try:
+        ones = torch.ones(2, 2, dtype=dtype, device=name)
+        (ones @ ones).cpu()
+    except Exception as error:  # Each backend fails in its own way.
+        return str(error).partition("\n")[0] or type(error).__name__
+    return None
+
+
+@cache
+def _cores() -> int:
+    import joblib
+
+    return int(joblib.cpu_count())  # It knows of affinity, and of a container's quota.
+
+
+def thread_count() -> int:
+    """Return how many threads may compute: the cores, within the limits set for OpenMP or torch."""
+    limits = [_cores()]
+    if (asked := os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()).isdecimal():
+        limits.append(max(1, int(asked)))
+    if torch_threads := getattr(sys.modules.get("torch"), "get_num_threads", None):
+        limits.append(torch_threads())
+    return min(limits)
 
 
 @contextmanager
 def threads_at_most(count: int) -> Iterator[None]:
     """Limit torch's threads for a while: small operations lose time on many."""
+    import torch
+
     before = torch.get_num_threads()
     torch.set_num_threads(min(before, count))
     try:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def full_precision(device: Device) -> Iterator[None]:
+    """Compute in float32 proper for a while, whatever the caller's autocast and TF32 settings."""
+    import torch
+
+    kind = device_type(device)
+    with ExitStack() as stack:
+        if torch.amp.is_autocast_available(kind):
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        if kind == "cuda":
+            # torch 2.9 brought a second switch, and refuses to read the first once that is set.
+            matmul = torch.backends.cuda.matmul
+            newer = hasattr(matmul, "fp32_precision")
+            switch, off = ("fp32_precision", "ieee") if newer else ("allow_tf32", False)
+            stack.callback(setattr, matmul, switch, getattr(matmul, switch))
+            setattr(matmul, switch, off)
+        yield

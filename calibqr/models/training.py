@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-import torch
-
 from calibqr.design.features import Features
 from calibqr.models.control import Control
+from calibqr.models.devices import Device
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats
 
@@ -20,7 +19,7 @@ class Task:
     control: Control
     effort: str
     seed: int
-    device: torch.device
+    device: Device
 
 
 class Network(Protocol):
@@ -30,14 +29,14 @@ class Network(Protocol):
     def knots(self) -> Floats:
         """The increasing normal scores at which it predicts."""
 
-    def quantiles(self, features: Features, device: torch.device, exact: bool = True) -> Floats:
+    def quantiles(self, features: Features, device: Device, exact: bool = True) -> Floats:
         """Return float64 quantiles on the link's scale, of shape (rows, knots), never crossing.
 
-        With `exact` the arithmetic is float64, so that a row's result does not depend on the
-        rows beside it. Checkpoints are scored without.
+        With `exact`, a row's result does not depend on the rows beside it, beyond the rounding
+        of float64. Checkpoints are scored without.
         """
 
-    def member_spread(self, features: Features, device: torch.device) -> Floats:
+    def member_spread(self, features: Features, device: Device) -> Floats:
         """Return the standard deviation that the members' disagreement adds; zero for one."""
 
 

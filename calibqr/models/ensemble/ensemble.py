@@ -1,28 +1,32 @@
 """A trained ensemble, frozen into plain arrays."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from calibqr.design.features import Features
-from calibqr.models.devices import threads_at_most
+from calibqr.models.devices import Device, is_cpu
 from calibqr.models.encoder.encoder import Encoder
-from calibqr.models.ensemble.layers import Layers, forward, knots_z, stairs
+from calibqr.models.ensemble.kernel.library import library
+from calibqr.models.ensemble.kernel.prediction import KernelNetwork
+from calibqr.models.ensemble.layers import Layers, knots_z, moments
 from calibqr.plain import Floats, stored
-
-# Numbers in one layer's activations: a CPU wants them in cache, a GPU wants few launches.
-_CPU_CELLS, _GPU_CELLS = 2**19, 2**25
-_MOST_THREADS = 8
 
 
 @stored("ensemble")
 @dataclass(frozen=True)
 class Ensemble:
-    """The `Layers` of all members, with `hidden` as (members, layers, width, width)."""
+    """The `Layers` of all members.
+
+    Attributes
+    ----------
+    single_precision : bool
+        Whether its predictions are those of the kernel, in float32, where there is one. They do
+        not depend on the batch, so they count as `exact`.
+    """
 
     encoder: Encoder
     spread_factor: float
@@ -32,67 +36,89 @@ class Ensemble:
     hidden: Floats
     head: Floats
     bias: Floats
+    single_precision: bool = False
+
+    def __post_init__(self) -> None:
+        """Check the shapes, which may come from a file, before compiled code relies on them."""
+        shapes = [array.shape for array in self._layers]
+        if [len(shape) for shape in shapes] != [4, 4, 3, 4, 3, 3]:
+            raise ValueError("the layers of its ensemble have the wrong number of axes")
+        (members, width, _), frequencies = self.first.shape, self.phase.shape[1]
+        continuous, plain, knots = self.encoder.continuous, self.encoder.width, self.head.shape[1]
+        expected = [
+            *[(members, frequencies, continuous, 1)] * 2,
+            (members, width, frequencies * continuous + plain),
+            (members, self.hidden.shape[1], width, width),
+            (members, knots, width),
+            (members, knots, 1),
+        ]
+        if shapes != expected or not (members and width and knots % 2 and continuous <= plain):
+            raise ValueError("the layers of its ensemble do not fit together")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
     @classmethod
     def joined(cls, teams: Sequence[Self]) -> Self:
         """Return the members of several teams, which share an encoder, as one ensemble."""
-        arrays = (
-            np.concatenate([getattr(team, name) for team in teams]) for name in Layers._fields
-        )
-        return cls(teams[0].encoder, teams[0].spread_factor, *arrays)
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(team, name) for team in teams]) for name in Layers._fields
+        }
+        return replace(teams[0], **arrays)
 
     @property
     def knots(self) -> Floats:
         """The normal scores at which it predicts."""
         return knots_z(self.head.shape[1])
 
-    def _run(
-        self, features: Features, device: torch.device, exact: bool
-    ) -> tuple[Iterator[Tensor], Floats, Floats]:
-        """Return the members' standardised quantiles, a few rows at a time, and their units."""
+    @property
+    def _layers(self) -> Layers[Floats]:
+        return Layers(self.frequency, self.phase, self.first, self.hidden, self.head, self.bias)
 
-        def tensor(array: Floats) -> Tensor:
-            return torch.tensor(
-                array, dtype=torch.float64 if exact else torch.float32, device=device
-            )
+    @cached_property
+    def _compiled(self) -> KernelNetwork:
+        return KernelNetwork(self._layers)
 
-        members, width, inputs = self.first.shape
-        frequency, phase, first, hidden, head, bias = (
-            tensor(getattr(self, name)) for name in Layers._fields
-        )
-        layers = Layers(frequency, phase, first, hidden.unbind(1), head, bias)
-        steps = tensor(stairs(len(self.knots))).expand(members, -1, -1)
+    def _moments(self, features: Features, device: Device, exact: bool) -> tuple[Floats, ...]:
+        """Return the standardised mean quantiles and members' medians, the line and the unit."""
         encoded = self.encoder.encode(features)
-        x = tensor(np.vstack([encoded.dense, self.encoder.indicator_inputs(features.codes)]))
-        cells = _CPU_CELLS if device.type == "cpu" else _GPU_CELLS
-        parts = torch.split(x, max(64, cells // (members * max(width, inputs))), dim=1)
-        outputs = (forward(layers, p.expand(members, -1, -1), steps).quantiles for p in parts)
-        return outputs, self.encoder.line(encoded), self.encoder.spread(encoded)
+        x = encoded.dense
+        if self.encoder.width > self.encoder.dense_width:
+            x = np.vstack([x, self.encoder.indicator_inputs(features.codes)])
+        if not is_cpu(device):
+            from calibqr.models.ensemble import torch_layers
 
-    def _moments(self, features: Features, device: torch.device, exact: bool) -> tuple[Floats, ...]:
-        with threads_at_most(_MOST_THREADS):
-            outputs, line, unit = self._run(features, device, exact)
-            parts = [torch.cat([q.mean(0), q[:, len(self.knots) // 2]]) for q in outputs]
-            joined = torch.cat(parts, dim=1).cpu().numpy().astype(float)
-        return joined[: len(self.knots)], joined[len(self.knots) :], line, unit
+            found = torch_layers.moments(self._layers, x, device, exact)
+        elif (self.single_precision or not exact) and library() is not None:
+            found = self._compiled.moments(x)
+        else:
+            found = moments(self._layers, x)
+        return *found, self.encoder.line(encoded), self.encoder.spread(encoded)
 
-    def quantiles(self, features: Features, device: torch.device, exact: bool = True) -> Floats:
+    def quantiles(self, features: Features, device: Device, exact: bool = True) -> Floats:
         """Average the members knot by knot, and add the spread of their medians in quadrature."""
-        mean, medians, line, unit = self._moments(features, device, exact)
-        knots, median = self.knots[:, None], mean[len(mean) // 2]
-        squares = np.square(mean - median) + np.square(knots * self._spread(medians))
-        # Rounding in the products could undo a step that is all but zero.
-        ordered = np.maximum.accumulate(median + np.sign(knots) * np.sqrt(squares), axis=0)
-        return np.asarray(line + unit * ordered).T
+        values, medians, line, unit = self._moments(features, device, exact)
+        knots, median = self.knots[:, None], values[len(values) // 2].copy()
+        with np.errstate(over="ignore", invalid="ignore"):  # The caller reports a divergence.
+            values -= median
+            values *= values
+            values += np.square(knots) * np.square(self._spread(medians))
+            np.sqrt(values, out=values)
+            values *= np.sign(knots)
+            values += median
+            # Rounding in the products could undo a step that is all but zero.
+            if (values[1:] < values[:-1]).any():
+                np.maximum.accumulate(values, axis=0, out=values)
+            values *= unit
+            values += line
+        return values.T
 
-    def member_medians(
-        self, features: Features, device: torch.device, exact: bool = True
-    ) -> Floats:
+    def member_medians(self, features: Features, device: Device, exact: bool = True) -> Floats:
         """Return each member's median, as (members, rows)."""
         _, medians, line, unit = self._moments(features, device, exact)
         return line + unit * medians
 
-    def member_spread(self, features: Features, device: torch.device) -> Floats:
+    def member_spread(self, features: Features, device: Device) -> Floats:
         """Return the standard deviation that the members' disagreement adds."""
         return self._spread(self.member_medians(features, device))
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from calibqr.models.devices import Device
 from calibqr.models.mlp.perceptron import Weights
 from calibqr.models.mlp.schedule import Schedule
 from calibqr.plain import Floats
@@ -18,7 +19,7 @@ def descend(
     initial: Sequence[Floats],
     next_loss: Callable[[Weights], Tensor],
     schedule: Schedule,
-    device: torch.device,
+    device: Device,
 ) -> Iterator[tuple[int, Weights]]:
     """Minimise `next_loss`, which draws a new batch each time, and yield (step, weights).
 

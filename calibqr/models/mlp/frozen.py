@@ -11,6 +11,7 @@ from torch import Tensor
 from calibqr.calibration.metrics import GRID
 from calibqr.calibration.normal import normal_score
 from calibqr.design.features import Features
+from calibqr.models.devices import Device, is_cpu
 from calibqr.models.mlp.encoding import Encoding
 from calibqr.models.mlp.perceptron import Inputs, Weights
 from calibqr.plain import Floats
@@ -49,13 +50,13 @@ class Checkpoint(ABC):
         """The normal scores of `LEVELS`."""
         return normal_score(LEVELS)
 
-    def quantiles(self, features: Features, device: torch.device, exact: bool = True) -> Floats:
+    def quantiles(self, features: Features, device: Device, exact: bool = True) -> Floats:
         """Return sorted quantiles on the link's scale; see `Network.quantiles`."""
         dtype = torch.float64 if exact else torch.float32
         numeric = torch.tensor(self.encoding.numeric(features), dtype=dtype, device=device)
         slots = torch.tensor(self.encoding.slots(features), dtype=torch.int64, device=device)
         networks = [[constant(array, numeric) for array in arrays] for arrays in self.networks]
-        units = _CPU_UNITS if device.type == "cpu" else _GPU_UNITS
+        units = _CPU_UNITS if is_cpu(device) else _GPU_UNITS
         size = max(1, units // self._units_per_row)
         values = np.empty((len(features), len(LEVELS)))
         for start in range(0, len(features), size):
@@ -65,7 +66,7 @@ class Checkpoint(ABC):
         values.sort(axis=1)
         return self.encoding.y_centre + self.encoding.y_spread * values
 
-    def member_spread(self, features: Features, device: torch.device) -> Floats:
+    def member_spread(self, features: Features, device: Device) -> Floats:
         """Return zeros, since this is no ensemble."""
         return np.zeros(len(features))
 

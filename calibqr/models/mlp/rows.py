@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from calibqr.models.devices import Device
 from calibqr.models.mlp.encoding import Encoding, fit_encoding
 from calibqr.models.mlp.perceptron import Inputs
 from calibqr.models.sample import Sample
@@ -29,7 +30,7 @@ class RowBatch(NamedTuple):
             yield RowBatch(Inputs(numeric, slots), y)
 
 
-def to_device(values: Floats, device: torch.device) -> Tensor:
+def to_device(values: Floats, device: Device) -> Tensor:
     """Return the values as a float32 tensor."""
     return torch.as_tensor(values, dtype=torch.float32, device=device)
 
@@ -57,7 +58,7 @@ class TrainingRows:
     high: Floats
     weights: Floats | None
     groups: Integers | None
-    device: torch.device
+    device: Device
 
     def __len__(self) -> int:
         return len(self.low)
@@ -101,7 +102,7 @@ class TrainingRows:
             yield from block.split(size)
 
 
-def standardise(rows: Sample, device: torch.device) -> tuple[Encoding, TrainingRows]:
+def standardise(rows: Sample, device: Device) -> tuple[Encoding, TrainingRows]:
     """Standardise the rows in float64, and keep them in float32."""
     low, high = rows.target_range()
     encoding = fit_encoding(rows, (low + high) / 2)

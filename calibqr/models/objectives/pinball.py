@@ -2,7 +2,6 @@
 
 from torch import Tensor
 
-from calibqr.models.ensemble import trainer
 from calibqr.models.objectives.sampled_levels import Quantiles, train_at_sampled_levels
 from calibqr.models.training import Run, Task
 
@@ -14,7 +13,5 @@ def loss(quantiles: Quantiles, y: Tensor, taus: Tensor) -> Tensor:
 
 
 def start(task: Task) -> Run:
-    """Train the default ensemble, or the paper's network if `Control` asks for it."""
-    if task.control.architecture == "knots":
-        return trainer.start(task)
+    """Train the paper's network on the pinball loss."""
     return train_at_sampled_levels(task, loss)

@@ -1,0 +1,63 @@
+"""Recording a block of steps as a CUDA graph, which then starts as one operation."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from calibqr.errors import warn
+
+Block = Callable[[], None]
+Capture = Callable[[Block, torch.device], Block]
+
+
+def cuda_graph(block: Block, device: torch.device) -> Block:
+    """Return a replay of the block. Capturing runs the block once."""
+    with torch.cuda.device(device):
+        # Libraries allocate on their first use of a stream, which a capture must not see.
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            block()
+            # Other threads may go on using the GPU meanwhile.
+            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                block()
+        torch.cuda.current_stream().wait_stream(stream)
+    return graph.replay
+
+
+CAPTURES: dict[str, Capture] = {"cuda": cuda_graph}
+
+
+def checked_replay(block: Block, state: Sequence[Tensor], capture: Capture) -> Block:
+    """Return the captured block if it does what the plain one does, and else the plain one.
+
+    `state` is every tensor that one block hands to the next. It is left as it was found.
+    """
+    start = [tensor.clone() for tensor in state]
+
+    def rewind() -> list[Tensor]:
+        reached = [tensor.clone() for tensor in state]
+        for tensor, value in zip(state, start, strict=True):
+            tensor.copy_(value)
+        return reached
+
+    block()
+    expected = rewind()
+    try:
+        replay = capture(block, state[0].device)
+        rewind()
+        replay()
+        pairs = zip(state, expected, strict=True)
+        if all(torch.allclose(*pair, rtol=1e-4, atol=1e-6, equal_nan=True) for pair in pairs):
+            return replay
+        problem = "gave other weights than the plain steps"
+    except RuntimeError as error:
+        problem = f"failed ({error})"
+    finally:
+        rewind()
+    warn(
+        f"Training steps that were captured as a graph on {state[0].device} {problem}. "
+        "Training goes on with the plain steps, which are slower."
+    )
+    return block

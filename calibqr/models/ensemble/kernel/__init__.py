@@ -1,0 +1,1 @@
+"""The ensemble's training step and forward pass, compiled for the CPU."""

@@ -1,0 +1,68 @@
+"""The compiled library, and the structs of kernel.c."""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from calibqr.models.devices import thread_count
+from calibqr.models.ensemble.kernel.build import library_path
+
+# Work is counted in parameters times rows, of which a core does some ten billion a second.
+WORK_PER_CALL = 2 * 10**9  # Python sees Ctrl-C only between calls.
+_WORK_PER_THREAD = 2 * 10**6
+
+
+def _fields(kind: type, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class Sizes(ctypes.Structure):
+    """The size of the networks. `fourier` and `plain` count the first layer's inputs."""
+
+    _fields_ = _fields(ctypes.c_int64, "members continuous fourier plain width depth knots")
+
+
+class Training(ctypes.Structure):
+    """Some steps to take."""
+
+    _fields_ = (
+        ("sizes", Sizes),
+        *_fields(ctypes.c_void_p, "state stairs stairs_back sharing sharing_back taus schedule"),
+        *_fields(ctypes.c_void_p, "dense low high weights offset draws frequency indicator_size"),
+        *_fields(ctypes.c_void_p, "codes factor level pools order"),
+        *_fields(ctypes.c_int64, "dense_width factors pool_size batch_size first_step steps"),
+    )
+
+
+class Prediction(ctypes.Structure):
+    """Some rows to predict."""
+
+    _fields_ = (
+        ("sizes", Sizes),
+        *_fields(ctypes.c_void_p, "parameters stairs x mean medians"),
+        ("rows", ctypes.c_int64),
+    )
+
+
+@cache
+def library() -> ctypes.CDLL | None:
+    """Return the fastest variant that this processor runs, or None if none was built."""
+    try:
+        baseline = ctypes.CDLL(str(library_path("baseline")))
+        return ctypes.CDLL(str(library_path("avx2"))) if baseline.has_avx2() else baseline
+    except OSError:
+        return None
+
+
+def addresses(arrays: dict[str, np.ndarray]) -> dict[str, int]:
+    """Return where each array starts. The caller keeps the arrays alive."""
+    return {name: array.ctypes.data for name, array in arrays.items()}
+
+
+def call(function: str, job: Training | Prediction, work: int) -> None:
+    """Run a function of the library, on as many threads as the work repays."""
+    threads = min(work // _WORK_PER_THREAD, thread_count()) if work >= 2 * _WORK_PER_THREAD else 1
+    if not getattr(library(), function)(ctypes.byref(job), threads):
+        raise MemoryError("There is no memory left for the network's working space.")

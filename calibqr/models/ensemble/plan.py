@@ -1,0 +1,80 @@
+"""Everything that a run will read, fixed before its first step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from calibqr.models.encoder.encoder import Prepared
+from calibqr.models.ensemble import parameters
+from calibqr.models.ensemble.batches import batch_order, member_rows
+from calibqr.models.ensemble.parameters import Parameters
+from calibqr.models.ensemble.recipe import Recipe
+from calibqr.plain import Floats
+
+MOMENTUM, SQUARES = 0.9, 0.95  # kernel.c has them too.
+_WARM_UP = 20
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The parameters' start, rate and decay, and the contiguous 32-bit arrays that steps read.
+
+    The `arrays` are those of `Prepared` and `Indicators`, less any that is None; `pools`, which
+    is each member's rows; the `order` and `draws` of `batch_order`; and the `schedule`.
+    """
+
+    start: Parameters[Floats]
+    rate: Parameters[Floats]
+    decay: Parameters[Floats]
+    batch_size: int
+    arrays: dict[str, np.ndarray]
+
+
+def schedule(steps: int) -> Floats:
+    """Return a row for each step: the scales of decay and rate, and its share in the average."""
+    step = np.arange(1, steps + 1)
+    scale = np.minimum(1, step / _WARM_UP) * (1 - (step - 1) / steps)
+    unbiased = np.sqrt(1 - SQUARES**step) / (1 - MOMENTUM**step)
+    return np.column_stack([scale, scale * unbiased, np.clip(7 / step, 0.05, 1)])
+
+
+def _check(data: Prepared, recipe: Recipe) -> None:
+    """Make sure of the sizes that compiled code takes on trust."""
+    encoder, rows, indicators = data.encoder, len(data.dense), data.encoder.indicators
+    per_row = (data.low, data.high, data.weights, data.offset)
+    if not (
+        all(column is None or column.shape == (rows,) for column in per_row)
+        and data.dense.shape == (rows, encoder.dense_width)
+        and data.codes.shape[:-1] == (rows,)
+        and encoder.continuous <= encoder.dense_width
+        and {len(indicators.factor), len(indicators.level), len(indicators.frequency)}
+        == {encoder.width - encoder.dense_width}
+        and np.all((indicators.factor >= 0) & (indicators.factor < data.codes.shape[1]))
+    ):
+        raise ValueError("The prepared rows do not match their encoder.")
+    if data.offset is not None and recipe.knots != 1:
+        raise ValueError("The logistic loss needs a recipe with one knot.")
+
+
+def make_plan(data: Prepared, recipe: Recipe, seed: int, members: Sequence[int]) -> Plan:
+    """Plan the training of some members."""
+    _check(data, recipe)
+    start = parameters.starting_values(data, recipe, seed, members)
+    pools = np.stack([member_rows(len(data.low), recipe, seed, member) for member in members])
+    order, draws = batch_order(pools.shape[1], recipe, seed)
+    indicators = data.encoder.indicators
+    floats: dict[str, Any] = {"draws": draws, "schedule": schedule(recipe.steps)}
+    floats |= {name: getattr(data, name) for name in ("dense", "low", "high", "weights", "offset")}
+    floats["frequency"] = indicators.frequency
+    integers = {"pools": pools, "order": order, "codes": data.codes}
+    integers |= {"factor": indicators.factor, "level": indicators.level}
+    arrays = {
+        name: np.require(array, kind, "CAW")
+        for kind, group in ((np.float32, floats), (np.int32, integers))
+        for name, array in group.items()
+        if array is not None
+    }
+    rate, decay = parameters.rates(start, recipe), parameters.decays(start, recipe)
+    return Plan(start, rate, decay, recipe.batch_size, arrays)

@@ -1,0 +1,41 @@
+import ctypes
+
+import numpy as np
+import pytest
+
+from calibqr.calibration.outcome import Outcome
+from calibqr.design.draft import read_formula
+from calibqr.models.encoder.encoder import prepare
+from calibqr.models.encoder.examples import Examples
+from calibqr.models.ensemble.kernel import library
+from calibqr.models.ensemble.kernel.build import library_path
+from calibqr.models.sample import Sample
+from tests.simulate import skewed
+
+
+@pytest.fixture(scope="session")
+def sample_of():
+    frame = skewed(300).assign(many=[f"k{i % 60}" for i in range(300)])
+
+    def sample(formula):
+        draft, everyone = read_formula(formula, frame), np.arange(300)
+        weights = 1 + frame.x.to_numpy()
+        return Sample(draft.fit(everyone), Outcome(), draft.tidy, everyone, draft.y, weights)
+
+    return sample
+
+
+@pytest.fixture(scope="session")
+def rows(sample_of):
+    return sample_of("y ~ .")
+
+
+@pytest.fixture(scope="session")
+def data(rows):
+    return prepare(Examples.of(rows), np.random.default_rng(0))
+
+
+@pytest.fixture(params=["fastest", "baseline"])
+def _each_variant(request, monkeypatch):
+    if request.param == "baseline":
+        monkeypatch.setattr(library, "library", lambda: ctypes.CDLL(str(library_path("baseline"))))

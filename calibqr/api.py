@@ -10,21 +10,19 @@ import numpy as np
 
 from calibqr.data.dask_frames import DASK_ROWS, is_dask, sample_partitions
 from calibqr.data.frames import as_frame
-from calibqr.errors import CalibqrError, check_choice, suggestion, warn
-from calibqr.fitting.guarantees import floor_warning
-from calibqr.fitting.responses import read_outcome
-from calibqr.fitting.setup import Setup
-from calibqr.fitting.stages import stage
-from calibqr.fitting.state import FitState
+from calibqr.errors import CalibqrError, check_choice, suggestion
+from calibqr.fitting.call import Call, is_frame
+from calibqr.fitting.pipeline import fit_state
+from calibqr.fitting.responses import Declaration
 from calibqr.models import METHODS
 from calibqr.models.control import Control
 from calibqr.models.options import Options
-from calibqr.models.sample import Sample
 from calibqr.phrases import as_typed
 from calibqr.results.fit import Fit
+from calibqr.results.origin import Origin
 
 _Arguments = ParamSpec("_Arguments")
-_UNPRINTED = ("formula", "data", "eps", "progress", "n_jobs", "context")
+_UNPRINTED = ("eps", "progress", "n_jobs", "context")
 
 
 def _refusing_strays(function: Callable[_Arguments, Fit]) -> Callable[_Arguments, Fit]:
@@ -62,6 +60,8 @@ def cgqr(
     method: str = "network",
     validation: Any = "auto",
     holdout: Any = "auto",
+    folds: int | str | None = "auto",
+    refit: str | bool = "auto",
     groups: Any = None,
     time: Any = None,
     weights: Any = None,
@@ -77,6 +77,7 @@ def cgqr(
     bootstraps: int = 100,
     models: Sequence[Any] | None = None,
     quantiles: float | Sequence[float] | None = None,
+    se: str = "ker",
     effort: str = "default",
     max_rows: int | None = None,
     device: Any = "auto",
@@ -101,11 +102,18 @@ def cgqr(
     validation, holdout : "auto", float or data frame
         A share of the rows, or rows of your own. Validation rows choose among candidates; holdout
         rows audit the choice and size intervals. "auto" takes 15% each, up to 10,000 and 100,000
-        rows; under 127 rows it takes 25% to validate and holds none out.
+        rows; under 127 rows, or with `folds`, it holds none out.
+    folds : "auto", int or None
+        A number from 2 up cross-fits, so that every row trains and every row is checked. That is
+        more accurate on few rows, but its guarantees are approximate unless there is also a
+        `holdout`. None is a single split. "auto" is 5 under 127 rows, and otherwise None.
+    refit : "auto" or bool
+        Whether the chosen model is trained again on the held-out rows too, which makes the
+        guarantees approximate. "auto" does so with `time`, but never on frames of your own.
     groups : str, optional
-        A column whose groups stay whole within one part.
+        A column whose groups stay whole within one part or fold.
     time : str, optional
-        A column by which the latest rows validate and hold out.
+        A column by which the latest rows validate and hold out. Folds run forward in time.
     weights : str or array, optional
         Non-negative sampling weights.
     support : (low, high), optional
@@ -136,6 +144,8 @@ def cgqr(
         CLEAR only: the best of these on validation rows is bootstrapped, in place of networks.
     quantiles : sequence of float, optional
         Linear only: the levels fitted exactly; by default 0.025, 0.05, 0.1, ..., 0.95, 0.975.
+    se : {"ker", "nid", "boot"}
+        Linear only: the standard errors, as in R's `summary.rq`.
     effort : {"quick", "default", "best"}
         Presets of `control`.
     max_rows : int, optional
@@ -166,24 +176,35 @@ def cgqr(
     given = {k: v.item() if isinstance(v, np.generic) else v for k, v in locals().items()}
     options = Options(**{field.name: given[field.name] for field in fields(Options)})
     chosen, source_rows = METHODS[method], None
+    roles = {role: given[role] for role in ("weights", "groups", "time") if given[role] is not None}
     if is_dask(data):
         max_rows = DASK_ROWS if max_rows is None else max_rows
         data, source_rows = sample_partitions(data, max_rows, (validation, holdout), options.seed)
-    parts = {"validation": validation, "holdout": holdout}
-    roles = {"weights": weights, "groups": groups, "time": time}
-    frame = as_frame(data)
-    setup = Setup(_printed(given), sharpness, options.seed, {}, {}, {}, {})
-    design, rows, setup = stage(
-        formula, frame, chosen, parts, roles, missing, context, max_rows, setup
+    frame, parts = as_frame(data), {"validation": validation, "holdout": holdout}
+    parts |= {name: as_frame(part, name) for name, part in parts.items() if is_frame(part)}
+    call = Call(
+        formula=formula,
+        method=chosen,
+        options=options,
+        parts=parts,
+        roles=roles,
+        folds=given["folds"],
+        refit=given["refit"],
+        response=Declaration(support, given["discrete"], chosen.is_flexible),
+        missing=missing,
+        context=context,
+        max_rows=max_rows,
+        printed=_printed(given),
     )
+    state = fit_state(call, frame)
     if source_rows is not None:
-        setup.counts["unsampled"] += source_rows - len(frame)
-    outcome = read_outcome(design, rows, support, given["discrete"], chosen.detects_ties)
-    train, validating = (Sample.of(design, outcome, *rows.part(n)) for n in ("train", "validation"))
-    if len(validating) and (warning := floor_warning(options.eps, validating.effective_size)):
-        warn(warning)
-    model = chosen.load().fit(train, validating, options)
-    return Fit(FitState.audited(design, model, setup, rows))
+        state.setup.counts["unsampled"] += source_rows - len(frame)
+    frames = {
+        name: each.copy(deep=False)
+        for name, each in (parts | {"data": frame}).items()
+        if is_frame(each)
+    }
+    return Fit(state, origin=Origin(frames, _changed(given)))
 
 
 def clear(formula: str, data: Any, eps: float = 0.05, **arguments: Any) -> Fit:
@@ -196,15 +217,15 @@ def clear(formula: str, data: Any, eps: float = 0.05, **arguments: Any) -> Fit:
     return cgqr(formula, data, eps, **arguments)
 
 
+def _changed(given: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments after the formula and the data that differ from their defaults."""
+    declared = list(inspect.signature(cgqr).parameters.values())[2:]
+    return {p.name: given[p.name] for p in declared if _text(given[p.name]) != _text(p.default)}
+
+
 def _printed(given: dict[str, Any]) -> dict[str, str]:
-    """Return the arguments that differ from their defaults, as text that shows no data."""
-    texts = {name: _text(value) for name, value in given.items() if name not in _UNPRINTED}
-    declared = inspect.signature(cgqr).parameters
-    return {
-        name: texts[name]
-        for name in declared
-        if name in texts and texts[name] != _text(declared[name].default)
-    }
+    """Return those arguments as text that shows no data."""
+    return {name: _text(value) for name, value in _changed(given).items() if name not in _UNPRINTED}
 
 
 def _text(value: Any) -> str:

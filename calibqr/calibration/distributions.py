@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from calibqr.calibration.normal import normal_level, normal_score
 from calibqr.calibration.outcome import Outcome
+from calibqr.calibration.recalibration import Recalibration
 from calibqr.plain import Flags, Floats, Integers
 
 
@@ -44,6 +45,14 @@ class Distributions(ABC):
     @abstractmethod
     def expected_shortfall(self, tau: float, side: int, rarest: float | None = None) -> Floats:
         """Return the mean of the quantiles above τ (`side` 1) or below it (`side` −1)."""
+
+    @abstractmethod
+    def recalibrated(self, recalibration: Recalibration) -> Self:
+        """Return the functions read through a further map of their levels."""
+
+    @abstractmethod
+    def stretched(self, factor: float) -> Self:
+        """Return the functions through the knots alone, stretched about their medians."""
 
     def at(self, taus: ArrayLike) -> Floats:
         """Return quantiles of shape (n, m) at m shared levels, or at (n, m) levels."""
@@ -102,6 +111,14 @@ class Stitched(Distributions):
     def rows(self, which: slice | Integers | Flags) -> Self:
         """Return the distributions of some rows."""
         return type(self)(self.parts, self.sources[which], self.places[which], self.outcome)
+
+    def stretched(self, factor: float) -> Self:
+        """Return the functions stretched about their medians."""
+        return replace(self, parts=[part.stretched(factor) for part in self.parts])
+
+    def recalibrated(self, recalibration: Recalibration) -> Self:
+        """Return the functions read through a further map of their levels."""
+        return replace(self, parts=[part.recalibrated(recalibration) for part in self.parts])
 
     def _gathered(self, read: Callable[[Distributions, Flags], Floats]) -> Floats:
         masks = [self.sources == source for source in range(len(self.parts))]

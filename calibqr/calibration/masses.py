@@ -1,6 +1,6 @@
 """Point masses: values that have a chance of their own, beside the rest of the distribution.
 
-With chances pⱼ and the rest's distribution function F, the whole has Σ pⱼ·1[vⱼ ≤ y] + (1 − Σp)·F(y).
+With chances pⱼ and the rest's CDF F, the whole has the CDF Σ pⱼ·1[vⱼ ≤ y] + (1 − Σp)·F(y).
 Chances are counted from both ends, since one near 1 would lose its digits.
 """
 
@@ -15,7 +15,9 @@ from calibqr.plain import Flags, Floats, Integers
 
 def _score(below: Floats, above: Floats) -> Floats:
     """Return the normal score of a level, given the chances on both sides of it."""
-    return np.asarray(normal_score(np.minimum(below, above).clip(0, 1)) * np.where(below < above, 1, -1))
+    return np.asarray(
+        normal_score(np.minimum(below, above).clip(0, 1)) * np.where(below < above, 1, -1)
+    )
 
 
 @dataclass(frozen=True)

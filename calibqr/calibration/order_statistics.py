@@ -1,5 +1,6 @@
 """Split conformal prediction: the score that a new row stays under."""
 
+import bisect
 import math
 from fractions import Fraction
 
@@ -20,8 +21,23 @@ def conformal_rank(n: int, coverage: float) -> int:
     return math.ceil((n + 1) * Fraction(str(coverage)))
 
 
-def rows_needed(coverage: float) -> int:
+def tolerance_rank(n: int, coverage: float, confidence: float) -> int:
+    """Return the least k with P(Beta(k, n + 1 − k) ≥ coverage) ≥ confidence; n + 1 if none.
+
+    Examples
+    --------
+    >>> tolerance_rank(59, 0.95, 0.95), tolerance_rank(58, 0.95, 0.95)
+    (59, 59)
+    """
+    from scipy.special import bdtr
+
+    return bisect.bisect_left(range(n), confidence, key=lambda k: bdtr(k, n, coverage)) + 1
+
+
+def rows_needed(coverage: float, confidence: float | None = None) -> int:
     """Return the fewest scores that can guarantee an interval of this coverage."""
+    if confidence is not None:
+        return max(1, math.ceil(math.log1p(-confidence) / math.log(coverage) - 1e-9))
     share = Fraction(str(coverage))
     return math.ceil(share / (1 - share))
 

@@ -74,7 +74,9 @@ class QuantileFunction(Distributions):
 
     def rows(self, which: slice | Integers | Flags) -> Self:
         """Return the function of some rows."""
-        return replace(self, values=self.values[which], masses=self.masses and self.masses.rows(which))
+        return replace(
+            self, values=self.values[which], masses=self.masses and self.masses.rows(which)
+        )
 
     def only(self, valid: Flags) -> Self:
         """Return the function with NaN for the rows that are not valid."""
@@ -91,6 +93,11 @@ class QuantileFunction(Distributions):
             recalibration = recalibration.followed_by(self.recalibration)
         return replace(self, recalibration=recalibration)
 
+    def stretched(self, factor: float) -> Self:
+        """Return the function through the knots alone, stretched about its median."""
+        centre = piecewise.evaluate(self.knots, self.values, np.zeros(1))
+        return replace(self, values=centre + factor * (self.values - centre), tails=None)
+
     @cached_property
     def _table(self) -> tuple[Floats, Floats]:
         """The knots and values as far as the tails, and a knot beyond each for its slope."""
@@ -104,7 +111,9 @@ class QuantileFunction(Distributions):
         return knots, np.column_stack([start - low, start, self.values[:, inner], end, end + high])
 
     def _rest_at(self, z: Floats) -> Floats:
-        if self.tails is None or (-self.tails.starts[0] <= z.min(initial=0) and z.max(initial=0) <= self.tails.starts[1]):
+        if self.tails is None or (
+            -self.tails.starts[0] <= z.min(initial=0) and z.max(initial=0) <= self.tails.starts[1]
+        ):
             return piecewise.evaluate(self.knots, self.values, z)
         return piecewise.evaluate(*self._table, self.tails.warp.to_raw(z))
 

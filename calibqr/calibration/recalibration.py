@@ -7,7 +7,6 @@ import numpy as np
 from calibqr.calibration.normal import normal_score
 from calibqr.plain import Floats, stored
 
-
 _USUAL_ECE = 0.015  # What a network's true ECE tends to be when the rows show nothing amiss.
 
 

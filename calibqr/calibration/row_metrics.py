@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from calibqr.calibration.distributions import Distributions
 from calibqr.calibration.metrics import GRID, pinball
 from calibqr.calibration.normal import normal_level
-from calibqr.calibration.distributions import Distributions
 from calibqr.plain import Floats
 
 _CACHED_ROWS = 1024  # Rows by 99 levels then stay in the processor's cache.
@@ -25,9 +25,7 @@ class RowMetrics(NamedTuple):
     pinball: Floats
 
     @classmethod
-    def of(
-        cls, function: Distributions, y: Floats, draws: Floats, ends: Iterable[float]
-    ) -> Self:
+    def of(cls, function: Distributions, y: Floats, draws: Floats, ends: Iterable[float]) -> Self:
         """Score some rows. `ends` are the levels of the interval, and `draws` settle ties."""
         first, last = map(normal_level, function.pit_bounds(y))
         centre, lower, upper = function.at([0.5, *ends]).T

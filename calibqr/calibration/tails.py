@@ -67,21 +67,29 @@ class Tails:
     def slopes(self, probed: Floats) -> tuple[Floats, Floats]:
         """Return each row's lower and upper slope, given its quantiles at the `probes`."""
         least = _LEAST_SLOPE * (probed[:, 3] - probed[:, 0]) / sum(self.starts)
-        low, high = (np.maximum((probed[:, j + 1] - probed[:, j]) / _ANCHOR_GAP, least) for j in (0, 2))
+        low, high = (
+            np.maximum((probed[:, j + 1] - probed[:, j]) / _ANCHOR_GAP, least) for j in (0, 2)
+        )
         return low, high
 
     @cached_property
     def warp(self) -> Recalibration:
         """The map from a normal score to the one at which the straight outer slope is read."""
-        low, high = (_warp(start, shape) for start, shape in zip(self.starts, self.shapes, strict=True))
+        low, high = (
+            _warp(start, shape) for start, shape in zip(self.starts, self.shapes, strict=True)
+        )
         return Recalibration(*np.hstack([-low[:, ::-1], high]))
 
-    def fitted(self, probed: Floats, y: Floats, weights: Floats | None, rows: float, heaviest: float) -> Self:
+    def fitted(
+        self, probed: Floats, y: Floats, weights: Floats | None, rows: float, heaviest: float
+    ) -> Self:
         """Fit the shapes to the rows' exceedances of their anchors, in units of their slopes."""
         weights = np.ones(len(y)) if weights is None else weights
         weights = weights * rows / weights.sum()
         shapes = []
-        for excess, slope in zip((probed[:, 1] - y, y - probed[:, 2]), self.slopes(probed), strict=True):
+        for excess, slope in zip(
+            (probed[:, 1] - y, y - probed[:, 2]), self.slopes(probed), strict=True
+        ):
             beyond = (excess > 0) & (slope > 0)
             shapes.append(fit_shape(excess[beyond] / slope[beyond], weights[beyond]))
         return replace(self, shapes=(shapes[0], min(shapes[1], heaviest)), rows=rows)

@@ -1,12 +1,14 @@
 """The intervals that CLEAR is compared with: PCS-UQ, and conformalized quantile regression."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from calibqr.calibration.metrics import central_levels, weighted_quantile
 from calibqr.calibration.order_statistics import conformal_quantile
 from calibqr.calibration.outcome import Outcome
+from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError, check_choice
 from calibqr.models.clear.model import ClearModel
@@ -19,39 +21,45 @@ _MOST_PCS_FACTOR = 1000
 
 
 def comparator(
-    model: Model, kind: str, coverage: float, rows: Callable[[], Sample]
+    model: Model, kind: str, coverage: float, held_out: Callable[[], Sequence[tuple[Model, Sample]]]
 ) -> Callable[[Features], Floats]:
     """Return the lower end, median and upper end of PCS-UQ, CQR or CQR on residuals.
 
-    They are other methods than the fit's own, so they are sized on the held-out `rows` afresh.
+    They are other methods than the fit's own, so they are sized afresh on the `held_out` rows,
+    each with the model that did not train on them. New rows get the mean over the folds.
     """
-    if not isinstance(model, ClearModel):
+    members = [member for member in model.members if isinstance(member, ClearModel)]
+    if not members:
         raise CalibqrError(f'kind={kind!r} needs a CLEAR fit. Fit with method="clear".')
     check_choice("kind", kind, ["pcs", "cqr", "cqr_residual"])
-    sample, outcome = rows(), model.outcome
-    if kind == "pcs":
-        return _pcs(model, coverage, sample)
+    judges, outcome = held_out(), model.outcome
+    rows = Sample.joined([sample for _, sample in judges])
 
-    def ends(features: Features) -> Floats:
+    def widths(models: Sequence[Any], features: Features) -> Widths:
+        each = [member.widths(features, coverage) for member in models]
+        return Widths(*(np.mean(part, axis=0) for part in zip(*each, strict=True)))
+
+    def ends(models: Sequence[Any], features: Features) -> Floats:
         if kind == "cqr_residual":
-            return _around(outcome, *model.widths(features, coverage)[:2])
-        return model.direct_forecast(features).at(sorted([0.5, *central_levels(coverage)]))
+            return _around(outcome, *widths(models, features)[:2])
+        direct = QuantileFunction.averaged([m.direct_forecast(features) for m in models], outcome)
+        return direct.at(sorted([0.5, *central_levels(coverage)]))
 
-    held_out = np.concatenate([ends(part.features()) for part in sample.parts()])
-    margin = cqr_margin(sample.y, held_out, coverage, sample.weights)
-    return lambda features: widened(ends(features), margin, outcome)
+    chunks = [
+        (judge.members, part.features()) for judge, sample in judges for part in sample.parts()
+    ]
+    if kind != "pcs":
+        found = np.concatenate([ends(*chunk) for chunk in chunks])
+        margin = cqr_margin(rows.y, found, coverage, rows.weights)
+        return lambda features: widened(ends(members, features), margin, outcome)
+    joined = Widths.joined([widths(*chunk) for chunk in chunks])
+    factor = pcs_factor(outcome.miss(rows.y, joined.centre), joined, coverage, rows.weights)
 
+    def pcs(features: Features) -> Floats:
+        centre, _, epistemic = widths(members, features)
+        return _around(outcome, centre, factor * epistemic)
 
-def _pcs(model: ClearModel, coverage: float, sample: Sample) -> Callable[[Features], Floats]:
-    held_out = Widths.joined([model.widths(part.features(), coverage) for part in sample.parts()])
-    misses = model.outcome.miss(sample.y, held_out.centre)
-    factor = pcs_factor(misses, held_out, coverage, sample.weights)
-
-    def rule(features: Features) -> Floats:
-        centre, _, epistemic = model.widths(features, coverage)
-        return _around(model.outcome, centre, factor * epistemic)
-
-    return rule
+    return pcs
 
 
 def _around(outcome: Outcome, centre: Floats, widths: Floats) -> Floats:

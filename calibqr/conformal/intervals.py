@@ -1,67 +1,157 @@
-"""The kinds of interval. Each reads the held-out scores, and gives a rule for any rows."""
+"""The kinds of interval. Each reads the held-out scores, and says where to read any row's ends."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from calibqr.calibration.normal import outer_z
-from calibqr.calibration.order_statistics import conformal_quantile, is_enough, rows_needed
-from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration import order_statistics
+from calibqr.calibration.distributions import Distributions
+from calibqr.calibration.metrics import effective_size, weighted_quantile
+from calibqr.calibration.normal import normal_score, outer_z
 from calibqr.conformal.scores import HeldOutScores
-from calibqr.errors import counted
+from calibqr.errors import check_choice, check_share, counted
+from calibqr.phrases import nominal
 from calibqr.plain import Floats
 
-# From quantile functions to three columns: the lower end, the median and the upper end.
-Rule = Callable[[QuantileFunction], Floats]
+SIDES = ("both", "upper", "lower")
+# Rounding must not put the row that set a score outside its own interval.
+_NUDGE = 1e-9
+_FARTHEST = 37.0  # Beyond this normal score a level rounds to 0 or 1.
 
 
-def interval_rule(scores: HeldOutScores, coverage: float) -> tuple[Rule, list[str]]:
-    """Return the rule of a two-sided interval, and sentences on whatever weakens it."""
-    z, enough = outer_z(coverage), is_enough(len(scores), coverage, scores.weights)
-    is_scaled = scores.distances is not None
-    critical = own = 1.0 if is_scaled else z
-    if len(scores):
-        conformity = scores.stretches(z) if is_scaled else scores.central()
-        # Rounding must not put the row that set the score outside its own interval.
-        critical = float(conformal_quantile(conformity, coverage, scores.weights)) * (1 + 1e-9)
-        critical = critical if enough else max(critical, own)
-    caveats = [] if enough else [_too_few(scores, coverage)]
-    if not math.isfinite(critical):
-        return _whole_support, [*caveats, _unbounded(scores, coverage)]
-    if is_scaled:
-        return lambda function: _stretched(function, critical).at_z([-z, 0.0, z]), caveats
-    return lambda function: function.at_z([-critical, 0.0, critical]), caveats
+@dataclass(frozen=True)
+class Request:
+    """An interval's coverage and sides. With `confidence` it is a tolerance interval."""
+
+    coverage: float
+    side: str = "both"
+    confidence: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "coverage", check_share("level", self.coverage, 0.95))
+        check_choice("side", self.side, SIDES)
+        if self.confidence is not None:
+            object.__setattr__(self, "confidence", check_share("confidence", self.confidence, 0.95))
+
+    @property
+    def rows_needed(self) -> int:
+        """The fewest scores that can guarantee it."""
+        return order_statistics.rows_needed(self.coverage, self.confidence)
+
+    @property
+    def name(self) -> str:
+        """The interval in words."""
+        kind = "interval" if self.side == "both" else f"{self.side} bound"
+        sure = "" if self.confidence is None else f" at {nominal(self.confidence)} confidence"
+        return f"{nominal(self.coverage)} {kind}{sure}"
+
+    def size(self, scores: HeldOutScores) -> float:
+        """Return how many rows the scores count as. Groups blur one interval, but not the mean."""
+        groups = None if self.confidence is None else scores.groups
+        return effective_size(len(scores), scores.weights, groups) + 1e-9
+
+    def is_met_by(self, scores: HeldOutScores) -> bool:
+        """Tell whether there are scores enough to guarantee it."""
+        return self.size(scores) >= self.rows_needed
+
+    def critical(self, conformity: Floats, scores: HeldOutScores) -> float:
+        """Return the order statistic that new conformity scores stay under, or else the largest."""
+        if self.confidence is None:
+            return float(
+                order_statistics.conformal_quantile(conformity, self.coverage, scores.weights)
+            )
+        n = int(self.size(scores))
+        share = order_statistics.tolerance_rank(n, self.coverage, self.confidence) / n
+        return float(weighted_quantile(conformity, min(share, 1), scores.weights))
 
 
-def _stretched(function: QuantileFunction, factor: float) -> QuantileFunction:
-    centre = function.linked_at([0.0])
-    return replace(function, values=centre + factor * (function.values - centre))
+class Ends(NamedTuple):
+    """The normal scores at which to read the ends, after stretching by `stretch` if there is one.
+
+    An end at its own side's infinity is that of the support.
+    """
+
+    lower: float
+    upper: float
+    stretch: float | None = None
 
 
-def _whole_support(function: QuantileFunction) -> Floats:
+def interval_ends(scores: HeldOutScores, request: Request, equal_tailed: bool = False) -> Ends:
+    """Return the ends of an interval. With too few scores, they are at least the model's own."""
+    if request.side == "upper":
+        return Ends(
+            -math.inf, _widest(scores.first, scores, request, float(normal_score(request.coverage)))
+        )
+    if request.side == "lower":
+        return Ends(
+            -_widest(-scores.last, scores, request, float(normal_score(request.coverage))), math.inf
+        )
+    if equal_tailed and (ends := _equal_tailed(scores, request)):
+        return ends
+    z = outer_z(request.coverage)
+    if scores.distances is not None and not equal_tailed:
+        stretch = _widest(scores.stretches(z), scores, request, 1.0)
+        return Ends(-z, z, stretch) if math.isfinite(stretch) else Ends(-math.inf, math.inf)
+    z = _widest(scores.central(), scores, request, z)
+    return Ends(-z, z)
+
+
+def _widest(conformity: Floats, scores: HeldOutScores, request: Request, own: float) -> float:
+    if not len(scores):
+        return own
+    critical = max(request.critical(conformity, scores), -_FARTHEST)
+    critical += _NUDGE * abs(critical)
+    return critical if request.is_met_by(scores) else max(critical, own)
+
+
+def _equal_tailed(scores: HeldOutScores, request: Request) -> Ends | None:
+    """Return two order statistics of the PIT, which recentre a biased model; None if too few."""
+    n = int(request.size(scores))
+    inside = order_statistics.conformal_rank(n, request.coverage)
+    if request.confidence is not None:
+        inside = order_statistics.tolerance_rank(n, request.coverage, request.confidence)
+    if (below := (n + 1 - inside) // 2) < 1:
+        return None
+    lower, upper = weighted_quantile(scores.pit, [below / n, (below + inside) / n], scores.weights)
+    lower, upper = min(lower, _FARTHEST), max(upper, -_FARTHEST)
+    return Ends(lower - _NUDGE * abs(lower), upper + _NUDGE * abs(upper))
+
+
+def read_ends(function: Distributions, z: Floats, stretch: float | None = None) -> Floats:
+    """Return the lower end, median and upper end, at three normal scores or three for each row."""
+    if stretch is not None:
+        function = function.stretched(stretch)
+    if np.isfinite(z).all():
+        return function.at_z(z)
     low, high = function.outcome.support
-    return np.column_stack(np.broadcast_arrays(low, function.at_z([0.0])[:, 0], high))
+    ends = function.at_z(np.where(np.isinf(z), 0, z))
+    return np.where(np.isfinite(z) | np.isnan(ends), ends, np.where(z < 0, low, high))
 
 
-def _unbounded(scores: HeldOutScores, coverage: float) -> str:
-    return (
-        f"No finite interval covers {100 * coverage:g}% of the {scores.source} rows, since some "
-        "lie where the model never predicts, such as beyond a floor or cap. The interval is "
-        "the whole support. Ask for a lower level, or add rows."
-    )
-
-
-def _too_few(scores: HeldOutScores, coverage: float) -> str:
-    need = (
-        f"This {100 * coverage:.12g}% interval carries no guarantee: that needs at least "
-        f"{counted(rows_needed(coverage), 'holdout row')}"
-    )
-    if scores.source is None:
-        return f"{need}, and this fit has none. Fit with a holdout, or use calibrate()."
-    size = f" (effective sample size {scores.effective_size:.0f})" * (scores.weights is not None)
-    return (
-        f"{need}, and this fit has {len(scores):,} {scores.source} rows{size}. Add rows, or ask "
-        "for a lower level."
-    )
+def caveats(scores: HeldOutScores, request: Request, ends: Ends, source: str | None) -> list[str]:
+    """Return a sentence on each thing that weakens an interval. `source` names the scores' rows."""
+    found = []
+    if not request.is_met_by(scores):
+        need = (
+            f"This {request.name} carries no guarantee: that needs at least "
+            f"{counted(request.rows_needed, 'holdout row')}"
+        )
+        size = round(request.size(scores))
+        has = f"{len(scores):,} {source} rows" + f" (effective sample size {size:,})" * (
+            size != len(scores)
+        )
+        found.append(
+            f"{need}, and this fit has {has}. Add rows, or ask for a lower level."
+            if len(scores)
+            else f"{need}, and this fit has none. Fit with a holdout, or use calibrate()."
+        )
+    asked = {"both": ends[:2], "upper": ends[1:2], "lower": ends[:1]}[request.side]
+    if not np.isfinite(asked).all():
+        found.append(
+            f"No finite interval covers {nominal(request.coverage)} of the {source} rows, since "
+            "some lie where the model never predicts, such as beyond a floor or cap. The interval "
+            "runs to the end of the support. Ask for a lower level, or add rows."
+        )
+    return found

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from calibqr.data.folds import NO_FOLD
 from calibqr.data.roles import read_group_keys, read_groups, read_time, read_weights
 from calibqr.plain import Flags, Floats, Integers, stored
 
@@ -18,6 +19,7 @@ class Dataset:
     """One of the user's frames: its tidy columns, its labels, and a value per row of each role.
 
     `groups` are codes within this frame. `group_keys` hash the labels, to match other frames'.
+    Where rows have copies, `copy_of` is the position of the first, which alone is in a part.
     """
 
     frame: pd.DataFrame
@@ -27,6 +29,7 @@ class Dataset:
     groups: Integers | None
     time: pd.Series | None
     group_keys: Integers | None = None
+    copy_of: Integers | None = None
 
     @classmethod
     def of(cls, source: pd.DataFrame, tidy: pd.DataFrame, y: Floats, roles: dict[str, Any]) -> Self:
@@ -47,7 +50,43 @@ class Dataset:
     def take(self, positions: Integers) -> Self:
         """Return a copy of some rows."""
         present = {name: value for name, value in vars(self).items() if value is not None}
-        return replace(self, **{name: value.take(positions) for name, value in present.items()})
+        taken = {name: value.take(positions) for name, value in present.items()}
+        return replace(replace(self, **taken), copy_of=None)
+
+    def extended(self, other: "Dataset") -> "Dataset":
+        """Return these rows and then the other's, with groups matched by their labels."""
+
+        def joined(first: Any, second: Any) -> Any:
+            return None if first is None else np.concatenate([first, second])
+
+        weights = None
+        if self.weights is not None or other.weights is not None:
+            weights = joined(
+                *(np.ones(len(d)) if d.weights is None else d.weights for d in (self, other))
+            )
+        keys, columns = (
+            joined(self.group_keys, other.group_keys),
+            self.frame.columns.intersection(other.frame.columns),
+        )
+        return Dataset(
+            pd.concat([self.frame[columns], other.frame[columns]], ignore_index=True),
+            pd.RangeIndex(len(self) + len(other)),
+            joined(self.y, other.y),
+            weights,
+            None if keys is None else pd.factorize(keys)[0],
+            None if self.time is None else pd.concat([self.time, other.time], ignore_index=True),
+            keys,
+        )
+
+    def count(self, positions: Integers) -> int:
+        """Count these rows together with their copies."""
+        if self.copy_of is None:
+            return len(positions)
+        return int(np.bincount(self.copy_of, minlength=len(self))[positions].sum())
+
+    def spread_to_copies(self, values: Integers) -> Integers:
+        """Give every copy of a row that row's value."""
+        return values if self.copy_of is None else values[self.copy_of]
 
     def gaps(self) -> dict[str, Flags]:
         """Mark, for each reason other than its predictors, the rows that cannot be used."""
@@ -67,11 +106,14 @@ class Parts:
     """The fitted data, and each part's positions in it.
 
     `own` holds the parts that came as frames of their own, with their usable positions.
+    `folds` has the fold of each training row of a cross-fit, whose out-of-fold predictions
+    make those same rows its validation part.
     """
 
     data: Dataset
     positions: dict[str, Integers]
     own: dict[str, tuple[Dataset, Integers]]
+    folds: Integers | None = None
 
     def holds(self, name: str) -> bool:
         """Tell whether a part is here. A fit that was saved without rows may gain a holdout."""
@@ -79,6 +121,8 @@ class Parts:
 
     def part(self, name: str) -> tuple[Dataset, Integers]:
         """Return the table that holds a part, and the part's positions in it."""
+        if name == "validation" and self.folds is not None:
+            return self.data, self.positions["train"][self.folds != NO_FOLD]
         return self.own[name] if name in self.own else (self.data, self.positions[name])
 
     def with_part(self, name: str, table: Dataset, positions: Integers) -> Self:
@@ -92,4 +136,15 @@ class Parts:
             if name not in self.own:
                 codes[self.positions[name]] = code
         names = np.array([*PARTS, "dropped"], dtype=object)
-        return pd.Series(names[codes], index=self.data.index.copy(), name="split")
+        return pd.Series(
+            names[self.data.spread_to_copies(codes)], index=self.data.index.copy(), name="split"
+        )
+
+    def fold_labels(self) -> pd.Series:
+        """Return the fold of each row of the fitted data; missing for a row in none."""
+        codes = np.full(len(self.data), NO_FOLD)
+        if self.folds is not None:
+            codes[self.positions["train"]] = self.folds
+        codes = self.data.spread_to_copies(codes)
+        folds = pd.arrays.IntegerArray(codes, codes == NO_FOLD)
+        return pd.Series(folds, index=self.data.index.copy(), name="fold")

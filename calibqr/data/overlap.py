@@ -1,5 +1,7 @@
 """Recognising rows that a fit has already used, since their scores would be optimistic."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from pandas.util import hash_pandas_object
@@ -10,36 +12,55 @@ from calibqr.plain import Integers
 _PROBED_ROWS = 20_000
 
 
-def _hashes(table: Dataset, positions: Integers) -> tuple[Integers, Integers]:
+class Reuse(NamedTuple):
+    """How many rows are surely ones that were used before, and how many more are likely to be."""
+
+    exact: int = 0
+    likely: int = 0
+
+
+def _hashes(data: Dataset, positions: Integers, columns: pd.Index) -> tuple[Integers, Integers]:
     """Hash the rows' values, and their labels."""
-    values = hash_pandas_object(table.frame.take(positions), index=False)
-    labels = table.index[positions]
+    values = hash_pandas_object(data.frame.take(positions)[columns], index=False)
+    labels = data.index[positions]
     if labels.dtype == object and not isinstance(labels, pd.MultiIndex):
         labels = pd.Index(map(str, labels))  # They may be of mixed kinds.
     return values.to_numpy(), hash_pandas_object(labels).to_numpy()
 
 
-def count_reused(new: Dataset, rows: Integers, old: Dataset, used: Integers) -> int:
+def count_reused(new: Dataset, rows: Integers, old: Dataset, used: Integers) -> Reuse:
     """Count the `rows` of `new` that are `used` rows of `old`; from a sample if they are many.
 
-    Equal rows also arise by chance, as in ratings, so matches count only well beyond that.
+    Rows are matched by their values, and by their values and labels. Equal rows also arise by
+    chance, as in ratings. Matches are exact if chance explains under a tenth of them, and
+    otherwise likely if they are significantly more than chance.
     """
+    from scipy.special import pdtrc
+
     probed = rows[:: max(1, len(rows) // _PROBED_ROWS)]
     alike = used[pd.Series(old.y[used]).isin(new.y[probed]).to_numpy()]
     if not len(alike):
-        return 0
-    (values, labels), (old_values, old_labels) = _hashes(new, probed), _hashes(old, alike)
-    # The share of old rows that repeat another is the chance that a fresh row does.
-    repeats = pd.Series(old_values).duplicated(keep=False).sum() / len(used)
+        return Reuse()
+    columns = new.frame.columns.intersection(old.frame.columns)
+    values, labels = _hashes(new, probed, columns)
+    old_values, old_labels = _hashes(old, alike, columns)
     is_match = np.isin(values, old_values)
-    # Old rows may have been cleared of repeats. Those among rows known to be fresh show chance too.
+    # The share of old rows that repeat another is the chance that a fresh row does. Old rows may
+    # have been cleared of repeats, so those among the rows known to be fresh count too.
+    repeats = pd.Series(old_values).duplicated(keep=False).sum()
     fresh_repeats = pd.Series(values[~is_match]).duplicated(keep=False).sum()
-    by_value = int(is_match.sum())
-    if by_value > 2 * max(repeats * len(probed), fresh_repeats) + 3:
-        return round(by_value * len(rows) / len(probed))
-    by_label, by_chance = (
-        int(np.isin(values + np.roll(labels, shift), old_values + old_labels).sum())
-        for shift in (0, 1)
+    by_chance = max((repeats + 1) / len(used) * len(probed), fresh_repeats)
+    by_label, by_wrong_label = (
+        np.isin(values + np.roll(labels, shift), old_values + old_labels).sum() for shift in (0, 1)
     )
-    is_clear = by_label > (2 * by_chance + 5 if repeats > 0.01 else 0)
-    return round(by_label * len(rows) / len(probed)) if is_clear else 0
+    tests = [
+        (is_match.sum(), by_chance),
+        (by_label, by_wrong_label + min(by_chance / len(probed), 1)),
+    ]
+    exact = max(found * (found > 10 * chance) for found, chance in tests)
+    likely = max(
+        (found - chance) * (found > 0 and pdtrc(found - 1, 2 * chance + 1) < 1e-3)
+        for found, chance in tests
+    )
+    scale = len(rows) / len(probed)
+    return Reuse(round(exact * scale), 0 if exact else round(likely * scale))

@@ -1,4 +1,4 @@
-"""Divide rows into training, validation and holdout parts."""
+"""Divide rows into training, validation and holdout parts, and training rows into folds."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,23 +7,29 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data import limits
+from calibqr.data.folds import assign_folds, most_forward_folds, time_ticks
 from calibqr.errors import CalibqrError, check_count, check_share, is_number
 from calibqr.plain import Flags, Integers
 
 _AUTO_SHARE, _SMALL_DATA_SHARE = 0.15, 0.25
 _MOST_VALIDATION, _MOST_HOLDOUT = 10_000, 100_000
 _FEWEST_FOR_HOLDOUT = 127  # 15% of it is 19 rows, the fewest that size a 95% interval.
+_AUTO_FOLDS = 5
 _TRAIN, _VALIDATION, _HOLDOUT = range(3)
 
 
 @dataclass(frozen=True)
 class Split:
-    """Sorted row positions of each part. `unsampled` are training rows beyond `max_rows`."""
+    """Sorted row positions of each part. `unsampled` are training rows beyond `max_rows`.
+
+    With cross-fitting there are no validation rows, and `folds` has the fold of each training row.
+    """
 
     train: Integers
     validation: Integers
     holdout: Integers
     unsampled: Integers
+    folds: Integers | None = None
 
 
 def split_rows(
@@ -31,6 +37,7 @@ def split_rows(
     *,
     validation: Any = "auto",
     holdout: Any = "auto",
+    folds: Any = None,
     groups: Integers | None = None,
     time: pd.Series | None = None,
     max_rows: int | None = None,
@@ -45,6 +52,8 @@ def split_rows(
         Parts that lack their group or time are left out as well.
     validation, holdout : "auto" or float
         Shares of the usable rows; either may be 0.
+    folds : "auto", int or None
+        How many folds to cross-fit. "auto" does so where "auto" shares would hold no rows out.
     groups : ndarray of int, optional
         Each group stays within one part, unless there is a `time`.
     time : Series, optional
@@ -60,12 +69,22 @@ def split_rows(
     >>> len(split.train), len(split.validation), len(split.holdout)
     (700, 150, 150)
     """
-    if groups is not None:
-        usable = usable & (groups >= 0)
+    if (all_groups := groups) is not None:
+        usable = usable & (all_groups >= 0)
     if time is not None:
         usable = usable & time.notna().to_numpy()
     positions = np.flatnonzero(usable)
+    is_small = len(positions) < _FEWEST_FOR_HOLDOUT
+    is_automatic = isinstance(folds, str) and folds == "auto"
+    if is_automatic:
+        is_left_alone = all(
+            isinstance(part, str) and part == "auto" for part in (validation, holdout)
+        )
+        folds = _AUTO_FOLDS if is_small and is_left_alone else None
+    if folds is not None:
+        validation, holdout = 0, 0 if _share("holdout", holdout) is None else holdout
     sizes = _sizes(len(positions), validation, holdout, needs_validation)
+    ticks = None if time is None else time_ticks(time)
     random = np.random.default_rng(seed)
     if groups is not None:
         groups = pd.factorize(groups[positions])[0]
@@ -74,8 +93,7 @@ def split_rows(
                 f"A fit with groups needs at least {limits.FEWEST_GROUPS} of them, and the usable "
                 f"rows have {count}. Use the column as a predictor instead."
             )
-    if time is not None:
-        ticks = time.to_numpy() if time.dtype.kind in "iuf" else time.array.asi8
+    if ticks is not None:
         parts = _by_time(ticks[positions], sizes)
     elif groups is not None:
         parts = _by_group(groups, sizes, random)
@@ -90,11 +108,22 @@ def split_rows(
             f"{limits.FEWEST_TRAINING_ROWS}. Add rows, or lower validation= and holdout=."
         )
     sampled = _sample(len(train), max_rows, random)
+    dealt = None
+    if folds is not None:
+        chosen = np.flatnonzero(parts == _TRAIN)[sampled]
+        units = None if groups is None else groups[chosen]
+        times = None if ticks is None else ticks[train[sampled]]
+        if is_automatic and times is not None:
+            folds = min(folds, most_forward_folds(times))
+            if folds < 2:
+                return split_rows(usable, groups=all_groups, time=time, seed=seed)
+        dealt = assign_folds(len(chosen), folds, units, times, random)
     return Split(
         train[sampled],
         positions[parts == _VALIDATION],
         positions[parts == _HOLDOUT],
         train[~sampled],
+        dealt,
     )
 
 

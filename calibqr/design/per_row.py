@@ -6,18 +6,15 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data.chunks import chunks
-from calibqr.design.design import Design
-from calibqr.design.features import Features
 from calibqr.plain import Floats
 
 
 def per_row(
-    design: Design, tidy: pd.DataFrame, columns: int, compute: Callable[[Features, slice], Floats]
+    tidy: pd.DataFrame, width: int, columns: int, compute: Callable[[pd.DataFrame, slice], Floats]
 ) -> Floats:
-    """Stack `compute(features, rows)` over chunks, with NaN for rows that cannot be predicted."""
+    """Stack `compute(chunk, rows)` over chunks of rows whose features have this width."""
     result = np.empty((len(tidy), columns), order="F")
-    for rows in chunks(len(tidy), design.width + columns) if len(tidy) else ():
-        features = design.encode(tidy.iloc[rows])
-        result[rows] = compute(features, rows).reshape(-1, columns)
-        result[rows][~features.valid] = np.nan
+    for rows in chunks(len(tidy), width + columns) if len(tidy) else ():
+        chunk = tidy if rows.stop - rows.start == len(tidy) else tidy.iloc[rows]
+        result[rows] = compute(chunk, rows).reshape(-1, columns)
     return result

@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import SHARPNESS_NAMES, central_levels, noise_floor
-from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.selection import front
+from calibqr.diagnostics.fitted_rows import own_rows
+from calibqr.diagnostics.notes import advice, fit_notes
 from calibqr.diagnostics.overview import Overview
-from calibqr.fitting.guarantees import bounds_table, conditions
+from calibqr.fitting.guarantees import bounds_table
 from calibqr.fitting.interval_table import interval_table
 from calibqr.fitting.state import FitState
 from calibqr.models.model import Model
-from calibqr.phrases import as_typed
+from calibqr.phrases import as_typed, percent
 
 _WIDENING_ROWS = 5000
 
@@ -28,7 +29,8 @@ def candidate_table(model: Model) -> pd.DataFrame:
     return table.assign(selected=table.index == model.selected, **model.candidate_settings())
 
 
-def _scale(response: str, outcome: Outcome) -> str:
+def _scale(response: str, model: Model) -> str:
+    outcome = model.outcome
     link, parts = outcome.link, [response]
     if link.name != "identity":
         shift = f" {'+' if link.shift > 0 else '-'} {abs(link.shift):g}" if link.shift else ""
@@ -39,7 +41,17 @@ def _scale(response: str, outcome: Outcome) -> str:
         parts.append(f"never below {outcome.floor:.12g}")
     if math.isfinite(outcome.cap):
         parts.append(f"never above {outcome.cap:.12g}")
+    for value, share in _mass_shares(model).items():
+        parts.append(f"a point mass at {value:.12g} ({percent(share)} of the training rows)")
     return "; ".join(parts)
+
+
+def _mass_shares(model: Model) -> dict[float, float]:
+    shares: dict[float, list[float]] = {}
+    for masses in filter(None, (member.masses for member in model.members)):
+        for value, share in zip(masses.values, masses.shares, strict=True):
+            shares.setdefault(value, []).append(share)
+    return {value: float(np.mean(each)) for value, each in sorted(shares.items())}
 
 
 def describe(state: FitState) -> Overview:
@@ -47,17 +59,22 @@ def describe(state: FitState) -> Overview:
     design, model, audit, setup = state.design, state.model, state.audit, state.setup
     arguments = "".join(f", {name}={text}" for name, text in setup.arguments.items())
     scores = {
-        part: {"n": card.n, "ece": card.ece, "noise_floor": noise_floor(card.effective_size)}
+        setup.label(part): {
+            "n": card.n,
+            "ece": card.ece,
+            "noise_floor": noise_floor(card.effective_size),
+        }
         | {name: getattr(card, name) for name in ("sharpness", "pinball", "width", "coverage")}
         for part, card in audit.cards.items()
     }
+    bounds = bounds_table(state, 0.95)
     steps, described = model.choices(), model.describe()
     if not steps or steps[0][0] > 0:
         steps = [(0.0, -1), *steps]
     return Overview(
         title=model.title,
         call=f"cgqr({as_typed(design.formula)}, eps={model.eps:g}{arguments})",
-        scale=_scale(design.response_name, model.outcome),
+        scale=_scale(design.response_name, model),
         rows=dict(setup.counts),
         eps=model.eps,
         level=model.level,
@@ -70,8 +87,9 @@ def describe(state: FitState) -> Overview:
         fallback=described.fallback,
         scores=pd.DataFrame(scores, dtype=float),
         widening=_widening(state),
-        bounds=bounds_table(model, audit, setup, 0.95),
-        notes=described.notes + conditions(model, audit, setup),
+        bounds=bounds,
+        notes=described.notes + fit_notes(state, bounds.bound["holdout"]),
+        advice=advice(state),
         parameters=model.parameters(),
         tables=model.tables(),
     )
@@ -81,8 +99,8 @@ def _widening(state: FitState) -> float:
     """Return the mean width of `interval()` over that of the raw quantiles."""
     if state.rows is None or state.audit.source is None:
         return math.nan
-    rows = state.part(state.audit.source).at_most(_WIDENING_ROWS)
-    tidy = rows.frame.take(rows.positions)
+    rows = own_rows(state, state.audit.source)
+    tidy = rows.frame.take(rows.positions[rows.subsample(_WIDENING_ROWS)])
     ends = interval_table(state, tidy, state.level, quiet=True)
     raw = np.diff(state.forecast(tidy).at(central_levels(state.level))).mean()
     return float((ends["upper"] - ends["lower"]).mean() / raw) if raw else math.nan

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from calibqr.data.dataset import PARTS, Dataset
@@ -11,7 +12,7 @@ from calibqr.data.overlap import count_reused
 from calibqr.design.reading import read_dataset, usable_positions
 from calibqr.diagnostics.observations import Observations
 from calibqr.errors import warn
-from calibqr.fitting.state import FitState
+from calibqr.fitting.state import FOLD_COLUMN, FitState, with_column
 from calibqr.plain import Integers
 
 
@@ -23,14 +24,32 @@ def _observations(state: FitState, label: str, data: Dataset, positions: Integer
 def own_rows(state: FitState, part: str) -> Observations:
     """Return the train, validation or holdout rows of a fit."""
     data, positions = state.kept_rows(part).part(part)
-    rows = _observations(state, "training" if part == "train" else part, data, positions)
-    return replace(rows, used={part: len(positions)})
+    used = {part: len(positions)} | _conformalized(state, part, len(positions))
+    if (folds := state.folds_of(part)) is not None:
+        data, positions = data.take(positions), np.arange(len(positions))
+        data = replace(
+            data, frame=with_column(data.frame.reset_index(drop=True), FOLD_COLUMN, folds)
+        )
+    data = replace(data, frame=_with_some_strata(state, data.frame))
+    return replace(_observations(state, state.setup.label(part), data, positions), used=used)
+
+
+def _conformalized(state: FitState, part: str, count: int) -> dict[str, int]:
+    is_used = state.conformalization is not None and part == state.audit.source
+    return {"conformalize": count} if is_used else {}
+
+
+def _with_some_strata(state: FitState, tidy: pd.DataFrame) -> pd.DataFrame:
+    """Put fitted rows whose stratum was never kept in the pool."""
+    by = state.conformalization and state.conformalization.by
+    return with_column(tidy, by, np.nan) if by and by not in tidy else tidy
 
 
 def new_rows(state: FitState, new: Any) -> Observations:
     """Return the rows of a frame that can be scored."""
     frame = as_frame(new, "new")
     data = read_dataset(state.design, frame, _roles_in(state, frame))
+    data = replace(data, frame=state.with_strata(data.frame, frame))
     positions, left_out = usable_positions(state.design, data, "new")
     rows = _observations(state, "new", data, positions)
     return replace(rows, left_out=left_out, used=reuse(state, data, positions))
@@ -40,7 +59,11 @@ def reuse(state: FitState, data: Dataset, positions: Integers) -> dict[str, int]
     """Count the rows of a dataset that each part of the fit already holds."""
     if (rows := state.rows) is None:
         return {}
-    counts = {p: count_reused(data, positions, *rows.part(p)) for p in PARTS if rows.holds(p)}
+    counts = {p: count_reused(data, positions, *rows.part(p)).exact for p in PARTS if rows.holds(p)}
+    source = state.audit.source or ""
+    counts |= _conformalized(state, source, counts.get(source, 0))
+    if state.is_refitted_on("holdout"):
+        counts["train"] = counts.get("train", 0) + counts.get("holdout", 0)
     return {name: count for name, count in counts.items() if count}
 
 

@@ -19,7 +19,8 @@ class Overview:
     scale : str
         The scale of predictions and scores, with any rounding, floor or cap.
     rows : dict
-        Counts under `train`, `validation`, `holdout`, `missing`, `weightless` and `unsampled`.
+        Counts under `train`, `validation`, `holdout`, `missing`, `weightless` and `unsampled`;
+        and, where there are any, of `copies` and `folds`.
     selection : tuple of str
         Sentences on which candidate was chosen, and why.
     sharpness : str
@@ -36,15 +37,17 @@ class Overview:
     fallback : str
         What `select` does where no candidate qualifies.
     scores : DataFrame
-        A column for each of `validation` and `holdout` that has rows. Rows `n`, `ece`,
-        `noise_floor`, `sharpness`, `pinball`, and the raw quantiles' `width` and `coverage`
-        at `level`.
+        A column for each of `validation` (or `out-of-fold`) and `holdout` that has rows. Rows
+        `n`, `ece`, `noise_floor`, `sharpness`, `pinball`, and the raw quantiles' `width` and
+        `coverage` at `level`.
     widening : float
         The mean width of `interval()` over that of the raw quantiles; NaN without rows.
     bounds : DataFrame
         As `Fit.bounds(0.95)`.
     notes : tuple of str
         What weights, groups, time, few rows and the method do to the guarantees.
+    advice : str
+        A sentence on cross-fitting, where that would do much better.
     parameters : dict
         The method's own numbers by name, such as CLEAR's λ.
     tables : dict
@@ -69,5 +72,6 @@ class Overview:
     widening: float
     bounds: pd.DataFrame
     notes: tuple[str, ...] = ()
+    advice: str = ""
     parameters: dict[str, float] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)

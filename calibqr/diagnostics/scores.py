@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.distributions import Distributions
 from calibqr.calibration.metrics import GRID, pinball
 from calibqr.calibration.normal import normal_score
 from calibqr.calibration.quantiles import QuantileFunction
@@ -14,7 +15,7 @@ from calibqr.data.chunks import chunks
 from calibqr.diagnostics.observations import Observations
 from calibqr.plain import Flags, Floats
 
-Forecast = Callable[[pd.DataFrame], QuantileFunction]
+Forecast = Callable[[pd.DataFrame], Distributions]
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ class Scores:
         return below + pinball(y, self.upper[:, None], [high]) / (1 - high)
 
 
-def forecasts(forecast: Forecast, rows: Observations) -> Iterator[tuple[slice, QuantileFunction]]:
+def forecasts(forecast: Forecast, rows: Observations) -> Iterator[tuple[slice, Distributions]]:
     """Yield the quantile functions of the rows, in chunks of bounded size."""
     for part in chunks(len(rows), rows.frame.shape[1]):
         yield part, forecast(rows.frame.take(rows.positions[part]).reset_index(drop=True))

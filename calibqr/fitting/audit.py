@@ -1,59 +1,47 @@
 """What the validation and holdout rows say of the chosen model."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.conformal.scores import HeldOutScores, side_distances
+from calibqr.fitting.state import Audit, FitState
 from calibqr.models.model import Model
-from calibqr.models.sample import Sample
-from calibqr.models.scoring import Scorecard, Scorer
-from calibqr.plain import stored
+from calibqr.models.scoring import Scorer
 
 
-@stored("audit")
-@dataclass(frozen=True)
-class Audit:
-    """The metrics of each held-out part, and the scores of the part that sizes intervals."""
-
-    cards: dict[str, Scorecard]
-    scores: HeldOutScores
-
-    @property
-    def source(self) -> str | None:
-        """The part that sizes intervals: the holdout, else the validation rows, else none."""
-        return self.scores.source
-
-
-def audit(model: Model, parts: dict[str, Sample], sharpness: str, seed: int) -> Audit:
-    """Score the model on whichever of the validation and holdout `parts` have rows."""
-    scorers = {
-        name: Scorer(rows, sharpness, seed, model.level)
-        for name, rows in parts.items()
-        if len(rows)
-    }
-    cards = {name: scorer.score(model.forecast) for name, scorer in scorers.items()}
-    if "validation" in cards:
-        # The figures that made the choice, which were worked in single precision.
-        chosen = model.candidates[model.selected]
-        cards["validation"] = replace(
-            cards["validation"], ece=chosen.ece, sharpness=chosen.sharpness, pinball=chosen.pinball
-        )
-    source = next((name for name in ("holdout", "validation") if name in scorers), None)
-    if source is None:
-        return Audit(cards, HeldOutScores.none())
-    return Audit(cards, _held_out_scores(source, model, scorers[source]))
+def audited(state: FitState, parts: Sequence[str] = ("validation", "holdout")) -> FitState:
+    """Score the model on those of the parts that have rows. The last sizes the intervals."""
+    cards, scores = dict(state.audit.cards), state.audit.scores
+    for part in parts:
+        models, samples = zip(*state.held_out(part), strict=True)
+        if not len(samples[0]):
+            continue
+        scorer = Scorer(samples, state.setup.sharpness, state.seed, state.level)
+        functions = scorer.functions([model.forecast for model in models])
+        cards[part] = scorer.score(functions)
+        scores = _held_out_scores(part, models, scorer, functions)
+        if len(models) > 1:
+            scores = _within_reach(scores, scorer.rows.y, state.model)
+    return replace(state, audit=Audit(cards, scores))
 
 
-def _held_out_scores(source: str, model: Model, scorer: Scorer) -> HeldOutScores:
+def _held_out_scores(
+    source: str, models: Sequence[Model], scorer: Scorer, functions: Sequence[QuantileFunction]
+) -> HeldOutScores:
     rows, positions, distances = scorer.rows, [], []
-    for features, at in scorer.chunks():
-        function, y = model.forecast(features), rows.y[at]
-        positions.append([*function.pit_bounds(y), function.pit_z(y, scorer.draws[at])])
-        if model.scales_intervals:
+    is_scaled = models[0].scales_intervals and not any(model.masses for model in models)
+    for function, chunk in zip(functions, scorer.chunks, strict=True):
+        y, draws = rows.y[chunk.place], scorer.draws[chunk.place]
+        positions.append(
+            [*function.pit_bounds(y), function.pit_z(y, draws), np.full(len(y), chunk.fold)]
+        )
+        if is_scaled:
             distances.append(side_distances(function, y))
-    first, last, pit = np.concatenate(positions, axis=1)
+    first, last, pit, fold = np.concatenate(positions, axis=1)
     return HeldOutScores(
         source,
         first,
@@ -62,6 +50,24 @@ def _held_out_scores(source: str, model: Model, scorer: Scorer) -> HeldOutScores
         weights=None if rows.weights is None else rows.weights / rows.weights.mean(),
         groups=None if rows.groups is None else pd.factorize(rows.groups)[0],
         time=None if rows.time is None else pd.factorize(rows.time, sort=True)[0],
-        distances=np.concatenate(distances) if distances else None,
-        knots=function.knots[len(function.knots) // 2 :] if distances else None,
+        fold=fold.astype(int) if len(models) > 1 else None,
+        distances=np.concatenate(distances) if is_scaled else None,
+        knots=function.knots[len(function.knots) // 2 :] if is_scaled else None,
     )
+
+
+def _within_reach(scores: HeldOutScores, y: np.ndarray, model: Model) -> HeldOutScores:
+    """Give the largest finite score to rows that lie beyond only their own fold's floor or cap."""
+    central = scores.central()
+    is_lost = np.isinf(central) & (model.outcome.floor <= y) & (y <= model.outcome.cap)
+    if not is_lost.any():
+        return scores
+    largest = np.sign(scores.first) * central[np.isfinite(central)].max(initial=0)
+    first, last, pit = (
+        np.where(is_lost, largest, z) for z in (scores.first, scores.last, scores.pit)
+    )
+    distances = scores.distances
+    if distances is not None:
+        distances = distances.copy()
+        distances[is_lost] = distances[np.where(is_lost, 0, distances[:, 0]).argmax()]
+    return replace(scores, first=first, last=last, pit=pit, distances=distances)

@@ -1,14 +1,75 @@
 """The table that `interval` returns."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
-from calibqr.conformal.intervals import interval_rule
-from calibqr.design.features import Features
+from calibqr.conformal.intervals import Request, caveats, interval_ends, read_ends
+from calibqr.conformal.quantiles import pool_codes, pools
+from calibqr.data.frames import listing
 from calibqr.design.per_row import per_row
-from calibqr.errors import warn
+from calibqr.errors import CalibqrError, warn
 from calibqr.fitting.state import FitState
+from calibqr.fitting.updates import with_signed_scores
 from calibqr.plain import Floats
+
+# From tidy rows to three columns: the lower end, the median and the upper end.
+_Rule = Callable[[pd.DataFrame], Floats]
+
+
+def _plain_rule(state: FitState, request: Request) -> tuple[_Rule, list[str]]:
+    scores = state.audit.scores
+    ends = interval_ends(scores, request)
+    z = np.array([ends.lower, 0.0, ends.upper])
+    found = caveats(scores, request, ends, state.setup.label(scores.source))
+    return lambda tidy: read_ends(state.raw_forecast(tidy), z, ends.stretch), found
+
+
+def _conformalized_rule(
+    state: FitState, request: Request, rows: pd.DataFrame
+) -> tuple[_Rule, list[str]]:
+    """Size an interval within each stratum that has rows enough, and in the pool of the others."""
+    maps, scores = state.conformalization, state.audit.scores
+    assert maps is not None
+    is_own, each = pools(scores, len(maps.levels), request)
+    ends = [interval_ends(own, request, equal_tailed=True) for own in each]
+    medians = np.array([own.to_raw(np.zeros(1))[0] for own in maps.maps])[pool_codes(maps.is_own)]
+    lower, upper = np.array([own[:2] for own in ends])[pool_codes(is_own)].T
+    z, asked = np.column_stack([lower, medians, upper]), np.unique(maps.strata(rows))
+    source = state.setup.label(scores.source)
+    found = [
+        c
+        for at in np.unique(pool_codes(is_own)[asked])
+        for c in caveats(each[at], request, ends[at], source)
+    ]
+    if maps.by is not None and len(pooled := asked[~np.append(is_own, False)[asked]]):
+        names = listing([*maps.levels, "(new or missing)"][code] for code in pooled)
+        found.append(
+            f"These levels of {maps.by!r} share a pool, and have no guarantee of their own: "
+            f"{names}. A {request.name} needs {request.rows_needed:,} {source} rows of each."
+        )
+    return lambda tidy: read_ends(state.raw_forecast(tidy), z[maps.strata(tidy)]), list(
+        dict.fromkeys(found)
+    )
+
+
+def _comparator_rule(state: FitState, request: Request, kind: str) -> _Rule:
+    from calibqr.conformal.comparators import comparator
+
+    if request != Request(request.coverage) or state.conformalization:
+        raise CalibqrError(
+            "A comparator's interval is two-sided and sized as published. Leave out kind, or use "
+            "it without side, confidence and conformalize."
+        )
+    source = state.audit.source or "train"
+    ends = comparator(state.model, kind, request.coverage, lambda: state.held_out(source))
+
+    def rule(tidy: pd.DataFrame) -> Floats:
+        features = state.design.encode(tidy)
+        return np.where(features.valid[:, None], ends(features), np.nan)
+
+    return rule
 
 
 def interval_table(
@@ -16,28 +77,36 @@ def interval_table(
     tidy: pd.DataFrame,
     coverage: float,
     *,
+    side: str = "both",
+    confidence: float | None = None,
     components: bool = False,
     kind: str | None = None,
     quiet: bool = False,
 ) -> pd.DataFrame:
     """Return `fit`, `lower` and `upper`, and with `components` the two parts of the width."""
-    model, (rule, caveats) = state.model, interval_rule(state.audit.scores, coverage)
-    other = None
+    request = Request(coverage, side, confidence)
+    if side != "both":
+        if components:
+            raise CalibqrError("A one-sided bound has no width to split. Leave out components.")
+        state = with_signed_scores(state, "A one-sided bound")
+    if state.conformalization is None:
+        rule, found = _plain_rule(state, request)
+    else:
+        rule, found = _conformalized_rule(state, request, tidy)
     if kind is not None:
-        from calibqr.conformal.comparators import comparator
-
-        other = comparator(model, kind, coverage, lambda: state.part(state.audit.source or "train"))
-    for caveat in () if quiet else caveats:
+        rule = _comparator_rule(state, request, kind)
+    for caveat in () if quiet else found:
         warn(caveat)
 
-    def columns(features: Features, _: slice) -> Floats:
-        lower, median, upper = (other(features) if other else rule(model.forecast(features))).T
+    def columns(chunk: pd.DataFrame, _: slice) -> Floats:
+        lower, median, upper = rule(chunk).T
         parts = []
         if components:
-            epistemic = model.epistemic_share(features, coverage)
-            shares = np.stack([1 - epistemic, epistemic])
+            epistemic = state.model.epistemic_share(state.design.encode(chunk), coverage)
+            shares = np.where(np.isnan(median), np.nan, np.stack([1 - epistemic, epistemic]))
             parts = list(np.multiply(shares, upper - lower, out=shares, where=shares > 0))
         return np.column_stack([median, lower, upper, *parts])
 
     names = ["fit", "lower", "upper", *["aleatoric", "epistemic"] * components]
-    return pd.DataFrame(per_row(state.design, tidy, len(names), columns), columns=names, copy=False)
+    values = per_row(tidy, state.design.width, len(names), columns)
+    return pd.DataFrame(values, columns=names, copy=False)

@@ -17,7 +17,8 @@ class Setup:
     roles : dict
         For each of weights, groups and time in use, its column; None if it came as values.
     counts : dict
-        Rows by part, and those left out as `missing`, `weightless` or `unsampled`.
+        Rows by part, and those left out as `missing`, `weightless` or `unsampled`. Where there
+        are any, also the `copies` among the rows, and the number of `folds`.
     reused : dict
         For a part given as a frame, how many of its rows were used in fitting.
     leakage_notes : dict
@@ -34,5 +35,16 @@ class Setup:
 
     @property
     def is_plain(self) -> bool:
-        """Whether the rows have neither weights nor groups, which allows a tighter bound."""
-        return not self.roles.keys() & {"weights", "groups"}
+        """Whether the rows have no weights, groups or copies, which allows a tighter bound."""
+        return not self.roles.keys() & {"weights", "groups"} and "copies" not in self.counts
+
+    @property
+    def is_cross_fitted(self) -> bool:
+        """Whether the validation rows are the training rows, predicted out of fold."""
+        return "folds" in self.counts
+
+    def label(self, part: str | None) -> str:
+        """Name the rows of a part, as in "448 holdout rows"."""
+        if part == "validation" and self.is_cross_fitted:
+            return "out-of-fold"
+        return "training" if part in ("train", None) else str(part)

@@ -1,21 +1,16 @@
 """Validation and holdout rows that come as frames of their own, at the fit or after it."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from calibqr.data.copies import without_copies
 from calibqr.data.dataset import PARTS, Dataset, Parts
-from calibqr.data.frames import as_frame
-from calibqr.data.overlap import count_reused
+from calibqr.data.overlap import Reuse, count_reused
 from calibqr.design.design import Design
 from calibqr.design.reading import read_dataset, usable_positions
 from calibqr.errors import CalibqrError, warn
-from calibqr.fitting.audit import audit
-from calibqr.fitting.responses import check_support
-from calibqr.fitting.state import FitState
-from calibqr.models.sample import Sample
 from calibqr.plain import Integers
 
 
@@ -29,28 +24,40 @@ def read_supplied(
                 f"{role} was given as values, so the {name} rows have none. Put them in a column "
                 f'of each frame, and fit with its name: {role}="column". calibrate() takes {role}=.'
             )
-    table = read_dataset(design, frame, roles)
-    positions, left_out = usable_positions(design, table, name)
+    data = read_dataset(design, frame, roles)
+    positions, left_out = usable_positions(design, data, name)
     if left_out:
         reasons = ", ".join(f"{count:,} for {reason}" for reason, count in left_out.items())
         warn(f"Some {name} rows are left out: {reasons}.")
-    return table, positions
+    return without_copies(data, positions, design.predictors)
 
 
-def reused_rows(name: str, rows: Parts) -> int:
-    """Count, and warn of, the rows of a part that an earlier part holds."""
-    table, positions = rows.part(name)
-    earlier = filter(rows.holds, PARTS[: PARTS.index(name)])
-    count = min(len(positions), sum(count_reused(table, positions, *rows.part(p)) for p in earlier))
-    if count:
+def check_fresh(name: str, rows: Parts) -> tuple[int, tuple[str, ...]]:
+    """Count the rows of a part that an earlier part holds, and note other signs of leakage.
+
+    An exact match voids what rests on the part. A likely one is only a note. Both are warned of.
+    """
+    data, positions = rows.part(name)
+    earlier = [part for part in PARTS[: PARTS.index(name)] if rows.holds(part)]
+    earlier = earlier if rows.folds is None else earlier[:1]
+    found = [count_reused(data, positions, *rows.part(part)) for part in earlier]
+    exact, likely = (min(len(positions), sum(each)) for each in zip(Reuse(), *found, strict=True))
+    notes = _leakage_notes(name, rows)
+    if exact:
         warn(
-            f"{count:,} of the {len(positions):,} {name} rows were used in fitting. That "
+            f"{exact:,} of the {len(positions):,} {name} rows were used in fitting. That "
             "voids the bounds and the coverage that rest on them; use fresh rows."
         )
-    return count
+    elif likely:
+        warn(
+            note := f"About {likely:,} more of the {name} rows equal a fitted row than chance "
+            "explains. If they were used in fitting, the bounds and the coverage do not hold."
+        )
+        notes += (note,)
+    return exact, notes
 
 
-def leakage_notes(name: str, rows: Parts) -> tuple[str, ...]:
+def _leakage_notes(name: str, rows: Parts) -> tuple[str, ...]:
     """Return, and warn of, other reasons for which a part may not stand for new rows."""
     if not rows.holds("train"):
         return (
@@ -87,26 +94,3 @@ def _count_before(times: pd.Series, moment: Any) -> int:
             f"time is {times.dtype} in these rows, which cannot be compared with the fitted "
             f"data's {moment!r}. Convert one of the two."
         ) from None
-
-
-def with_holdout(state: FitState, data: Any, roles: dict[str, Any]) -> FitState:
-    """Return the state with these rows as its holdout; `roles` replace the fit's columns."""
-    design, model, setup = state.design, state.model, state.setup
-    given = {role: source for role, source in roles.items() if source is not None}
-    if unused := [role for role in given if role not in setup.roles]:
-        raise CalibqrError(f"The fit did not use {unused[0]}. Leave it out, or refit with it.")
-    table, positions = read_supplied("holdout", design, as_frame(data), setup.roles | given)
-    check_support(table, positions, model.outcome.support)
-    rows = (state.rows or Parts(table.take(positions[:0]), {}, {})).with_part(
-        "holdout", table, positions
-    )
-    setup = replace(
-        setup,
-        counts=setup.counts | {"holdout": len(positions)},
-        reused=setup.reused | {"holdout": reused_rows("holdout", rows)},
-        leakage_notes=setup.leakage_notes | {"holdout": leakage_notes("holdout", rows)},
-    )
-    holdout = {"holdout": Sample.of(design, model.outcome, table, positions)}
-    fresh = audit(model, holdout, setup.sharpness, setup.seed)
-    fresh = replace(fresh, cards=state.audit.cards | fresh.cards)
-    return replace(state, audit=fresh, setup=setup, rows=rows)

@@ -12,7 +12,7 @@ class Method:
     Attributes
     ----------
     module : str
-        Has `fit(folds, options)`, which returns a `Model` for each `Fold`, all with the same
+        Has `fit(folds, options, will_refit)`, which returns a `Model` for each `Fold`, all with one
         choice; and `refit(model, fold, options)`, which trains that choice on other rows.
     arguments : tuple of str
         The arguments of `cgqr` that it reads and some other method does not.

@@ -96,7 +96,9 @@ class CrossFitted(Model):
 
     def epistemic_share(self, features: Features, coverage: float) -> Floats:
         """Return the mean of the folds' shares."""
-        return np.asarray(np.mean([m.epistemic_share(features, coverage) for m in self.folds], axis=0))
+        return np.asarray(
+            np.mean([m.epistemic_share(features, coverage) for m in self.folds], axis=0)
+        )
 
     def __post_init__(self) -> None:
         for trait in ("title", "may_beat_a_line", "splits_width", "scales_intervals"):

@@ -39,7 +39,9 @@ class Fold:
         return self.train.without_masses()
 
     def fit_tails(
-        self, forecast: Callable[[Features], QuantileFunction], reach: tuple[float, float] = (-np.inf, np.inf)
+        self,
+        forecast: Callable[[Features], QuantileFunction],
+        reach: tuple[float, float] = (-np.inf, np.inf),
     ) -> Tails:
         """Fit tails to a forecast of the `rest`, whose own levels `reach` these normal scores."""
         rows, tails = self.rest.at_most(_TAIL_ROWS, self.seed), Tails.beyond(*reach)

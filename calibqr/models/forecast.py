@@ -1,9 +1,9 @@
 """A network's quantile function."""
 
-from calibqr.calibration.tails import Tails
 from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.recalibration import Recalibration
+from calibqr.calibration.tails import Tails
 from calibqr.design.features import Features
 from calibqr.models.devices import prediction_device
 from calibqr.models.training import Network

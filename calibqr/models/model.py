@@ -1,11 +1,8 @@
 """What the rest of the package may ask of a fitted method."""
 
-from dataclasses import replace
-from calibqr.calibration.tails import Tails
-from calibqr.models.masses.model import MassModel
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +11,9 @@ import pandas as pd
 from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.selection import Candidate, rounded_up
+from calibqr.calibration.tails import Tails
 from calibqr.design.features import Features
+from calibqr.models.masses.model import MassModel
 from calibqr.plain import Floats
 
 

@@ -9,6 +9,8 @@ from calibqr.calibration.metrics import SHARPNESS_NAMES
 from calibqr.errors import CalibqrError, check_choice, check_count, check_share, is_number
 from calibqr.models.control import Control
 
+DEFAULT_EPS = 0.05
+
 
 def check_eps(eps: object) -> float:
     """Return a tolerance on the ECE as a float."""

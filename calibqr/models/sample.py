@@ -1,10 +1,8 @@
 """Rows with a response: the training, validation or holdout part, or new rows to score."""
 
-from collections.abc import Sequence
-from typing import Any
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -46,8 +44,12 @@ class Sample:
     def joined(cls, samples: Sequence[Self]) -> Self:
         """Return the rows of several samples of one frame, in order."""
         first = samples[0]
-        names = [n for n in ("positions", "y", "weights", "groups") if getattr(first, n) is not None]
-        columns: dict[str, Any] = {n: np.concatenate([getattr(s, n) for s in samples]) for n in names}
+        names = [
+            n for n in ("positions", "y", "weights", "groups") if getattr(first, n) is not None
+        ]
+        columns: dict[str, Any] = {
+            n: np.concatenate([getattr(s, n) for s in samples]) for n in names
+        }
         time = None if first.time is None else pd.concat([sample.time for sample in samples])
         return replace(first, time=time, **columns)
 
@@ -75,6 +77,10 @@ class Sample:
         if len(self) <= rows:
             return self
         return self.take(np.sort(np.random.default_rng(seed).choice(len(self), rows, False)))
+
+    def total(self, values: Floats) -> float:
+        """Return the weighted sum of a value per row."""
+        return float(values.sum() if self.weights is None else values @ self.weights)
 
     def without_masses(self) -> Self:
         """Return the rows whose response is no point mass."""

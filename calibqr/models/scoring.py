@@ -1,22 +1,20 @@
 """Scoring forecasts on one set of rows, chunk by chunk."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
-from calibqr.calibration.masses import Masses
-from calibqr.models.fold import Fold
-from calibqr.models.masses.model import MassModel
-from calibqr.models.options import Options
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from calibqr.calibration import metrics
+from calibqr.calibration.masses import Masses
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.row_metrics import RowMetrics
 from calibqr.calibration.selection import Candidate
 from calibqr.design.features import Features
+from calibqr.models.fold import Fold
+from calibqr.models.masses.model import MassModel
+from calibqr.models.options import Options
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats, stored
 
@@ -78,7 +76,9 @@ class Scorer:
             for features in (part.features() for part in sample.parts()):
                 model = masses[fold] if masses else None
                 place = slice(end, end := end + len(features))
-                self.chunks.append(Chunk(fold, features, place, model and model.predict(features)))
+                self.chunks.append(
+                    Chunk(fold, features, place, model.predict(features) if model else None)
+                )
 
     @classmethod
     def of(cls, folds: Sequence[Fold], options: Options) -> Self:
@@ -90,7 +90,9 @@ class Scorer:
         """Return the quantile function of each chunk, given a forecast for each fold."""
         return [forecasts[chunk.fold](chunk.features) for chunk in self.chunks]
 
-    def _whole(self, functions: Iterable[QuantileFunction]) -> Iterator[tuple[QuantileFunction, slice]]:
+    def _whole(
+        self, functions: Iterable[QuantileFunction]
+    ) -> Iterator[tuple[QuantileFunction, slice]]:
         for function, chunk in zip(functions, self.chunks, strict=True):
             yield replace(function, masses=chunk.masses or function.masses), chunk.place
 

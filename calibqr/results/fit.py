@@ -16,9 +16,10 @@ from calibqr.diagnostics.description import candidate_table
 from calibqr.diagnostics.inspection import Inspection
 from calibqr.errors import check_choice, check_share, warn
 from calibqr.files import PathLike
+from calibqr.fitting import updates
 from calibqr.fitting.guarantees import bounds_table, floor_warning
 from calibqr.fitting.state import FitState
-from calibqr.fitting.supplied_splits import with_holdout
+from calibqr.fitting.tracking import track_table
 from calibqr.models.options import check_eps
 from calibqr.phrases import as_typed
 from calibqr.results import predictions
@@ -27,6 +28,7 @@ from calibqr.results.diagnosis import Diagnosis
 from calibqr.results.display import field_values
 from calibqr.results.explanations import Explanations
 from calibqr.results.linear_results import LinearResults
+from calibqr.results.origin import Origin
 from calibqr.results.summary import Summary, summarise
 from calibqr.storage import archive
 
@@ -41,8 +43,14 @@ class Fit(Explanations, LinearResults, ClearResults):
     for each row of `new`, in its order and with its index; a row that cannot be predicted is NaN.
     """
 
-    def __init__(self, state: FitState, summary: Summary | None = None) -> None:
-        self._state, self._summary = state, summary
+    def __init__(
+        self, state: FitState, summary: Summary | None = None, origin: Origin | None = None
+    ) -> None:
+        self._state, self._summary, self._origin = state, summary, origin or Origin()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickle holds no more of the user's data than a saved file does.
+        return vars(self) | {"_origin": Origin()}
 
     def __repr__(self) -> str:
         return (
@@ -79,6 +87,11 @@ class Fit(Explanations, LinearResults, ClearResults):
         return self._state.kept_rows().labels()
 
     @property
+    def folds(self) -> pd.Series:
+        """For each row of the data, its fold from 0; missing for a row that is in none."""
+        return self._state.kept_rows().fold_labels()
+
+    @property
     def candidates(self) -> pd.DataFrame:
         """A row per candidate, with its validation scores.
 
@@ -111,6 +124,8 @@ class Fit(Explanations, LinearResults, ClearResults):
         new: Any = None,
         level: float | None = None,
         *,
+        side: str = "both",
+        confidence: float | None = None,
         components: bool = False,
         kind: str | None = None,
     ) -> pd.DataFrame:
@@ -124,22 +139,37 @@ class Fit(Explanations, LinearResults, ClearResults):
             A Dask frame gives a Dask frame, lazily.
         level : float, optional
             The coverage. By default 0.95, or the level that CLEAR was tuned for.
+        side : {"both", "upper", "lower"}
+            "upper" is a bound that `level` of the responses stay under, and "lower" one that
+            they stay above. The other end is that of the support.
+        confidence : float, optional
+            Makes it a tolerance interval: with this chance over holdouts, this one interval
+            covers at least `level`. A 95/95 bound needs 59 holdout rows.
         components : bool
             Add the widths `aleatoric` (noise) and `epistemic` (the model's uncertainty), which
             sum to `upper - lower`.
         kind : {"pcs", "cqr", "cqr_residual"}, optional
             On a CLEAR fit, return this comparator's interval.
         """
-        return self._per_row(predictions.interval, new, level, components, kind)
+        options = {"side": side, "confidence": confidence, "components": components, "kind": kind}
+        return self._per_row(predictions.interval, new, level, options)
 
     def mean(self, new: Any = None) -> pd.Series:
         """Return the integral of each row's quantile function.
 
-        Beyond the outermost fitted levels, the function is linear in the normal score on the
-        model's scale: tails are normal, or log-normal for `log(y)`. With heavier tails than
-        that, the mean is understated.
+        It follows the fitted tails to a hundred times the rarity that the rows reach, and warns
+        where much of it comes from beyond the rows.
         """
         return self._per_row(predictions.mean, new)
+
+    def expected_shortfall(
+        self, new: Any = None, level: float = 0.975, *, side: str = "upper"
+    ) -> pd.Series:
+        """Return the mean of each row's quantiles beyond `level`: its mean loss in the worst cases.
+
+        With `side="lower"` it is the mean of the lowest 2.5%, for a `level` of 0.975 or of 0.025.
+        """
+        return self._per_row(predictions.expected_shortfall, new, level, side)
 
     def cdf(self, new: Any = None, y: Any = None) -> pd.Series:
         """Return P(Y ≤ y) for each row, for one `y` or one per row."""
@@ -153,10 +183,10 @@ class Fit(Explanations, LinearResults, ClearResults):
         """Bound the true ECE in three ways: `feasible`, `uniform` and `holdout`.
 
         The columns are `bound`, the measured `ece`, the effective `n`, the `models` counted, and
-        a `note`. A bound that does not apply is NaN, and its note says why.
+        a `note`. A bound that does not apply is NaN, and its note says why. After `conformalize`,
+        `holdout` is the exact bound, and with `by` a row follows for each level that has its own.
         """
-        state = self._state
-        return bounds_table(state.model, state.audit, state.setup, confidence)
+        return bounds_table(self._state, confidence)
 
     def select(self, eps: float) -> Fit:
         """Return the fit for another tolerance, with no training.
@@ -164,21 +194,75 @@ class Fit(Explanations, LinearResults, ClearResults):
         Choose `eps` by the validation figures. Choosing eps by the holdout ECE invalidates the
         holdout bound.
         """
-        state = self._state.reselected(check_eps(eps))
+        state = updates.reselected(self._state, check_eps(eps))
         card = state.audit.cards.get("validation")
         if card and (warning := floor_warning(state.eps, card.effective_size)):
             warn(warning)
-        return Fit(state)
+        return Fit(state, origin=self._origin)
 
     def calibrate(
         self, data: Any, *, weights: Any = None, groups: Any = None, time: Any = None
     ) -> Fit:
         """Return a fit whose holdout is `data`: fresh intervals and bound, with no training.
 
+        It leaves `predict` as it is; to calibrate the quantiles too, use `conformalize`.
         `weights`, `groups` and `time` default to the columns that the fit used.
         """
         roles = {"weights": weights, "groups": groups, "time": time}
-        return Fit(with_holdout(self._state, data, roles))
+        state = updates.with_holdout(self._state, data, roles)
+        return Fit(state, origin=self._origin.with_holdout(data))
+
+    def conformalize(
+        self,
+        data: Any = None,
+        *,
+        by: str | None = None,
+        weights: Any = None,
+        groups: Any = None,
+        time: Any = None,
+    ) -> Fit:
+        """Return a fit whose quantiles, probabilities, draws and means are all calibrated.
+
+        Its levels are remapped on held-out rows, which bounds the true ECE whatever the model is:
+        by 0.05 from about 160 rows. The price is those rows' noise in every quantile.
+
+        Parameters
+        ----------
+        data : data frame, optional
+            Fresh rows with a response, which become the holdout. By default the fit's own holdout
+            or, for a cross-fit, its out-of-fold rows.
+        by : str, optional
+            A column, in the formula or not, within each level of which to calibrate. New rows
+            need it too. Levels with too few rows, and new ones, share a pool.
+        weights, groups, time
+            Those of `data`, by default the columns that the fit used.
+        """
+        roles = {"weights": weights, "groups": groups, "time": time}
+        state = updates.conformalized(self._state, data, by, roles, self._origin.frames)
+        return Fit(state, origin=self._origin.with_holdout(data))
+
+    def track(
+        self, data: Any, level: float | None = None, *, delay: Any = 1, side: str = "both"
+    ) -> pd.DataFrame:
+        """Return intervals that adapt as responses arrive: `fit`, `lower`, `upper` and `covered`.
+
+        In the long run they miss 1 − `level` of the responses, however the data drift. There is
+        nothing to tune. No row's interval depends on its own or a later response.
+
+        Parameters
+        ----------
+        data : data frame
+            Rows after those that were fitted. They are taken in the order of the fit's `time`
+            column, or else as given. A row with no response yet gets an interval and changes
+            nothing, so the same call gives tomorrow's forecast.
+        level : float, optional
+            The coverage. By default 0.95, or the level that CLEAR was tuned for.
+        delay : int or time span
+            A response is known this many distinct times later, or after a span such as "1D".
+        side : {"both", "upper", "lower"}
+            As in `interval`.
+        """
+        return track_table(self._state, data, level, delay, side)
 
     def summary(self) -> Summary:
         """Summarise the fit. It prints as in R, and shows as HTML in a notebook."""

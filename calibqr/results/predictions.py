@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.distributions import Distributions
 from calibqr.data.columns import read_numbers
 from calibqr.data.frames import as_values
 from calibqr.data.roles import values_by_row
@@ -17,41 +17,54 @@ from calibqr.errors import (
     check_count,
     check_levels,
     check_share,
+    counted,
     is_number,
+    warn,
 )
+from calibqr.fitting.far_tails import warn_of_far_integrals, warn_of_far_levels
 from calibqr.fitting.interval_table import interval_table
 from calibqr.fitting.state import FitState
 from calibqr.plain import Floats
+
+_MISS_RATE = 0.1  # A level this low is more likely to be an alpha.
+_MOST_DRAWS = 500_000_000
 
 
 def _read(
     state: FitState,
     tidy: pd.DataFrame,
     columns: int,
-    read: Callable[[QuantileFunction, slice], Floats],
+    read: Callable[[Distributions, slice], Floats],
 ) -> Floats:
-    return per_row(state.design, tidy, columns, lambda x, rows: read(state.model.forecast(x), rows))
+    return per_row(tidy, state.design.width, columns, lambda x, rows: read(state.forecast(x), rows))
 
 
 def predict(state: FitState, quantiles: Any, new: Any) -> pd.DataFrame | pd.Series:
     """Return quantiles, a column per level; a Series for one number."""
-    levels = check_levels(quantiles)
+    taus = check_levels(quantiles)
     tidy, index = state.tidy(new)
-    values = _read(state, tidy, len(levels), lambda function, _: function.at(levels))
-    table = pd.DataFrame(values, index=index, columns=levels, copy=False)
-    return table if pd.api.types.is_list_like(quantiles) else table.iloc[:, 0]
+    warn_of_far_levels(state, taus)
+    values = _read(state, tidy, len(taus), lambda function, _: function.at(taus))
+    if not pd.api.types.is_list_like(quantiles):
+        return pd.Series(values[:, 0], index=index, name=taus[0])
+    return pd.DataFrame(values, index=index, columns=taus, copy=False)
 
 
 def interval(
-    state: FitState, level: float | None, components: bool, kind: str | None, new: Any
+    state: FitState, level: float | None, options: dict[str, Any], new: Any
 ) -> pd.DataFrame:
-    """Return intervals."""
-    level = state.level if level is None else check_share("level", level, 0.95)
-    check_choice("components", components, [True, False])
-    if components and kind is not None:
+    """Return intervals; `options` are those of `interval_table`."""
+    coverage = state.level if level is None else check_share("level", level, 0.95)
+    if coverage <= _MISS_RATE and options["side"] == "both":
+        warn(
+            f"level={coverage:g} asks for an interval that covers {100 * coverage:g}% of the "
+            f"responses. Did you mean level={1 - coverage:g}?"
+        )
+    check_choice("components", options["components"], [True, False])
+    if options["components"] and options["kind"] is not None:
         raise CalibqrError("A comparator's interval has no components. Leave out one of the two.")
     tidy, index = state.tidy(new)
-    table = interval_table(state, tidy, level, components=components, kind=kind)
+    table = interval_table(state, tidy, coverage, **options)
     table.index = index
     return table
 
@@ -59,8 +72,25 @@ def interval(
 def mean(state: FitState, new: Any) -> pd.Series:
     """Return the mean of each row's distribution."""
     tidy, index = state.tidy(new)
+    warn_of_far_integrals(state, tidy, "mean", lambda function, rarest: function.mean(rarest))
     values = _read(state, tidy, 1, lambda function, _: function.mean())
     return pd.Series(values[:, 0], index=index, name="mean")
+
+
+def expected_shortfall(state: FitState, level: float, side: str, new: Any) -> pd.Series:
+    """Return the mean of each row's worst 1 − `level` of outcomes on one side."""
+    level = check_share("level", level, 0.975)
+    check_choice("side", side, ["upper", "lower"])
+    tau, sign = (level, 1) if side == "upper" else (min(level, 1 - level), -1)
+    tidy, index = state.tidy(new)
+
+    def read(function: Distributions, rarest: float | None = None) -> Floats:
+        return function.expected_shortfall(tau, sign, rarest)
+
+    if not warn_of_far_levels(state, [tau]):
+        warn_of_far_integrals(state, tidy, "expected shortfall", read)
+    values = _read(state, tidy, 1, lambda function, _: read(function))
+    return pd.Series(values[:, 0], index=index, name="expected_shortfall")
 
 
 def cdf(state: FitState, y: Any, new: Any) -> pd.Series:
@@ -80,6 +110,11 @@ def sample(state: FitState, size: int, seed: int, new: Any) -> pd.DataFrame:
     """Return `size` draws from each row's distribution."""
     size, rng = check_count("size", size), np.random.default_rng(check_count("seed", seed, 0))
     tidy, index = state.tidy(new)
+    if size * len(tidy) > _MOST_DRAWS:
+        raise CalibqrError(
+            f"size={size:,} for {counted(len(tidy))} is more than the limit of {_MOST_DRAWS:,} "
+            "draws in one call. Ask for fewer, or loop over seeds."
+        )
     values = _read(
         state,
         tidy,

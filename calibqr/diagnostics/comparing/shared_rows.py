@@ -48,7 +48,7 @@ def compare_models(
             "With no fit among the models, compare cannot tell which column is the response. "
             'Name it, as in compare(models, data, y="price").'
         )
-    tables = {name: read_dataset(state.design, as_frame(data), {}) for name, state in fits.items()}
+    tables = {name: _read(state, as_frame(data)) for name, state in fits.items()}
     roles = _roles(fits, data, roles)
     shared = {
         name: Predictions(each.at(levels), levels, each.labels) for name, each in external.items()
@@ -80,6 +80,11 @@ def compare_models(
     covered = {name: _coverage(fits[name], tables[name], *entries[name]) for name in fits}
     table = comparison.table.assign(interval_coverage=pd.Series(covered, dtype=float))
     return replace(comparison, table=table)
+
+
+def _read(state: FitState, frame: pd.DataFrame) -> Dataset:
+    data = read_dataset(state.design, frame, {})
+    return replace(data, frame=state.with_strata(data.frame, frame))
 
 
 def _coverage(state: FitState, table: Dataset, rows: Observations, scores: Scores) -> float:

@@ -1,5 +1,6 @@
 """Fitting CLEAR: the bag, quantiles of its residuals, and the mix of the two."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,28 +10,28 @@ from calibqr.calibration.normal import normal_level, outer_z
 from calibqr.data.chunks import chunks
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError
+from calibqr.models.clear.checkpoints import choose_checkpoint
 from calibqr.models.clear.model import ClearModel, Setting
 from calibqr.models.clear.networks import bag_networks
 from calibqr.models.clear.parts import Bagged, Decomposition, with_centre
 from calibqr.models.clear.pool import bag_models
 from calibqr.models.clear.search import LAMBDAS, Widths, least_loss, search
-from calibqr.models.control import Control
-from calibqr.models.devices import training_device
 from calibqr.models.encoder.examples import Examples
 from calibqr.models.encoder.preparation import prepare
 from calibqr.models.encoder.robust import robust_scale
 from calibqr.models.ensemble.ensemble import Ensemble
 from calibqr.models.ensemble.recipe import helper_recipe
 from calibqr.models.ensemble.trainer import Trainer
+from calibqr.models.fold import Fold
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
-from calibqr.models.stopping import best_checkpoint
+from calibqr.models.tasks import tasks_for
 from calibqr.models.training import Task
 from calibqr.plain import Floats
 
 _RESIDUAL_ROWS = 200_000  # Each costs a prediction from every member.
-_STOPPING_ROWS = 2000
+_STOPPING_ROWS, _FEWEST_MEMBERS = 2000, 10
 _THINNED = (0, 2, 5, *range(10, len(LAMBDAS), 200))
 _LEAST_SLOPE = 1e-8
 
@@ -52,22 +53,29 @@ def out_of_bag_centres(bagged: Bagged, train: Sample, rows: Sample) -> Floats:
     return np.concatenate(centres)
 
 
-def _quantile_network(
-    task: Task, examples: Examples, features: Features, y: Floats, weights: Floats | None
-) -> Ensemble:
-    """Train on the examples, and keep the checkpoint that is best on the other rows given."""
-    data = prepare(examples, np.random.default_rng([task.seed, 6]))
-    recipe = helper_recipe(len(examples), data.encoder.continuous, task.effort)
-    trainer = Trainer(data, recipe, task.seed, range(recipe.members), task.device)
+def _quantile_networks(
+    tasks: Sequence[Task],
+    examples: Sequence[Examples],
+    stopping: Sequence[tuple[Sample, Features, Floats]],
+    stop: int | None,
+) -> tuple[int, tuple[Ensemble, ...]]:
+    """Train on each fold's examples, and keep the checkpoint that is best on its stopping rows."""
+    runs = []
+    for task, own in zip(tasks, examples, strict=True):
+        data = prepare(own, np.random.default_rng([task.seed, 6]))
+        recipe = helper_recipe(task.planned_rows or len(own), data.encoder.continuous, task.effort)
+        trainer = Trainer(data, recipe, task.seed, range(recipe.members), task.device)
+        runs.append(network for _, network in trainer.checkpoints())
 
-    def loss(network: Ensemble) -> float:
-        quantiles = network.quantiles(features, task.device, exact=False)
-        levels = normal_level(network.knots)
+    def loss(fold: int, network: Ensemble) -> float:
+        rows, features, y = stopping[fold]
+        quantiles = network.quantiles(features, tasks[fold].device, exact=False)
+        taus = normal_level(network.knots)
         # Each level counts alike, or the tails that size an interval would hardly count.
-        losses = [pinball(y, quantiles[:, [k]], [t]) / (t * (1 - t)) for k, t in enumerate(levels)]
-        return average(np.sum(losses, axis=0), weights)
+        losses = [pinball(y, quantiles[:, [k]], [t]) / (t * (1 - t)) for k, t in enumerate(taus)]
+        return rows.total(np.sum(losses, axis=0))
 
-    return best_checkpoint((n for _, n in trainer.checkpoints()), loss, recipe.patience)
+    return choose_checkpoint(runs, loss, recipe.patience, stop)
 
 
 def _residual_examples(bagged: Bagged, train: Sample, seed: int) -> Examples:
@@ -82,62 +90,119 @@ def _residual_examples(bagged: Bagged, train: Sample, seed: int) -> Examples:
     )
 
 
+def _choosing_rows(folds: Sequence[Fold]) -> list[Sample]:
+    """Return each fold's validation rows that are no point mass; if it has none, training rows."""
+    samples = [fold.validation.without_masses() for fold in folds]
+    return [rows if len(rows) else fold.rest for rows, fold in zip(samples, folds, strict=True)]
+
+
+def _decompose(
+    folds: Sequence[Fold], options: Options, stops: Sequence[int | None]
+) -> tuple[list[Decomposition], tuple[Ensemble, ...], tuple[int, ...]]:
+    """Return each fold's two parts and direct network, and the checkpoints that they stop at."""
+    if options.models is not None and options.control is not None:
+        raise CalibqrError("control sets the networks that models= replaces. Give one of the two.")
+    tasks = tasks_for(folds, options)
+    stopping = [rows.at_most(_STOPPING_ROWS, options.seed) for rows in _choosing_rows(folds)]
+    # The folds' bags are averaged, so each needs fewer members.
+    size = min(options.bootstraps, max(_FEWEST_MEMBERS, 2 * options.bootstraps // len(folds)))
+    bag = bag_networks if options.models is None else bag_models
+    bag_stop, bags = bag(tasks, stopping, size, options, stops[0])
+    plain = [(rows, rows.features(), np.mean(rows.target_range(), axis=0)) for rows in stopping]
+    centred = []
+    for bagged, (rows, features, y) in zip(bags, plain, strict=True):
+        centre = np.median(bagged.bag.predict(features, exact=False), axis=0)
+        centred.append((rows, with_centre(features, centre), y - centre))
+    examples = [_residual_examples(b, t.rows, t.seed) for b, t in zip(bags, tasks, strict=True)]
+    residual_stop, residuals = _quantile_networks(tasks, examples, centred, stops[1])
+    examples = [Examples.of(task.rows) for task in tasks]
+    direct_stop, direct = _quantile_networks(tasks, examples, plain, stops[2])
+    # With the level's own scores among the knots, its widths are exact and not interpolated.
+    upper = np.unique([outer_z(options.level), *residuals[0].knots[residuals[0].knots > 0]])
+    knots = np.concatenate([-upper[::-1], [0.0], upper])
+    decompositions = [
+        Decomposition(
+            bagged.bag,
+            network,
+            knots,
+            _LEAST_SLOPE * robust_scale(fold.outcome.link.forward(fold.train.y)),
+            str(options.device),
+        )
+        for bagged, network, fold in zip(bags, residuals, folds, strict=True)
+    ]
+    return decompositions, direct, (bag_stop, residual_stop, direct_stop)
+
+
 def _settings(
-    decomposition: Decomposition, validation: Sample, options: Options
+    decompositions: Sequence[Decomposition], folds: Sequence[Fold], options: Options
 ) -> tuple[tuple[Setting, ...], int]:
     """Search the whole grid of λ, and score the best and a thinned grid as candidates."""
-    scorer, outcome = Scorer(validation, options.sharpness, options.seed), validation.outcome
-    parts = [decomposition.parts(features) for features, _ in scorer.chunks()]
-    widths = Widths.joined([part.widths(outer_z(options.level)) for part in parts])
+    samples, z = _choosing_rows(folds), outer_z(options.level)
+    widths = Widths.joined(
+        [
+            decomposition.parts(part.features()).widths(z)
+            for decomposition, rows in zip(decompositions, samples, strict=True)
+            for part in rows.parts()
+        ]
+    )
     # Tied responses are spread as in training, or γ₁ would shrink to hide behind the rounding.
-    low, high = validation.target_range()
-    y = low + np.random.default_rng([options.seed, 9]).random(len(low)) * (high - low)
-    gammas, losses = search(y, widths, options.level, validation.weights, outcome.link.inverse)
-    aleatoric, epistemic = (average(part.sum(axis=0), validation.weights) for part in widths[1:])
-    best, settings = least_loss(losses), []
+    rng, weights = np.random.default_rng([options.seed, 9]), Sample.joined(samples).weights
+    y = np.concatenate([rows.drawn_targets(rng) for rows in samples])
+    gammas, losses = search(y, widths, options.level, weights, folds[0].outcome.link.inverse)
+    aleatoric, epistemic = (average(part.sum(axis=0), weights) for part in widths[1:])
+    scorer, best, settings = Scorer.of(folds, options), least_loss(losses), []
+    parts = [
+        (decompositions[c.fold].parts(c.features), folds[c.fold].outcome) for c in scorer.chunks
+    ]
     for step in (steps := sorted({best, *_THINNED})):
         weight, gamma = float(LAMBDAS[step]), float(gammas[step])
-        card = scorer.score_functions(part.function(weight, gamma, outcome) for part in parts)
+        card = scorer.score(part.function(weight, gamma, outcome) for part, outcome in parts)
         share = weight * epistemic / (aleatoric + weight * epistemic)
         loss = float(max(losses[step], losses[best]))
         settings.append(Setting(weight, gamma, loss, share, card.candidate(step, "clear")))
     return tuple(settings), steps.index(best)
 
 
-def fit(train: Sample, validation: Sample, options: Options) -> ClearModel:
+def _with_tails(model: ClearModel, fold: Fold) -> ClearModel:
+    untailed = replace(model, fitted_tails=None)
+    return replace(model, fitted_tails=fold.fit_tails(untailed.rest_forecast))
+
+
+def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[ClearModel]:
     """Fit the two parts on the training rows, and choose λ and γ₁ on the validation rows."""
-    if options.models is not None and options.control is not None:
-        raise CalibqrError("control sets the networks that models= replaces. Give one of the two.")
-    device = training_device(options.device)
-    task = Task(train, options.control or Control(), options.effort, options.seed, device)
-    stopping = validation.at_most(_STOPPING_ROWS, options.seed)
-    if options.models is None:
-        bagged = bag_networks(task, stopping, options)
-    else:
-        bagged = bag_models(train, validation, options)
-    features, y = stopping.features(), np.mean(stopping.target_range(), axis=0)
-    centre = np.median(bagged.bag.predict(features, exact=False), axis=0)
-    examples = _residual_examples(bagged, train, options.seed)
-    residuals = _quantile_network(
-        task, examples, with_centre(features, centre), y - centre, stopping.weights
-    )
-    direct = _quantile_network(task, Examples.of(train), features, y, stopping.weights)
-    # With the level's own scores among the knots, its widths are exact and not interpolated.
-    upper = np.unique([outer_z(options.level), *residuals.knots[residuals.knots > 0]])
-    decomposition = Decomposition(
-        bagged.bag,
-        residuals,
-        np.concatenate([-upper[::-1], [0.0], upper]),
-        _LEAST_SLOPE * robust_scale(train.outcome.link.forward(train.y)),
-        str(options.device),
-    )
-    settings, chosen = _settings(decomposition, validation, options)
-    return ClearModel(
-        outcome=train.outcome,
-        eps=options.eps,
-        level=options.level,
-        decomposition=decomposition,
-        direct=direct,
-        settings=settings,
-        chosen=chosen,
+    decompositions, direct, stops = _decompose(folds, options, [None] * 3)
+    settings, chosen = _settings(decompositions, folds, options)
+    return [
+        _with_tails(
+            ClearModel(
+                outcome=fold.outcome,
+                eps=options.eps,
+                level=options.level,
+                masses=fold.masses,
+                decomposition=decomposition,
+                direct=network,
+                settings=settings,
+                chosen=chosen,
+                fitted_tails=None,
+                stops=stops,
+            ),
+            fold,
+        )
+        for fold, decomposition, network in zip(folds, decompositions, direct, strict=True)
+    ]
+
+
+def refit(model: ClearModel, fold: Fold, options: Options) -> ClearModel:
+    """Fit the two parts to other rows, with the same checkpoints, λ and γ₁."""
+    assert model.stops is not None
+    [decomposition], [direct], _ = _decompose([fold], options, model.stops)
+    return _with_tails(
+        replace(
+            model,
+            outcome=fold.outcome,
+            masses=fold.masses,
+            decomposition=decomposition,
+            direct=direct,
+        ),
+        fold,
     )

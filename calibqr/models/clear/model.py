@@ -11,6 +11,7 @@ from calibqr.calibration import selection
 from calibqr.calibration.normal import outer_z
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.selection import Candidate
+from calibqr.calibration.tails import Tails
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError
 from calibqr.models.clear.parts import Decomposition
@@ -38,7 +39,10 @@ class Setting:
 @stored("clear model")
 @dataclass(frozen=True, kw_only=True)
 class ClearModel(Model):
-    """The parts, the λ on offer, and for plain CQR a `direct` quantile network of the response."""
+    """The parts, the λ on offer, and for plain CQR a `direct` quantile network of the response.
+
+    `stops` are the checkpoints chosen for the bag, the residuals' network and the direct one.
+    """
 
     title = "CLEAR: calibrated aleatoric and epistemic uncertainty"
     splits_width = True
@@ -48,6 +52,8 @@ class ClearModel(Model):
     direct: Ensemble
     settings: tuple[Setting, ...]
     chosen: int
+    fitted_tails: Tails | None
+    stops: tuple[int, ...] | None
 
     @property
     def _setting(self) -> Setting:
@@ -63,10 +69,15 @@ class ClearModel(Model):
         """The position of the chosen λ."""
         return self.chosen
 
-    def forecast(self, features: Features) -> QuantileFunction:
+    @property
+    def tails(self) -> Tails | None:
+        """The tails, whose shapes serve every λ."""
+        return self.fitted_tails
+
+    def rest_forecast(self, features: Features) -> QuantileFunction:
         """Return the quantile function at the chosen λ and its γ₁."""
         parts = self.decomposition.parts(features)
-        return parts.function(self._setting.weight, self._setting.gamma, self.outcome)
+        return parts.function(self._setting.weight, self._setting.gamma, self.outcome, self.tails)
 
     def choices(self) -> list[tuple[float, int]]:
         """Return the feasible λ of least quantile loss at each tolerance."""
@@ -78,7 +89,7 @@ class ClearModel(Model):
         chosen = selection.choose(self.choices(), eps)
         if chosen is None:
             raise CalibqrError(
-                f"No λ has a validation ECE of at most eps={eps:g}. Use {super().remedy()}."
+                f"No lambda has a validation ECE of at most eps={eps:g}. Use {super().remedy()}."
             )
         return replace(self, eps=eps, chosen=chosen)
 
@@ -92,7 +103,8 @@ class ClearModel(Model):
 
     def direct_forecast(self, features: Features) -> QuantileFunction:
         """Return the quantile function of the plain network, which CQR widens."""
-        return network_forecast(self.direct, self.outcome, self.decomposition.device, features)
+        function = network_forecast(self.direct, self.outcome, self.decomposition.device, features)
+        return replace(function, masses=self.masses.predict(features) if self.masses else None)
 
     def epistemic_share(self, features: Features, coverage: float) -> Floats:
         """Return λe / (a + λe), both sides together."""
@@ -111,7 +123,7 @@ class ClearModel(Model):
 
     def candidate_names(self) -> tuple[str, ...]:
         """Name each candidate by its λ."""
-        return tuple(f"λ = {setting.weight:.3g}" for setting in self.settings)
+        return tuple(f"lambda = {setting.weight:.3g}" for setting in self.settings)
 
     def candidate_settings(self) -> dict[str, Floats]:
         """Return each candidate's λ and γ₁."""
@@ -128,7 +140,7 @@ class ClearModel(Model):
         """Say which λ was chosen, and which source of uncertainty dominates."""
         setting, share = self._setting, self._setting.epistemic_share
         is_best = setting.loss == min(other.loss for other in self.settings)
-        choice = f"λ = {setting.weight:.3g}, the least quantile loss at {100 * self.level:g}%"
+        choice = f"lambda = {setting.weight:.3g}, the least quantile loss at {100 * self.level:g}%"
         choice += "" if is_best else " among the feasible candidates"
         if not setting.candidate.is_feasible(self.eps):
             choice += f"; it is not feasible, with a validation ECE of {setting.candidate.ece:.3f}"
@@ -145,8 +157,9 @@ class ClearModel(Model):
         if setting.weight in (LAMBDAS[0], LAMBDAS[-1]):
             unused = "aleatoric" if setting.weight else "epistemic"
             notes.append(
-                f"Warning: λ = {setting.weight:g} is at the end of its grid. The validation rows "
-                f"found no use for the {unused} part, so do not rely on the split between the two."
+                f"Warning: lambda = {setting.weight:g} is at the end of its grid. The validation "
+                f"rows found no use for the {unused} part, so do not rely on the split between the "
+                "two."
             )
         ensemble = f"The centre is the median of {self.decomposition.bag.name}."
         return Description((choice, source, ensemble), "select() raises an error", tuple(notes))

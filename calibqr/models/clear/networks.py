@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from calibqr.calibration.metrics import average
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError
+from calibqr.models.clear.checkpoints import choose_checkpoint
 from calibqr.models.clear.parts import Bagged
 from calibqr.models.devices import prediction_device
 from calibqr.models.encoder.encoder import Prepared
@@ -21,7 +21,6 @@ from calibqr.models.ensemble.trainer import Trainer
 from calibqr.models.jobs import run_jobs, with_progress, worker_count
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample
-from calibqr.models.stopping import best_checkpoint
 from calibqr.models.training import Task
 from calibqr.plain import Floats, stored
 
@@ -60,29 +59,36 @@ def _train_fully(
     return list(_train(data, recipe, task, members))
 
 
-def bag_networks(task: Task, validation: Sample, options: Options) -> Bagged:
-    """Train the members, in one team for each worker, and keep their best checkpoint."""
-    if task.control.members is not None or task.control.architecture != "knots":
+def bag_networks(
+    tasks: Sequence[Task], stopping: Sequence[Sample], size: int, options: Options, stop: int | None
+) -> tuple[int, list[Bagged]]:
+    """Train `size` members for each fold, in one team for each worker, and keep one checkpoint."""
+    control, members = tasks[0].control, range(size)
+    if control.members is not None or control.architecture != "knots":
         raise CalibqrError(
             "CLEAR takes the size of its ensemble from bootstraps=, and has no paper architecture. "
             "Leave members and architecture out of control."
         )
-    data = prepare(Examples.of(task.rows), np.random.default_rng([task.seed, 6]))
-    n, members = len(task.rows), range(options.bootstraps)
-    recipe = bootstrap_recipe(n, data.encoder.continuous, task.effort).overridden(task.control, n)
-    workers = min(worker_count(options.n_jobs), len(members))
-    if workers == 1:
-        checkpoints, planned = _train(data, recipe, task, members), len(recipe.checkpoint_steps)
-        checkpoints = with_progress(checkpoints, planned, "bootstraps", options.progress)
-    else:
-        teams = [team.tolist() for team in np.array_split(members, workers)]
-        runs = run_jobs(partial(_train_fully, data, recipe, task), teams, options.n_jobs)
-        checkpoints = map(Ensemble.joined, zip(*runs, strict=True))
-    features, y = validation.features(), np.mean(validation.target_range(), axis=0)
+    workers, runs, drawn = min(worker_count(options.n_jobs), size), [], []
+    for task in tasks:
+        data = prepare(Examples.of(task.rows), np.random.default_rng([task.seed, 6]))
+        n = task.planned_rows or len(task.rows)
+        recipe = bootstrap_recipe(n, data.encoder.continuous, task.effort).overridden(control, n)
+        drawn.append([member_rows(len(task.rows), recipe, task.seed, m) for m in members])
+        if workers == 1:
+            runs.append(_train(data, recipe, task, members))
+        else:
+            teams = [team.tolist() for team in np.array_split(members, workers)]
+            done = run_jobs(partial(_train_fully, data, recipe, task), teams, options.n_jobs)
+            runs.append(map(Ensemble.joined, zip(*done, strict=True)))
+    runs[0] = with_progress(runs[0], len(recipe.checkpoint_steps), "bootstraps", options.progress)
+    features = [rows.features() for rows in stopping]
 
-    def loss(ensemble: Ensemble) -> float:
-        centre = np.median(ensemble.member_medians(features, task.device, exact=False), axis=0)
-        return average(np.abs(y - centre), validation.weights)
+    def loss(fold: int, ensemble: Ensemble) -> float:
+        rows, device = stopping[fold], tasks[fold].device
+        centre = np.median(ensemble.member_medians(features[fold], device, exact=False), axis=0)
+        return rows.total(np.abs(np.mean(rows.target_range(), axis=0) - centre))
 
-    bag = NetworkBag(best_checkpoint(checkpoints, loss, recipe.patience), str(options.device))
-    return Bagged(bag, [member_rows(n, recipe, task.seed, member) for member in members])
+    stop, chosen = choose_checkpoint(runs, loss, recipe.patience, stop)
+    bags = (NetworkBag(ensemble, str(options.device)) for ensemble in chosen)
+    return stop, [Bagged(*pair) for pair in zip(bags, drawn, strict=True)]

@@ -8,6 +8,7 @@ import numpy as np
 from calibqr.calibration.normal import normal_level
 from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.tails import Tails
 from calibqr.design.features import Features
 from calibqr.models.clear.search import Widths
 from calibqr.models.devices import prediction_device
@@ -54,10 +55,12 @@ class Parts:
         """Return a + λe."""
         return self.aleatoric + weight * self.epistemic
 
-    def function(self, weight: float, gamma: float, outcome: Outcome) -> QuantileFunction:
+    def function(
+        self, weight: float, gamma: float, outcome: Outcome, tails: Tails | None = None
+    ) -> QuantileFunction:
         """Return Q = f + γ₁(a + λe)."""
         values = self.centre[:, None] + gamma * self.offsets(weight)
-        return QuantileFunction(self.knots, values, outcome)
+        return QuantileFunction(self.knots, values, outcome, tails=tails)
 
     def widths(self, score: float) -> Widths:
         """Return the widths between the centre and the normal scores ±score."""

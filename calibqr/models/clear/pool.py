@@ -1,12 +1,13 @@
 """A bag of the user's scikit-learn regressors: the best on validation rows, bootstrapped."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from calibqr.calibration.metrics import average
 from calibqr.design.design import Design
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError, missing_extra, warn
@@ -14,6 +15,7 @@ from calibqr.models.clear.parts import Bagged
 from calibqr.models.jobs import run_jobs
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample
+from calibqr.models.training import Task
 from calibqr.plain import Floats, Integers
 
 
@@ -92,37 +94,76 @@ def _fitted(x: Floats, y: Floats, job: tuple[Any, Integers, int]) -> Any:
     return copy
 
 
-def bag_models(train: Sample, validation: Sample, options: Options) -> Bagged:
-    """Rank the pool by squared error, and bootstrap the best that works."""
-    pool, design, n = _checked(options.models), train.design, len(train)
-    design.check_linear_size(n)
-    x, x_new = (_matrix(design, rows.features()) for rows in (train, validation))
-    y, y_new = (rows.outcome.link.forward(rows.y) for rows in (train, validation))
-    rng = np.random.default_rng([options.seed, 8])
-    # Drawing rows in proportion to weight serves regressors that take no weights.
-    shares = None if train.weights is None else train.weights / train.weights.sum()
-    everyone = np.arange(n) if shares is None else rng.choice(n, n, p=shares)
-    drawn = [rng.choice(n, n, p=shares).astype(np.int32) for _ in range(options.bootstraps)]
-    seeds = rng.integers(2**31, size=options.bootstraps).tolist()
-    fit, failures = partial(_fitted, x, y), list[str]()
+class _FoldData(NamedTuple):
+    """One fold's matrix and response, and the rows and seed of a trial and of each bootstrap."""
 
-    def works(model: Any, results: list[Any]) -> bool:
+    x: Floats
+    y: Floats
+    everyone: Integers
+    drawn: list[Integers]
+    seeds: list[int]
+
+    @classmethod
+    def of(cls, task: Task, size: int) -> "_FoldData":
+        rows, n, rng = task.rows, len(task.rows), np.random.default_rng([task.seed, 8])
+        rows.design.check_linear_size(n)
+        # Drawing rows in proportion to weight serves regressors that take no weights.
+        shares = None if rows.weights is None else rows.weights / rows.weights.sum()
+        return cls(
+            _matrix(rows.design, rows.features()),
+            rows.outcome.link.forward(rows.y),
+            np.arange(n) if shares is None else rng.choice(n, n, p=shares),
+            [rng.choice(n, n, p=shares).astype(np.int32) for _ in range(size)],
+            rng.integers(2**31, size=size).tolist(),
+        )
+
+
+def _squared_error(model: Any, rows: Sample) -> float:
+    predicted = _predict(model, _matrix(rows.design, rows.features())) if len(rows) else 0
+    return rows.total(np.square(rows.outcome.link.forward(rows.y) - predicted))
+
+
+def bag_models(
+    tasks: Sequence[Task],
+    stopping: Sequence[Sample],
+    size: int,
+    options: Options,
+    chosen: int | None,
+) -> tuple[int, list[Bagged]]:
+    """Bootstrap the `chosen` model of the pool, or else the best that works by squared error."""
+    pool, failures = _checked(options.models), list[str]()
+    folds = [_FoldData.of(task, size) for task in tasks]
+
+    def works(model: Any, results: Iterable[Any]) -> bool:
         error = next((result for result in results if isinstance(result, Exception)), None)
         if error is not None:
             failures.append(f"{type(model).__name__} failed ({type(error).__name__}: {error})")
         return error is None
 
-    trials = run_jobs(fit, [(model, everyone, seeds[0]) for model in pool], options.n_jobs)
-    errors = {
-        i: average(np.square(y_new - _predict(trial, x_new)), validation.weights)
-        for i, trial in enumerate(trials)
-        if works(pool[i], [trial])
-    }
-    for i in sorted(errors, key=errors.__getitem__):
-        jobs = [(pool[i], rows, seed) for rows, seed in zip(drawn, seeds, strict=True)]
-        members = run_jobs(fit, jobs, options.n_jobs, "bootstraps", options.progress)
-        if works(pool[i], members):
+    def fitted(fold: _FoldData, jobs: list[tuple[Any, Integers, int]]) -> list[Any]:
+        job = partial(_fitted, fold.x, fold.y)
+        return run_jobs(job, jobs, options.n_jobs, "bootstraps", options.progress)
+
+    ranked = [] if chosen is None else [chosen]
+    if chosen is None:
+        trials = [fitted(f, [(model, f.everyone, f.seeds[0]) for model in pool]) for f in folds]
+        errors = {
+            i: sum(map(_squared_error, each, stopping))
+            for i, each in enumerate(zip(*trials, strict=True))
+            if works(pool[i], each)
+        }
+        ranked = sorted(errors, key=errors.__getitem__)
+    for i in ranked:
+        bags = [
+            fitted(f, [(pool[i], *job) for job in zip(f.drawn, f.seeds, strict=True)])
+            for f in folds
+        ]
+        if works(pool[i], chain(*bags)):
             for failure in failures:
                 warn(f"{failure}, and is left out of models.")
-            return Bagged(PoolBag(design, tuple(members), len(errors)), list(drawn))
+            design = tasks[0].rows.design
+            return i, [
+                Bagged(PoolBag(design, tuple(members), len(ranked)), fold.drawn)
+                for members, fold in zip(bags, folds, strict=True)
+            ]
     raise CalibqrError(f"None of the models works: {'; '.join(failures)}. Mend or replace them.")

@@ -67,7 +67,7 @@ class Ridge:
             working = fitted + winsorised((y - fitted) * precision) / precision
             covariance, coefficients = self._solve(gram, working, weights)
             fitted = coefficients @ self.columns
-            noise = self._noise(covariance, gram, weights @ (working - fitted) ** 2)
+            noise = self._noise(covariance, gram, float(weights @ (working - fitted) ** 2))
             self._update(covariance, coefficients, noise)
         return coefficients
 
@@ -78,7 +78,7 @@ class Ridge:
             working = fitted + np.minimum(sizes / np.exp(fitted), 4) - 1
             covariance, coefficients = self._solve(gram, working, weights)
             fitted = coefficients @ self.columns
-            noise = self._noise(covariance, gram, weights @ (working - fitted) ** 2)
+            noise = self._noise(covariance, gram, float(weights @ (working - fitted) ** 2))
             self._update(covariance, coefficients, noise)
             fitted = fitted.clip(-5, 5)
         return coefficients

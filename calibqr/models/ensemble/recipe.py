@@ -73,14 +73,15 @@ def _multiple(value: float, unit: int) -> int:
     return unit * round(value / unit)
 
 
-def default_recipe(rows: int, inputs: int, effort: str) -> Recipe:
+def default_recipe(rows: int, inputs: int, effort: str, folds: int = 1) -> Recipe:
     """Return the settings for this many training rows, and inputs with over two values.
 
-    High frequencies find sharp local structure in many rows, and fit the noise in few.
+    High frequencies find sharp local structure in many rows, and fit the noise in few. The models
+    of several folds are averaged, so each needs fewer members.
     """
     frequencies = round(_by_size(rows, {1000: 4, 5000: 6}))
     return Recipe(
-        members={"quick": 4, "default": 8, "best": 16}[effort],
+        members={"quick": 4, "default": 8, "best": 16}[effort] // min(folds, 2),
         width=_multiple(_by_size(rows, {3e4: 32, 1e6: 64}) * (1.5 if effort == "best" else 1), 8),
         depth=3,
         steps=_steps(rows, effort, {1000: 600, 5000: 1600, 3e4: 2400, 1e6: 6000, 1e7: 16_000}),

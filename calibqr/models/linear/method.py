@@ -1,19 +1,23 @@
 """Fitting linear quantile regressions: the method, and a quick one to compare others with."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from calibqr.calibration.metrics import STANDARD_LEVELS
-from calibqr.calibration.outcome import detect_outcome
+from calibqr.calibration.detection import declared_outcome
+from calibqr.calibration.metrics import STANDARD_LEVELS, weighted_quantile
+from calibqr.calibration.normal import normal_score
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.selection import Candidate
 from calibqr.data.frames import listing
 from calibqr.errors import CalibqrError, check_levels, warn
+from calibqr.models.fold import Fold
 from calibqr.models.linear.estimation import fit_lines
+from calibqr.models.linear.lines import Lines
 from calibqr.models.linear.model import LinearModel
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample
@@ -23,33 +27,81 @@ _BASELINE_LEVELS = (0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975)
 _BASELINE_ROWS, _BASELINE_COLUMNS, _ROWS_PER_COLUMN = 4000, 350, 4
 
 
-def fit(train: Sample, validation: Sample, options: Options) -> LinearModel:
-    """Fit a line at each level."""
+def _levels(options: Options) -> tuple[list[float], int]:
+    """Return the levels to fit, and how many of the first were asked for."""
     if str(options.device) not in ("auto", "cpu"):
         raise CalibqrError(f'method="linear" runs on the CPU. Leave out device={options.device!r}.')
     asked = check_levels(STANDARD_LEVELS if options.quantiles is None else options.quantiles)
     # One line is no distribution.
-    levels = asked + [
-        level for level in (0.025, 0.5, 0.975) if len(asked) == 1 and [level] != asked
-    ]
-    lines = fit_lines(train, levels, n_jobs=options.n_jobs, progress=options.progress)
-    if lines.aliased:
-        warn(f"Columns that are constant or collinear are left out: {listing(lines.aliased, 20)}.")
-    candidate = Candidate(0, "pinball", math.nan, math.nan, math.nan)
-    if len(validation):
-        scorer = Scorer(validation, options.sharpness, options.seed)
-        candidate = scorer.score(partial(lines.forecast, train.outcome)).candidate(0, "pinball")
+    added = [tau for tau in (0.025, 0.5, 0.975) if len(asked) == 1 and [tau] != asked]
+    return asked + added, len(asked)
+
+
+def _prediction_lines(rows: Sample, taus: Sequence[float], options: Options) -> Lines:
+    """Fit lines that serve only to predict; flat ones where the rows are too few for slopes."""
+    columns = len(rows.design.linear_names())
+    y = rows.outcome.link.forward(rows.y)
+    is_scarce = len(rows) < _ROWS_PER_COLUMN * columns if rows.outcome.masses else False
+    if not rows.design.intercept or not (is_scarce or len(rows) <= columns or np.ptp(y) == 0):
+        return fit_lines(rows, taus, se=None, n_jobs=options.n_jobs)
+    coefficients = np.zeros((columns, len(taus)))
+    coefficients[0] = weighted_quantile(y, taus, rows.weights)
+    errors = np.full_like(coefficients, np.nan)
+    return Lines(rows.design, tuple(taus), coefficients, errors, np.zeros(0), 0.0)
+
+
+def _model(fold: Fold, options: Options, is_final: bool) -> LinearModel:
+    """Fit a line at each level. Only the final model's coefficients are shown."""
+    (taus, shown), train = _levels(options), fold.train
+    if is_final:
+        lines = fit_lines(
+            train,
+            taus,
+            se=options.se,
+            seed=options.seed,
+            n_jobs=options.n_jobs,
+            progress=options.progress,
+        )
+        if lines.aliased:
+            warn(
+                "Columns that are constant or collinear are left out: "
+                f"{listing(lines.aliased, 20)}."
+            )
+    else:
+        lines = _prediction_lines(fold.rest, taus, options)
+    rest = _prediction_lines(fold.rest, taus, options) if is_final and fold.masses else None
     freedom = len(train) - len(lines.coefficients) + len(lines.aliased)
     if train.groups is not None:
-        freedom = max(1, len(np.unique(train.groups)) - 1)
+        freedom = len(np.unique(train.groups)) - 1
+    lowest, highest = normal_score([min(taus), max(taus)])
     return LinearModel(
-        outcome=train.outcome,
+        outcome=fold.outcome,
         eps=options.eps,
+        masses=fold.masses,
         lines=lines,
-        shown=len(asked),
-        freedom=freedom,
-        candidate=candidate,
+        rest_lines=rest,
+        fitted_tails=fold.fit_tails(
+            partial((rest or lines).forecast, fold.outcome), (lowest, highest)
+        ),
+        shown=shown,
+        freedom=max(1, freedom),
+        candidate=Candidate(0, "pinball", math.nan, math.nan, math.nan),
     )
+
+
+def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[LinearModel]:
+    """Fit the lines of each fold, and score them together."""
+    models = [_model(fold, options, is_final=not will_refit) for fold in folds]
+    if not len(folds[0].validation):
+        return models
+    scorer = Scorer.of(folds, options)
+    card = scorer.score(scorer.functions([model.rest_forecast for model in models]))
+    return [replace(model, candidate=card.candidate(0, "pinball")) for model in models]
+
+
+def refit(model: LinearModel, fold: Fold, options: Options) -> LinearModel:
+    """Fit the lines to other rows."""
+    return replace(_model(fold, options, is_final=True), candidate=model.candidate)
 
 
 def baseline(train: Sample, seed: int) -> Callable[[pd.DataFrame], QuantileFunction] | None:
@@ -62,6 +114,6 @@ def baseline(train: Sample, seed: int) -> Callable[[pd.DataFrame], QuantileFunct
         lines = fit_lines(rows, _BASELINE_LEVELS, se=None, exact=False)
     except CalibqrError:
         return None
-    # Neither rounded nor clipped to point masses, as with the linear method itself.
-    outcome = detect_outcome(rows.y, rows.outcome.link, rows.outcome.support, False, (False, False))
+    # Plain lines, neither rounded nor clipped to point masses.
+    outcome = declared_outcome(rows.outcome.link, rows.outcome.support, discrete=False)
     return lambda tidy: lines.forecast(outcome, rows.design.encode(tidy))

@@ -9,6 +9,7 @@ import pandas as pd
 
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.selection import Candidate
+from calibqr.calibration.tails import Tails
 from calibqr.data.frames import listing
 from calibqr.design.features import Features
 from calibqr.models.linear.inference import coefficient_table, inference_notes
@@ -20,12 +21,18 @@ from calibqr.plain import stored
 @stored("linear model")
 @dataclass(frozen=True, kw_only=True)
 class LinearModel(Model):
-    """One line per level. The first `shown` levels are those that the user asked for."""
+    """One line per level. The first `shown` levels are those that the user asked for.
+
+    `lines` are fitted to all the rows, as `rq` fits them. With point masses, predictions come
+    from `rest_lines`, which are fitted to the other rows.
+    """
 
     title = "Linear quantile regression"
     may_beat_a_line = False
 
     lines: Lines
+    rest_lines: Lines | None
+    fitted_tails: Tails | None
     shown: int
     freedom: int
     candidate: Candidate
@@ -40,9 +47,15 @@ class LinearModel(Model):
         """There is no choice."""
         return 0
 
-    def forecast(self, features: Features) -> QuantileFunction:
+    @property
+    def tails(self) -> Tails | None:
+        """The tails beyond the outermost lines."""
+        return self.fitted_tails
+
+    def rest_forecast(self, features: Features) -> QuantileFunction:
         """Return the quantile function through the lines."""
-        return self.lines.forecast(self.outcome, features)
+        function = (self.rest_lines or self.lines).forecast(self.outcome, features)
+        return replace(function, tails=self.tails)
 
     def select(self, eps: float) -> Self:
         """Return the same lines, judged by another tolerance."""
@@ -59,6 +72,12 @@ class LinearModel(Model):
             verdict = "within" if self.candidate.is_feasible(self.eps) else "above"
             selection += f", with a validation ECE {verdict} eps"
         notes = inference_notes(self.lines)
+        if self.rest_lines is not None:
+            notes.append(
+                "The coefficients are fitted to all the rows, as rq fits them. Predictions differ "
+                "from those lines: they combine a logistic regression for each point mass with "
+                "lines through the other rows."
+            )
         if added := self.lines.levels[self.shown :]:
             notes.append(f"To have a whole distribution, levels {listing(added)} were fitted too.")
         return Description((selection,), "the one candidate is kept", tuple(notes))

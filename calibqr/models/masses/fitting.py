@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from calibqr.calibration.metrics import average
-from calibqr.data.split import deal
+from calibqr.data.folds import deal
 from calibqr.models.devices import training_device
 from calibqr.models.encoder.examples import Examples
 from calibqr.models.encoder.preparation import prepare_event
@@ -38,13 +38,17 @@ def _examples(rows: Sample, events: Flags) -> Examples:
 
 def _classifier(rows: Sample, events: Flags, options: Options, is_flexible: bool) -> Classifier:
     rng = np.random.default_rng([options.seed, 10])
-    if not is_flexible or min(events.sum(), (~events).sum()) < _FEWEST_EVENTS or not rows.design.width:
+    if (
+        not is_flexible
+        or min(events.sum(), (~events).sum()) < _FEWEST_EVENTS
+        or not rows.design.width
+    ):
         return Classifier(prepare_event(_examples(rows, events), rng, is_flexible).encoder, None)
     parts = max(round(1 / _STOPPING_SHARE), len(rows) // _MOST_STOPPING_ROWS)
     stops = deal(np.arange(len(rows)) if rows.groups is None else rows.groups, parts, rng) == 0
     data = prepare_event(_examples(rows.take(~stops), events[~stops]), rng, curved=True)
     recipe = classifier_recipe(len(data.low), data.encoder.continuous, options.effort)
-    device = training_device(options.device)
+    device = training_device(options.device, len(rows))
     trainer = Trainer(data, recipe, options.seed, range(recipe.members), device)
     stopping, signs = rows.take(stops), np.where(events[stops], -1, 1)
     features = stopping.features()
@@ -54,7 +58,9 @@ def _classifier(rows: Sample, events: Flags, options: Options, is_flexible: bool
 
     additive = Classifier(data.encoder, None)
     checkpoints = (replace(additive, network=network) for _, network in trainer.checkpoints())
-    best = best_checkpoint(checkpoints, lambda c: average(losses(c), stopping.weights), recipe.patience)
+    best = best_checkpoint(
+        checkpoints, lambda c: average(losses(c), stopping.weights), recipe.patience
+    )
     gains = losses(additive) - losses(best)
     if average(gains, stopping.weights) > gains.std() / np.sqrt(stopping.effective_size):
         return best

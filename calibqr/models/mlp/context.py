@@ -49,7 +49,7 @@ def lazy_run(
 ) -> Run:
     """Plan a run, and leave all work to the drawing of its checkpoints."""
     rows = task.rows if task.rows.weights is None else task.rows.take(task.rows.weights > 0)
-    schedule = plan(task.control, len(rows), task.effort, changes)
+    schedule = plan(task.control, task.planned_rows or len(rows), task.effort, changes)
 
     def checkpoints() -> Checkpoints:
         # Training would not reach more rows than these.

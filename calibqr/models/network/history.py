@@ -83,5 +83,3 @@ def pool(histories: dict[str, History]) -> tuple[History, tuple[str, ...]]:
     for note in notes:
         warn(note)
     return pooled, notes
-
-

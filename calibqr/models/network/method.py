@@ -31,13 +31,17 @@ def _objectives(objective: object) -> list[str]:
     return names
 
 
-def fit(folds: Sequence[Fold], options: Options) -> list[NetworkModel]:
+def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[NetworkModel]:
     """Train each objective and choose among all their checkpoints."""
     names, tasks = _objectives(options.objective), tasks_for(folds, options)
     scorer, device = Scorer.of(folds, options), str(options.device)
     in_turn = len(names) == 1 or worker_count(options.n_jobs) == 1
     job = partial(
-        train_and_score, tasks=tasks, scorer=scorer, slack=options.slack, progress=in_turn and options.progress
+        train_and_score,
+        tasks=tasks,
+        scorer=scorer,
+        slack=options.slack,
+        progress=in_turn and options.progress,
     )
     histories = run_jobs(job, names, options.n_jobs, "objectives", not in_turn and options.progress)
     pooled, notes = pool(dict(zip(names, histories, strict=True)))
@@ -94,7 +98,9 @@ def refit(model: NetworkModel, fold: Fold, options: Options) -> NetworkModel:
     for objective in dict.fromkeys(objectives[i] for i in model.networks):
         last = max(i for i in model.networks if objectives[i] == objective)
         positions = range(objectives.index(objective), last + 1)
-        for i, (_, network) in zip(positions, OBJECTIVES[objective](task).checkpoints, strict=False):
+        for i, (_, network) in zip(
+            positions, OBJECTIVES[objective](task).checkpoints, strict=False
+        ):
             if i in model.networks:
                 networks[i] = network
     probe = fold.rest.at_most(100).features()
@@ -107,7 +113,9 @@ def refit(model: NetworkModel, fold: Fold, options: Options) -> NetworkModel:
         outcome=fold.outcome,
         masses=fold.masses,
         networks=networks,
-        fitted_tails={i: fold.fit_tails(partial(quick_forecast, task, n)) for i, n in networks.items()},
+        fitted_tails={
+            i: fold.fit_tails(partial(quick_forecast, task, n)) for i, n in networks.items()
+        },
         recalibration=model.recalibration.damped(strength),
         strength=strength,
     )

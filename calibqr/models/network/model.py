@@ -1,6 +1,5 @@
 """A pool of scored checkpoints, and the one that a tolerance selects."""
 
-from calibqr.calibration.tails import Tails
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,6 +11,7 @@ from calibqr.calibration.normal import outer_z
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.recalibration import Recalibration
 from calibqr.calibration.selection import Candidate, rounded_up
+from calibqr.calibration.tails import Tails
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError
 from calibqr.models.devices import prediction_device
@@ -101,7 +101,9 @@ class NetworkModel(Model):
     def rest_forecast(self, features: Features) -> QuantileFunction:
         """Return the chosen checkpoint's quantile function."""
         recalibration = self.recalibration if self.chosen is None else None
-        return network_forecast(self._network, self.outcome, self.device, features, recalibration, self.tails)
+        return network_forecast(
+            self._network, self.outcome, self.device, features, recalibration, self.tails
+        )
 
     def select(self, eps: float) -> Self:
         """Return the model for another tolerance."""

@@ -16,6 +16,15 @@ _RENAMED_FIELDS = {
 }
 # Each new field, with the value at which a record behaves as it did.
 _ADDED_FIELDS: dict[str, dict[str, Any]] = {
+    "ensemble": {"single_precision": False},
+    "outcome": {"masses": ()},
+    "network model": {"masses": None, "fitted_tails": {}, "strength": 1.0, "planned_rows": None},
+    "clear model": {"masses": None, "fitted_tails": None, "stops": None},
+    "linear model": {"masses": None, "fitted_tails": None, "rest_lines": None},
+    "table": {"copy_of": None},
+    "rows": {"folds": None},
+    "fit": {"earlier": None, "conformalization": None},
+    "summary": {"advice": ""},
     "encoder": {"log_spread": None, "spread_limits": (0.0, 0.0)},
 }
 

@@ -1,0 +1,83 @@
+"""Conformal quantiles: levels remapped on held-out rows, overall or within strata."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.distributions import Distributions, Stitched
+from calibqr.calibration.recalibration import Recalibration, fit_recalibration
+from calibqr.conformal.intervals import Request
+from calibqr.conformal.scores import HeldOutScores
+from calibqr.data.levels import factor_type, to_factor
+from calibqr.plain import Flags, Integers, stored
+
+
+def pools(
+    scores: HeldOutScores, levels: int, request: Request
+) -> tuple[Flags, list[HeldOutScores]]:
+    """Mark the levels with rows enough for a guarantee, and return their scores and the pool's.
+
+    The pool holds the other levels and the rows with none. If even they are too few, it is all
+    the rows.
+    """
+    if scores.strata is None:
+        return np.zeros(0, dtype=bool), [scores]
+    order = np.argsort(scores.strata, kind="stable")
+    each = np.split(order, np.searchsorted(scores.strata[order], np.arange(1, levels + 1)))
+    by_level = [scores.take(rows) for rows in each[:levels]]
+    is_own = np.array([request.is_met_by(own) for own in by_level], dtype=bool)
+    pool = scores.take(~np.append(is_own, False)[scores.strata])
+    kept = [own for own, is_enough in zip(by_level, is_own, strict=True) if is_enough]
+    return is_own, [*kept, pool if request.is_met_by(pool) else scores]
+
+
+def pool_codes(is_own: Flags) -> Integers:
+    """Return each level's position among the scores of `pools`, and last that of no level."""
+    marks = np.append(is_own, False)
+    return np.asarray(np.where(marks, marks.cumsum() - 1, marks.sum()))
+
+
+def stratum_codes(values: pd.Series, levels: tuple[str, ...]) -> Integers:
+    """Return each row's position among the levels; one past them if it is new or missing."""
+    codes = to_factor(values, factor_type(levels)).codes.astype(int)
+    return np.where((codes < 0) | (codes >= len(levels)), len(levels), codes)
+
+
+@stored("conformalization")
+@dataclass(frozen=True)
+class Conformalization:
+    """A map of levels for each stratum that `is_own`, and last that of the pool.
+
+    `by` is the column whose `levels` are the strata. Without it there is only the pool.
+    """
+
+    by: str | None
+    levels: tuple[str, ...]
+    is_own: Flags
+    maps: tuple[Recalibration, ...]
+
+    @classmethod
+    def of(
+        cls, scores: HeldOutScores, by: str | None, levels: tuple[str, ...], coverage: float
+    ) -> Self:
+        """Fit the maps. A stratum has its own if it can guarantee an interval of this coverage."""
+        is_own, each = pools(scores, len(levels), Request(coverage))
+        return cls(by, levels, is_own, tuple(fit_recalibration(s.pit, s.weights) for s in each))
+
+    def strata(self, tidy: pd.DataFrame) -> Integers:
+        """Return the stratum of each row."""
+        if self.by is None:
+            return np.zeros(len(tidy), dtype=int)
+        return stratum_codes(tidy[self.by], self.levels)
+
+    def apply(self, function: Distributions, tidy: pd.DataFrame) -> Distributions:
+        """Return the rows' distributions, each read through its stratum's map."""
+        if len(self.maps) == 1 or not len(tidy):
+            return function.recalibrated(self.maps[-1])
+        return Stitched.of(
+            pool_codes(self.is_own)[self.strata(tidy)],
+            lambda code, rows: function.rows(rows).recalibrated(self.maps[code]),
+            function.outcome,
+        )

@@ -1,0 +1,169 @@
+"""Sentences on how a fit used its rows, and on what weakens or would strengthen its guarantees."""
+
+from calibqr.calibration.tails import HEAVY
+from calibqr.conformal.exact_bound import exact_bound, rows_for_bound
+from calibqr.conformal.intervals import Request
+from calibqr.errors import counted
+from calibqr.fitting.guarantees import floor_warning, is_exact
+from calibqr.fitting.state import FitState
+from calibqr.phrases import listed, nominal
+
+_FEW_GROUPS = 20
+_SMALL_DATA = 1000  # Up to about here, cross-fitting clearly beats a single split.
+_ROLE_NOTES = {
+    "weights": (
+        "Weights enter the loss, the scores and the intervals, and n in the bounds is the "
+        "effective size. Bounds and coverage are approximate."
+    ),
+    "groups": (
+        "Rows of a group are not independent, so n in the bounds is the effective number of "
+        "groups. Bounds and coverage are approximate."
+    ),
+    "time": (
+        "The split is by time. Bounds and coverage are approximate and assume no drift; track() "
+        "adapts the intervals as responses arrive."
+    ),
+}
+
+
+def fit_notes(state: FitState, bound: float) -> tuple[str, ...]:
+    """Return the notes of a summary. `bound` is the fit's `holdout` bound."""
+    return (*_tails(state), *_use_of_rows(state), *_weaknesses(state), *_conformal(state, bound))
+
+
+def advice(state: FitState) -> str:
+    """Say so if cross-fitting would do much better than this single split."""
+    counts = state.setup.counts
+    rows = counts["train"] + counts["validation"] + counts["holdout"] - counts.get("copies", 0)
+    is_split = counts["validation"] and not state.setup.is_cross_fitted
+    if not is_split or rows > _SMALL_DATA or counts["unsampled"] or "time" in state.setup.roles:
+        return ""
+    return (
+        f"On so few rows folds=5 would do better: it trains on all {rows:,} and checks them all, "
+        "though its guarantees are then approximate."
+    )
+
+
+def _tails(state: FitState) -> list[str]:
+    tails, notes = state.model.tails, []
+    for side, shape in zip(("lower", "upper"), tails.shapes if tails else (0, 0), strict=True):
+        if shape >= HEAVY:
+            effect = "Rare, extreme values weigh heavily in means and expected shortfalls."
+            if shape >= 0.5:
+                effect = "Its variance is infinite, so a mean of the responses settles only slowly."
+            if shape >= 1:
+                effect = "Its mean is infinite, so rely on quantiles and not on means."
+            notes.append(
+                f"The {side} tail is heavy: its Pareto shape xi is about {shape:.2f}. {effect}"
+            )
+    return notes
+
+
+def _use_of_rows(state: FitState) -> list[str]:
+    setup = state.setup
+    notes = [_ROLE_NOTES[role] for role in setup.roles]
+    if copies := setup.counts.get("copies"):
+        notes.append(
+            f"{counted(copies)} are copies of another row. Copies stay in one part and count once, "
+            "with their combined weight, so bounds and coverage are approximate."
+        )
+    if setup.is_cross_fitted and state.audit.source == "validation":
+        notes.append(
+            "Each row is scored by a model that did not train on it. These scores are not "
+            "independent, and they also choose the model, so coverage is approximate."
+        )
+    refitted = [
+        p for p in ("validation", "holdout") if state.is_refitted_on(p) and setup.label(p) == p
+    ]
+    if refitted:
+        notes.append(
+            f"The final model is refitted on the {listed(refitted)} rows too. The scores, findings "
+            "and bounds on those rows are for the earlier model, which had not seen them, and are "
+            "approximate for the final one."
+        )
+    elif state.earlier is not None:
+        notes.append("The final model is one fit to the rows of all the folds.")
+    return notes
+
+
+def _weaknesses(state: FitState) -> list[str]:
+    setup, scores, notes = state.setup, state.audit.scores, []
+    if scores.source is None:
+        return [
+            "All rows were used to fit, so there are no bounds, and interval() has no guarantee."
+        ]
+    card, request = state.audit.cards[scores.source], Request(state.level)
+    if "groups" in setup.roles and card.effective_size < _FEW_GROUPS:
+        notes.append(
+            f"Few groups are held out: the {setup.label(scores.source)} rows have an effective "
+            f"sample size of {card.effective_size:.1f}, so their scores are rough."
+        )
+    if setup.label(scores.source) == "validation":
+        notes.append(
+            "There is no holdout, so the validation rows both choose the model and size its "
+            "intervals. Their scores are optimistic, and coverage is approximate."
+        )
+    if not request.is_met_by(scores):
+        notes.append(
+            f"A {request.name} needs {request.rows_needed} held-out rows to carry a guarantee, and "
+            f"{card.n} are too few."
+        )
+    validation = state.audit.cards.get("validation")
+    if validation and (warning := floor_warning(state.eps, validation.effective_size)):
+        notes.append(warning)
+    notes += [
+        f"{count:,} of the {part} rows were used in fitting, so their scores are optimistic and "
+        "no guarantee that rests on them holds."
+        for part, count in setup.reused.items()
+        if count
+    ]
+    return [*notes, *(note for each in setup.leakage_notes.values() for note in each)]
+
+
+def _conformal(state: FitState, bound: float) -> list[str]:
+    """Say what `conformalize` would give or, once it is done, whether `eps` is certified."""
+    scores, maps, eps = state.audit.scores, state.conformalization, state.eps
+    if state.setup.reused.get(scores.source or ""):
+        return []
+    if maps is None:
+        bound = exact_bound(scores.effective_size)
+    rows = counted(len(scores), f"{state.setup.label(scores.source)} row")
+    about = "" if is_exact(state) else "about "
+    more = ""
+    if bound > eps:
+        each = " of each level" * bool(maps and maps.by)
+        more = (
+            f"About {rows_for_bound(eps):,} independent holdout rows{each} would bring it "
+            f"under eps={eps:g}."
+        )
+    if maps is None and not len(scores):
+        return [f"conformalize(data) on fresh rows would bound the true ECE. {more}"]
+    if maps is None:
+        offer = f"conformalize() would bound the true ECE by {about}{bound:.3f}, on the {rows}."
+        return [f"{offer} {more}".strip()]
+    verdict = (
+        "is not certified"
+        if more
+        else "is certified"
+        if is_exact(state)
+        else "is met, but only approximately"
+    )
+    notes = [
+        f"eps={eps:g} {verdict}: with 95% confidence the true ECE of these conformal quantiles is "
+        f"at most {about}{bound:.3f}. {more}".strip(),
+        f"The quantiles are calibrated on the {rows}, which are therefore no evidence for them. "
+        "The table of scores is for the model before that step.",
+    ]
+    if maps.by is not None:
+        own, pooled = (
+            [n for n, is_own in zip(maps.levels, maps.is_own, strict=True) if is_own == kind]
+            for kind in (True, False)
+        )
+        note = (
+            f"Levels of {maps.by} with their own guarantee at {nominal(state.level)}: "
+            f"{listed(own, 12) or 'none'}."
+        )
+        notes.append(
+            note + f" Pooled for having too few rows: {listed(pooled, 12)}." * bool(pooled)
+        )
+    return notes

@@ -1,0 +1,51 @@
+"""Warnings for results that rest on levels further out than the fitted rows reach."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.distributions import Distributions
+from calibqr.data.dataset import PARTS
+from calibqr.data.frames import listing
+from calibqr.errors import warn
+from calibqr.fitting.state import FitState
+from calibqr.plain import Floats
+
+_PROBED_ROWS = 100
+_NOTABLE_SHARE = 0.25
+
+
+def warn_of_far_levels(state: FitState, taus: Sequence[float]) -> bool:
+    """Warn of levels beyond 1 − 1/n, or below 1/n, and tell whether there are any."""
+    counts = state.setup.counts
+    rows = sum(counts[part] for part in PARTS) - counts.get("copies", 0)
+    if far := [tau for tau in taus if min(tau, 1 - tau) * rows < 1 - 1e-9]:
+        warn(
+            f"The {rows:,} fitted rows say nothing directly of chances below 1 in {rows:,}. At "
+            f"{listing(far)} the result is an extrapolation of the fitted tail, and may be far off."
+        )
+    return bool(far)
+
+
+def warn_of_far_integrals(
+    state: FitState,
+    tidy: pd.DataFrame,
+    name: str,
+    read: Callable[[Distributions, float | None], Floats],
+) -> None:
+    """Warn if much of an integral of the quantiles comes from beyond the rows' reach."""
+    if (tails := state.model.tails) is None or not len(tidy):
+        return
+    function = state.forecast(tidy.iloc[:: -(-len(tidy) // _PROBED_ROWS)])
+    # With very few rows even a normal tail has much of its mass beyond them.
+    whole, within = read(function, None), read(function, min(1 / tails.rows, 0.001))
+    spread = (
+        function.expected_shortfall(0.5, 1, 1 / max(tails.rows, 1000)) - function.at([0.5])[:, 0]
+    )
+    usual = np.nansum(np.maximum(np.abs(within - function.at([0.5])[:, 0]), spread / 2))
+    if max(tails.shapes) >= 1 or np.nansum(np.abs(whole - within)) > _NOTABLE_SHARE * usual:
+        warn(
+            f"The {name} depends on values further out than any fitted row, because the tail is "
+            "very heavy. It may be far too small, or even infinite. Quantiles are safer."
+        )

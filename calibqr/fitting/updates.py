@@ -1,0 +1,184 @@
+"""New states of a fit that need no training: another tolerance, holdout or conformalization."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from calibqr.conformal.quantiles import Conformalization, stratum_codes
+from calibqr.data.dataset import Parts
+from calibqr.data.folds import NO_FOLD
+from calibqr.data.frames import as_frame, column
+from calibqr.data.levels import to_factor
+from calibqr.errors import CalibqrError, counted, suggestion, warn
+from calibqr.fitting.audit import audited
+from calibqr.fitting.responses import check_support
+from calibqr.fitting.state import FitState, with_column
+from calibqr.fitting.supplied_splits import check_fresh, read_supplied
+from calibqr.models.sample import Sample
+
+_FEWEST_SCORES = 9  # Fewer cannot place even the outer deciles.
+
+
+def reselected(state: FitState, eps: float) -> FitState:
+    """Return the state for another tolerance."""
+    model, earlier = state.model.select(eps), state.earlier
+    changed = replace(
+        state, model=model, earlier=earlier and replace(earlier, model=earlier.model.select(eps))
+    )
+    if model.selected == state.model.selected:
+        return changed
+    state.kept_rows()
+    return _conformalized_again(audited(changed))
+
+
+def with_signed_scores(state: FitState, purpose: str) -> FitState:
+    """Return the state with scores that tell the side of a miss, from its rows if need be."""
+    source = state.audit.source
+    if not state.audit.scores.signed and source and state.rows and state.rows.holds(source):
+        return audited(state, [source])
+    state.audit.scores.require_signs(purpose)
+    return state
+
+
+def _freeing_the_holdout(state: FitState) -> FitState:
+    """Count as training rows the holdout rows that a refit has trained on."""
+    rows, earlier, counts = state.rows, state.earlier, state.setup.counts
+    if earlier is None or "holdout" not in earlier.parts:
+        return state
+    state = replace(
+        state, earlier=replace(earlier, parts=tuple(p for p in earlier.parts if p != "holdout"))
+    )
+    if rows is None or "holdout" in rows.own or not state.has_rows:
+        return state
+    train, holdout = rows.positions["train"], rows.positions["holdout"]
+    order, folds = np.argsort(joined := np.concatenate([train, holdout])), rows.folds
+    if folds is not None:
+        folds = np.append(folds, np.full(len(holdout), NO_FOLD))[order]
+    rows = replace(rows, positions=rows.positions | {"train": joined[order]}, folds=folds)
+    counts = counts | {"train": counts["train"] + counts["holdout"]}
+    return replace(state, rows=rows, setup=replace(state.setup, counts=counts))
+
+
+def with_holdout(
+    state: FitState, new: Any, roles: dict[str, Any], by: str | None = None
+) -> FitState:
+    """Return the state with these rows as its holdout; `roles` replace the fit's columns.
+
+    The rows keep the column `by`, or else the one that the fit is conformalized by.
+    """
+    given = {role: source for role, source in roles.items() if source is not None}
+    if unused := [role for role in given if role not in state.setup.roles]:
+        raise CalibqrError(f"The fit did not use {unused[0]}. Leave it out, or refit with it.")
+    frame, state = as_frame(new), _freeing_the_holdout(state)
+    data, positions = read_supplied("holdout", state.design, frame, state.setup.roles | given)
+    check_support(data, positions, state.model.outcome.support)
+    data = replace(data, frame=state.with_strata(_with_by(data.frame, frame, by), frame))
+    rows = (state.rows or Parts(data.take(positions[:0]), {}, {})).with_part(
+        "holdout", data, positions
+    )
+    (reused, notes), setup = check_fresh("holdout", rows), state.setup
+    setup = replace(
+        setup,
+        counts=setup.counts | {"holdout": data.count(positions)},
+        reused=setup.reused | {"holdout": reused},
+        leakage_notes=setup.leakage_notes | {"holdout": notes},
+    )
+    return _conformalized_again(audited(replace(state, setup=setup, rows=rows), ["holdout"]))
+
+
+def _with_by(tidy: pd.DataFrame, source: pd.DataFrame, by: str | None) -> pd.DataFrame:
+    if by is None or by in tidy:
+        return tidy
+    return with_column(tidy, by, to_factor(column(source, by, "by")))
+
+
+def _conformalized_again(state: FitState) -> FitState:
+    return _conformalized(state, state.conformalization.by) if state.conformalization else state
+
+
+def conformalized(
+    state: FitState, new: Any, by: Any, roles: dict[str, Any], sources: dict[str, pd.DataFrame]
+) -> FitState:
+    """Return the state with its quantiles calibrated on `new`, or on its own held-out rows.
+
+    `sources` has the columns that the fit did not use, of the fitted "data" and of each part that
+    came as a frame.
+    """
+    if pd.api.types.is_list_like(by):
+        raise CalibqrError("by must be the name of one column, so that new rows have it too.")
+    by, state = None if by is None else str(by), replace(state, conformalization=None)
+    if by in state.design.left.expression.columns and by not in state.design.predictors:
+        raise CalibqrError(
+            f"by={by!r} is the response, which is not known when a row is predicted."
+        )
+    if by is not None and state.rows is not None:
+        state = replace(state, rows=_rows_with(state.rows, by, sources))
+    if new is not None:
+        state = with_holdout(state, new, roles, by)
+    if reused := state.setup.reused.get(state.audit.source or ""):
+        raise CalibqrError(
+            f"{counted(reused)} of those to conformalize on were used in fitting, so their scores "
+            "are optimistic and nothing would be guaranteed. Give fresh rows, or call "
+            "conformalize() without data to use the fit's own held-out rows."
+        )
+    if (size := len(state.audit.scores)) < _FEWEST_SCORES:
+        raise CalibqrError(
+            f"conformalize needs at least {_FEWEST_SCORES} held-out rows, and there are {size}. "
+            "Pass fresh rows as data, or fit with a holdout or with folds=5."
+        )
+    state = with_signed_scores(state, "conformalize")
+    if by is not None:
+        _check_by(state, by, sources)
+    return _conformalized(state, by)
+
+
+def _rows_with(rows: Parts, by: str, sources: dict[str, pd.DataFrame]) -> Parts:
+    """Add the column to each kept frame whose source has it."""
+
+    def added(name: str, tidy: pd.DataFrame) -> pd.DataFrame:
+        has_it = name in sources and by in map(str, sources[name].columns)
+        return _with_by(tidy, sources[name], by) if has_it else tidy
+
+    own = {n: (replace(d, frame=added(n, d.frame)), at) for n, (d, at) in rows.own.items()}
+    return replace(rows, data=replace(rows.data, frame=added("data", rows.data.frame)), own=own)
+
+
+def _check_by(state: FitState, by: str, sources: dict[str, pd.DataFrame]) -> None:
+    source = state.audit.source or "train"
+    frame = state.kept_rows(source).part(source)[0].frame
+    if by in frame:
+        return
+    if not sources:
+        raise CalibqrError(
+            f"by={by!r} is not a column of the formula, and a saved fit keeps no others. Pass rows "
+            f'that have it, such as conformalize(data[fit.split == "holdout"], by={by!r}).'
+        )
+    known = [*frame.columns, *(name for each in sources.values() for name in each.columns)]
+    raise CalibqrError(
+        f"by names {by!r}, which is not a column of the data.{suggestion(by, known)}"
+    )
+
+
+def _conformalized(state: FitState, by: str | None) -> FitState:
+    scores, levels = replace(state.audit.scores, strata=None), tuple[str, ...]()
+    if by is not None:
+        rows = Sample.joined([sample for _, sample in state.held_out(scores.source or "train")])
+        values = rows.frame[by].take(rows.positions)
+        if not (levels := tuple(to_factor(values).categories)):
+            raise CalibqrError(
+                f"Column {by!r} is missing in all {counted(len(rows), 'held-out row')}, so there "
+                "is nothing to calibrate within. Fill it in, or leave by out."
+            )
+        scores = replace(scores, strata=stratum_codes(values, levels))
+    conformalization = Conformalization.of(scores, by, levels, state.level)
+    if by is not None and not conformalization.is_own.any():
+        warn(
+            f"No level of {by!r} has held-out rows enough for a guarantee of its own at "
+            f"{100 * state.level:g}%, so all {len(levels):,} are pooled. Join levels, cut a number "
+            "into a few bands, or fit with folds=5, which gives every row a score."
+        )
+    return replace(
+        state, audit=replace(state.audit, scores=scores), conformalization=conformalization
+    )

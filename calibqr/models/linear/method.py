@@ -37,20 +37,27 @@ def _levels(options: Options) -> tuple[list[float], int]:
     return asked + added, len(asked)
 
 
-def _prediction_lines(rows: Sample, taus: Sequence[float], options: Options) -> Lines:
-    """Fit lines that serve only to predict; flat ones where the rows are too few for slopes."""
-    columns = len(rows.design.linear_names())
-    y = rows.outcome.link.forward(rows.y)
-    is_scarce = len(rows) < _ROWS_PER_COLUMN * columns if rows.outcome.masses else False
-    if not rows.design.intercept or not (is_scarce or len(rows) <= columns or np.ptp(y) == 0):
+def _is_scarce(fold: Fold) -> bool:
+    """Tell whether the rows outside the point masses are too few to fit slopes to."""
+    rows, design = fold.rest, fold.train.design
+    fewest = len(design.linear_names()) * (_ROWS_PER_COLUMN if fold.masses else 1) + 1
+    return design.intercept and (len(rows) < fewest or not np.ptp(rows.y))
+
+
+def _prediction_lines(
+    rows: Sample, taus: Sequence[float], options: Options, is_flat: bool
+) -> Lines:
+    """Fit lines that serve only to predict."""
+    if not is_flat:
         return fit_lines(rows, taus, se=None, n_jobs=options.n_jobs)
+    columns, y = len(rows.design.linear_names()), rows.outcome.link.forward(rows.y)
     coefficients = np.zeros((columns, len(taus)))
     coefficients[0] = weighted_quantile(y, taus, rows.weights)
     errors = np.full_like(coefficients, np.nan)
     return Lines(rows.design, tuple(taus), coefficients, errors, np.zeros(0), 0.0)
 
 
-def _model(fold: Fold, options: Options, is_final: bool) -> LinearModel:
+def _model(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> LinearModel:
     """Fit a line at each level. Only the final model's coefficients are shown."""
     (taus, shown), train = _levels(options), fold.train
     if is_final:
@@ -68,8 +75,10 @@ def _model(fold: Fold, options: Options, is_final: bool) -> LinearModel:
                 f"{listing(lines.aliased, 20)}."
             )
     else:
-        lines = _prediction_lines(fold.rest, taus, options)
-    rest = _prediction_lines(fold.rest, taus, options) if is_final and fold.masses else None
+        lines = _prediction_lines(fold.rest, taus, options, is_flat)
+    rest = (
+        _prediction_lines(fold.rest, taus, options, is_flat) if is_final and fold.masses else None
+    )
     freedom = len(train) - len(lines.coefficients) + len(lines.aliased)
     if train.groups is not None:
         freedom = len(np.unique(train.groups)) - 1
@@ -91,7 +100,8 @@ def _model(fold: Fold, options: Options, is_final: bool) -> LinearModel:
 
 def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[LinearModel]:
     """Fit the lines of each fold, and score them together."""
-    models = [_model(fold, options, is_final=not will_refit) for fold in folds]
+    is_flat = any(map(_is_scarce, folds))
+    models = [_model(fold, options, not will_refit, is_flat) for fold in folds]
     if not len(folds[0].validation):
         return models
     scorer = Scorer.of(folds, options)
@@ -101,7 +111,10 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Linea
 
 def refit(model: LinearModel, fold: Fold, options: Options) -> LinearModel:
     """Fit the lines to other rows."""
-    return replace(_model(fold, options, is_final=True), candidate=model.candidate)
+    # The held-out scores are those of flat lines if the folds' were flat.
+    was_flat = fold.train.design.intercept and not model.lines.coefficients[1:].any()
+    is_flat = was_flat or _is_scarce(fold)
+    return replace(_model(fold, options, True, is_flat), candidate=model.candidate)
 
 
 def baseline(train: Sample, seed: int) -> Callable[[pd.DataFrame], QuantileFunction] | None:

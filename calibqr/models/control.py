@@ -3,10 +3,22 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from calibqr.errors import CalibqrError, check_choice, check_count, is_number
+from calibqr.errors import CalibqrError, check_choice, check_count, counted, is_number
 from calibqr.plain import stored
 
 _COUNTS = ("width", "depth", "members", "steps", "epochs", "batch_size", "checkpoints", "patience")
+_MOST_WEIGHTS = 250_000_000  # Training keeps some ten copies of each, of four bytes.
+
+
+def check_network_size(members: int, width: int, square_layers: int, inputs: int) -> None:
+    """Refuse networks that would fill the memory, before any of it is taken."""
+    weights = members * width * (inputs + square_layers * width)
+    if weights > _MOST_WEIGHTS:
+        raise CalibqrError(
+            f"The networks are too large: {counted(members, 'member')} of width {width:,} would "
+            f"have about {weights:,} weights, where the limit is {_MOST_WEIGHTS:,}. Lower width, "
+            "depth or members (for CLEAR, bootstraps), or leave them out."
+        )
 
 
 @stored("control")
@@ -63,6 +75,9 @@ class Control:
         check_choice("architecture", self.architecture, ["knots", "paper"])
         if self.architecture == "paper" and self.members not in (None, 1):
             raise CalibqrError("The paper's architecture is one network. Leave members out.")
+        # Whatever is left open counts as small here, and is checked again once it is chosen.
+        square_layers = max(0, (self.depth or 3) - 2)
+        check_network_size(self.members or 1, self.width or 32, square_layers, inputs=1)
 
     def __repr__(self) -> str:
         changed = {k: v for k, v in vars(self).items() if v not in (None, "knots")}

@@ -142,10 +142,21 @@ def full_precision(device: Device) -> Iterator[None]:
         if torch.amp.is_autocast_available(kind):
             stack.enter_context(torch.autocast(kind, enabled=False))
         if kind == "cuda":
-            # torch 2.9 brought a second switch, and refuses to read the first once that is set.
-            matmul = torch.backends.cuda.matmul
-            newer = hasattr(matmul, "fp32_precision")
-            switch, off = ("fp32_precision", "ieee") if newer else ("allow_tf32", False)
-            stack.callback(setattr, matmul, switch, getattr(matmul, switch))
-            setattr(matmul, switch, off)
+            _switch_off_tf32(stack)
         yield
+
+
+def _switch_off_tf32(stack: ExitStack) -> None:
+    """Use the switch that the caller used, since torch refuses a mix of its two."""
+    import torch
+
+    try:
+        before = torch.get_float32_matmul_precision()
+    except RuntimeError:
+        matmul = torch.backends.cuda.matmul
+        stack.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
+        matmul.fp32_precision = "ieee"
+        return
+    if before != "highest":
+        stack.callback(torch.set_float32_matmul_precision, before)
+        torch.set_float32_matmul_precision("highest")

@@ -74,7 +74,7 @@ def sharing(count: int) -> Floats:
 
 
 def _silu(x: Floats) -> Floats:
-    return x / (1 + np.exp(-x))
+    return np.asarray(x / (1 + np.exp(-x)))
 
 
 def forward(layers: Layers[Floats], x: Floats) -> Floats:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from calibqr.errors import CalibqrError, counted
+from calibqr.models.control import check_network_size
 from calibqr.models.encoder.encoder import Prepared
 from calibqr.models.ensemble import parameters
 from calibqr.models.ensemble.batches import batch_order, member_rows
@@ -15,6 +17,7 @@ from calibqr.plain import Floats
 
 MOMENTUM, SQUARES = 0.9, 0.95  # kernel.c has them too.
 _WARM_UP = 20
+_MOST_DRAWS = 2 * 10**9  # Each takes eight bytes.
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,20 @@ def _check(data: Prepared, recipe: Recipe) -> None:
         raise ValueError("The logistic loss needs a recipe with one knot.")
 
 
+def _check_size(data: Prepared, recipe: Recipe, members: int) -> None:
+    inputs = data.encoder.width + recipe.frequencies * data.encoder.continuous
+    check_network_size(members, recipe.width, recipe.depth - 1, inputs + recipe.knots)
+    if recipe.steps * recipe.batch_size > _MOST_DRAWS:
+        raise CalibqrError(
+            f"The run is too long: {recipe.steps:,} steps of {counted(recipe.batch_size)}, where "
+            f"the limit is {_MOST_DRAWS:,} rows in all. Lower steps, epochs or batch_size."
+        )
+
+
 def make_plan(data: Prepared, recipe: Recipe, seed: int, members: Sequence[int]) -> Plan:
     """Plan the training of some members."""
     _check(data, recipe)
+    _check_size(data, recipe, len(members))
     start = parameters.starting_values(data, recipe, seed, members)
     pools = np.stack([member_rows(len(data.low), recipe, seed, member) for member in members])
     order, draws = batch_order(pools.shape[1], recipe, seed)
@@ -71,7 +85,7 @@ def make_plan(data: Prepared, recipe: Recipe, seed: int, members: Sequence[int])
     integers = {"pools": pools, "order": order, "codes": data.codes}
     integers |= {"factor": indicators.factor, "level": indicators.level}
     arrays = {
-        name: np.require(array, kind, "CAW")
+        name: np.require(array, kind, ["C", "ALIGNED", "WRITEABLE"])
         for kind, group in ((np.float32, floats), (np.int32, integers))
         for name, array in group.items()
         if array is not None

@@ -32,7 +32,7 @@ def fit_centre(context: TrainingContext, error: Callable[[Tensor], Tensor]) -> W
     fitting, carved = context.rows.carve(share, rng)
     schedule = plan(replace(task.control, checkpoints=None), len(fitting), task.effort)
     patience = schedule.patience or math.ceil(_PATIENCE_SHARE * schedule.checkpoints)
-    batches = fitting.batches(schedule.batch_size, rng)
+    batches = fitting.batches(schedule, rng)
     targets = carved.targets(slice(None), rng)
 
     def next_loss(weights: Weights) -> Tensor:

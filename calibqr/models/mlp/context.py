@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from calibqr.models.devices import Device, full_precision
 from calibqr.models.mlp.descent import descend
 from calibqr.models.mlp.encoding import Encoding
 from calibqr.models.mlp.perceptron import Shape, Weights
@@ -58,13 +59,13 @@ def lazy_run(
         rng = np.random.default_rng(task.seed)
         yield from train(TrainingContext(task, schedule, encoding, standardised, rng))
 
-    return Run(schedule.checkpoints, schedule.patience, _with_gradients(checkpoints()))
+    return Run(schedule.checkpoints, schedule.patience, _in_own_modes(checkpoints(), task.device))
 
 
-def _with_gradients(checkpoints: Checkpoints) -> Checkpoints:
-    """Train whatever the caller's gradient mode, and hand that mode back at each checkpoint."""
+def _in_own_modes(checkpoints: Checkpoints, device: Device) -> Checkpoints:
+    """Train whatever the caller's gradient mode and precision, and hand them back at each pause."""
     while True:
-        with torch.inference_mode(False), torch.enable_grad():
+        with torch.inference_mode(False), torch.enable_grad(), full_precision(device):
             checkpoint = next(checkpoints, None)
         if checkpoint is None:
             return

@@ -11,7 +11,7 @@ from torch import Tensor
 from calibqr.calibration.metrics import GRID
 from calibqr.calibration.normal import normal_score
 from calibqr.design.features import Features
-from calibqr.models.devices import Device, is_cpu
+from calibqr.models.devices import Device, full_precision, is_cpu
 from calibqr.models.mlp.encoding import Encoding
 from calibqr.models.mlp.perceptron import Inputs, Weights
 from calibqr.plain import Floats
@@ -62,7 +62,8 @@ class Checkpoint(ABC):
         for start in range(0, len(features), size):
             part = slice(start, start + size)
             inputs = Inputs(numeric[part], slots[part])
-            values[part] = self.standard_quantiles(networks, inputs).cpu().numpy()
+            with full_precision(device):
+                values[part] = self.standard_quantiles(networks, inputs).cpu().numpy()
         values.sort(axis=1)
         return self.encoding.y_centre + self.encoding.y_spread * values
 

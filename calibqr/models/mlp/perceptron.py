@@ -82,13 +82,21 @@ def forward_at(weights: Weights, inputs: Inputs, levels: Tensor) -> Tensor:
     return _later_layers(weights, first).squeeze(-1)
 
 
+def _look_up(table: Tensor, rows: Tensor) -> Tensor:
+    """Return rows of a table, by the operation whose gradient is summed in a fixed order.
+
+    That is `embedding` on a CPU and indexing on CUDA. Each lets threads race on the other.
+    """
+    return torch.nn.functional.embedding(rows, table) if table.is_cpu else table[rows]
+
+
 def _first_layer(weights: Weights, inputs: Inputs) -> Tensor:
     embeddings, _, matrix, bias = weights[:4]
     copies, slots, _ = embeddings.shape
     x = inputs.numeric.expand(copies, -1, -1)
     if slots:
         starts = slots * torch.arange(copies, device=x.device).view(-1, 1, 1)
-        found = torch.nn.functional.embedding(inputs.slots + starts, embeddings.flatten(0, 1))
+        found = _look_up(embeddings.flatten(0, 1), inputs.slots + starts)
         x = torch.cat([x, found.flatten(2)], dim=2)
     return torch.baddbmm(bias, x, matrix)
 

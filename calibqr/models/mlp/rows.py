@@ -1,7 +1,9 @@
 """Standardised training rows, and the endless stream of batches drawn from them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,10 +13,12 @@ from torch import Tensor
 from calibqr.models.devices import Device
 from calibqr.models.mlp.encoding import Encoding, fit_encoding
 from calibqr.models.mlp.perceptron import Inputs
+from calibqr.models.mlp.schedule import Schedule
 from calibqr.models.sample import Sample
 from calibqr.plain import Flags, Floats, Integers
 
-_BATCHES_PER_TRANSFER = 128
+MOST_DRAWS = 2**22  # Random numbers that go to the device at once.
+_BATCHES_PER_BLOCK = 128
 
 
 class RowBatch(NamedTuple):
@@ -36,21 +40,34 @@ def to_device(values: Floats, device: Device) -> Tensor:
 
 
 def shuffled(
-    rows: int, weights: Floats | None, size: int, rng: np.random.Generator
-) -> Iterator[Integers]:
-    """Yield row numbers `size` at a time, epoch after epoch.
+    rows: int,
+    weights: Floats | None,
+    size: int,
+    draws: int,
+    rng: np.random.Generator,
+    device: Device,
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yield row numbers `size` at a time, epoch after epoch, with a uniform draw for each.
 
-    An epoch is a permutation, or with weights as many rows drawn in proportion to them.
+    An epoch is a permutation, or with weights as many rows drawn in proportion to them. Enough
+    for all the `draws` that a run expects go to the device at once, up to `MOST_DRAWS`.
     """
-    shares = None if weights is None else weights / weights.sum()
+    epochs = math.ceil(min(draws, MOST_DRAWS) / rows)
     while True:
-        order = rng.permutation(rows) if shares is None else rng.choice(rows, rows, p=shares)
-        yield from (order[start : start + size] for start in range(0, rows, size))
+        if weights is None:
+            order = rng.permuted(np.tile(np.arange(rows), (epochs, 1)), axis=1)
+        else:
+            order = rng.choice(rows, (epochs, rows), p=weights / weights.sum())
+        numbers = torch.as_tensor(order, dtype=torch.int64, device=device)
+        uniform = to_device(rng.random(order.shape, np.float32), device)
+        for epoch in range(epochs):
+            for start in range(0, rows, size):
+                yield numbers[epoch, start : start + size], uniform[epoch, start : start + size]
 
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """Standardised rows on the host. A row's target is uniform between `low` and `high`."""
+    """Standardised rows, uploaded at first use. A target is uniform between `low` and `high`."""
 
     numeric: Floats
     slots: Integers
@@ -81,24 +98,33 @@ class TrainingRows:
         carved = rng.permutation(count)[units] < max(1, round(share * count))
         return self.take(~carved), self.take(carved)
 
-    def inputs(self, which: Integers | slice) -> Inputs:
-        """Put some rows' inputs on the device."""
-        slots = torch.as_tensor(self.slots[which], dtype=torch.int64, device=self.device)
-        return Inputs(to_device(self.numeric[which], self.device), slots)
+    @cached_property
+    def _uploaded(self) -> tuple[Inputs, Tensor, Tensor]:
+        slots = torch.as_tensor(self.slots, dtype=torch.int64, device=self.device)
+        numeric, low, high = (
+            to_device(v, self.device) for v in (self.numeric, self.low, self.high)
+        )
+        return Inputs(numeric, slots), low, high
+
+    def inputs(self, which: Tensor | slice) -> Inputs:
+        """Return some rows' inputs, on the device."""
+        return self._uploaded[0].take(which)
 
     def targets(self, which: Integers | slice, rng: np.random.Generator) -> Floats:
         """Draw some rows' targets."""
         low = self.low[which]
         return low + rng.random(len(low)) * (self.high[which] - low)
 
-    def blocks(self, size: int, rng: np.random.Generator) -> Iterator[RowBatch]:
-        """Yield shuffled rows without end, each block by one transfer to the device."""
-        for which in shuffled(len(self), self.weights, size, rng):
-            yield RowBatch(self.inputs(which), to_device(self.targets(which, rng), self.device))
+    def blocks(self, size: int, draws: int, rng: np.random.Generator) -> Iterator[RowBatch]:
+        """Yield shuffled rows without end, gathered on the device; see `shuffled`."""
+        inputs, low, high = self._uploaded
+        for which, uniform in shuffled(len(self), self.weights, size, draws, rng, self.device):
+            yield RowBatch(inputs.take(which), low[which].lerp(high[which], uniform))
 
-    def batches(self, size: int, rng: np.random.Generator) -> Iterator[RowBatch]:
+    def batches(self, schedule: Schedule, rng: np.random.Generator) -> Iterator[RowBatch]:
         """Yield batches without end. The last of an epoch may be short."""
-        for block in self.blocks(size * _BATCHES_PER_TRANSFER, rng):
+        size = schedule.batch_size
+        for block in self.blocks(size * _BATCHES_PER_BLOCK, schedule.draws, rng):
             yield from block.split(size)
 
 

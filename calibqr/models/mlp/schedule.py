@@ -75,6 +75,11 @@ class Schedule:
     epochs: int | None
     pairwise_rows: int
 
+    @property
+    def draws(self) -> int:
+        """The most rows that the run's batches hold."""
+        return self.steps * self.batch_size
+
     def steps_per_epoch(self, rows: int) -> int:
         """Return the number of batches in one pass."""
         return math.ceil(rows / self.batch_size)

@@ -20,7 +20,7 @@ def loss(quantiles: Quantiles, y: Tensor, taus: Tensor) -> Tensor:
     """
     residual = y - quantiles(taus)
     covered = (residual <= 0).to(taus.dtype).mean(dim=0)
-    return (residual * torch.where(covered < taus, 1, -1)).relu().mean()
+    return torch.where(covered < taus, residual, -residual).relu().mean()
 
 
 def start(task: Task) -> Run:

@@ -69,8 +69,8 @@ def nest(outputs: Tensor, y: Tensor) -> Nesting:
     members, touched, cuts = [torch.ones_like(y, dtype=torch.bool)], [], []
     for j, (above_lower, above_upper) in enumerate(residuals):
         inside = members[j]
-        lower_shift, lowest = torch.where(inside, above_lower, math.inf).min(dim=0)
-        upper_shift, highest = torch.where(inside, above_upper, -math.inf).max(dim=0)
+        lower_shift, lowest = above_lower.masked_fill(~inside, math.inf).min(dim=0)
+        upper_shift, highest = above_upper.masked_fill(~inside, -math.inf).max(dim=0)
         touched += [lowest, highest]
         if j == _PAIRS - 1:
             break
@@ -85,7 +85,7 @@ def nest(outputs: Tensor, y: Tensor) -> Nesting:
 
 def _tail_quantiles(values: Tensor, inside: Tensor, share: float) -> Tensor:
     """Return the `share` and `1 - share` quantiles of the values inside, as `numpy.quantile`."""
-    ordered = torch.where(inside, values, math.inf).sort().values
+    ordered = values.masked_fill(~inside, math.inf).sort().values
     last = (inside.sum() - 1).to(values.dtype)
     position = torch.stack([share * last, (1 - share) * last])
     return ordered[position.long()].lerp(ordered[position.ceil().long()], position.frac())
@@ -169,7 +169,8 @@ def _batches_in_blocks(context: TrainingContext) -> Iterator[tuple[RowBatch, sli
     size = schedule.pairwise_rows
     if not schedule.literal:
         size = min(size, max(size // 4, _LEAST_BLOCK))
-    for block in context.rows.blocks(size, context.rng):
+    # Short blocks are passed over, and they are under half of the rows.
+    for block in context.rows.blocks(size, 2 * schedule.draws, context.rng):
         if len(block.y) == size:
             for first in range(0, size, schedule.batch_size):
                 yield block, slice(first, first + schedule.batch_size)

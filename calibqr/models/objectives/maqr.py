@@ -30,7 +30,7 @@ _PASSES_PER_EPOCH = 25 / 1000
 _EXAMPLE_SHARE = 0.8
 # An example has one level where other objectives' rows have 30, so a batch can afford more.
 _SCHEDULE = ScheduleChanges(batch_size=512)
-_EXAMPLES_PER_TRANSFER = 8192
+_EXAMPLES_PER_BLOCK = 8192
 
 
 def loss(quantiles: Tensor, residuals: Tensor) -> Tensor:
@@ -68,11 +68,12 @@ def _train(context: TrainingContext) -> Checkpoints:
         schedule = replace(schedule, steps=max(steps, schedule.checkpoints))
 
     def draw(size: int) -> Iterator[tuple[RowBatch, Tensor]]:
-        per_transfer = size * math.ceil(_EXAMPLES_PER_TRANSFER / size)
-        for which in shuffled(len(used), importance, per_transfer, rng):
-            y = to_device(residuals[neighbour[which]], rows.device)
-            taus = torch.split(to_device(level[which, np.newaxis], rows.device), size)
-            yield from zip(RowBatch(rows.inputs(row[which]), y).split(size), taus, strict=True)
+        device, block = rows.device, size * math.ceil(_EXAMPLES_PER_BLOCK / size)
+        own = torch.as_tensor(row, device=device)
+        y, taus = to_device(residuals[neighbour], device), to_device(level[:, np.newaxis], device)
+        for which, _ in shuffled(len(used), importance, block, schedule.draws, rng, device):
+            batches = RowBatch(rows.inputs(own[which]), y[which]).split(size)
+            yield from zip(batches, torch.split(taus[which], size), strict=True)
 
     batches, as_score = draw(schedule.batch_size), not schedule.literal
 

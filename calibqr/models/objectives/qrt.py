@@ -63,7 +63,7 @@ def start(task: Task) -> Run:
 
 
 def _train(context: TrainingContext) -> Checkpoints:
-    batches = context.rows.batches(context.schedule.batch_size, context.rng)
+    batches = context.rows.batches(context.schedule, context.rng)
 
     def next_loss(weights: Weights) -> Tensor:
         inputs, y = next(batches)

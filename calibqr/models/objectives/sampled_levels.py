@@ -1,16 +1,18 @@
 """The network Q(x, τ) with the level as an input, trained at levels drawn for each batch."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from calibqr.models.mlp.context import Checkpoints, TrainingContext, lazy_run
 from calibqr.models.mlp.frozen import LEVELS, Checkpoint, constant, freeze
 from calibqr.models.mlp.perceptron import Inputs, Weights, forward_at, initial_weights
-from calibqr.models.mlp.rows import to_device
+from calibqr.models.mlp.rows import MOST_DRAWS, to_device
 from calibqr.models.mlp.schedule import USUAL_SCHEDULE, ScheduleChanges
 from calibqr.models.training import Run, Task
 from calibqr.plain import stored
@@ -27,7 +29,8 @@ Loss = Callable[[Quantiles, Tensor, Tensor], Tensor]
 def quantiles_at(weights: Weights, inputs: Inputs, as_score: bool, taus: Tensor) -> Tensor:
     """Evaluate Q(x, τ), giving the network τ itself or its normal score."""
     if as_score:
-        taus = torch.special.ndtri(taus.clamp(LEAST_LEVEL, 1 - LEAST_LEVEL))
+        # Not by `ndtri`, which Apple's GPUs lack.
+        taus = math.sqrt(2) * torch.erfinv(2 * taus.clamp(LEAST_LEVEL, 1 - LEAST_LEVEL) - 1)
     return forward_at(weights, inputs, taus)
 
 
@@ -52,7 +55,7 @@ def train_at_sampled_levels(
 
 def _train(loss: Loss, context: TrainingContext) -> Checkpoints:
     as_score = not context.schedule.literal
-    batches = context.rows.batches(context.schedule.batch_size, context.rng)
+    batches = context.rows.batches(context.schedule, context.rng)
     taus = _draw_levels(context)
 
     def next_loss(weights: Weights) -> Tensor:
@@ -69,5 +72,7 @@ def _draw_levels(context: TrainingContext) -> Iterator[Tensor]:
     if not context.schedule.literal:
         # A step costs rows times levels, so a batch larger than the paper's takes fewer.
         count = min(max(count * 64 // context.schedule.batch_size, _FEWEST_LEVELS), count)
+    steps = min(context.schedule.steps, MOST_DRAWS // count)
     while True:
-        yield from to_device(context.rng.random((256, count)), context.task.device)
+        drawn = to_device(context.rng.random((steps, count), np.float32), context.task.device)
+        yield from (drawn[step] for step in range(steps))

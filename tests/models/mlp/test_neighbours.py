@@ -30,7 +30,7 @@ def levels_by_loops(x, residuals, sampling_weights):
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_examples_match_plain_loops_across_blocks(weighted, monkeypatch):
-    monkeypatch.setattr("calibqr.models.sample._CHUNK_ROWS", 32)
+    monkeypatch.setattr("calibqr.data.chunks._CHUNK_ROWS", 32)
     rng = np.random.default_rng(0)
     x, residuals = rng.normal(size=(90, 2)), rng.normal(size=90)
     x[7] = 20

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from calibqr.calibration.normal import normal_score
@@ -93,12 +94,11 @@ def test_factors_have_their_own_quantiles_and_an_average_level():
 
 def test_targets_of_tied_rows_are_drawn_anew_across_their_range():
     rows = replace(sample("y ~ 1", y=np.arange(200.0) % 2), outcome=Outcome(discrete=True))
-    encoding, rows = standardise(rows, CPU)
-    rng = np.random.default_rng(0)
-    first, second = (rows.targets(slice(None), rng) for _ in range(2))
-    offsets = encoding.y_centre + encoding.y_spread * first - rows.y
-    assert (offsets.min(), offsets.max()) == pytest.approx((-0.5, 0.5), abs=0.03)
-    assert (first != second).all()
+    encoding, standardised = standardise(rows, CPU)
+    epochs = standardised.blocks(200, 400, np.random.default_rng(0))
+    first, second = (encoding.y_centre + encoding.y_spread * next(epochs).y.numpy() for _ in "12")
+    assert np.quantile(first, [0, 0.25, 0.75, 1]) == pytest.approx([-0.5, 0, 1, 1.5], abs=0.1)
+    assert not set(first) & set(second)
 
 
 def test_carved_rows_share_no_group_with_the_rest(mixed):
@@ -192,6 +192,43 @@ def test_a_step_reads_nothing_back_from_the_device(objective, mixed):
     with HostReads() as reads:
         next(checkpoints)
     assert reads.count == 0
+
+
+class Uploads(TorchFunctionMode):
+    """Counts the tensors that are made from values on the host."""
+
+    count = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        of_numbers = function is torch.where and not all(map(torch.is_tensor, args))
+        self.count += of_numbers or function in (torch.tensor, torch.as_tensor)
+        return function(*args, **kwargs or {})
+
+
+@each_baseline
+def test_a_step_sends_nothing_to_the_device(objective, mixed):
+    checkpoints = start(objective, mixed, replace(BRIEF, steps=60, batch_size=256)).checkpoints
+    with Uploads() as first:
+        next(checkpoints)
+    with Uploads() as later:
+        list(checkpoints)
+    assert first.count > later.count == 0
+
+
+@each_objective
+def test_autocast_changes_nothing(objective, mixed):
+    def quantiles():
+        return last(objective, mixed, BRIEF).quantiles(mixed.features(), CPU, exact=False)
+
+    with torch.autocast("cpu"):
+        found = quantiles()
+        assert torch.is_autocast_enabled("cpu")
+    assert (found == quantiles()).all()
+
+
+def test_the_level_enters_without_an_operation_that_apple_gpus_lack(mixed, monkeypatch):
+    monkeypatch.delattr(torch.special, "ndtri")
+    assert np.isfinite(predict(last("interval", mixed, BRIEF), mixed, [0.5])).all()
 
 
 @each_objective

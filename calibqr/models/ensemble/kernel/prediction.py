@@ -31,7 +31,7 @@ class KernelNetwork:
             mean, medians = map(np.hstack, zip(*parts, strict=True))
             return mean, medians
         mean, medians = np.empty((sizes.knots, rows)), np.empty((sizes.members, rows))
-        arrays = {"x": np.require(x, float, "CA"), "mean": mean, "medians": medians}
+        arrays = {"x": np.require(x, float, ["C", "ALIGNED"]), "mean": mean, "medians": medians}
         call(
             "predict", Prediction(sizes, rows=rows, **addresses(self._arrays | arrays)), work * rows
         )

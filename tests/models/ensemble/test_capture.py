@@ -1,0 +1,82 @@
+"""The torch step in the form that a GPU needs, on stand-ins for one."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from calibqr import CalibqrWarning
+from calibqr.models.ensemble.capture import CAPTURES
+from calibqr.models.ensemble.plan import make_plan
+from calibqr.models.ensemble.recipe import default_recipe
+from calibqr.models.ensemble.torch_step import TorchStep
+from calibqr.models.ensemble.trainer import Trainer
+
+RECIPE = replace(default_recipe(300, 6, "quick"), members=3, width=8, steps=40, batch_size=16)
+
+
+def weights(data, device="cpu"):
+    step = TorchStep(make_plan(data, RECIPE, 0, range(3)), device)
+    step.block_steps = 2
+    for steps in (1, 7, 4):
+        step.advance(steps)
+    return step.average
+
+
+def test_a_recorded_block_goes_on_where_the_last_one_ended(data, monkeypatch):
+    expected, replays = weights(data), []
+
+    def record(block, device):
+        # Like a CUDA graph, a trace keeps the operations and tensors, and freezes all Python.
+        graph = make_fx(lambda: block())()
+        return lambda: replays.append(graph())
+
+    monkeypatch.setitem(CAPTURES, "cpu", record)
+    assert torch.equal(weights(data), expected)
+    assert len(replays) == 1 + 3 + 2
+
+
+def does_nothing(block, device):
+    block()
+    return lambda: None
+
+
+def fails(block, device):
+    block()
+    raise RuntimeError("operation not permitted when stream is capturing")
+
+
+@pytest.mark.parametrize(("capture", "why"), [(does_nothing, "other weights"), (fails, "permit")])
+def test_a_faulty_capture_gives_way_to_the_plain_steps(data, monkeypatch, capture, why):
+    expected = weights(data)
+    monkeypatch.setitem(CAPTURES, "cpu", capture)
+    with pytest.warns(CalibqrWarning, match=why) as warned:
+        assert torch.equal(weights(data), expected)
+    assert len(warned) == 1
+
+
+@pytest.mark.gpu
+def test_a_cuda_graph_takes_the_steps_of_the_cpu(data, recwarn):
+    torch.testing.assert_close(weights(data, "cuda").cpu(), weights(data), rtol=0, atol=1e-3)
+    assert not recwarn
+
+
+def test_training_never_reads_a_value_back(data):
+    # A meta tensor has no values, so any read raises.
+    trainer = Trainer(data, RECIPE, 0, range(3), torch.device("meta"))
+    trainer.advance(3)
+    assert trainer.steps_taken == 3
+    with pytest.raises((NotImplementedError, RuntimeError)):
+        trainer.freeze()
+
+
+def test_no_tensor_is_made_on_another_device(data):
+    # Fake tensors refuse any operation that mixes devices.
+    with FakeTensorMode():
+        trainer = Trainer(data, RECIPE, 0, range(3), "meta")
+        trainer.advance(2)
+        assert trainer.step.flat.device.type == "meta"
+        with pytest.raises(RuntimeError, match="device"):
+            trainer.step.flat + torch.zeros(len(trainer.step.flat))

@@ -1,0 +1,67 @@
+"""Choosing a device and threads, with stand-ins for a GPU."""
+
+import pytest
+import torch
+
+from calibqr import CalibqrError, CalibqrWarning
+from calibqr.models import devices
+from calibqr.models.devices import full_precision, prediction_device, thread_count, training_device
+
+
+@pytest.fixture
+def _working_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(devices, "_failure", lambda name, dtype: None)
+
+
+@pytest.mark.usefixtures("_working_gpu")
+def test_a_number_is_a_cuda_device_also_once_it_is_stored_as_text():
+    assert training_device(0) == prediction_device("0") == "cuda:0"
+
+
+@pytest.mark.usefixtures("_working_gpu")
+def test_auto_takes_a_gpu_only_to_train_on_many_rows():
+    assert training_device("auto", rows=10**7) == training_device("cuda", rows=100) == "cuda"
+    assert training_device("auto", rows=1000) == prediction_device("auto") == "cpu"
+
+
+def test_auto_passes_over_a_gpu_that_does_not_work(monkeypatch):
+    def busy(*sizes, **options):
+        raise RuntimeError("CUDA error: all devices are busy\nA long hint.")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", busy)
+    with pytest.warns(CalibqrWarning, match=r"all devices are busy\)"):
+        assert training_device("auto", rows=10**7) == "cpu"
+    with pytest.raises(CalibqrError, match="not available"):
+        training_device("cuda")
+
+
+@pytest.mark.parametrize("name", ["99", "cuda:99", "a backend that is not installed"])
+def test_a_fit_predicts_on_the_cpu_where_its_device_is_missing(name):
+    assert prediction_device(name) == "cpu"
+
+
+@pytest.mark.filterwarnings("ignore:.*CUDA is not available")
+@pytest.mark.parametrize(("switch", "on"), [("allow_tf32", True), ("fp32_precision", "tf32")])
+def test_tf32_is_off_within_a_run_and_as_the_caller_left_it_after(switch, on):
+    matmul = torch.backends.cuda.matmul
+    if not hasattr(matmul, switch):
+        pytest.skip("this torch has only the older switch")
+    setattr(matmul, switch, on)
+    try:
+        with full_precision("cuda:0"):
+            assert not matmul.allow_tf32
+        assert getattr(matmul, switch) == on
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize(
+    ("asked", "of_torch", "expected"), [("", 99, 16), ("3", 99, 3), ("4,2", 99, 4), ("8", 2, 2)]
+)
+def test_threads_keep_within_every_limit(monkeypatch, asked, of_torch, expected):
+    monkeypatch.setattr(devices, "_cores", lambda: 16)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: of_torch)
+    monkeypatch.setenv("OMP_NUM_THREADS", asked)
+    assert thread_count() == expected

@@ -9,7 +9,7 @@ INSTALL = pip install --quiet --disable-pip-version-check
 # Named after the pin, so that another TORCH installs again.
 READY = $(VENV)/ready-$(shell echo '$(TORCH)' | cksum | cut -d' ' -f1)
 
-.PHONY: demo test lint wheel docs accuracy scale gpu clear diagnostics pareto guarantees
+.PHONY: always kernel demo test lint wheel docs accuracy scale gpu clear diagnostics pareto guarantees
 
 demo: $(READY)
 	$(BIN)/python -m calibqr.demo
@@ -36,7 +36,11 @@ accuracy scale: $(READY)-peers
 gpu clear diagnostics pareto guarantees: $(READY)
 	$(BIN)/python -m reports.$@.run --data $(DATA)
 
-$(READY): pyproject.toml $(KERNEL)/kernel.c $(KERNEL)/vectors.h
+kernel: $(READY)
+	$(BIN)/python -m calibqr.models.ensemble.kernel.build
+
+# Installing compiles the kernel, so it is done again if that has changed or is missing.
+$(READY): pyproject.toml $(KERNEL)/kernel.c $(KERNEL)/vectors.h $(if $(wildcard $(KERNEL)/*.so),,always)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/$(INSTALL) '$(TORCH)' --editable '.[dev]'
 	rm -f $(VENV)/ready-*

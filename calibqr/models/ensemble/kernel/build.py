@@ -26,7 +26,8 @@ def library_path(variant: str) -> Path:
 def build() -> list[Path]:
     """Compile each variant for this architecture beside the source, with `$CC` or else `cc`."""
     compiler = shlex.split(os.environ.get("CC") or "cc")
-    variants = list(_VARIANTS) if platform.machine() in ("x86_64", "amd64") else ["baseline"]
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    variants = list(_VARIANTS) if is_x86 else ["baseline"]
     for old in _HERE.glob("kernel-*.so"):
         old.unlink()
     for variant in variants:

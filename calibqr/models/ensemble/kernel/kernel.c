@@ -129,7 +129,8 @@ static void repeat_continuous(Sizes s, const Space *t, count rows) {
 INLINE void forward(Sizes s, Parameters w, Space t, count rows, int training) {
   count fourier = padded(s.fourier), width = padded(s.width), knots = padded(s.knots);
   EACH_VECTOR(j, fourier) {
-    vec frequency = AT(w.frequency + j) * TURNS_PER_RADIAN, phase = AT(w.phase + j) * TURNS_PER_RADIAN;
+    vec frequency = AT(w.frequency + j) * TURNS_PER_RADIAN;
+    vec phase = AT(w.phase + j) * TURNS_PER_RADIAN;
     for (count i = j; i < rows * fourier; i += fourier) {
       vec turns = mul_add(frequency, AT(t.repeated + i), phase);
       AT(t.cosines + i) = cosine(turns);
@@ -137,7 +138,8 @@ INLINE void forward(Sizes s, Parameters w, Space t, count rows, int training) {
     }
   }
   product(t.states, SET, rows_of(t.cosines, fourier), w.first, rows, s.fourier, width);
-  product(t.states, ADD, rows_of(t.plain, s.plain), w.first + s.fourier * width, rows, s.plain, width);
+  const float *first_plain = w.first + s.fourier * width;
+  product(t.states, ADD, rows_of(t.plain, s.plain), first_plain, rows, s.plain, width);
   float *state = t.states, *slope = t.slopes;
   EACH(layer, s.depth) {
     const float *below = state;
@@ -172,7 +174,8 @@ typedef struct {
 } Targets;
 
 /* Fill a tile with a member's rows, from this position in the order of its batches. */
-static void gather(const Training *job, Space t, Targets *to, count member, count from, count rows) {
+static void gather(const Training *job, Space t, Targets *to, count member, count from,
+                   count rows) {
   Sizes s = job->sizes;
   count which[TILE];
   EACH(r, rows) {
@@ -223,12 +226,13 @@ static void backward(Sizes s, Parameters g, Space t, count rows) {
     EACH_VECTOR(i, rows * width) AT(t.by_sum + i) = AT(t.by_state + i) * AT(slope + i);
     if (!layer) break;
     const float *below = t.states + (layer - 1) * TILE * width;
-    count matrix = (layer - 1) * s.width * width;
-    product(g.hidden + matrix, ADD, columns_of(below, width), t.by_sum, s.width, rows, width);
-    product(t.by_state, ADD, rows_of(t.by_sum, width), t.hidden_back + matrix, rows, s.width, width);
+    count at = (layer - 1) * s.width * width;
+    product(g.hidden + at, ADD, columns_of(below, width), t.by_sum, s.width, rows, width);
+    product(t.by_state, ADD, rows_of(t.by_sum, width), t.hidden_back + at, rows, s.width, width);
   }
   product(g.first, ADD, columns_of(t.cosines, fourier), t.by_sum, s.fourier, rows, width);
-  product(g.first + s.fourier * width, ADD, columns_of(t.plain, s.plain), t.by_sum, s.plain, rows, width);
+  float *first_plain = g.first + s.fourier * width;
+  product(first_plain, ADD, columns_of(t.plain, s.plain), t.by_sum, s.plain, rows, width);
   product(t.by_cosines, SET, rows_of(t.by_sum, width), t.first_back, rows, s.width, fourier);
   EACH_VECTOR(j, fourier) {
     vec by_phase = all(0), by_frequency = all(0);
@@ -242,7 +246,7 @@ static void backward(Sizes s, Parameters g, Space t, count rows) {
   }
 }
 
-/* The weights of a forward pass, with gates and shared steps multiplied in, and their transposes. */
+/* Return the weights with gates and shared steps multiplied in, and keep their transposes. */
 static Parameters multiply_in(const Training *job, Parameters w, Space t) {
   Sizes s = job->sizes;
   count width = padded(s.width), knots = padded(s.knots), matrix = s.width * width;
@@ -251,7 +255,8 @@ static Parameters multiply_in(const Training *job, Parameters w, Space t) {
   product(t.head, SET, rows_of(w.head, knots), job->sharing, s.width, s.knots, knots);
   transpose(t.first_back, t.first, s.fourier, s.width);
   transpose(t.head_back, t.head, s.width, s.knots);
-  EACH(i, s.depth - 1) transpose(t.hidden_back + i * matrix, w.hidden + i * matrix, s.width, s.width);
+  EACH(i, s.depth - 1)
+    transpose(t.hidden_back + i * matrix, w.hidden + i * matrix, s.width, s.width);
   w.first = t.first, w.head = t.head;
   return w;
 }
@@ -271,7 +276,7 @@ static void differentiate_multiplying(const Training *job, Parameters w, Paramet
   }
 }
 
-/* One step of AdamW, and of the running average of the weights. */
+/* One step of AdamW, with MOMENTUM and SQUARES as in plan.py, and of the running average. */
 static void update(float *state, count n, const float *schedule) {
   vec decay = all(-schedule[0]), rate = all(-schedule[1]), share = all(schedule[2]);
 #define OF(name) AT(state + name * n + i)
@@ -329,7 +334,8 @@ static void predict_rows(const void *prediction, Space t, count part) {
     /* Quantiles are linear in the steps, so the members' steps can be averaged first. */
     product(t.quantiles, SET, rows_of(total, knots), job->stairs, rows, s.knots, knots);
     double share = 1.0 / s.members;
-    EACH(k, s.knots) EACH(r, rows) job->mean[k * job->rows + start + r] = share * t.quantiles[r * knots + k];
+    EACH(k, s.knots) EACH(r, rows)
+      job->mean[k * job->rows + start + r] = share * t.quantiles[r * knots + k];
   }
 }
 

@@ -68,7 +68,8 @@ INLINE vec cosine(vec turns) {
 INLINE vec exp_minus(vec x) {
   static const float c[] = {0.00133908634f, 0.00967603192f, 0.0555035711f,
                             0.240221075f,   0.693147188f,   1.00000008f};
-  vec power = (vec)MIN(all(86), (vec)MIN(all(86), x * 1.44269504f) * -1.0f), whole = power + ROUNDER;
+  vec power = (vec)MIN(all(86), (vec)MIN(all(86), x * 1.44269504f) * -1.0f);
+  vec whole = power + ROUNDER;
   return (vec)((bits)polynomial(power - (whole - ROUNDER), c, 6) + ((bits)whole << 23));
 }
 
@@ -97,7 +98,8 @@ INLINE Strided columns_of(const float *at, count stride) { return (Strided){at, 
 INLINE void block(int rows, int vectors, float *c, Strided a, const float *b, count inner, count n,
                   int add) {
   vec sums[8][3];
-  UNROLLED EACH(i, rows) UNROLLED EACH(j, vectors) sums[i][j] = add ? AT(c + i * n + j * LANES) : all(0);
+  UNROLLED EACH(i, rows) UNROLLED EACH(j, vectors)
+    sums[i][j] = add ? AT(c + i * n + j * LANES) : all(0);
   EACH(k, inner) {
     UNROLLED EACH(i, rows) {
       vec factor = all(a.at[i * a.row + k * a.column]);
@@ -110,7 +112,8 @@ INLINE void block(int rows, int vectors, float *c, Strided a, const float *b, co
 INLINE void stripe(int rows, int vectors, float *c, Strided a, const float *b, count m, count inner,
                    count n, int add) {
 #define BLOCKS_OF(size) \
-  for (; m >= size; m -= size, c += size * n, a.at += size * a.row) block(size, vectors, c, a, b, inner, n, add)
+  for (; m >= size; m -= size, c += size * n, a.at += size * a.row) \
+    block(size, vectors, c, a, b, inner, n, add)
   BLOCKS_OF(rows);
   BLOCKS_OF(4);
   BLOCKS_OF(2);

@@ -28,8 +28,12 @@ def read_values(columns: Sequence[Column], frame: pd.DataFrame) -> Values:
             for column, at in zip(columns, positions, strict=True)
             if column.kind == "number" and _is_plain_number(dtypes[at])
         }
-        block = frame.take(list(plain.values()), axis=1).to_numpy(np.float64)
-        values.update(zip(plain, block.T, strict=True))
+        if frame.size <= _SMALL_CELLS and all(map(_is_plain_number, dtypes)):
+            # numpy picks columns much faster than pandas does.
+            block = frame.to_numpy(np.float64).T[list(plain.values())]
+        else:
+            block = frame.take(list(plain.values()), axis=1).to_numpy(np.float64).T
+        values.update(zip(plain, block, strict=True))
     for column, at in zip(columns, positions, strict=True):
         if column.name not in values:
             values[column.name] = column.read(_series(frame, at))

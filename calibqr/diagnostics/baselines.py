@@ -5,6 +5,8 @@ import pandas as pd
 
 from calibqr.diagnostics.columns import as_numbers, is_factor
 from calibqr.diagnostics.observations import Observations
+from calibqr.models.linear.problem import Problem
+from calibqr.models.linear.solver import solve
 from calibqr.plain import Floats
 
 _FOLDS, _MOST_ROWS = 4, 3_000
@@ -55,9 +57,6 @@ def _encoded(column: pd.Series) -> Floats:
 
 def _lines(x: Floats, y: Floats, weights: Floats, taus: Floats) -> Floats:
     """Return rough coefficients as (columns, levels), with zero for a column that is left out."""
-    from calibqr.models.linear.solver import Problem
-
     problem, coefficients = Problem.of(x, y, True, weights, None), np.zeros((x.shape[1], len(taus)))
-    for column, tau in zip(coefficients.T, taus, strict=True):
-        column[problem.kept] = problem.solve(tau, exact=False).coefficients
+    coefficients[problem.kept] = problem.coefficients(solve(problem, taus, exact=False))
     return coefficients

@@ -1,14 +1,14 @@
 """Fitting a line at each level to some rows."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
 from calibqr.errors import CalibqrError
-from calibqr.models.jobs import run_jobs
+from calibqr.models.linear.covariance import Covariance
 from calibqr.models.linear.lines import Lines
-from calibqr.models.linear.solver import Problem
+from calibqr.models.linear.problem import Problem
+from calibqr.models.linear.solver import solve
 from calibqr.models.sample import Sample
 
 
@@ -39,9 +39,11 @@ def fit_lines(
 ) -> Lines:
     """Fit the lines. With `se=None` they serve for prediction alone."""
     problem = _problem(rows)
-    solutions = run_jobs(partial(problem.solve, exact=exact), taus, n_jobs, "levels", progress)
+    solved = solve(problem, taus, exact=exact, n_jobs=n_jobs, progress=progress)
     tables = np.full((2, len(rows.design.linear_names()), len(taus)), np.nan)
-    tables[:, problem.kept] = np.stack(solutions, axis=2)
+    tables[0, problem.kept] = problem.coefficients(solved)
+    if se is not None:
+        tables[1, problem.kept] = Covariance(problem, np.array(taus), solved, se).errors()
     values, counts = np.unique(rows.outcome.link.forward(rows.y), return_counts=True)
     ties = values[counts >= max(5, len(rows) / 1000)]
     return Lines(rows.design, tuple(taus), tables[0], tables[1], ties, 100 * problem.round_off)

@@ -1,157 +1,140 @@
-"""statsmodels' `QuantReg` on a standardised problem, made exact, with sandwich standard errors."""
+"""Solving a standardised quantile regression at many levels.
 
-import warnings
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+On few rows the levels are solved in batches. On many, each is solved with the preprocessing of
+Portnoy and Koenker (1997): rows far from a pilot line are merged into one row on each side of it.
+Merging can only lower the loss, and leaves it as it was if the merged rows keep their side. So a
+solution that they all agree with is the solution for all the rows.
+"""
+
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
-from scipy.optimize import linprog
-from statsmodels.regression.quantile_regression import QuantReg, hall_sheather
-from statsmodels.tools.sm_exceptions import ConvergenceWarning, IterationLimitWarning
 
-from calibqr.calibration.normal import normal_score
-from calibqr.plain import Floats, Integers
+from calibqr.models.jobs import run_jobs
+from calibqr.models.linear.interior_point import minimise
+from calibqr.models.linear.problem import Problem
+from calibqr.models.linear.vertex import ROUND_OFF, nearest_vertex
+from calibqr.plain import Flags, Floats
 
-_ALIASED = 1e-10  # The share of a column's variance below which earlier columns explain it.
-_ROUNDS = 30
-_ROUND_OFF = 1e-9
-
-
-class Solution(NamedTuple):
-    """Coefficients and their standard errors at one level, for the problem's kept columns."""
-
-    coefficients: Floats
-    errors: Floats
+_EXACT_GAP, _ROUGH_GAP = 1e-13, 1e-5
+_BATCH_CELLS = 16_000  # Levels times rows: a batch's arrays stay in the processor's cache.
+_RUN = 7  # Levels that follow one another in a job. It is fixed, so that n_jobs changes no result.
+_FEWEST_NEAR = 600
 
 
-def independent_columns(gram: Floats) -> tuple[list[int], Floats]:
-    """Return the columns that earlier ones do not determine, and their Cholesky factor."""
-    factor, kept = np.zeros_like(gram), list[int]()
-    for j in range(len(gram)):
-        rest = gram[j:, j] - factor[j:, :j] @ factor[j, :j]
-        if rest[0] > _ALIASED * gram[j, j]:
-            factor[j:, j] = rest / np.sqrt(rest[0])
-            kept.append(j)
-    return kept, factor[np.ix_(kept, kept)]
+def solve(
+    problem: Problem,
+    taus: Sequence[float] | Floats,
+    *,
+    exact: bool = True,
+    n_jobs: int | None = 1,
+    progress: str | bool = False,
+) -> Floats:
+    """Return a row of standardised coefficients per level; if `exact`, a vertex as `rq` gives."""
+    levels, position = np.unique(taus, return_inverse=True)
+    job, size = (_in_turn, _RUN) if _is_tall(problem) else (_together, batch_size(problem))
+    runs = np.array_split(levels, -(-len(levels) // size))
+    solved = run_jobs(partial(job, problem, exact), runs, n_jobs, "levels", progress)
+    return np.concatenate(solved)[position]
 
 
-@dataclass(frozen=True)
-class Problem:
-    """A regression on orthonormal columns and a response of unit scale.
+def solve_reweighted(problem: Problem, taus: Floats, weights: Floats, starts: Floats) -> Floats:
+    """Return rough lines, each with its own level, its own row of weights and a line near it."""
+    if not _is_tall(problem):
+        return minimise(problem.x, problem.y, taus, weights, starts, _ROUGH_GAP)
+    size = max(_FEWEST_NEAR, int(4 * np.sqrt(problem.x.size)))
+    cases = zip(taus, weights, starts, strict=True)
+    return np.array([_preprocessed(problem, False, *case, size) for case in cases])
 
-    `QuantReg` has absolute tolerances, so its results would otherwise depend on the units.
-    The original coefficients are `scale * back @ solution`, with `centre` added to the intercept.
-    """
 
-    x: Floats
-    y: Floats
-    weights: Floats
-    groups: Integers | None
-    kept: list[int]
-    back: Floats
-    centre: float
-    scale: float
+def batch_size(problem: Problem) -> int:
+    """Return how many regressions to solve together."""
+    return max(1, _BATCH_CELLS // len(problem.y))
 
-    @classmethod
-    def of(
-        cls,
-        matrix: Floats,
-        y: Floats,
-        intercept: bool,
-        weights: Floats | None,
-        groups: Integers | None,
-    ) -> Self:
-        """Standardise a design whose first column is the intercept, if it has one."""
-        middles = np.median(matrix, axis=0) * (np.arange(matrix.shape[1]) > 0) * intercept
-        matrix = matrix - middles
-        sizes = np.abs(matrix).max(axis=0)
-        matrix /= np.where(sizes > 0, sizes, 1)
-        kept, factor = independent_columns(matrix.T @ matrix / len(y))
-        whiten = np.linalg.inv(factor).T
-        back = whiten / sizes[kept, None]
-        back[:1] -= middles[kept] @ back
-        centre = float(np.median(y)) * intercept
-        scale = float(np.median(np.abs(y - centre)) or np.abs(y - centre).mean())
-        weights = np.ones(len(y)) if weights is None else weights / weights.mean()
-        x = matrix[:, kept] @ whiten
-        # What the columns explain must not set the scale of the tolerances either.
-        unexplained = y - centre - x @ (x.T @ (y - centre) / len(y))
-        scale = float(np.clip(np.median(np.abs(unexplained)), 1e-6 * scale, scale))
-        return cls(x, (y - centre) / scale, weights, groups, kept, back, centre, scale)
 
-    @property
-    def round_off(self) -> float:
-        """The distance from a line within which a response lies on it."""
-        return _ROUND_OFF * self.scale
+def _near_size(problem: Problem) -> int:
+    """Return the size of the pilot's sample, and of the band of rows that its error may reach."""
+    return max(_FEWEST_NEAR, int(problem.x.size ** (2 / 3)))
 
-    def _reweighted(self, tau: float) -> Floats:
-        """Return where `QuantReg` has got to after a few rounds, which is near the solution."""
-        # The loss is proportional to the residual, so a weight can scale its whole row.
-        model = QuantReg(self.y * self.weights, self.x * self.weights[:, None])
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            for unfinished in (IterationLimitWarning, ConvergenceWarning):
-                warnings.simplefilter("ignore", unfinished)
-            try:
-                return np.asarray(model.fit(tau, max_iter=_ROUNDS, p_tol=1e-3).params)
-            except np.linalg.LinAlgError:
-                return np.asarray(self.x.T @ self.y / len(self.y))
 
-    def _exact(self, tau: float, solution: Floats) -> Floats:
-        """Finish as a linear programme over the rows near the line; the others keep their side.
+def _is_tall(problem: Problem) -> bool:
+    return len(problem.y) > 4 * _near_size(problem)
 
-        Reweighting only creeps up on the solution, for thousands of rounds if columns are many.
-        """
-        (n, width), weighted = self.x.shape, self.x * self.weights[:, None]
-        residual, leverage = self.y - self.x @ solution, np.linalg.norm(self.x, axis=1) + 1e-9
-        order = np.argsort(np.abs(residual) / leverage, kind="stable")
-        size = max(3 * width, int(2 * np.sqrt(n * width)))
-        while True:
-            near, far = order[:size], order[size:]
-            sides = tau - (residual[far] < 0)
-            dual = linprog(
-                -(self.y * self.weights)[near],
-                A_eq=weighted[near].T,
-                b_eq=-sides @ weighted[far],
-                bounds=(tau - 1, tau),
-                options={"presolve": False},
-            )
-            if dual.success:
-                solution = -dual.eqlin.marginals
-                if (np.sign(sides) * (self.y[far] - self.x[far] @ solution) > -_ROUND_OFF).all():
-                    break
-            if size >= n:
-                break
-            size *= 2
-        return solution
 
-    def solve(self, tau: float, exact: bool = True) -> Solution:
-        """Fit one level."""
-        solution = self._reweighted(tau)
-        if exact:
-            solution = self._exact(tau, solution)
-        coefficients = self.scale * self.back @ solution
-        coefficients[:1] += self.centre
-        coefficients[np.abs(coefficients) < self.round_off * np.linalg.norm(self.back, axis=1)] = 0
-        covariance = self.back @ self._covariance(self.y - self.x @ solution, tau) @ self.back.T
-        return Solution(coefficients, self.scale * np.sqrt(np.diag(covariance).clip(0)))
+def _lines(
+    x: Floats, y: Floats, taus: Floats, weights: Floats, starts: Floats, exact: bool
+) -> Floats:
+    lines = minimise(x, y, taus, weights, starts, _EXACT_GAP if exact else _ROUGH_GAP)
+    if not exact:
+        return lines
+    cases = zip(taus, lines, strict=True)
+    return np.array([nearest_vertex(x, y, tau, weights, line) for tau, line in cases])
 
-    def _covariance(self, residual: Floats, tau: float) -> Floats:
-        """Powell's kernel sandwich, R's `se="ker"`. Unlike statsmodels', it lets the noise vary."""
-        reach = hall_sheather(len(residual), tau)
-        while not reach < tau < 1 - reach:
-            reach /= 2
-        lower, upper = np.quantile(residual, [0.25, 0.75])
-        spread = min(residual.std(ddof=1), (upper - lower) / 1.34)
-        if spread < 1e-4:  # Over half the rows lie on the line, which then has no density.
-            return np.full((len(self.kept),) * 2, np.nan)
-        width = np.diff(normal_score([tau - reach, tau + reach]))[0] * spread
-        density = np.exp(-np.square(residual / width) / 2) / (width * np.sqrt(2 * np.pi))
-        weighted = self.x * self.weights[:, None]
-        bread = np.linalg.pinv((weighted.T * density) @ self.x, hermitian=True)
-        if self.groups is None:
-            return np.asarray(tau * (1 - tau) * bread @ (weighted.T @ weighted) @ bread)
-        codes = np.unique(self.groups, return_inverse=True)[1]
-        totals = np.zeros((codes.max() + 1, len(self.kept)))
-        np.add.at(totals, codes, weighted * (tau - (residual < 0))[:, None])
-        correction = len(totals) / max(len(totals) - 1, 1)
-        return np.asarray(correction * bread @ (totals.T @ totals) @ bread)
+
+def _shifted(problem: Problem, line: Floats, taus: Floats) -> Floats:
+    """Return a line moved up or down to each level."""
+    shifts = np.quantile(problem.y - problem.x @ line, taus)
+    return np.asarray(line + np.outer(shifts, problem.x.mean(axis=0)))
+
+
+def _least_squares(problem: Problem) -> Floats:
+    """Return the least-squares line of a response whose outliers are pulled in."""
+    clipped = np.clip(problem.y, *np.quantile(problem.y, [0.01, 0.99]))
+    return np.asarray(clipped @ problem.x / len(clipped))
+
+
+def _together(problem: Problem, exact: bool, taus: Floats) -> Floats:
+    starts = _shifted(problem, _least_squares(problem), taus)
+    return _lines(problem.x, problem.y, taus, problem.weights, starts, exact)
+
+
+def _in_turn(problem: Problem, exact: bool, taus: Floats) -> Floats:
+    """Solve rising levels, each from the last. After a long stride, a sample corrects the pilot."""
+    x, y, weights, size = problem.x, problem.y, problem.weights, _near_size(problem)
+    sample = np.sort(np.random.default_rng(0).choice(len(y), size, replace=False))
+    lines = [_least_squares(problem)]
+    for tau, stride in zip(taus, np.diff(taus, prepend=-np.inf), strict=True):
+        pilot = _shifted(problem, lines[-1], tau[None])
+        if stride * len(y) > size:
+            pilot = _lines(x[sample], y[sample], tau[None], weights[sample], pilot, exact=False)
+        lines.append(_preprocessed(problem, exact, tau, weights, pilot[0], size))
+    return np.array(lines[1:])
+
+
+def _preprocessed(
+    problem: Problem, exact: bool, tau: float, weights: Floats, pilot: Floats, size: int
+) -> Floats:
+    """Solve one level on about `size` rows near the pilot line, and on more if they are too few."""
+    x, y, taus = problem.x, problem.y, np.array([tau])
+    residual = y - x @ pilot
+    # The pilot's error at a row grows with the root of the row's leverage.
+    distance, above = np.abs(residual) / (np.sqrt(problem.leverage) + ROUND_OFF), residual > 0
+    near = distance <= np.partition(distance, size)[size]
+    while 2 * np.count_nonzero(near) < len(y):
+        merged = _merged(x, y, weights, near, above)
+        line = _lines(*merged[:2], taus, merged[2], pilot[None], exact)[0]
+        residual = y - x @ line
+        crossed = ~near & (np.where(above, -residual, residual) > ROUND_OFF)
+        if not crossed.any():
+            return np.asarray(line)
+        if np.count_nonzero(crossed) < size / 4:
+            near |= crossed
+        else:
+            size = min(2 * size, len(y) - 1)
+            near |= distance <= np.partition(distance, size)[size]
+    return np.asarray(_lines(x, y, taus, weights, pilot[None], exact)[0])
+
+
+def _merged(
+    x: Floats, y: Floats, weights: Floats, near: Flags, above: Flags
+) -> tuple[Floats, Floats, Floats]:
+    """Return the near rows, then the mean of the others on each side, with their total weight."""
+    sides = weights * np.array([~near & above, ~near & ~above])
+    totals = sides.sum(axis=1)
+    shares = sides[totals > 0] / totals[totals > 0, None]
+    return (
+        np.concatenate([x[near], shares @ x]),
+        np.concatenate([y[near], shares @ y]),
+        np.concatenate([weights[near], totals[totals > 0]]),
+    )

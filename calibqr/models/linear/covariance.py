@@ -1,0 +1,171 @@
+"""The sampling covariance of standardised lines, within a level and across levels.
+
+Each estimator gives a root per level, such that the covariance of the lines at levels i and j is
+`coupling[i, j] * root(i).T @ root(j)`. Standard errors then need one root at a time.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from calibqr.calibration.normal import normal_score
+from calibqr.models.linear.problem import Problem
+from calibqr.models.linear.solver import solve
+from calibqr.plain import Floats
+
+_ON_LINE = 1e-7  # Wider than the solver's round-off, since the lines may come from coefficients.
+_NO_SPREAD = 1e-4
+_NEGLIGIBLE = 1e-8
+
+
+class Root(NamedTuple):
+    """A root of one level's covariance, and as columns the directions whose variance is unknown."""
+
+    matrix: Floats
+    unknown: Floats
+
+
+def bandwidth(rows: int, tau: float) -> float:
+    """Return Hall and Sheather's bandwidth in τ, halved until it stays within (0, 1)."""
+    z, critical = normal_score([tau, 0.975])
+    density = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+    width = float(np.cbrt(1.5 * (critical * density) ** 2 / (2 * z**2 + 1) / rows))
+    while not width < tau < 1 - width:
+        width /= 2
+    return width
+
+
+def depends_on(combinations: Floats, directions: Floats) -> np.ndarray:
+    """Mark the rows of `combinations` that change along any of the columns of `directions`."""
+    along = np.square(combinations @ directions).sum(axis=1)
+    return np.asarray(along > _NEGLIGIBLE * np.square(combinations).sum(axis=1))
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """An estimator, named as in R's `summary.rq`, applied to a line per level.
+
+    `draws` are the bootstrap's lines as (levels, draws, columns), and only "boot" reads them.
+    """
+
+    problem: Problem
+    taus: Floats
+    lines: Floats
+    se: str
+    draws: Floats | None = None
+    n_jobs: int | None = 1
+
+    @property
+    def replicates(self) -> int | None:
+        """The groups or draws that the estimate rests on, whichever are fewer; None if neither."""
+        counts = [] if self.problem.groups is None else [int(self.problem.groups.max()) + 1]
+        if self.se == "boot" and self.draws is not None:
+            counts.append(self.draws.shape[1])
+        return min(counts, default=None)
+
+    def errors(self) -> Floats:
+        """Return the standard errors of the kept coefficients as (columns, levels)."""
+        back, errors = self.problem.back, []
+        for root, coupling in zip(self.roots(), self._coupling().diagonal(), strict=True):
+            error = np.sqrt(coupling) * np.linalg.norm(root.matrix @ back.T, axis=0)
+            is_zero = error < _NO_SPREAD**2 * np.linalg.norm(back, axis=1)
+            errors.append(np.where(is_zero | depends_on(back, root.unknown), np.nan, error))
+        return self.problem.scale * np.array(errors).T
+
+    def joint(self, roots: list[Root], combinations: Floats) -> Floats:
+        """Return the covariance of some combinations of each line, level after level."""
+        stacked = np.hstack([root.matrix @ combinations.T for root in roots])
+        blocks = (stacked.T @ stacked).reshape((len(roots), len(combinations)) * 2)
+        blocks *= self._coupling()[:, None, :, None]
+        return np.asarray(blocks.reshape(stacked.shape[1], stacked.shape[1]))
+
+    def roots(self) -> Iterator[Root]:
+        """Yield each level's root."""
+        lone = _lone_directions(self.problem)
+        if self.se == "boot" and self.draws is not None:
+            for draws in self.draws:
+                yield Root((draws - draws.mean(axis=0)) / np.sqrt(len(draws) - 1), lone)
+            return
+        for tau, line, density in zip(self.taus, self.lines, self._densities(), strict=True):
+            scaled = self.problem.x.T * (self.problem.weights * np.sqrt(density))
+            values, axes = np.linalg.eigh(scaled @ scaled.T)
+            known = values > 1e-12 * values[-1]
+            bread = axes[:, known] / values[known] @ axes[:, known].T
+            yield Root(self._meat(tau, line) @ bread, np.hstack([lone, axes[:, ~known]]))
+
+    def _coupling(self) -> Floats:
+        if self.replicates is None:
+            return np.minimum.outer(self.taus, self.taus) - np.outer(self.taus, self.taus)
+        return np.ones((len(self.taus),) * 2)
+
+    @cached_property
+    def _design_root(self) -> Floats:
+        weighted = self.problem.x.T * self.problem.weights
+        values, axes = np.linalg.eigh(weighted @ weighted.T)
+        return np.asarray((axes * np.sqrt(values.clip(0))).T)
+
+    def _meat(self, tau: float, line: Floats) -> Floats:
+        """Return a root of the variance of the loss's gradient: with groups, each group's part."""
+        x, weights, groups = self.problem.x, self.problem.weights, self.problem.groups
+        if groups is None:
+            return self._design_root
+        residual = self.problem.y - x @ line
+        signs = tau - (residual < 0)
+        if (on_line := np.abs(residual) < _ON_LINE).any():
+            # Rows on the line have no side, and take the slope that balances the other rows.
+            balance = -(weights * signs)[~on_line].sum() / weights[on_line].sum()
+            signs[on_line] = np.clip(balance, tau - 1, tau)
+        totals = np.array([np.bincount(groups, column) for column in x.T * (weights * signs)]).T
+        return np.asarray(totals * np.sqrt(len(totals) / max(len(totals) - 1, 1)))
+
+    def _densities(self) -> Iterator[Floats]:
+        """Yield for each level the density at zero of each row's weighted residual.
+
+        As in `rq`, a weight scales its whole row.
+        """
+        problem = self.problem
+        widths = np.array([bandwidth(len(problem.y), tau) for tau in self.taus])
+        if self.se == "ker":
+            for tau, line, width in zip(self.taus, self.lines, widths, strict=True):
+                yield _kernel_density(problem, line, tau, width)
+            return
+        # Hendricks and Koenker: a difference quotient of the lines on either side of the level.
+        either_side = np.concatenate([self.taus - widths, self.taus + widths])
+        lower, upper = np.split(solve(problem, either_side, n_jobs=self.n_jobs), 2)
+        for difference, width in zip(upper - lower, widths, strict=True):
+            rise = problem.x @ difference
+            yield 2 * width / np.where(rise > _ON_LINE, rise * problem.weights, np.inf)
+
+
+def _kernel_density(problem: Problem, line: Floats, tau: float, width: float) -> Floats:
+    """Return Powell's kernel estimate, which lets the noise vary from row to row."""
+    residual = problem.y - problem.x @ line
+    lower, upper = np.quantile(residual, [0.25, 0.75])
+    if upper - lower < _NO_SPREAD:  # Over half the rows lie on the line, which has no density.
+        return np.zeros(len(residual))
+    residual *= problem.weights
+    lower, upper = np.quantile(residual, [0.25, 0.75])
+    spread = min(residual.std(ddof=1), (upper - lower) / 1.34)
+    scale = np.diff(normal_score([tau - width, tau + width]))[0] * spread
+    return np.asarray(np.exp(-np.square(residual / scale) / 2) / (scale * np.sqrt(2 * np.pi)))
+
+
+def _lone_directions(problem: Problem) -> Floats:
+    """Return as columns the ways to move a line at one row alone, or within one group alone.
+
+    One row or group cannot show its own noise, so no estimator knows the variance along these.
+    They are the eigenvectors of eigenvalue 1 of that row's or group's block of the hat matrix.
+    """
+    x = problem.x
+    units = np.arange(len(x)) if problem.groups is None else problem.groups
+    directions = [np.empty((x.shape[1], 0))]
+    if len(suspects := np.flatnonzero(np.bincount(units, problem.leverage) > 0.99)):
+        # Nearly collinear columns leave x a little short of orthogonal, which matters here.
+        polish = np.linalg.inv(np.linalg.cholesky(x.T @ x)).T
+        for unit in suspects:
+            _, sizes, axes = np.linalg.svd(x[units == unit] @ polish, full_matrices=False)
+            directions.append(np.sqrt(len(x)) * polish @ axes[sizes > 1 - _NEGLIGIBLE].T)
+    return np.hstack(directions)

@@ -1,0 +1,139 @@
+"""The Frisch-Newton interior-point method for quantile regression (Portnoy and Koenker 1997).
+
+The programme is to minimise Σ w (τ above + (1 − τ) below), where y − xβ = above − below and both
+are positive. Its dual has a rank score in [0, 1] for each row, with Σ w x (rank − 1 + τ) = 0.
+Mehrotra's predictor-corrector steps drive above·(1 − rank) and below·rank to zero together.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from calibqr.errors import CalibqrError
+from calibqr.plain import Flags, Floats
+
+_MOST_STEPS = 500
+_SHORT_OF_BOUNDARY = 0.9995
+_RIDGE = 1e-14  # Keeps Newton's equations solvable along a direction in which the loss is flat.
+
+
+class _Step(NamedTuple):
+    line: Floats
+    above: Floats
+    below: Floats
+    rank: Floats
+
+
+@dataclass
+class _Batch:
+    """Regressions of one response on one design. Each array has a row per regression.
+
+    `slack` is 1 − `rank`, kept apart since either may come within round-off of zero.
+    """
+
+    tau: Floats
+    weights: Floats
+    line: Floats
+    above: Floats
+    below: Floats
+    rank: Floats
+    slack: Floats
+
+    @classmethod
+    def at(cls, x: Floats, y: Floats, taus: Floats, weights: Floats, starts: Floats) -> Self:
+        """Return a feasible interior point with the given lines."""
+        tau, residual = taus[:, None], y - starts @ x.T
+        weights = np.broadcast_to(weights / weights.sum(axis=-1, keepdims=True), residual.shape)
+        above, below = np.maximum(residual, 0), np.maximum(-residual, 0)
+        margin = _dot(weights, tau * above + (1 - tau) * below) + 1e-6
+        slack = np.broadcast_to(tau, residual.shape).copy()
+        return cls(tau, weights, starts.copy(), above + margin, below + margin, 1 - slack, slack)
+
+    def take(self, which: Flags) -> Self:
+        return type(self)(*(array[which] for array in vars(self).values()))
+
+    def gap(self) -> Floats:
+        """Return how far each mean loss can be above its least."""
+        return _dot(self.weights, self.above * self.slack + self.below * self.rank)
+
+    def advance(self, x: Floats, gap: Floats) -> None:
+        """Take one predictor-corrector step."""
+        up, down = self.above / self.slack, self.below / self.rank
+        stiffness = 1 / (up + down)
+        pull = self.weights * stiffness
+        normal = _normal_matrices(x, pull)
+        imbalance = self.weights * (self.tau - self.slack)
+
+        def newton(above: Floats, below: Floats) -> _Step:
+            """Return the step in which `above` and `below` change thus at fixed ranks."""
+            target = below - above
+            line = np.linalg.solve(normal, ((pull * target + imbalance) @ x)[..., None])[..., 0]
+            rank = stiffness * (target - line @ x.T)
+            return _Step(line, above + up * rank, below - down * rank, rank)
+
+        step = newton(-self.above, -self.below)
+        primal, dual = self._lengths(step)
+        moved = dual * step.rank
+        predicted = (self.above + primal * step.above) * (self.slack - moved)
+        predicted += (self.below + primal * step.below) * (self.rank + moved)
+        centre = (_dot(self.weights, predicted) / gap) ** 3 * gap / 2
+        step = newton(
+            (centre + step.above * step.rank) / self.slack - self.above,
+            (centre - step.below * step.rank) / self.rank - self.below,
+        )
+        primal, dual = self._lengths(step)
+        moved = dual * step.rank
+        self.line += primal * step.line
+        self.above += primal * step.above
+        self.below += primal * step.below
+        self.rank += moved
+        self.slack -= moved
+
+    def _lengths(self, step: _Step) -> tuple[Floats, Floats]:
+        """Return the shares of a step that keep the primal and the dual variables positive."""
+        primal = -np.minimum((step.above / self.above).min(1), (step.below / self.below).min(1))
+        dual = np.maximum((step.rank / self.slack).max(1), -(step.rank / self.rank).min(1))
+        lengths = _SHORT_OF_BOUNDARY / np.maximum([primal, dual], _SHORT_OF_BOUNDARY)
+        return lengths[0, :, None], lengths[1, :, None]
+
+
+def _dot(left: Floats, right: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", left, right)[:, None])
+
+
+def _normal_matrices(x: Floats, weights: Floats) -> Floats:
+    """Return x'Wx for each row of weights."""
+    width = x.shape[1]
+    normal = np.empty((len(weights), width, width))
+    for matrix, root in zip(normal, np.sqrt(weights), strict=True):
+        scaled = x.T * root
+        np.matmul(scaled, scaled.T, out=matrix)
+    diagonals = normal.reshape(len(weights), -1)[:, :: width + 1]
+    diagonals += _RIDGE * diagonals.max(axis=1, keepdims=True)
+    return normal
+
+
+def minimise(
+    x: Floats, y: Floats, taus: Floats, weights: Floats, starts: Floats, tolerance: float
+) -> Floats:
+    """Return a line per level whose mean pinball loss is within `tolerance` of the least.
+
+    The levels step together, which on few rows costs little more than one does. `starts` has a
+    row per level. `weights` are positive, and may have a row per level too.
+    """
+    x = np.asfortranarray(x)
+    batch = _Batch.at(x, y, taus, weights, starts)
+    lines, unfinished = np.empty_like(starts), np.arange(len(taus))
+    for _ in range(_MOST_STEPS):
+        gap = batch.gap()
+        if (done := gap[:, 0] < tolerance).any():
+            lines[unfinished[done]] = batch.line[done]
+            if done.all():
+                return lines
+            batch, unfinished, gap = batch.take(~done), unfinished[~done], gap[~done]
+        batch.advance(x, gap)
+    raise CalibqrError(
+        f"The line at level {taus[unfinished[0]]:g} did not converge. Look for extreme values in "
+        "the response, the predictors and the weights."
+    )

@@ -1,0 +1,44 @@
+"""From a line that is all but optimal to an exact one, through as many rows as it has columns."""
+
+import numpy as np
+
+from calibqr.plain import Floats
+
+ROUND_OFF = 1e-9  # On the standardised scale, a smaller residual is zero.
+_DEPENDENT = 1e-9
+
+
+def nearest_vertex(x: Floats, y: Floats, tau: float, weights: Floats, line: Floats) -> Floats:
+    """Return a vertex of the linear programme whose loss is no higher than that of `line`.
+
+    Where several lines are optimal, an interior-point method ends between them. The line is then
+    turned about the rows that it passes through, never uphill, until it meets enough others.
+    """
+    from scipy.linalg import qr
+
+    residual = y - x @ line
+    touching = np.flatnonzero(np.abs(residual) < ROUND_OFF)
+    basis, free = [], np.eye(x.shape[1])
+    if len(touching):
+        axes, triangle, order = qr(x[touching].T, pivoting=True, check_finite=False)
+        rank = np.count_nonzero(np.abs(triangle.diagonal()) > _DEPENDENT)
+        basis, free = list(touching[order[:rank]]), axes[:, rank:]
+    while free.shape[1]:
+        rise = x @ free[:, 0]
+        rise[np.abs(rise) < _DEPENDENT] = 0
+        moving = np.flatnonzero(rise)
+        gain = (weights * (tau - (residual < 0))) @ rise / (weights @ np.abs(rise))
+        distance = residual[moving] / rise[moving]
+        ahead = distance * (1 if gain > ROUND_OFF else -1) >= 0
+        met = np.argmin(np.where(ahead | ~ahead.any(), np.abs(distance), np.inf))
+        residual -= distance[met] * rise
+        basis.append(moving[met])
+        free = _orthogonal_part(free, x[moving[met]])
+    return np.asarray(np.linalg.solve(x[basis], y[basis]))
+
+
+def _orthogonal_part(axes: Floats, row: Floats) -> Floats:
+    """Return orthonormal axes for what is orthogonal to `row` in their span, by a reflection."""
+    mirror = row @ axes
+    mirror[0] += np.copysign(np.linalg.norm(mirror), mirror[0])
+    return np.asarray(axes[:, 1:] - np.outer(axes @ mirror, 2 * mirror[1:] / (mirror @ mirror)))

@@ -2,8 +2,11 @@
 
 import pandas as pd
 
-from calibqr.models.linear import inference
+from calibqr.errors import CalibqrError, check_choice
+from calibqr.models.linear import inference, wald
+from calibqr.models.linear.covariance import ESTIMATORS
 from calibqr.models.linear.model import LinearModel
+from calibqr.models.sample import Sample
 from calibqr.results.base import HoldsState, OtherMethodError
 
 
@@ -16,6 +19,13 @@ class LinearResults(HoldsState):
             raise OtherMethodError.of("coefficients", "linear")
         return model
 
+    def _fitted_lines(self) -> wald.Fitted:
+        """Return the lines with the rows that they were fitted to."""
+        return wald.Fitted(self._linear.lines, self._linear.shown, self._line_rows())
+
+    def _line_rows(self) -> Sample:
+        return self._state.part("train")
+
     @property
     def params(self) -> pd.DataFrame:
         """Linear only: a row per column of the design, and a column per level."""
@@ -27,3 +37,47 @@ class LinearResults(HoldsState):
         Give the confidence as R's `level` or as statsmodels' `alpha`.
         """
         return inference.intervals(self._linear.coefficients(), level, alpha)
+
+    def tidy(self, level: float = 0.95) -> pd.DataFrame:
+        """Linear only: a row per quantile and term, as broom's `tidy` gives.
+
+        The columns are `term`, `quantile`, `estimate`, `std_error`, `statistic` (t), `p_value`,
+        and the ends `lower` and `upper` of a confidence interval at `level`.
+        """
+        return inference.tidy(self._linear.coefficients(), level)
+
+    def cov_params(self) -> pd.DataFrame:
+        """Linear only: the joint covariance of `params` over all quantiles, by the fit's `se`.
+
+        Both axes are (quantile, term), so ``.loc[0.5, 0.5]`` is the block of the median. It is
+        computed from the fitted rows.
+        """
+        return inference.joint_covariance(*self._fitted_lines())
+
+    def anova(self, other: "LinearResults | None" = None, *, se: str | None = None) -> pd.DataFrame:
+        """Linear only: Wald tests, as R's `anova.rq`. They are computed from the fitted rows.
+
+        The columns are `df`, `df_residual`, `statistic` (F) and `p_value`. The first row is the
+        joint test. With groups or a bootstrap, F has Hotelling's correction for their number.
+
+        Parameters
+        ----------
+        other : Fit, optional
+            Without it, test that the slopes are equal at all fitted quantiles; further rows test
+            each slope alone. With a nested fit on the same rows, smaller or larger, test that
+            the added terms are zero; further rows test each quantile alone.
+        se : {"nid", "ker", "boot"}, optional
+            The covariance to use. By default it is "boot" if the (larger) fit was bootstrapped,
+            and otherwise "nid", as in R.
+        """
+        if se is not None:
+            check_choice("se", se, ESTIMATORS)
+        fitted = self._fitted_lines()
+        if other is None:
+            return wald.equal_slopes(fitted, se)
+        if not isinstance(other, LinearResults):
+            raise CalibqrError(
+                f'other must be a fit with method="linear", got {type(other).__name__}. To test '
+                "equal slopes across quantiles, leave it out."
+            )
+        return wald.nested(fitted, other._fitted_lines(), se)

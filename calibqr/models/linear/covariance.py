@@ -4,7 +4,7 @@ Each estimator gives a root per level, such that the covariance of the lines at 
 `coupling[i, j] * root(i).T @ root(j)`. Standard errors then need one root at a time.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -12,10 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from calibqr.calibration.normal import normal_score
+from calibqr.data.limits import LINEAR_CELLS
+from calibqr.errors import CalibqrError
 from calibqr.models.linear.problem import Problem
 from calibqr.models.linear.solver import solve
-from calibqr.plain import Floats
+from calibqr.plain import Flags, Floats
 
+ESTIMATORS = ("ker", "nid", "boot")
 _ON_LINE = 1e-7  # Wider than the solver's round-off, since the lines may come from coefficients.
 _NO_SPREAD = 1e-4
 _NEGLIGIBLE = 1e-8
@@ -38,7 +41,16 @@ def bandwidth(rows: int, tau: float) -> float:
     return width
 
 
-def depends_on(combinations: Floats, directions: Floats) -> np.ndarray:
+def check_joint_size(columns: int, levels: int) -> None:
+    """Refuse a joint covariance that is too large, before any of it is allocated."""
+    if (columns * levels) ** 2 > LINEAR_CELLS:
+        raise CalibqrError(
+            f"The joint covariance of {columns:,} columns at {levels} quantiles would hold more "
+            f"than {LINEAR_CELLS:,} numbers. Fit fewer, as with quantiles=[0.1, 0.5, 0.9]."
+        )
+
+
+def depends_on(combinations: Floats, directions: Floats) -> Flags:
     """Mark the rows of `combinations` that change along any of the columns of `directions`."""
     along = np.square(combinations @ directions).sum(axis=1)
     return np.asarray(along > _NEGLIGIBLE * np.square(combinations).sum(axis=1))
@@ -66,14 +78,14 @@ class Covariance:
             counts.append(self.draws.shape[1])
         return min(counts, default=None)
 
-    def errors(self) -> Floats:
+    def errors(self, roots: Iterable[Root]) -> Floats:
         """Return the standard errors of the kept coefficients as (columns, levels)."""
         back, errors = self.problem.back, []
-        for root, coupling in zip(self.roots(), self._coupling().diagonal(), strict=True):
+        for root, coupling in zip(roots, self._coupling().diagonal(), strict=True):
             error = np.sqrt(coupling) * np.linalg.norm(root.matrix @ back.T, axis=0)
-            is_zero = error < _NO_SPREAD**2 * np.linalg.norm(back, axis=1)
+            is_zero = error < _ON_LINE * np.linalg.norm(back, axis=1)
             errors.append(np.where(is_zero | depends_on(back, root.unknown), np.nan, error))
-        return self.problem.scale * np.array(errors).T
+        return self.problem.scale * np.asarray(errors, dtype=float).T
 
     def joint(self, roots: list[Root], combinations: Floats) -> Floats:
         """Return the covariance of some combinations of each line, level after level."""
@@ -84,10 +96,14 @@ class Covariance:
 
     def roots(self) -> Iterator[Root]:
         """Yield each level's root."""
-        lone = _lone_directions(self.problem)
+        lone = self.problem.lone_directions
         if self.se == "boot" and self.draws is not None:
             for draws in self.draws:
-                yield Root((draws - draws.mean(axis=0)) / np.sqrt(len(draws) - 1), lone)
+                deviations = (draws - draws.mean(axis=0)) / np.sqrt(len(draws) - 1)
+                _, spreads, axes = np.linalg.svd(deviations, full_matrices=False)
+                # A line held by tied responses does not move. Centring alone costs one dimension.
+                is_held = (spreads < _ON_LINE) & (np.arange(len(spreads)) < len(draws) - 1)
+                yield Root(deviations, np.hstack([lone, axes[is_held].T]))
             return
         for tau, line, density in zip(self.taus, self.lines, self._densities(), strict=True):
             scaled = self.problem.x.T * (self.problem.weights * np.sqrt(density))
@@ -151,21 +167,3 @@ def _kernel_density(problem: Problem, line: Floats, tau: float, width: float) ->
     spread = min(residual.std(ddof=1), (upper - lower) / 1.34)
     scale = np.diff(normal_score([tau - width, tau + width]))[0] * spread
     return np.asarray(np.exp(-np.square(residual / scale) / 2) / (scale * np.sqrt(2 * np.pi)))
-
-
-def _lone_directions(problem: Problem) -> Floats:
-    """Return as columns the ways to move a line at one row alone, or within one group alone.
-
-    One row or group cannot show its own noise, so no estimator knows the variance along these.
-    They are the eigenvectors of eigenvalue 1 of that row's or group's block of the hat matrix.
-    """
-    x = problem.x
-    units = np.arange(len(x)) if problem.groups is None else problem.groups
-    directions = [np.empty((x.shape[1], 0))]
-    if len(suspects := np.flatnonzero(np.bincount(units, problem.leverage) > 0.99)):
-        # Nearly collinear columns leave x a little short of orthogonal, which matters here.
-        polish = np.linalg.inv(np.linalg.cholesky(x.T @ x)).T
-        for unit in suspects:
-            _, sizes, axes = np.linalg.svd(x[units == unit] @ polish, full_matrices=False)
-            directions.append(np.sqrt(len(x)) * polish @ axes[sizes > 1 - _NEGLIGIBLE].T)
-    return np.hstack(directions)

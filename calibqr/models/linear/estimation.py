@@ -4,27 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from calibqr.errors import CalibqrError
-from calibqr.models.linear.covariance import Covariance
+from calibqr.design.features import Features
+from calibqr.errors import CalibqrError, check_choice
+from calibqr.models.linear.bootstrap import bootstrap
+from calibqr.models.linear.caveats import caveats
+from calibqr.models.linear.covariance import ESTIMATORS, Covariance
 from calibqr.models.linear.lines import Lines
 from calibqr.models.linear.problem import Problem
 from calibqr.models.linear.solver import solve
 from calibqr.models.sample import Sample
-
-
-def _problem(rows: Sample) -> Problem:
-    design = rows.design
-    design.check_linear_size(len(rows))
-    matrix, y = design.linear_matrix(rows.features()), rows.outcome.link.forward(rows.y)
-    if not matrix.any():
-        raise CalibqrError("The formula leaves nothing to fit. Keep the intercept, or add a term.")
-    problem = Problem.of(matrix, y, design.intercept, rows.weights, rows.groups)
-    if len(problem.kept) >= len(rows):
-        raise CalibqrError(
-            f"The formula has {matrix.shape[1]:,} columns and only {len(rows):,} rows train, so "
-            'each line would pass through them all. Use fewer terms, or method="network".'
-        )
-    return problem
+from calibqr.plain import Floats
 
 
 def fit_lines(
@@ -38,12 +27,65 @@ def fit_lines(
     progress: str | bool = False,
 ) -> Lines:
     """Fit the lines. With `se=None` they serve for prediction alone."""
-    problem = _problem(rows)
-    solved = solve(problem, taus, exact=exact, n_jobs=n_jobs, progress=progress)
-    tables = np.full((2, len(rows.design.linear_names()), len(taus)), np.nan)
-    tables[0, problem.kept] = problem.coefficients(solved)
     if se is not None:
-        tables[1, problem.kept] = Covariance(problem, np.array(taus), solved, se).errors()
+        check_choice("se", se, ESTIMATORS)
+    rows.design.check_linear_size(len(rows))
+    features, levels = rows.features(), np.array(taus)
+    problem = _problem(rows, features)
+    solved = solve(problem, levels, exact=exact, n_jobs=n_jobs, progress=progress)
+    coefficients, errors = np.full((2, len(rows.design.linear_names()), len(taus)), np.nan)
+    coefficients[problem.kept] = problem.coefficients(solved)
+    draws, notes = None, tuple[str, ...]()
+    if se is not None:
+        if se == "boot":
+            draws = bootstrap(problem, levels, solved, seed, n_jobs, progress)
+        covariance = Covariance(problem, levels, solved, se, draws, n_jobs)
+        errors[problem.kept] = covariance.errors(covariance.roots())
+        notes = caveats(rows.design, features, problem, levels, errors[problem.kept])
     values, counts = np.unique(rows.outcome.link.forward(rows.y), return_counts=True)
-    ties = values[counts >= max(5, len(rows) / 1000)]
-    return Lines(rows.design, tuple(taus), tables[0], tables[1], ties, 100 * problem.round_off)
+    return Lines(
+        rows.design,
+        tuple(taus),
+        coefficients,
+        errors,
+        ties=values[counts >= max(5, len(rows) / 1000)],
+        round_off=100 * problem.round_off,
+        se=se,
+        draws=None if draws is None else np.array([problem.coefficients(d) for d in draws]),
+        caveats=notes,
+    )
+
+
+def fitted_problem(lines: Lines, rows: Sample) -> Problem:
+    """Return the regression that some lines solved on these rows, on the columns that they kept."""
+    matrix = lines.design.linear_matrix(rows.features())
+    return _standardised(rows, matrix[:, lines.kept])
+
+
+def fitted_covariance(lines: Lines, count: int, rows: Sample, se: str) -> Covariance:
+    """Return an estimator for the first `count` levels of lines that were fitted to these rows."""
+    problem, draws = fitted_problem(lines, rows), None
+    if se == "boot":
+        if lines.draws is None:
+            raise CalibqrError('This fit has no bootstrap draws. Fit it again with se="boot".')
+        draws = np.array([problem.lines(drawn) for drawn in lines.draws[:count]])
+    solved = problem.lines(lines.coefficients[lines.kept, :count])
+    return Covariance(problem, np.array(lines.levels[:count]), solved, se, draws)
+
+
+def _standardised(rows: Sample, matrix: Floats) -> Problem:
+    y = rows.outcome.link.forward(rows.y)
+    return Problem.of(matrix, y, rows.design.intercept, rows.weights, rows.groups)
+
+
+def _problem(rows: Sample, features: Features) -> Problem:
+    matrix = rows.design.linear_matrix(features)
+    if not matrix.any():
+        raise CalibqrError("The formula leaves nothing to fit. Keep the intercept, or add a term.")
+    problem = _standardised(rows, matrix)
+    if len(problem.kept) >= len(rows):
+        raise CalibqrError(
+            f"The formula has {matrix.shape[1]:,} columns and only {len(rows):,} rows train, so "
+            'each line would pass through them all. Use fewer terms, or method="network".'
+        )
+    return problem

@@ -6,7 +6,17 @@ import pandas as pd
 from calibqr.calibration.normal import t_margin
 from calibqr.data.frames import listing
 from calibqr.errors import CalibqrError, check_share
+from calibqr.models.linear.bootstrap import DRAWS
+from calibqr.models.linear.covariance import check_joint_size
+from calibqr.models.linear.estimation import fitted_covariance
 from calibqr.models.linear.lines import Lines
+from calibqr.models.sample import Sample
+
+_DESCRIPTIONS = {
+    "ker": 'Powell\'s kernel sandwich (se="ker" in R)',
+    "nid": 'Hendricks and Koenker\'s sandwich (se="nid" in R)',
+    "boot": f'from {DRAWS} draws of the weighted bootstrap (se="boot", bsmethod="wxy" in R)',
+}
 
 
 def _wide(table: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
@@ -61,12 +71,47 @@ def coefficient_table(lines: Lines, count: int, freedom: int) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
+def tidy(table: pd.DataFrame, level: float) -> pd.DataFrame:
+    """Return the coefficient table under broom's names, with intervals of this confidence."""
+    confidence = check_share("level", level, 0.95)
+    if confidence < 0.5:
+        raise CalibqrError(f"level={level} is the confidence. Did you mean level={1 - level:g}?")
+    margin = t_margin(table["std_error"], table["df"], confidence)
+    named = table.rename(columns={"level": "quantile", "t": "statistic", "p": "p_value"})
+    return named[["term", "quantile", "estimate", "std_error", "statistic", "p_value"]].assign(
+        lower=table["estimate"] - margin, upper=table["estimate"] + margin
+    )
+
+
+def joint_covariance(lines: Lines, count: int, rows: Sample) -> pd.DataFrame:
+    """Return the covariance of the first `count` levels' coefficients, by the lines' estimator.
+
+    `rows` are those that the lines were fitted to. Both axes are (quantile, term), in the order of
+    `coefficient_table`. A coefficient with no standard error has NaN throughout.
+    """
+    names = lines.design.linear_names()
+    check_joint_size(len(names), count)
+    covariance = fitted_covariance(lines, count, rows, lines.se or "ker")
+    problem, roots = covariance.problem, list(covariance.roots())
+    back = np.full((len(names), len(problem.back)), np.nan)
+    back[lines.kept] = problem.scale * problem.back
+    joint = covariance.joint(roots, back)
+    unknown = np.ones((count, len(names)), bool)
+    unknown[:, lines.kept] = np.isnan(covariance.errors(roots)).T
+    joint[unknown.ravel()] = joint[:, unknown.ravel()] = np.nan
+    labels = pd.MultiIndex.from_product([lines.levels[:count], names], names=["quantile", "term"])
+    return pd.DataFrame(joint, labels, labels.copy())
+
+
 def inference_notes(lines: Lines) -> list[str]:
-    """Say how the standard errors are made, and which columns are left out."""
-    notes = [
-        'Standard errors are Powell\'s kernel sandwich (se="ker" in R), clustered by any '
-        "groups. They are approximate, more so in the tails and with ties."
-    ]
+    """Say how the standard errors are made, where they fail, and which columns are left out."""
+    notes = []
+    if lines.se is not None:
+        notes.append(
+            f"Standard errors are {_DESCRIPTIONS[lines.se]}, clustered by any groups. They are "
+            "approximate, more so in the tails and with ties."
+        )
+    notes += lines.caveats
     if aliased := lines.aliased:
         notes.append(
             f"Left out, as constant or determined by earlier columns: {listing(aliased, 20)}."

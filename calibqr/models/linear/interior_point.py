@@ -13,7 +13,7 @@ import numpy as np
 from calibqr.errors import CalibqrError
 from calibqr.plain import Flags, Floats
 
-_MOST_STEPS = 500
+_MOST_STEPS = 2000  # About 15 is usual; extreme leverage and levels have taken a few hundred.
 _SHORT_OF_BOUNDARY = 0.9995
 _RIDGE = 1e-14  # Keeps Newton's equations solvable along a direction in which the loss is flat.
 

@@ -10,7 +10,9 @@ from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.data.chunks import chunks
 from calibqr.design.design import Design
 from calibqr.design.features import Features
-from calibqr.plain import Floats, stored
+from calibqr.errors import CalibqrError
+from calibqr.models.linear.covariance import ESTIMATORS
+from calibqr.plain import Flags, Floats, stored
 
 
 @stored("lines")
@@ -19,7 +21,8 @@ class Lines:
     """Coefficients and standard errors as (columns, levels); NaN for a column left out.
 
     `ties` are responses that several training rows share. A prediction within `round_off` of one
-    is that value, or it would miss all those rows.
+    is that value, or it would miss all those rows. `se` names the estimator of the errors, and
+    `caveats` say where it fails. The bootstrap's `draws` are (levels, kept columns, draws).
     """
 
     design: Design
@@ -28,12 +31,31 @@ class Lines:
     errors: Floats
     ties: Floats
     round_off: float
+    se: str | None
+    draws: Floats | None
+    caveats: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        columns, levels = self.coefficients.shape
+        drawn = None if self.draws is None else self.draws.shape[:-1]
+        if (
+            self.errors.shape != (columns, len(self.levels))
+            or levels != len(self.levels)
+            or self.se not in (None, *ESTIMATORS)
+            or drawn != ((levels, np.count_nonzero(self.kept)) if self.se == "boot" else None)
+        ):
+            raise CalibqrError("The stored lines are damaged. Fit them again.")
+
+    @property
+    def kept(self) -> Flags:
+        """Which columns have coefficients."""
+        return np.asarray(~np.isnan(self.coefficients[:, 0]))
 
     @property
     def aliased(self) -> list[str]:
         """The columns that are left out, being constant or determined by earlier ones."""
         names = np.array(self.design.linear_names(), dtype=object)
-        return list(names[np.isnan(self.coefficients[:, 0])])
+        return list(names[~self.kept])
 
     def forecast(self, outcome: Outcome, features: Features) -> QuantileFunction:
         """Return the lines' predictions, sorted where they cross."""

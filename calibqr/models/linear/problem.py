@@ -72,6 +72,27 @@ class Problem:
         """The diagonal of the hat matrix."""
         return np.asarray(np.einsum("ij,ij->i", self.x, self.x) / len(self.y))
 
+    @cached_property
+    def units(self) -> Integers:
+        """Each row's independent unit, from 0: its group, or else the row itself."""
+        return np.arange(len(self.y)) if self.groups is None else self.groups
+
+    @cached_property
+    def lone_directions(self) -> Floats:
+        """As columns, the ways to move a line within one unit alone.
+
+        One unit cannot show its own noise, so no estimator knows the variance along these. They
+        are the eigenvectors of eigenvalue 1 of that unit's block of the hat matrix.
+        """
+        x, directions = self.x, [np.empty((len(self.kept), 0))]
+        if len(suspects := np.flatnonzero(np.bincount(self.units, self.leverage) > 0.99)):
+            # Nearly collinear columns leave x a little short of orthogonal, which matters here.
+            polish = np.linalg.inv(np.linalg.cholesky(x.T @ x)).T
+            for unit in suspects:
+                _, sizes, axes = np.linalg.svd(x[self.units == unit] @ polish, full_matrices=False)
+                directions.append(np.sqrt(len(x)) * polish @ axes[sizes > 1 - 1e-8].T)
+        return np.hstack(directions)
+
     def coefficients(self, lines: Floats) -> Floats:
         """Return the kept columns' coefficients as (columns, levels), from a line per level."""
         coefficients = self.scale * self.back @ lines.T

@@ -33,19 +33,19 @@ def solve(
 ) -> Floats:
     """Return a row of standardised coefficients per level; if `exact`, a vertex as `rq` gives."""
     levels, position = np.unique(taus, return_inverse=True)
-    job, size = (_in_turn, _RUN) if _is_tall(problem) else (_together, batch_size(problem))
+    size = _RUN if _is_tall(problem) else batch_size(problem)
     runs = np.array_split(levels, -(-len(levels) // size))
-    solved = run_jobs(partial(job, problem, exact), runs, n_jobs, "levels", progress)
+    solved = run_jobs(partial(_run, problem, exact), runs, n_jobs, "levels", progress)
     return np.concatenate(solved)[position]
 
 
 def solve_reweighted(problem: Problem, taus: Floats, weights: Floats, starts: Floats) -> Floats:
-    """Return rough lines, each with its own level, its own row of weights and a line near it."""
+    """Return optimal lines, each with its own level, its own row of weights and a line near it."""
     if not _is_tall(problem):
-        return minimise(problem.x, problem.y, taus, weights, starts, _ROUGH_GAP)
+        return minimise(problem.x, problem.y, taus, weights, starts, _EXACT_GAP)
     size = max(_FEWEST_NEAR, int(4 * np.sqrt(problem.x.size)))
     cases = zip(taus, weights, starts, strict=True)
-    return np.array([_preprocessed(problem, False, *case, size) for case in cases])
+    return np.array([_preprocessed(problem, _EXACT_GAP, *case, size) for case in cases])
 
 
 def batch_size(problem: Problem) -> int:
@@ -62,14 +62,13 @@ def _is_tall(problem: Problem) -> bool:
     return len(problem.y) > 4 * _near_size(problem)
 
 
-def _lines(
-    x: Floats, y: Floats, taus: Floats, weights: Floats, starts: Floats, exact: bool
-) -> Floats:
-    lines = minimise(x, y, taus, weights, starts, _EXACT_GAP if exact else _ROUGH_GAP)
+def _run(problem: Problem, exact: bool, taus: Floats) -> Floats:
+    method = _in_turn if _is_tall(problem) else _together
+    lines = method(problem, _EXACT_GAP if exact else _ROUGH_GAP, taus)
     if not exact:
         return lines
-    cases = zip(taus, lines, strict=True)
-    return np.array([nearest_vertex(x, y, tau, weights, line) for tau, line in cases])
+    x, y, cases = problem.x, problem.y, zip(taus, lines, strict=True)
+    return np.array([nearest_vertex(x, y, tau, problem.weights, line) for tau, line in cases])
 
 
 def _shifted(problem: Problem, line: Floats, taus: Floats) -> Floats:
@@ -84,12 +83,12 @@ def _least_squares(problem: Problem) -> Floats:
     return np.asarray(clipped @ problem.x / len(clipped))
 
 
-def _together(problem: Problem, exact: bool, taus: Floats) -> Floats:
+def _together(problem: Problem, gap: float, taus: Floats) -> Floats:
     starts = _shifted(problem, _least_squares(problem), taus)
-    return _lines(problem.x, problem.y, taus, problem.weights, starts, exact)
+    return minimise(problem.x, problem.y, taus, problem.weights, starts, gap)
 
 
-def _in_turn(problem: Problem, exact: bool, taus: Floats) -> Floats:
+def _in_turn(problem: Problem, gap: float, taus: Floats) -> Floats:
     """Solve rising levels, each from the last. After a long stride, a sample corrects the pilot."""
     x, y, weights, size = problem.x, problem.y, problem.weights, _near_size(problem)
     sample = np.sort(np.random.default_rng(0).choice(len(y), size, replace=False))
@@ -97,13 +96,13 @@ def _in_turn(problem: Problem, exact: bool, taus: Floats) -> Floats:
     for tau, stride in zip(taus, np.diff(taus, prepend=-np.inf), strict=True):
         pilot = _shifted(problem, lines[-1], tau[None])
         if stride * len(y) > size:
-            pilot = _lines(x[sample], y[sample], tau[None], weights[sample], pilot, exact=False)
-        lines.append(_preprocessed(problem, exact, tau, weights, pilot[0], size))
+            pilot = minimise(x[sample], y[sample], tau[None], weights[sample], pilot, _ROUGH_GAP)
+        lines.append(_preprocessed(problem, gap, tau, weights, pilot[0], size))
     return np.array(lines[1:])
 
 
 def _preprocessed(
-    problem: Problem, exact: bool, tau: float, weights: Floats, pilot: Floats, size: int
+    problem: Problem, gap: float, tau: float, weights: Floats, pilot: Floats, size: int
 ) -> Floats:
     """Solve one level on about `size` rows near the pilot line, and on more if they are too few."""
     x, y, taus = problem.x, problem.y, np.array([tau])
@@ -113,7 +112,7 @@ def _preprocessed(
     near = distance <= np.partition(distance, size)[size]
     while 2 * np.count_nonzero(near) < len(y):
         merged = _merged(x, y, weights, near, above)
-        line = _lines(*merged[:2], taus, merged[2], pilot[None], exact)[0]
+        line = minimise(*merged[:2], taus, merged[2], pilot[None], gap)[0]
         residual = y - x @ line
         crossed = ~near & (np.where(above, -residual, residual) > ROUND_OFF)
         if not crossed.any():
@@ -123,7 +122,7 @@ def _preprocessed(
         else:
             size = min(2 * size, len(y) - 1)
             near |= distance <= np.partition(distance, size)[size]
-    return np.asarray(_lines(x, y, taus, weights, pilot[None], exact)[0])
+    return np.asarray(minimise(x, y, taus, weights, pilot[None], gap)[0])
 
 
 def _merged(

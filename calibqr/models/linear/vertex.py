@@ -18,7 +18,8 @@ def nearest_vertex(x: Floats, y: Floats, tau: float, weights: Floats, line: Floa
 
     residual = y - x @ line
     touching = np.flatnonzero(np.abs(residual) < ROUND_OFF)
-    basis, free = [], np.eye(x.shape[1])
+    basis: list[int] = []
+    free: Floats = np.eye(x.shape[1])
     if len(touching):
         axes, triangle, order = qr(x[touching].T, pivoting=True, check_finite=False)
         rank = np.count_nonzero(np.abs(triangle.diagonal()) > _DEPENDENT)

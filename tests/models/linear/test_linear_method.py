@@ -2,16 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.linear_model import QuantileRegressor
-from statsmodels.datasets import engel, grunfeld
+from statsmodels.datasets import grunfeld
 
 from calibqr import CalibqrError, CalibqrWarning, cgqr
+from tests.models.linear.samples import ENGEL, rq
 from tests.simulate import skewed, small_fit
-
-ENGEL = engel.load_pandas().data
-
-
-def rq(formula="foodexp ~ income", data=ENGEL, quantiles=(0.1, 0.5, 0.9), **arguments):
-    return cgqr(formula, data, method="linear", holdout=0, quantiles=quantiles, **arguments)
 
 
 def test_engel_gives_the_values_of_rq():
@@ -99,3 +94,27 @@ def test_the_loss_is_the_least_there_is():
     best = QuantileRegressor(quantile=0.9, alpha=0).fit(x, data.y, weights)
     found = rq("y ~ .", data, weights=weights).params[0.9]
     assert found.tolist() == pytest.approx([best.intercept_, *best.coef_], abs=1e-7)
+
+
+@pytest.mark.parametrize("degree", [3, 4])
+def test_powers_of_a_year_give_the_fit_of_orthogonal_polynomials(degree):
+    rng = np.random.default_rng(0)
+    year = rng.integers(1990, 2021, 500)
+    data = pd.DataFrame({"year": year, "y": ((year - 2005) / 6) ** degree + rng.normal(size=500)})
+    powers = " + ".join(f"I(year^{power})" for power in range(1, degree + 1))
+    raw, orthogonal = (
+        rq(f"y ~ {terms}", data, 0.31) for terms in (powers, f"poly(year, {degree})")
+    )
+    last = [fit.tidy().statistic.iloc[-1] for fit in (raw, orthogonal)]
+    assert last[0] == pytest.approx(last[1], rel=1e-3)
+    assert raw.predict(quantiles=0.31).to_numpy() == pytest.approx(
+        orthogonal.predict(quantiles=0.31).to_numpy(), abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("stored", [np.float32, lambda values: values.round(10)])
+def test_a_sum_that_was_rounded_in_storage_is_still_collinear(stored):
+    a, b, y = np.random.default_rng(0).normal(size=(3, 200))
+    data = pd.DataFrame({"a": stored(a), "b": stored(b), "total": stored(a + b), "y": y})
+    with pytest.warns(CalibqrWarning, match="left out: 'total'"):
+        rq("y ~ .", data)

@@ -1,0 +1,48 @@
+"""The weighted bootstrap of the lines: `bsmethod="wxy"` in R, with a weight per row or per group.
+
+Exponential weights stand for the counts of a resample. No row drops out, so a rare level never
+makes a draw singular. A draw has the same weights at every level, which gives the joint covariance.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from calibqr.models.jobs import run_jobs
+from calibqr.models.linear.problem import Problem
+from calibqr.models.linear.solver import batch_size, solve_reweighted
+from calibqr.plain import Floats
+
+DRAWS = 200
+_DRAWS_PER_JOB = 20
+
+
+def bootstrap(
+    problem: Problem,
+    taus: Floats,
+    lines: Floats,
+    seed: int,
+    n_jobs: int | None = 1,
+    progress: str | bool = False,
+) -> Floats:
+    """Return standardised lines as (levels, draws, columns)."""
+    jobs = [range(first, first + _DRAWS_PER_JOB) for first in range(0, DRAWS, _DRAWS_PER_JOB)]
+    job = partial(_refitted, problem, taus, lines, seed)
+    return np.concatenate(run_jobs(job, jobs, n_jobs, "bootstrap", progress), axis=1)
+
+
+def _refitted(problem: Problem, taus: Floats, lines: Floats, seed: int, draws: range) -> Floats:
+    refitted = np.empty((len(taus), len(draws), lines.shape[1]))
+    cases = np.argwhere(np.ones(refitted.shape[:2]))
+    for batch in np.array_split(cases, -(-len(cases) // batch_size(problem))):
+        levels, positions = batch.T
+        weights = np.array([_weights(problem, seed, draws[at]) for at in positions])
+        refitted[levels, positions] = solve_reweighted(
+            problem, taus[levels], weights, lines[levels]
+        )
+    return refitted
+
+
+def _weights(problem: Problem, seed: int, draw: int) -> Floats:
+    rng, units = np.random.default_rng([seed, draw]), problem.units
+    return np.asarray(problem.weights * rng.exponential(size=units.max() + 1)[units])

@@ -1,0 +1,59 @@
+"""Sentences on the standard errors that the rows cannot give, or give badly."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from calibqr.data.frames import listing
+from calibqr.design.design import Design
+from calibqr.design.features import Features
+from calibqr.design.variables import MISSING_LABEL, Factor
+from calibqr.models.linear.covariance import depends_on
+from calibqr.models.linear.problem import Problem
+from calibqr.phrases import listed
+from calibqr.plain import Floats, Integers
+
+_MOST_NAMED = 20
+
+
+def caveats(
+    design: Design, features: Features, problem: Problem, taus: Floats, errors: Floats
+) -> tuple[str, ...]:
+    """Say why any of the kept columns' errors are missing, and name the factor levels to blame."""
+    unit = "row" if problem.groups is None else "group"
+    levels = list(_levels(design, features.codes, problem.units))
+    is_lone, notes = depends_on(problem.back, problem.lone_directions), []
+    if is_lone.any():
+        names = np.array(design.linear_names(), dtype=object)[problem.kept]
+        note = (
+            f"There is no standard error for {listing(names[is_lone], _MOST_NAMED)}: one training "
+            f"{unit} decides the coefficient, and cannot show its own noise."
+        )
+        if lone := [name for name, _, units in levels if units == 1]:
+            note += f" Levels with one training {unit}: {listed(lone, _MOST_NAMED)}."
+        notes.append(note)
+    # With less than one row expected beyond it, a level's line rests on its most extreme row.
+    tail = np.minimum(taus, 1 - taus).min()
+    if rare := [f"{name} ({rows})" for name, rows, _ in levels if 1 < rows < 1 / tail - 1e-9]:
+        notes.append(
+            f"These levels have few training rows: {listed(rare, _MOST_NAMED)}. With k rows, "
+            "a level's standard errors are too small at quantiles below 1/k or above 1 - 1/k. "
+            "Merge rare levels."
+        )
+    if (is_tied := np.isnan(errors[~is_lone]).any(axis=0)).any():
+        notes.append(
+            f"Standard errors are missing at the quantiles {listing(taus[is_tied].tolist(), 25)}, "
+            "where responses are too tied, or too few, to estimate their density at the line."
+        )
+    return tuple(notes)
+
+
+def _levels(design: Design, codes: Integers, units: Integers) -> Iterator[tuple[str, int, int]]:
+    """Yield the name of each level of each factor, and in how many rows and units it occurs."""
+    factors = [variable for variable in design.variables if isinstance(variable, Factor)]
+    for factor, column in zip(factors, codes.T, strict=True):
+        count, known = len(factor.levels), column >= 0
+        pairs = np.unique(units[known].astype(np.int64) * count + column[known])
+        sizes = [np.bincount(found, minlength=count) for found in (column[known], pairs % count)]
+        for level, rows, spread in zip(factor.levels, *sizes, strict=True):
+            yield f"{level or MISSING_LABEL!r} of {factor.expression.label}", rows, spread

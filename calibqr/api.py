@@ -77,6 +77,7 @@ def cgqr(
     bootstraps: int = 100,
     models: Sequence[Any] | None = None,
     quantiles: float | Sequence[float] | None = None,
+    se: str = "ker",
     effort: str = "default",
     max_rows: int | None = None,
     device: Any = "auto",
@@ -136,6 +137,8 @@ def cgqr(
         CLEAR only: the best of these on validation rows is bootstrapped, in place of networks.
     quantiles : sequence of float, optional
         Linear only: the levels fitted exactly; by default 0.025, 0.05, 0.1, ..., 0.95, 0.975.
+    se : {"ker", "nid", "boot"}
+        Linear only: the standard errors, as in R's `summary.rq`. They are clustered by `groups`.
     effort : {"quick", "default", "best"}
         Presets of `control`.
     max_rows : int, optional

@@ -32,5 +32,7 @@ class Method:
 METHODS = {
     "network": Method("network.method", ("slack", "objective", "recalibrate", "control", "effort")),
     "clear": Method("clear.method", ("level", "bootstraps", "models", "control", "effort")),
-    "linear": Method("linear.method", ("quantiles",), detects_ties=False, needs_validation=False),
+    "linear": Method(
+        "linear.method", ("quantiles", "se"), detects_ties=False, needs_validation=False
+    ),
 }

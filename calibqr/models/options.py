@@ -35,6 +35,7 @@ class Options:
     bootstraps: int
     models: Any
     quantiles: Any
+    se: str
     effort: str
     device: Any
     seed: int
@@ -48,6 +49,7 @@ class Options:
         check_count("bootstraps", self.bootstraps, least=2)
         check_choice("sharpness", self.sharpness, SHARPNESS_NAMES)
         check_choice("recalibrate", self.recalibrate, ["auto", True, False])
+        check_choice("se", self.se, ["ker", "nid", "boot"])
         check_choice("effort", self.effort, ["quick", "default", "best"])
         check_choice("progress", self.progress, ["auto", True, False])
         if self.slack is not None and not (is_number(self.slack) and 0 <= self.slack < math.inf):

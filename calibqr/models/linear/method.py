@@ -32,7 +32,14 @@ def fit(train: Sample, validation: Sample, options: Options) -> LinearModel:
     levels = asked + [
         level for level in (0.025, 0.5, 0.975) if len(asked) == 1 and [level] != asked
     ]
-    lines = fit_lines(train, levels, n_jobs=options.n_jobs, progress=options.progress)
+    lines = fit_lines(
+        train,
+        levels,
+        se=options.se,
+        seed=options.seed,
+        n_jobs=options.n_jobs,
+        progress=options.progress,
+    )
     if lines.aliased:
         warn(f"Columns that are constant or collinear are left out: {listing(lines.aliased, 20)}.")
     candidate = Candidate(0, "pinball", math.nan, math.nan, math.nan)

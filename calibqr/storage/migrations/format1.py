@@ -13,7 +13,11 @@ _RENAMED_FIELDS = {
     "setup": {"doubts": "leakage_notes"},
 }
 # Each new field, with the value at which a record behaves as it did.
-_ADDED_FIELDS: dict[str, dict[str, Any]] = {}
+_ADDED_FIELDS: dict[str, dict[str, Any]] = {"lines": {"se": "ker", "draws": None, "caveats": ()}}
+_OLD_WEIGHTED_ERRORS = (
+    "This fit was saved by calibqr 0.1, whose kernel ignores the weights. Its standard errors "
+    "differ from R's and from those of cov_params(). Fit it again to get R's."
+)
 
 
 def upgrade(tree: Any) -> None:
@@ -26,6 +30,9 @@ def upgrade(tree: Any) -> None:
     for name, added in _ADDED_FIELDS.items():
         for fields in records(tree, name):
             fields |= added
+    for fit in records(tree, "fit"):
+        if "weights" in fit["setup"].fields["roles"] and "lines" in fit["model"].fields:
+            fit["model"].fields["lines"].fields["caveats"] = (_OLD_WEIGHTED_ERRORS,)
 
 
 def _pin_selection(model: dict[str, Any]) -> None:

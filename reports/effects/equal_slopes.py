@@ -54,7 +54,7 @@ def p_value(case: Case, seed: int, se: str = "ker") -> float:
     return float(fit.anova().p_value.iloc[0])
 
 
-def null_rejection_rates(samples: int = 300) -> pd.DataFrame:
+def null_rejection_rates(samples: int = 250) -> pd.DataFrame:
     """Return a row per case: the share of samples with p < 0.05, and its standard error."""
     rates = [np.mean([p_value(c, seed) < 0.05 for seed in range(samples)]) for c in CASES.values()]
     table = pd.DataFrame({"rows": [c.rows for c in CASES.values()], "rejected": rates}, list(CASES))

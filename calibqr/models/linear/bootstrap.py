@@ -8,7 +8,6 @@ from functools import partial
 
 import numpy as np
 
-from calibqr.models.jobs import run_jobs
 from calibqr.models.linear.problem import Problem
 from calibqr.models.linear.solver import batch_size, solve_reweighted
 from calibqr.plain import Floats
@@ -26,6 +25,8 @@ def bootstrap(
     progress: str | bool = False,
 ) -> Floats:
     """Return standardised lines as (levels, draws, columns)."""
+    from calibqr.models.jobs import run_jobs
+
     jobs = [range(first, first + _DRAWS_PER_JOB) for first in range(0, DRAWS, _DRAWS_PER_JOB)]
     job = partial(_refitted, problem, taus, lines, seed)
     return np.concatenate(run_jobs(job, jobs, n_jobs, "bootstrap", progress), axis=1)

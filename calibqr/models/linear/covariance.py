@@ -85,7 +85,7 @@ class Covariance:
             error = np.sqrt(coupling) * np.linalg.norm(root.matrix @ back.T, axis=0)
             is_zero = error < _ON_LINE * np.linalg.norm(back, axis=1)
             errors.append(np.where(is_zero | depends_on(back, root.unknown), np.nan, error))
-        return self.problem.scale * np.asarray(errors, dtype=float).T
+        return np.asarray(self.problem.scale * np.array(errors).T)
 
     def joint(self, roots: list[Root], combinations: Floats) -> Floats:
         """Return the covariance of some combinations of each line, level after level."""

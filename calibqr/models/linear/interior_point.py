@@ -14,7 +14,8 @@ from calibqr.errors import CalibqrError
 from calibqr.plain import Flags, Floats
 
 _MOST_STEPS = 2000  # About 15 is usual; extreme leverage and levels have taken a few hundred.
-_SHORT_OF_BOUNDARY = 0.9995
+_BOLD_REACH, _CAUTIOUS_REACH = 0.9995, 0.9  # How far a step may go towards the boundary.
+_CAUTIOUS_CENTRING = 0.3
 _RIDGE = 1e-14  # Keeps Newton's equations solvable along a direction in which the loss is flat.
 
 
@@ -39,6 +40,7 @@ class _Batch:
     below: Floats
     rank: Floats
     slack: Floats
+    least_gap: Floats
 
     @classmethod
     def at(cls, x: Floats, y: Floats, taus: Floats, weights: Floats, starts: Floats) -> Self:
@@ -48,7 +50,8 @@ class _Batch:
         above, below = np.maximum(residual, 0), np.maximum(-residual, 0)
         margin = _dot(weights, tau * above + (1 - tau) * below) + 1e-6
         slack = np.broadcast_to(tau, residual.shape).copy()
-        return cls(tau, weights, starts.copy(), above + margin, below + margin, 1 - slack, slack)
+        above, below, least_gap = above + margin, below + margin, np.full(tau.shape, np.inf)
+        return cls(tau, weights, starts.copy(), above, below, 1 - slack, slack, least_gap)
 
     def take(self, which: Flags) -> Self:
         return type(self)(*(array[which] for array in vars(self).values()))
@@ -58,7 +61,12 @@ class _Batch:
         return _dot(self.weights, self.above * self.slack + self.below * self.rank)
 
     def advance(self, x: Floats, gap: Floats) -> None:
-        """Take one predictor-corrector step."""
+        """Take one predictor-corrector step.
+
+        Such steps can cycle. So after one that gains nothing comes a plain Newton step towards the
+        central path, of one length in all the variables, which always narrows the gap.
+        """
+        is_bold, self.least_gap = gap < 0.99 * self.least_gap, np.minimum(gap, self.least_gap)
         up, down = self.above / self.slack, self.below / self.rank
         stiffness = 1 / (up + down)
         pull = self.weights * stiffness
@@ -73,16 +81,18 @@ class _Batch:
             return _Step(line, above + up * rank, below - down * rank, rank)
 
         step = newton(-self.above, -self.below)
-        primal, dual = self._lengths(step)
+        primal, dual = self._lengths(step, 1.0)
         moved = dual * step.rank
         predicted = (self.above + primal * step.above) * (self.slack - moved)
         predicted += (self.below + primal * step.below) * (self.rank + moved)
-        centre = (_dot(self.weights, predicted) / gap) ** 3 * gap / 2
+        centring = np.where(is_bold, (_dot(self.weights, predicted) / gap) ** 3, _CAUTIOUS_CENTRING)
+        centre, bend = centring * gap / 2, step.rank * is_bold
         step = newton(
-            (centre + step.above * step.rank) / self.slack - self.above,
-            (centre - step.below * step.rank) / self.rank - self.below,
+            (centre + step.above * bend) / self.slack - self.above,
+            (centre - step.below * bend) / self.rank - self.below,
         )
-        primal, dual = self._lengths(step)
+        lengths = self._lengths(step, np.where(is_bold, _BOLD_REACH, _CAUTIOUS_REACH))
+        primal, dual = np.where(is_bold, lengths, lengths.min(axis=0))
         moved = dual * step.rank
         self.line += primal * step.line
         self.above += primal * step.above
@@ -90,12 +100,11 @@ class _Batch:
         self.rank += moved
         self.slack -= moved
 
-    def _lengths(self, step: _Step) -> tuple[Floats, Floats]:
+    def _lengths(self, step: _Step, reach: Floats | float) -> Floats:
         """Return the shares of a step that keep the primal and the dual variables positive."""
         primal = -np.minimum((step.above / self.above).min(1), (step.below / self.below).min(1))
         dual = np.maximum((step.rank / self.slack).max(1), -(step.rank / self.rank).min(1))
-        lengths = _SHORT_OF_BOUNDARY / np.maximum([primal, dual], _SHORT_OF_BOUNDARY)
-        return lengths[0, :, None], lengths[1, :, None]
+        return np.asarray(reach / np.maximum(np.array([primal, dual])[..., None], reach))
 
 
 def _dot(left: Floats, right: Floats) -> Floats:

@@ -11,7 +11,6 @@ from functools import partial
 
 import numpy as np
 
-from calibqr.models.jobs import run_jobs
 from calibqr.models.linear.interior_point import minimise
 from calibqr.models.linear.problem import Problem
 from calibqr.models.linear.vertex import ROUND_OFF, nearest_vertex
@@ -32,6 +31,8 @@ def solve(
     progress: str | bool = False,
 ) -> Floats:
     """Return a row of standardised coefficients per level; if `exact`, a vertex as `rq` gives."""
+    from calibqr.models.jobs import run_jobs  # Here, to keep joblib out of `import calibqr`.
+
     levels, position = np.unique(taus, return_inverse=True)
     size = _RUN if _is_tall(problem) else batch_size(problem)
     runs = np.array_split(levels, -(-len(levels) // size))

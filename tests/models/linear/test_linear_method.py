@@ -64,7 +64,7 @@ def test_lines_that_cross_are_sorted():
 
 
 def test_other_methods_have_no_coefficients():
-    fit = small_fit("network", skewed(200))
+    fit = small_fit("network", skewed(200), eps=0.2)
     assert not hasattr(fit, "params")
     with pytest.raises(CalibqrError, match='method="linear"'):
         fit.conf_int()
@@ -73,7 +73,7 @@ def test_other_methods_have_no_coefficients():
 def test_outer_lines_that_coincide_do_not_blow_up_the_intervals():
     firms = grunfeld.load_pandas().data
     for seed in range(3):
-        ends = cgqr("invest ~ .", firms, method="linear", seed=seed).interval(level=0.9)
+        ends = cgqr("invest ~ .", firms, 0.2, method="linear", seed=seed).interval(level=0.9)
         assert (ends.upper - ends.lower).max() < 2 * np.ptp(firms.invest)
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
+from calibqr.models.linear.bootstrap import bootstrap
 from calibqr.models.linear.problem import Problem
 from calibqr.models.linear.solver import solve, solve_reweighted
 
@@ -77,3 +78,11 @@ def test_an_extreme_level_of_rare_dummies_is_optimal():
     problem = Problem.of(x, y, True, None, None)
     line = problem.coefficients(solve(problem, [0.001]))[:, 0]
     assert loss(y - x @ line, 0.001, weights) == pytest.approx(least_loss(x, y, 0.001, weights))
+
+
+def test_a_draw_on_which_predictor_corrector_steps_cycle_converges():
+    rng, taus = np.random.default_rng(10), np.array([0.5, 0.9])
+    x = np.c_[np.ones(300), rng.normal(size=300)]
+    problem = Problem.of(x, rng.normal(size=300), True, rng.lognormal(0, 1, 300), None)
+    lines = solve(problem, taus)
+    assert bootstrap(problem, taus, lines, 10).mean(axis=1) == pytest.approx(lines, abs=0.3)

@@ -8,18 +8,20 @@ from calibqr.data.frames import listing
 from calibqr.design.design import Design
 from calibqr.design.features import Features
 from calibqr.design.variables import MISSING_LABEL, Factor
-from calibqr.models.linear.covariance import depends_on
-from calibqr.models.linear.problem import Problem
+from calibqr.models.linear.covariance import Covariance, depends_on
 from calibqr.phrases import listed
 from calibqr.plain import Floats, Integers
 
 _MOST_NAMED = 20
+# Effective rows per row. The kernel's 95% intervals covered 92% near 0.4, and 80% near 0.15.
+_UNEVEN_WEIGHTS = 0.3
 
 
 def caveats(
-    design: Design, features: Features, problem: Problem, taus: Floats, errors: Floats
+    design: Design, features: Features, covariance: Covariance, errors: Floats
 ) -> tuple[str, ...]:
     """Say why any of the kept columns' errors are missing, and name the factor levels to blame."""
+    problem, taus = covariance.problem, covariance.taus
     unit = "row" if problem.groups is None else "group"
     levels = list(_levels(design, features.codes, problem.units))
     is_lone, notes = depends_on(problem.back, problem.lone_directions), []
@@ -44,6 +46,11 @@ def caveats(
         notes.append(
             f"Standard errors are missing at the quantiles {listing(taus[is_tied].tolist(), 25)}, "
             "where responses are too tied, or too few, to estimate their density at the line."
+        )
+    if covariance.se == "ker" and 1 / np.square(problem.weights).mean() < _UNEVEN_WEIGHTS:
+        notes.append(
+            "The weights are very uneven, which can make kernel standard errors too small, here "
+            'as in R. Fit with se="nid" or se="boot".'
         )
     return tuple(notes)
 

@@ -41,7 +41,7 @@ def fit_lines(
             draws = bootstrap(problem, levels, solved, seed, n_jobs, progress)
         covariance = Covariance(problem, levels, solved, se, draws, n_jobs)
         errors[problem.kept] = covariance.errors(covariance.roots())
-        notes = caveats(rows.design, features, problem, levels, errors[problem.kept])
+        notes = caveats(rows.design, features, covariance, errors[problem.kept])
     values, counts = np.unique(rows.outcome.link.forward(rows.y), return_counts=True)
     return Lines(
         rows.design,

@@ -168,3 +168,9 @@ def test_a_line_through_a_point_mass_has_no_standard_errors(se):
 def test_an_unknown_estimator_is_refused():
     with pytest.raises(CalibqrError, match="'ker', 'nid', 'boot'; got 'iid'"):
         rq(se="iid")
+
+
+def test_very_uneven_weights_draw_a_note_on_the_kernel():
+    cases = [(SURVEY.w**3, "ker"), (SURVEY.w**3, "nid"), (SURVEY.w, "ker")]
+    summaries = [str(rq("y ~ x", SURVEY, weights=w, se=se).summary()) for w, se in cases]
+    assert ["very uneven" in summary for summary in summaries] == [True, False, False]

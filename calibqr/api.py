@@ -145,7 +145,7 @@ def cgqr(
     quantiles : sequence of float, optional
         Linear only: the levels fitted exactly; by default 0.025, 0.05, 0.1, ..., 0.95, 0.975.
     se : {"ker", "nid", "boot"}
-        Linear only: the standard errors, as in R's `summary.rq`.
+        Linear only: the standard errors, as in R's `summary.rq`. They are clustered by `groups`.
     effort : {"quick", "default", "best"}
         Presets of `control`.
     max_rows : int, optional

@@ -54,7 +54,7 @@ def _prediction_lines(
     coefficients = np.zeros((columns, len(taus)))
     coefficients[0] = weighted_quantile(y, taus, rows.weights)
     errors = np.full_like(coefficients, np.nan)
-    return Lines(rows.design, tuple(taus), coefficients, errors, np.zeros(0), 0.0)
+    return Lines(rows.design, tuple(taus), coefficients, errors, np.zeros(0), 0.0, None, None, ())
 
 
 def _model(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> LinearModel:

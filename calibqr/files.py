@@ -1,16 +1,21 @@
 """Writing a file so that an interruption leaves the old one intact."""
 
+import errno
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from calibqr.errors import CalibqrError
 
 PathLike = str | os.PathLike[str]
+
+
+class _UnwritableError(CalibqrError, PermissionError):
+    """A place that cannot be written to, for callers that catch either kind of error."""
 
 
 def as_path(path: PathLike) -> Path:
@@ -43,5 +48,15 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             stream.flush()
             os.fsync(stream.fileno())
         temporary.replace(target)
+    except OSError as error:
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise _UnwritableError(
+                f"'{as_path(path)}' cannot be written ({error.strerror}). Choose a folder that you "
+                "may write to, and close the file in other programs."
+            ) from None
+        if error.filename == str(temporary):  # A name that the caller has never seen.
+            raise OSError(error.errno, error.strerror, str(as_path(path))) from None
+        raise
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):  # A read-only disk refuses even to remove a file that is not there.
+            temporary.unlink()

@@ -1,30 +1,42 @@
 """Any table as a pandas frame, and its columns and rows by the caller's names."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from calibqr.data.dask_frames import is_dask
+from calibqr.data.names import bare
 from calibqr.errors import CalibqrError, counted, suggestion
 from calibqr.plain import Flags
 
 _REPEATED = -1
+_HEADER_ROWS = 5
 
 
-def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
+def as_frame(
+    data: Any, argument: str = "data", columns: Collection[str] | None = None
+) -> pd.DataFrame:
     """Return `data` as a pandas frame, which may share its memory and must not be changed.
 
     Parameters
     ----------
-    data : pandas or polars DataFrame, pyarrow Dataset, dict of arrays, or records
-        A dict of single values is one row.
+    data : pandas, polars or Dask DataFrame, pyarrow Table, dict of arrays, or records
+        A dict of single values is one row. A Dask frame is collected in memory.
     argument : str
         The caller's name for `data`, for messages.
+    columns : collection of str, optional
+        The only columns that will be read. Others may be left out, or left empty.
     """
     if isinstance(data, pd.DataFrame):
         return data
+    if columns and (narrow := _only(data, argument, {bare(name) for name in columns})) is not None:
+        return narrow
+    if is_dask(data) and data.ndim == 2:
+        return data.compute()
     library = type(data).__module__.partition(".")[0]
     if library == "polars" and hasattr(data, "get_columns"):
         return _from_polars(data)
@@ -43,9 +55,34 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
     }
     kind = type(data).__name__
     raise CalibqrError(
-        f"{argument} must be a data frame (pandas, polars or pyarrow) or a dict of columns, "
+        f"{argument} must be a data frame (pandas, polars, pyarrow or Dask) or a dict of columns, "
         f"got {kind}. {fixes.get(kind, '')}".rstrip()
     )
+
+
+def _only(data: Any, argument: str, wanted: set[str]) -> pd.DataFrame | None:
+    """Convert the wanted columns of a table from another library, and no others."""
+    library = type(data).__module__.partition(".")[0]
+    if library == "pyarrow" and hasattr(data, "column_names"):
+        names = data.column_names
+        index = (data.schema.pandas_metadata or {}).get("index_columns", [])
+    elif hasattr(data, "get_columns") or (is_dask(data) and data.ndim == 2):
+        names, index = list(data.columns), []
+    else:
+        return None
+    used = [bare(str(name)) in wanted or name in index for name in names]
+    if all(used) or not any(used):
+        return None
+    kept = np.flatnonzero(used).tolist()
+    frame = as_frame(
+        data.select(kept) if library == "pyarrow" else data[[names[at] for at in kept]], argument
+    )
+    if len(kept) - len(index) >= len(wanted):
+        return frame
+    # A name may be misspelt, and its message lists the columns that the caller has.
+    others = [name for name, is_used in zip(names, used, strict=True) if not is_used]
+    empty = np.broadcast_to(np.nan, (len(frame), len(others)))
+    return pd.concat([frame, pd.DataFrame(empty, frame.index, others, copy=False)], axis=1)
 
 
 def _from_polars(data: Any) -> pd.DataFrame:
@@ -56,10 +93,14 @@ def _from_polars(data: Any) -> pd.DataFrame:
 
 
 def _polars_values(series: Any) -> Any:
+    kind = str(series.dtype)
+    if kind.endswith("Int128"):  # numpy has no such type, and floats would merge large keys.
+        return pd.Series(series.to_list(), dtype=object)
     if series.dtype.is_numeric():
         return series.to_numpy()
-    is_factor = str(series.dtype).startswith(("Categorical", "Enum"))
-    return pd.Series(series.to_list(), dtype="category" if is_factor else None)
+    if kind.startswith("Enum"):
+        return pd.Categorical(series.to_list(), series.dtype.categories.to_list(), ordered=True)
+    return pd.Series(series.to_list(), dtype="category" if kind.startswith("Categorical") else None)
 
 
 def _from_arrow(table: Any) -> pd.DataFrame:
@@ -90,8 +131,10 @@ def _from_mapping(data: Mapping[Any, Any], argument: str) -> pd.DataFrame:
 
 
 def as_values(values: Any) -> Any:
-    """Return a polars or pyarrow column as an array that pandas takes, and others as they are."""
+    """Return a polars, pyarrow or Dask column as one that pandas takes, and others as they are."""
     library = type(values).__module__.partition(".")[0]
+    if library.startswith("dask") and hasattr(values, "compute"):
+        return values.compute()
     if library == "polars" and hasattr(values, "to_frame"):
         return _from_polars(values.to_frame()).iloc[:, 0].array
     if library == "pyarrow" and hasattr(values, "to_pandas"):
@@ -122,9 +165,27 @@ def unknown_column(frame: pd.DataFrame, name: str, asker: str) -> str:
     fix = suggestion(name, frame.columns) or f" Its columns are {listing(map(str, frame), 10)}."
     if name in frame.index.names:
         fix = " It is in the index: use .reset_index()."
+    elif header := misread_header(frame, name):
+        fix += header
     elif frame.shape[1] == 1 and any(mark in str(frame.columns[0]) for mark in ";\t|,"):
         fix = f" Its one column is {listing(frame)}: was the file read with the right sep=?"
     return f"{asker} {name!r}, which is not a column of the data.{fix}"
+
+
+def misread_header(frame: pd.DataFrame, name: str) -> str:
+    """Return advice if a frame that lacks `name` seems to have the wrong row as its header."""
+    if frame.columns.nlevels > 1:
+        return " Its header has several rows: keep one, as in data.droplevel(0, axis=1)."
+    # "Unnamed: 0" alone is only an index that was written to the file.
+    is_unnamed = any(re.fullmatch(r"Unnamed: [1-9]\d*", str(label)) for label in frame.columns)
+    top = frame.iloc[:_HEADER_ROWS]
+    cells = [*top.to_numpy(object).ravel(), *top.index.to_frame().to_numpy(object).ravel()]
+    if not (is_unnamed or any(isinstance(cell, str) and bare(cell) == name for cell in cells)):
+        return ""
+    return (
+        " If the file has a title or another line above the names of its columns, read it with "
+        "skiprows= or header=, as in pd.read_csv(path, skiprows=1)."
+    )
 
 
 def column(frame: pd.DataFrame, name: Any, argument: str) -> pd.Series:

@@ -20,16 +20,18 @@ FEWEST_TRAINING_ROWS = 10
 FEWEST_GROUPS = 5
 
 
-def check_size(widths: Mapping[str, int], rows: int, *, linear: bool = False) -> None:
+def check_size(widths: Mapping[str, int], rows: int | None, *, linear: bool = False) -> None:
     """Refuse a design whose terms, of these widths, are too many columns or numbers."""
     columns, cells = (LINEAR_COLUMNS, LINEAR_CELLS) if linear else (COLUMNS, CELLS)
     width = sum(widths.values())
-    if width <= columns and width * rows <= cells:
+    if width <= columns and width * (rows or 0) <= cells:
         return
     largest = max(widths, key=widths.__getitem__)
+    size = f"{rows:,} training rows by " if rows else ""
+    fewer_rows = " set max_rows=," if width <= columns else ""
     fix = 'use method="network", which needs no dummies' if linear else "use fewer terms"
     raise CalibqrError(
-        f"The design is too large: {rows:,} rows by {width:,} columns, where the limit is "
+        f"The design is too large: {size}{width:,} columns, where the limit is "
         f"{columns:,} columns and {cells:,} numbers. The largest term is {largest!r}, with "
-        f"{widths[largest]:,} of the columns. Leave it out, set max_rows=, or {fix}."
+        f"{widths[largest]:,} of the columns. Leave it out,{fewer_rows} or {fix}."
     )

@@ -1,6 +1,7 @@
 """Column names as a formula spells them."""
 
 import re
+import unicodedata
 
 # Anything but spaces and ASCII punctuation, so that names in every script need no quoting.
 NAME = r"[^\s\x00-\x2d/:-@\[-^`{-\x7f]+"
@@ -11,3 +12,8 @@ def spell(name: str) -> str:
     if re.fullmatch(NAME, name) and not re.match(r"\.?[0-9]|\.$", name):
         return name
     return "`{}`".format(re.sub(r"([`\\])", r"\\\1", name))
+
+
+def bare(name: str) -> str:
+    """Return a name with composed accents, and without what files leave around headers."""
+    return unicodedata.normalize("NFC", name).lstrip("\ufeff").strip()

@@ -47,7 +47,8 @@ def not_numbers(name: str, words: Sequence[str], where: str = "") -> str:
     """Return the message for values that stand in the way of reading a column as numbers."""
     return (
         f"Column {name!r} must hold numbers, but has {listing(words)}{where}. Convert them to "
-        "plain numbers or to missing values; pd.read_csv takes na_values=, decimal= and thousands=."
+        "plain numbers or to missing values; pd.read_csv takes na_values=, decimal= and thousands=,"
+        " and skiprows= for a row of units."
     )
 
 

@@ -3,7 +3,7 @@
 import math
 import pickle
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -15,18 +15,21 @@ from calibqr.data import limits
 from calibqr.data.columns import Column
 from calibqr.data.frames import listing
 from calibqr.data.names import spell
-from calibqr.data.tidy import Values, is_missing, read_values, tidy_frame
+from calibqr.data.tidy import Values, read_values, tidy_frame
 from calibqr.design.features import Features
-from calibqr.design.linear import Block, dummies, plan_blocks
+from calibqr.design.linear import Block, contrasts, plan_blocks
+from calibqr.design.notes import design_notes
+from calibqr.design.ranges import TrainingRange
 from calibqr.design.response import Response
 from calibqr.design.variables import (
     UNSEEN_LEVEL,
     Factor,
     Numbers,
     Variable,
-    any_missing,
     in_chunks,
     is_undefined,
+    missing_by_column,
+    missing_rows,
     product,
     refuse_undefined,
 )
@@ -58,6 +61,8 @@ class Design:
     extremes : dict
         The training minimum and maximum of each column that is not a factor: floats, or for dates
         and spans their ticks and unit.
+    training_ranges : tuple of TrainingRange
+        What new rows are judged by: the range of each numeric variable, or of its argument.
     functions : dict
         The functions from `context` that the formula calls.
     """
@@ -71,6 +76,7 @@ class Design:
     keeps_missing: bool
     flagged: tuple[str, ...]
     extremes: dict[str, tuple[Any, ...]]
+    training_ranges: tuple[TrainingRange, ...]
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
@@ -78,14 +84,19 @@ class Design:
         called = {name for expression in expressions for name in expression.functions}
         consistent = (
             set(columns_of(expressions)) == {column.name for column in self.columns}
-            and {*self.flagged, *self.extremes} <= set(self.predictors)
+            and {
+                *self.flagged,
+                *self.extremes,
+                *columns_of(x.expression for x in self.training_ranges),
+            }
+            <= set(self.predictors)
             and all(callable(self.functions.get(name)) for name in called)
             and all(0 < len(term) <= limits.INTERACTION_ORDER for term in self.crossings)
             and {at for term in self.crossings for at in term} == set(range(len(self.variables)))
         )
         if not consistent:
             raise CalibqrError(f"The stored design of {self.formula!r} is damaged. Fit it again.")
-        self.check_size(0)
+        self.check_size(None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {item.name: getattr(self, item.name) for item in fields(self)}
@@ -152,6 +163,11 @@ class Design:
                 )
         return ranges
 
+    def notes(self) -> tuple[str, ...]:
+        """Return sentences on levels that no training row had, and on constant predictors."""
+        factors = {self._labels[at]: factor for at, factor in self._factors.items()}
+        return design_notes(factors, self.training_ranges)
+
     def tidy(self, frame: pd.DataFrame, *, response: bool = False) -> pd.DataFrame:
         """Return a validated copy of the columns that the formula uses, with a RangeIndex.
 
@@ -184,8 +200,9 @@ class Design:
             names, undefined = variable.expression.columns, []
             new_levels: Counter[str] = Counter()
             for chunk, rows in in_chunks(values, names, len(index)):
-                skipped = any_missing(names, chunk, rows) | self._has_unseen(chunk, rows)
                 value = variable.evaluate(chunk, rows, self.functions)
+                skipped = missing_rows(variable.expression, value, chunk)
+                skipped |= self._has_unseen(chunk, rows)
                 undefined.append(is_undefined(value) & ~skipped)
                 if isinstance(variable, Factor):
                     new_levels.update(value[variable.code(value, skipped) == UNSEEN_LEVEL])
@@ -201,26 +218,33 @@ class Design:
     def encode_values(self, values: Values, rows: int) -> Features:
         """Return the features of rows that are already read."""
         valid = ~self._has_unseen(values, rows)
-        missing = {name: is_missing(values[name]) for name in self.predictors}
-        gaps = {name for name, flags in missing.items() if np.count_nonzero(flags)}
-        if gaps and not self.keeps_missing:
-            valid &= ~any_missing(gaps, values, rows)
         numeric = np.empty((rows, self.numeric_width), order="F")
         codes = np.empty((rows, len(self._factors)), np.int64)
         for position, factor in enumerate(self._factors.values()):
-            lacking = any_missing(gaps.intersection(factor.expression.columns), values, rows)
-            codes[:, position] = factor.code(factor.evaluate(values, rows, self.functions), lacking)
+            value = factor.evaluate(values, rows, self.functions)
+            missing = missing_rows(factor.expression, value, values)
+            codes[:, position] = coded = factor.code(value, missing)
+            valid &= coded != UNSEEN_LEVEL
+            if not self.keeps_missing:
+                valid &= ~missing
+        filled = []
         for term, span in self._spans.items():
             variable = self.variables[term[0]]
             if len(term) > 1:
                 numeric[:, span] = product([numeric[:, self._spans[at,]] for at in term])
             elif isinstance(variable, Numbers):
-                numeric[:, span] = variable.evaluate(values, rows, self.functions)
-                for name in gaps.intersection(variable.expression.columns):
-                    numeric[missing[name], span] = variable.fills
+                expression = variable.expression
+                numeric[:, span] = numbers = variable.evaluate(values, rows, self.functions)
+                # Otherwise a missing value stays NaN, which marks its row below.
+                if self.keeps_missing or expression.needs_every_column:
+                    missing = missing_rows(expression, numbers, values)
+                    if missing.any():
+                        numeric[missing, span] = variable.fills if self.keeps_missing else np.nan
+                        filled.append((expression, missing))
+        gaps = missing_by_column(filled, values)
         for position, name in enumerate(self.flagged, self.numeric_width - len(self.flagged)):
-            numeric[:, position] = missing[name]
-        valid &= np.isfinite(numeric).all(axis=1) & (codes != UNSEEN_LEVEL).all(axis=1)
+            numeric[:, position] = gaps.get(name, False)
+        valid &= np.isfinite(numeric).all(axis=1)
         if not valid.all():
             numeric[~valid], codes[~valid] = 0.0, 0
         return Features(np.ascontiguousarray(numeric), codes, valid)
@@ -230,12 +254,11 @@ class Design:
         columns = [column for column in self.columns if column.name in self.left.expression.columns]
         return self.left.evaluate(read_values(columns, tidy), len(tidy), self.functions)
 
-    def check_size(self, rows: int) -> None:
-        """Refuse features that are too large for this many training rows."""
-        widths = {self._term_label(term): width for term, width in self._numeric_widths.items()}
-        limits.check_size(widths | {self._labels[at]: 1 for at in self._factors}, rows)
+    def check_size(self, rows: int | None) -> None:
+        """Refuse features that are too large for this many training rows, or for any."""
+        check_feature_size(self.variables, self.crossings, rows)
 
-    def check_linear_size(self, rows: int) -> None:
+    def check_linear_size(self, rows: int | None) -> None:
         """Refuse a linear design that is too large, before any of it is allocated."""
         widths = Counter({"Intercept": int(self.intercept)})
         for block in self._blocks:
@@ -245,7 +268,7 @@ class Design:
 
     def linear_names(self) -> list[str]:
         """Name the columns of `linear_matrix`."""
-        self.check_linear_size(0)
+        self.check_linear_size(None)
         names = [
             name for block in self._blocks for name in block.names(self.variables, self._labels)
         ]
@@ -253,7 +276,7 @@ class Design:
 
     def linear_matrix(self, features: Features) -> Floats:
         """Return the dense design: the intercept, the terms in R's order, then missing flags."""
-        self.check_linear_size(0)
+        self.check_linear_size(None)
         width = self.intercept + sum(block.width for block in self._blocks) + len(self.flagged)
         matrix = np.ones((len(features), width))
         codes = dict(zip(self._factors, features.codes.T, strict=True))
@@ -261,7 +284,7 @@ class Design:
         for block in self._blocks:
             matrix[:, start : start + block.width] = product(
                 [
-                    dummies(self._factors[at], codes[at], columns)
+                    contrasts(self._factors[at], codes[at], columns)
                     if at in codes
                     else features.numeric[:, self._spans[at,]]
                     for at, columns in block.parts
@@ -311,6 +334,12 @@ class Design:
         return [column for column in self._predictor_columns if column.kind == "factor"]
 
     @cached_property
+    def ranged_columns(self) -> list[Column]:
+        """The raw predictors that the training ranges read."""
+        names = set(columns_of(each.expression for each in self.training_ranges))
+        return [column for column in self._predictor_columns if column.name in names]
+
+    @cached_property
     def _factors(self) -> dict[int, Factor]:
         return {
             at: variable
@@ -320,11 +349,7 @@ class Design:
 
     @cached_property
     def _numeric_widths(self) -> dict[tuple[int, ...], int]:
-        """The width of each numeric variable, then of each product of them that a term holds."""
-        widths = {at: p.width for at, p in enumerate(self.variables) if isinstance(p, Numbers)}
-        terms: list[tuple[int, ...]] = [(at,) for at in widths]
-        terms += [tuple(sorted(widths.keys() & term)) for term in self.crossings if len(term) > 1]
-        return {term: math.prod(widths[at] for at in term) for term in terms if term}
+        return _numeric_widths(self.variables, self.crossings)
 
     @cached_property
     def _spans(self) -> dict[tuple[int, ...], slice]:
@@ -337,6 +362,26 @@ class Design:
     @cached_property
     def _blocks(self) -> list[Block]:
         return plan_blocks(self.variables, self.crossings, self.intercept)
+
+
+def _numeric_widths(
+    variables: Sequence[Variable], crossings: Sequence[tuple[int, ...]]
+) -> dict[tuple[int, ...], int]:
+    """Return the width of each numeric variable, then of each product of them that a term holds."""
+    widths = {at: p.width for at, p in enumerate(variables) if isinstance(p, Numbers)}
+    terms: list[tuple[int, ...]] = [(at,) for at in widths]
+    terms += [tuple(sorted(widths.keys() & term)) for term in crossings if len(term) > 1]
+    return {term: math.prod(widths[at] for at in term) for term in terms if term}
+
+
+def check_feature_size(
+    variables: Sequence[Variable], crossings: Sequence[tuple[int, ...]], rows: int | None
+) -> None:
+    """Refuse features that are too large. A factor is one column."""
+    widths: dict[tuple[int, ...], int] = {(at,): 1 for at in range(len(variables))}
+    widths |= _numeric_widths(variables, crossings)
+    labels = [variable.expression.label for variable in variables]
+    limits.check_size({":".join(labels[at] for at in term): n for term, n in widths.items()}, rows)
 
 
 def _with_functions(state: dict[str, Any], functions: bytes) -> Design:

@@ -11,17 +11,19 @@ from calibqr.data import limits
 from calibqr.data.columns import Column, describe
 from calibqr.data.frames import column_positions, which_rows
 from calibqr.data.levels import in_order
-from calibqr.data.tidy import USES, Values, is_missing, read_values, tidy_frame
-from calibqr.design.design import Design
+from calibqr.data.tidy import USES, Values, read_values, tidy_frame
+from calibqr.design.design import Design, check_feature_size
 from calibqr.design.formula_checks import (
     refuse_response_as_predictor,
     refuse_unknown_levels,
+    warn_of_case,
     warn_of_ratios,
 )
 from calibqr.design.learning import check_row_by_row, extremes, learn_variable
-from calibqr.design.missing import usable_rows
+from calibqr.design.missing import find_missing, usable_rows
+from calibqr.design.ranges import Argument, argument_of, learn_ranges
 from calibqr.design.response import Response, describe_response, read_response
-from calibqr.design.variables import Numbers, in_chunks
+from calibqr.design.variables import Numbers, in_chunks, missing_by_column
 from calibqr.errors import CalibqrError, check_choice
 from calibqr.formula.compiler import Compiler
 from calibqr.formula.context import checked_context
@@ -40,7 +42,7 @@ class Draft:
     tidy : DataFrame
         The columns of both sides, a row for each row of the data.
     usable : ndarray of bool
-        False for a missing response, and for a missing predictor unless those are kept.
+        False for a missing response, and for a term with a missing value unless those are kept.
     y : ndarray
         The response on its own scale, NaN where it is missing.
     """
@@ -53,6 +55,7 @@ class Draft:
     left: Response
     columns: tuple[Column, ...]
     atoms: tuple[Expression, ...]
+    arguments: tuple[Argument, ...]
     crossings: tuple[tuple[int, ...], ...]
     intercept: bool
     keeps_missing: bool
@@ -65,14 +68,21 @@ class Draft:
         values = read_values(self.columns, self.tidy)
         frames = [values, *self.other_frames]
         variables, widths = [], {}
+        needed = None if self.keeps_missing else self.usable
         for atom in self.atoms:
             variables.append(
-                variable := learn_variable(atom, frames, train, self.functions, self.keeps_missing)
+                variable := learn_variable(atom, frames, train, self.functions, needed)
             )
             if isinstance(variable, Numbers) and variable.width > 1:
                 widths[atom.label] = variable.width
                 limits.check_size(widths, len(train))  # Now, since wide bases are slow to learn.
+        check_feature_size(variables, self.crossings, len(train))
         numeric = [variable.expression for variable in variables if isinstance(variable, Numbers)]
+        arguments = [
+            argument
+            for argument, variable in zip(self.arguments, variables, strict=True)
+            if isinstance(variable, Numbers)
+        ]
         design = Design(
             self.formula,
             self.left,
@@ -81,22 +91,28 @@ class Draft:
             self.crossings,
             self.intercept,
             self.keeps_missing,
-            flagged=tuple(
-                name
-                for name in (columns_of(numeric) if self.keeps_missing else ())
-                if is_missing(values[name])[train].any()
-            ),
+            flagged=self._flagged(numeric, values, train) if self.keeps_missing else (),
             extremes={
                 name: ends
                 for name in columns_of(self.atoms)
                 if (ends := extremes(values[name], train)) is not None
             },
+            training_ranges=learn_ranges(arguments, values, train, self.functions),
             functions=dict(self.functions),
         )
-        design.check_size(len(train))
         design.check_rows(values, self.index)
         self._refuse_overflow(design, values)
         return design
+
+    def _flagged(
+        self, numeric: Sequence[Expression], values: Values, train: Integers
+    ) -> tuple[str, ...]:
+        """Return the columns whose gaps leave a numeric variable missing in a training row."""
+        missing = ((x, find_missing(x, values, self.functions)) for x in numeric)
+        gaps = missing_by_column(missing, values)
+        return tuple(
+            name for name in columns_of(numeric) if name in gaps and gaps[name][train].any()
+        )
 
     def _refuse_overflow(self, design: Design, values: Values) -> None:
         """Refuse usable rows without features, which only a product of huge numbers leaves."""
@@ -162,6 +178,7 @@ def read_formula(
     predictors = set(columns_of(atoms))
     columns, other_frames = _admit(columns, predictors, also)
     warn_of_ratios(expansion, compiler, columns)
+    warn_of_case([column for column in columns if column.name in predictors])
     refuse_unknown_levels([left.expression, *atoms], columns)
     tidy, values = tidy_frame(columns, frame)
     functions = {
@@ -173,7 +190,7 @@ def read_formula(
     left = replace(left, expression=left.expression.learn(values, functions))
     check_row_by_row(left.expression, values, functions)
     y = left.checked(values, frame.index, functions)
-    usable = usable_rows(left.expression.columns, columns_of(atoms), values, missing, frame.index)
+    usable = usable_rows(left.expression, atoms, values, functions, missing, frame.index)
     if (least := y.min(where=usable, initial=np.inf)) == y.max(where=usable, initial=-np.inf):
         raise CalibqrError(
             f"The response {left.name!r} is constant: it is {least:g} in every usable row, so "
@@ -189,6 +206,7 @@ def read_formula(
         left,
         columns,
         atoms,
+        tuple(argument_of(expansion.atoms[label], compiler) for label in labels),
         crossings,
         expansion.intercept,
         missing == "keep",

@@ -9,11 +9,20 @@ import pandas as pd
 from calibqr.data.frames import listing
 from calibqr.data.levels import in_order, to_factor
 from calibqr.data.tidy import Values
-from calibqr.design.variables import Factor, Numbers, Variable, any_missing, as_factor, take
+from calibqr.design.missing import find_missing
+from calibqr.design.variables import (
+    Factor,
+    Numbers,
+    Variable,
+    any_missing,
+    as_factor,
+    missing_rows,
+    take,
+)
 from calibqr.errors import CalibqrError
 from calibqr.formula.expression import Expression, Functions, per_row
 from calibqr.formula.syntax import ROW_DEPENDENT
-from calibqr.plain import Integers
+from calibqr.plain import Flags, Integers
 
 _FILL_ROWS = 20_000
 _PROBED_ROWS = 500
@@ -24,16 +33,18 @@ def learn_variable(
     frames: Sequence[Values],
     train: Integers,
     functions: Functions,
-    keeps_missing: bool,
+    needed: Flags | None,
 ) -> Variable:
-    """Fix a variable by the `train` rows of the first frame. All the frames make levels known."""
-    names = expression.columns
-    if any(step.learns for step in expression.steps):
-        expression = expression.learn(take(frames[0], names, train), functions)
+    """Fix a variable by the `train` rows of the first frame. All the frames make levels known.
+
+    `needed` flags the rows that must have a value. It is None if missing values are kept.
+    """
+    names, keeps_missing = expression.columns, needed is None
+    expression = learn_settings(expression, frames[0], train, functions, needed)
     check_row_by_row(expression, frames[0], functions)
     complete = train
     if keeps_missing:
-        complete = train[~any_missing(names, frames[0], len(frames[0][names[0]]))[train]]
+        complete = train[~find_missing(expression, frames[0], functions)[train]]
     some = _spaced(complete if len(complete) else train, _FILL_ROWS)
     value = _evaluate(expression, take(frames[0], names, some), functions)
     if isinstance(value, pd.Categorical):
@@ -43,6 +54,23 @@ def learn_variable(
         known = value[np.isfinite(value).all(axis=1)]
         fills = np.median(known, axis=0) if len(known) else fills
     return Numbers(expression, tuple(fills.tolist()))
+
+
+def learn_settings(
+    expression: Expression,
+    values: Values,
+    train: Integers,
+    functions: Functions,
+    needed: Flags | None,
+) -> Expression:
+    """Fix an expression's centres, knots and breaks."""
+    learned = expression.learn(values, functions, train)
+    if learned is expression or needed is None:
+        return learned
+    # In ifelse(x > median(x), a, b) the median decides which gaps matter. The rows were split by
+    # the median of them all, which must stand if that of the training rows would lose some.
+    is_lossy = (find_missing(learned, values, functions) & needed).any()
+    return expression.learn(values, functions) if is_lossy else learned
 
 
 def _spaced(positions: Integers, most: int) -> Integers:
@@ -62,7 +90,7 @@ def _learn_factor(
         if len(values[expression.columns[0]])
     ]
     factor = factors[0]
-    missing = any_missing(expression.columns, frames[0], len(factor))
+    missing = missing_rows(expression, factor, frames[0])
     counts = np.bincount(np.where(missing, 0, factor.codes.astype(np.int32) + 1)[train])
     listed = dict(zip([None, *factor.categories.tolist()], counts.tolist(), strict=False))
     present = [level for level, count in listed.items() if count and level is not None]
@@ -86,7 +114,7 @@ def _reference(expression: Expression, factor: pd.Categorical, present: list[str
     if level not in present:
         raise CalibqrError(
             f"The reference level of {expression.label} is in no training row. Choose among "
-            f"{listing(present)}."
+            f"{listing(present)}, by its value and not its position."
         )
     return [level]
 

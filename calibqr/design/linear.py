@@ -1,4 +1,4 @@
-"""The dense design matrix of the linear method, with treatment contrasts as patsy codes them."""
+"""The dense design matrix of the linear method, with contrasts where patsy puts them."""
 
 import itertools
 import math
@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibqr.data.limits import DEGREE
 from calibqr.design.features import AVERAGE_LEVEL
 from calibqr.design.variables import MISSING_LABEL, Factor, Numbers, Variable
+from calibqr.formula.bases import learn_polynomial, polynomial
 from calibqr.plain import Floats, Integers
 
 
@@ -36,6 +38,9 @@ class Block:
 def _names(variable: Variable, label: str, columns: Sequence[int]) -> list[str]:
     if isinstance(variable, Numbers):
         return [label] if variable.width == 1 else [f"{label}[{column}]" for column in columns]
+    if _has_polynomials(variable, columns):
+        degrees = range(1, len(columns) + 1)
+        return [label + (f".{'LQC'[n - 1]}" if n < 4 else f"^{n}") for n in degrees]
     mark = "" if len(columns) == len(variable.levels) else "T."
     return [f"{label}[{mark}{variable.levels[code] or MISSING_LABEL}]" for code in columns]
 
@@ -78,3 +83,18 @@ def dummies(factor: Factor, codes: Integers, columns: Sequence[int]) -> Floats:
     matrix: Floats = (codes[:, None] == wanted).astype(np.float64)
     matrix[codes == AVERAGE_LEVEL] = np.asarray(factor.shares)[wanted]
     return matrix
+
+
+def _has_polynomials(factor: Factor, columns: Sequence[int]) -> bool:
+    """Tell whether R's contr.poly applies. A level for missing values has no place in an order."""
+    in_order = factor.is_ordered and None not in factor.levels
+    return in_order and len(columns) < len(factor.levels) <= DEGREE + 1
+
+
+def contrasts(factor: Factor, codes: Integers, columns: Sequence[int]) -> Floats:
+    """Return a factor's columns: dummies, or orthogonal polynomials if it is ordered."""
+    if not _has_polynomials(factor, columns):
+        return dummies(factor, codes, columns)
+    ranks = np.arange(len(factor.order), dtype=np.float64)
+    table = polynomial(ranks, *learn_polynomial(ranks, len(columns), False))
+    return dummies(factor, codes, factor.order) @ table

@@ -2,31 +2,68 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from calibqr.data import limits
 from calibqr.data.frames import listing, which_rows
-from calibqr.data.tidy import Values, is_missing
-from calibqr.design.variables import any_missing
+from calibqr.data.tidy import Values
+from calibqr.design.variables import any_missing, in_chunks, missing_by_column, missing_rows, take
 from calibqr.errors import CalibqrError, counted, warn
+from calibqr.formula.expression import Expression, Functions, per_row
 from calibqr.plain import Flags
 
 _NOTABLE_LOSS = 0.2
 
 
+def find_missing(expression: Expression, values: Values, functions: Functions) -> Flags:
+    """Flag the rows where an expression that has learned its settings is missing."""
+    names = expression.columns
+    missing = any_missing(names, values, len(values[names[0]]))
+    if expression.is_column:
+        return missing
+    doubtful = np.flatnonzero(missing | expression.writes_na)
+    if len(doubtful):
+        missing[doubtful] = np.concatenate(
+            [
+                missing_rows(expression, per_row(expression.evaluate(some, functions), rows), some)
+                for some, rows in in_chunks(take(values, names, doubtful), names, len(doubtful))
+            ]
+        )
+    return missing
+
+
+def may_be_missing(expression: Expression, values: Values) -> bool:
+    """Tell, without evaluating it, whether an expression can be missing in some row."""
+    names = expression.columns
+    return expression.writes_na or bool(any_missing(names, values, len(values[names[0]])).any())
+
+
 def usable_rows(
-    sources: Sequence[str], predictors: Sequence[str], values: Values, missing: str, index: pd.Index
+    response: Expression,
+    atoms: Sequence[Expression],
+    values: Values,
+    functions: Functions,
+    missing: str,
+    index: pd.Index,
 ) -> Flags:
-    """Flag the rows that have the response's `sources`, and under "drop" the predictors."""
-    rows = len(index)
-    needed = list(dict.fromkeys(sources if missing == "keep" else [*sources, *predictors]))
-    lost = any_missing(needed, values, rows)
+    """Flag the rows that have the response, and unless those are kept, each of the `atoms`."""
+    rows, sources = len(index), response.columns
+    needed = [response] + [
+        atom.learn(values, functions)
+        for atom in (() if missing == "keep" else atoms)
+        if may_be_missing(atom, values)
+    ]
+    gaps = missing_by_column(((x, find_missing(x, values, functions)) for x in needed), values)
+    lost = np.zeros(rows, bool)
+    for flags in gaps.values():
+        lost |= flags
     count = int(lost.sum())
     is_short = rows - count < limits.FEWEST_ROWS
     if not count or not (is_short or missing == "raise" or count > _NOTABLE_LOSS * rows):
         return ~lost
-    counts = {name: int(is_missing(values[name]).sum()) for name in needed}
-    worst = sorted((name for name in needed if counts[name]), key=lambda name: -counts[name])
+    counts = {name: int(flags.sum()) for name, flags in gaps.items()}
+    worst = sorted(counts, key=lambda name: -counts[name])
     named = ", ".join(f"{listing([name])} ({counts[name]:,})" for name in worst[:8])
     named += f" and {len(worst) - 8} more" * (len(worst) > 8)
     fix = 'Use missing="keep" to model missing predictors, or leave those columns out.'

@@ -9,7 +9,7 @@ import pandas as pd
 from calibqr.data.columns import Column, describe
 from calibqr.data.frames import listing, which_rows
 from calibqr.data.tidy import Values
-from calibqr.design.variables import any_missing, refuse_undefined
+from calibqr.design.variables import missing_rows, refuse_undefined
 from calibqr.errors import CalibqrError, check_choice, is_number
 from calibqr.formula.compiler import Compiler
 from calibqr.formula.expression import Expression, Functions, Step, per_row
@@ -53,13 +53,13 @@ class Response:
             raise CalibqrError(f"{self.label} is several responses. Fit one at a time.")
         if self.expression.is_column:
             return np.array(y[:, 0])
-        return np.where(any_missing(self.expression.columns, values, rows), np.nan, y[:, 0])
+        return np.where(missing_rows(self.expression, y, values), np.nan, y[:, 0])
 
     def checked(self, values: Values, index: pd.Index, functions: Functions) -> Floats:
         """Return the response, refusing rows where it or its link is undefined."""
         y = self.evaluate(values, len(index), functions)
         if not self.expression.is_column:
-            missing = any_missing(self.expression.columns, values, len(index))
+            missing = missing_rows(self.expression, y[:, None], values)
             refuse_undefined(self.expression, ~np.isfinite(y) & ~missing, index)
         if self.link != "identity":
             least = 0.0 - self.shift

@@ -71,6 +71,12 @@ class Factor:
         if len(self.shares) != count or sorted(self.order) != list(range(count)):
             raise CalibqrError(f"The levels of {self.expression.label!r} do not agree.")
 
+    @property
+    def is_ordered(self) -> bool:
+        """Whether the formula asks for polynomial contrasts, as R gives an ordered factor."""
+        last = self.expression.steps[-1]
+        return last.operation == "factor" and bool(last.settings[3])
+
     @cached_property
     def _codes(self) -> dict[str | None, int]:
         average: dict[str | None, int] = dict.fromkeys((None, *self.rare), AVERAGE_LEVEL)
@@ -107,6 +113,36 @@ def any_missing(names: Iterable[str], values: Values, rows: int) -> Flags:
     for name in names:
         missing |= is_missing(values[name])
     return missing
+
+
+def missing_rows(expression: Expression, value: Any, values: Values) -> Flags:
+    """Flag the rows where an evaluated expression is missing, as opposed to undefined.
+
+    A gap in a column costs nothing where the expression has a value all the same, as
+    ``ifelse(garage, area, 0)`` has.
+    """
+    gaps = any_missing(expression.columns, values, len(value))
+    if expression.is_column or expression.needs_every_column:
+        return gaps
+    if not (expression.writes_na or gaps.any()):
+        return gaps
+    absent = value.codes < 0 if isinstance(value, pd.Categorical) else np.isnan(value).any(axis=1)
+    return np.asarray(absent if expression.writes_na else absent & gaps)
+
+
+def missing_by_column(
+    missing: Iterable[tuple[Expression, Flags]], values: Values
+) -> dict[str, Flags]:
+    """Trace the missing rows of some expressions to the columns that cause them."""
+    traced: dict[str, Flags] = {}
+    for expression, flags in missing:
+        if flags.any():
+            written = ~any_missing(expression.columns, values, len(flags))
+            for name in expression.columns:
+                caused = flags & (written | is_missing(values[name]))
+                if caused.any():
+                    traced[name] = caused | traced.get(name, False)
+    return traced
 
 
 def take(values: Values, names: Iterable[str], which: slice | Integers) -> Values:
@@ -148,10 +184,12 @@ def refuse_undefined(expression: Expression, undefined: Flags, index: pd.Index) 
     causes = {
         "log": "A logarithm needs values above zero; log1p allows zero. ",
         "sqrt": "A square root needs values of zero or more. ",
-        "cut": "The breaks must enclose every value. ",
+        "cut": "The breaks must enclose every value; include.lowest=TRUE takes in the first. ",
         "/": "Is something divided by zero? ",
     }
     used = [step.operation for step in expression.steps]
+    if any(step.operation == "factor" and step.settings[1] for step in expression.steps):
+        causes["factor"] = "Its levels must list every value. "
     cause = next((causes[k] for k in causes if any(name.startswith(k) for name in used)), "")
     raise CalibqrError(
         f"{expression.label} is infinite or undefined in {which_rows(undefined, index)}, from "

@@ -4,6 +4,7 @@ Each comes as a pair: one function learns a few numbers from the finite training
 other builds the basis of any values from those numbers.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -54,21 +55,32 @@ def polynomial(x: Floats, centre: float, shifts: Numbers, pulls: Numbers, norms:
     return np.stack(columns[2:], axis=-1)
 
 
-def learn_spline(x: Floats, df: Any, knots: Any, degree: Any) -> tuple[Numbers, int]:
-    """Return a B-spline's knots, ends included, and its degree."""
+def learn_spline(
+    x: Floats, df: Any, knots: Any, degree: Any, intercept: Any, ends: Any
+) -> tuple[Numbers, int, bool]:
+    """Return a B-spline's knots, ends included, its degree, and whether it spans a constant."""
     degree = whole("degree", degree, 1, limits.DEGREE)
-    return _knots(x, df, knots, degree), degree
+    return _knots(x, df, knots, ends, degree + bool(intercept)), degree, bool(intercept)
 
 
-def learn_natural_spline(x: Floats, df: Any, knots: Any) -> tuple[Numbers]:
-    """Return a natural spline's knots, ends included."""
-    return (_knots(x, df, knots, 1),)
+def learn_natural_spline(
+    x: Floats, df: Any, knots: Any, intercept: Any, ends: Any
+) -> tuple[Numbers, bool]:
+    """Return a natural spline's knots, ends included, and whether it spans a constant."""
+    return _knots(x, df, knots, ends, 1 + bool(intercept)), bool(intercept)
 
 
-def _knots(x: Floats, df: Any, knots: Any, least_df: int) -> Numbers:
-    low, high = float(x.min()), float(x.max())
-    if low == high:
-        raise CalibqrError("A spline needs training values that differ. Leave the term out.")
+def _knots(x: Floats, df: Any, knots: Any, ends: Any, least_df: int) -> Numbers:
+    if ends is None:
+        ends = float(x.min()), float(x.max())
+    elif not (isinstance(ends, tuple) and len(ends) == 2 and all(map(_is_finite, ends))):
+        raise CalibqrError("Boundary.knots must be two numbers, as in Boundary.knots=c(0, 10).")
+    low, high = sorted(map(float, ends))
+    x = x[(low <= x) & (x <= high)]
+    if low == high or not len(x):
+        raise CalibqrError(
+            "A spline needs training values that differ, inside its boundary. Leave the term out."
+        )
     if knots is None:
         df = least_df if df is None else whole("df", df, least_df, limits.BASIS_COLUMNS)
         knots = np.quantile(x, np.linspace(0, 1, df - least_df + 2)[1:-1]).tolist()
@@ -81,24 +93,31 @@ def _knots(x: Floats, df: Any, knots: Any, least_df: int) -> Numbers:
     return (low, *sorted({float(knot) for knot in knots if low < knot < high}), high)
 
 
-def spline(x: Floats, knots: Numbers, degree: int) -> Floats:
-    """Return the B-spline basis without its first column, which the intercept stands for."""
+def _is_finite(value: Any) -> bool:
+    return is_number(value) and bool(np.isfinite(value))
+
+
+def spline(x: Floats, knots: Numbers, degree: int, intercept: bool) -> Floats:
+    """Return the B-spline basis; its first column only with `intercept`."""
     degree = whole("degree", degree, 1, limits.DEGREE)
-    return _continued(_curves(knots, degree, _all_but_first(knots, degree)), x, knots)
+    return _continued(_basis(knots, degree, intercept, natural=False), x, knots)
 
 
-def natural_spline(x: Floats, knots: Numbers) -> Floats:
+def natural_spline(x: Floats, knots: Numbers, intercept: bool) -> Floats:
     """Return the combinations of cubic B-splines that have no curvature at the ends."""
-    cubic = _all_but_first(knots, 3)
-    curvature = _curves(knots, 3, cubic)([0.0, 1.0], nu=2)
-    straight = np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
-    return _continued(_curves(knots, 3, cubic @ straight), x, knots)
+    return _continued(_basis(knots, 3, intercept, natural=True), x, knots)
 
 
-def _all_but_first(knots: Numbers, degree: int) -> Floats:
-    """Return the coefficients that pick each B-spline but the first."""
+@lru_cache(maxsize=256)  # Building the curves costs more than evaluating them for one row.
+def _basis(knots: Numbers, degree: int, intercept: bool, natural: bool) -> tuple[Any, Floats]:
+    """Return the curves on the unit interval, and their slopes at its two ends."""
     whole("The number of knots", len(knots) - 2, 0, limits.BASIS_COLUMNS)
-    return np.eye(len(knots) + degree - 1)[:, 1:]
+    picked = np.eye(len(knots) + degree - 1)[:, 0 if intercept else 1 :]
+    if natural:
+        curvature = _curves(knots, degree, picked)([0.0, 1.0], nu=2)
+        picked = picked @ np.linalg.qr(curvature.T, mode="complete")[0][:, 2:]
+    curves = _curves(knots, degree, picked)
+    return curves, curves([0.0, 1.0], nu=1)
 
 
 def _unit(x: Any, knots: Numbers) -> Floats:
@@ -111,9 +130,9 @@ def _curves(knots: Numbers, degree: int, coefficients: Floats) -> Any:
     return BSpline(np.pad(_unit(knots, knots), degree, mode="edge"), coefficients, degree)
 
 
-def _continued(curves: Any, x: Floats, knots: Numbers) -> Floats:
+def _continued(basis: tuple[Any, Floats], x: Floats, knots: Numbers) -> Floats:
     """Evaluate curves, going on in straight lines beyond the ends, where cubics would explode."""
-    unit = _unit(x, knots)
+    (curves, end_slopes), unit = basis, _unit(x, knots)
     inside = np.clip(unit, 0, 1)
-    slopes = curves([0.0, 1.0], nu=1)[(unit > 1).astype(int)]
+    slopes = end_slopes[(unit > 1).astype(int)]
     return np.asarray(curves(inside) + (unit - inside)[..., None] * slopes)

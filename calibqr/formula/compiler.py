@@ -1,38 +1,38 @@
 """Turn a node of a formula into an expression, resolving each name."""
 
 import math
-import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from calibqr.data.frames import unknown_column
-from calibqr.data.names import spell
+from calibqr.data.frames import misread_header, unknown_column
+from calibqr.data.names import bare, spell
 from calibqr.data.tidy import USES
-from calibqr.errors import CalibqrError, suggestion
+from calibqr.errors import CalibqrError
+from calibqr.formula import advice
 from calibqr.formula.context import as_constant
 from calibqr.formula.expression import Expression, Step
 from calibqr.formula.operations import ALIASES, OPERATIONS
-from calibqr.formula.syntax import ROW_DEPENDENT, Node, pointed
+from calibqr.formula.syntax import Node, parse, pointed
+from calibqr.formula.vectors import joined, plain
 
 _CONSTANTS = {
     **dict.fromkeys(("TRUE", "True", "T"), True),
     **dict.fromkeys(("FALSE", "False", "F"), False),
     **dict.fromkeys(("pi", "np.pi", "math.pi"), math.pi),
     **dict.fromkeys(("Inf", "np.inf"), math.inf),
+    **dict.fromkeys(("NA", "NA_real_", "NA_character_", "NaN", "np.nan"), math.nan),
     **dict.fromkeys(("NULL", "None")),
 }
 _MODULES = ("np.", "numpy.", "math.")
-_METHODS = {"mean": "mean", "median": "median", "min": "min", "max": "max", "std": "sd"}
-_FIXES = {
-    "offset": "There are no offsets. Add it as a predictor: + {}.",
-    "cbind": "A formula has one response. Fit one at a time.",
-    "is.na": 'Pass missing="keep", which flags the missing values of each predictor.',
-    **dict.fromkeys(("s", "te", "cr", "lo"), "For a smooth curve, use ns(x, df=5)."),
-    **dict.fromkeys(("lag", "lead", "diff", "shift", "cumsum", "rank", "sum"), ROW_DEPENDENT),
+_METHODS = {"std": "sd", "isna": "is.na", "isnull": "is.na"} | {
+    name: name for name in ("mean", "median", "min", "max", "abs")
 }
+_MAKE_FACTORS = ("factor", "interaction", "cut", "learned cut")
+# R's arguments that change nothing here: statistics skip gaps, and unused levels get no column.
+_IDLE = {"quantile": ("names",), "interaction": ("drop",), "cut": ("dig.lab",), "poly": ("simple",)}
 
 
 class Compiler:
@@ -42,13 +42,13 @@ class Compiler:
         self.formula, self.frame, self.context = formula, frame, context
         names = [str(name) for name in frame.columns]
         # Accents may be composed or not, and files leave spaces and marks around headers.
-        self._columns = {_bare(name): name for name in names} | {name: name for name in names}
+        self._columns = {bare(name): name for name in names} | {name: name for name in names}
 
     def column_name(self, node: Node) -> str | None:
         """Return the column that a node names, if it names one."""
         if node.kind not in ("name", "quoted"):
             return None
-        return self._columns.get(node.text, self._columns.get(_bare(node.text)))
+        return self._columns.get(node.text, self._columns.get(bare(node.text)))
 
     def expression(self, node: Node) -> Expression:
         """Compile a node that must read at least one column."""
@@ -60,8 +60,18 @@ class Compiler:
             raise self.error(node, problem)
         return expression
 
+    def varies(self, node: Node) -> bool:
+        """Tell whether a node that has compiled as an argument can differ between rows."""
+        return Expression("", tuple(self._steps(node))).varies
+
     def constant(self, node: Node) -> Any:
         """Return the value of a node that must not read the data."""
+        if isinstance(value := self._option(node), Expression):
+            raise self.error(node, f"{node} must be a constant here.")
+        return value
+
+    def _option(self, node: Node) -> Any:
+        """Return a constant, or an expression for one that the training rows will fix."""
         if node.kind == "name" and node.text in _CONSTANTS and node.text not in self.context:
             return _CONSTANTS[node.text]  # raw=T, even beside a column named T.
         if node.kind == "name" and node.text in self.context:
@@ -70,11 +80,17 @@ class Compiler:
             [reference] = node.args
             return self.constant(reference.args[0] if reference.kind == "keyword" else reference)
         expression = Expression(str(node), tuple(self._steps(node)))
-        if expression.columns or expression.functions:
-            raise self.error(node, f"{node} must be a constant here.")
+        if expression.varies or expression.functions:
+            raise self.error(
+                node,
+                f"{node} must be a constant here, or a statistic such as median(x). Each further "
+                "column needs a term of its own.",
+            )
+        if expression.columns:
+            return expression
         value = expression.learn({}, {}).evaluate({}, {})
         if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
-            return float(value)
+            return plain(value)
         if value is None or isinstance(value, float | str | bool | tuple):
             return value
         raise self.error(node, f"{node} must be a number or text here.")
@@ -92,15 +108,16 @@ class Compiler:
             case "text":
                 return [_constant(node.text)]
             case "list":
-                items = [self.constant(arg) for arg in node.args]
-                flat = [x for item in items for x in (item if isinstance(item, tuple) else [item])]
-                return [_constant(tuple(flat))]
+                items = [self._option(arg) for arg in node.args]
+                if not any(isinstance(item, Expression) for item in items):
+                    return [_constant(joined(*items))]
+                return [*self._all_steps(node.args), Step("c", len(items))]
             case "group":
                 return self._steps(node.args[0])
             case "call":
                 return self._call(node)
-        if node.kind == "keyword" or node.text not in OPERATIONS:
-            raise self.error(node, f"{node} cannot be used inside a function. Multiply with *.")
+        if node.kind == "keyword":
+            raise self.error(node, f"The values of a list take no names. Leave out {node.text}=.")
         return [*self._all_steps(node.args), Step(node.text, len(node.args))]
 
     def _all_steps(self, nodes: list[Node] | tuple[Node, ...]) -> list[Step]:
@@ -116,6 +133,8 @@ class Compiler:
     def _unknown_name(self, node: Node) -> CalibqrError:
         if node.text == ".":
             return self.error(node, "The dot stands for columns only as a term after the ~.")
+        if fix := advice.for_name(node.text):
+            return self.error(node, f"The formula cannot use {node.text}. {fix}")
         message = unknown_column(self.frame, node.text, USES)
         owner, _, part = node.text.rpartition(".")
         if (owner := owner.removesuffix(".dt")) in self._columns and part in OPERATIONS:
@@ -123,7 +142,7 @@ class Compiler:
         rest = self.formula[node.start :]
         if odd := [name for name in self._columns if spell(name) != name and rest.startswith(name)]:
             message += f" Put an odd name in backticks: {spell(max(odd, key=len))}."
-        elif "Did you mean" not in message:
+        elif "Did you mean" not in message and not misread_header(self.frame, node.text):
             message += " Other names reach a formula only through context=."
         return CalibqrError(message)
 
@@ -141,17 +160,57 @@ class Compiler:
         if owner in self._columns and method in _METHODS and not node.args:
             return [Step("column", 0, (self._columns[owner],)), Step(_METHODS[method], 1)]
         name = self._operation(node)
+        if name in ("pmin", "pmax") and "na.rm" in keywords:
+            name = f"f{name[1:]}" if self.constant(keywords.pop("na.rm")) else name
+        inputs, options = self._arguments(node, name, positional, keywords)
+        steps = self._all_steps(inputs)
+        read = {step.settings[0] for step in steps if step.operation == "column"}
+        for option in options.values():
+            if isinstance(option, Expression) and not read.issuperset(option.columns):
+                problem = f"{option.label} must be a constant here, or a statistic of {inputs[0]}."
+                raise self.error(node, problem)
+        if name == "factor" and node.text.endswith("ordered"):
+            options["ordered"] = True
+        elif name == "cut" and isinstance(options["breaks"], float | Expression):
+            name = "learned cut"
+        elif name in ("as.integer", "as.numeric") and _makes_factor(steps[-1]):
+            name = "level positions"
+        return [*steps, Step(name, len(inputs), (*options.values(),))]
+
+    def _arguments(
+        self, node: Node, name: str, positional: list[Node], keywords: dict[str, Node]
+    ) -> tuple[list[Node], dict[str, Any]]:
+        """Match arguments as R does: by name, by the start of a name, then by position."""
         operation = OPERATIONS[name]
-        inputs = operation.inputs or max(len(positional), 1)
-        given = dict(zip(operation.options, positional[inputs:], strict=False))
-        misfit = not inputs <= len(positional) <= inputs + len(operation.options)
-        if misfit or not keywords.keys() <= operation.options.keys() - given.keys():
-            usage = ", ".join([*"xyz"[:inputs], *(f"{option}=" for option in operation.options)])
-            raise self.error(node, f"{node} has the wrong arguments. Use {node.text}({usage}).")
-        settings = operation.options | {
-            option: self.constant(arg) for option, arg in (given | keywords).items()
-        }
-        return [*self._all_steps(positional[:inputs]), Step(name, inputs, (*settings.values(),))]
+        count = operation.inputs or max(len(positional), 1)
+        inputs = operation.input_names[:count] if operation.inputs else [*map(str, range(count))]
+        names = [*inputs, *operation.options]
+        usage = [*operation.input_names[:count], *(f"{option}=" for option in operation.options)]
+        misfit = self.error(
+            node, f"{node} has the wrong arguments. Use {node.text}({', '.join(usage)})."
+        )
+        given: dict[str, Node] = {}
+        for keyword, arg in keywords.items():
+            if keyword in _IDLE.get(name, ()) or (keyword == "na.rm" and operation.is_statistic):
+                continue
+            matches = [keyword] if keyword in names else [x for x in names if x.startswith(keyword)]
+            if keyword == "ordered_result":
+                raise self.error(node, "For ordered intervals, write ordered(cut(...)).")
+            if len(matches) != 1 or matches[0] in given:
+                raise misfit
+            given[matches[0]] = arg
+        free = [x for x in names if x not in given]
+        for arg in positional:
+            # In factor(g, c("b", "a")) and cut(x, 0:2, c("low", "high")), R has no such option.
+            if free and free[0] in ("ref", "right") and isinstance(self._option(arg), tuple):
+                free.pop(0)
+            if not free:
+                raise misfit
+            given[free.pop(0)] = arg
+        if not given.keys() >= set(inputs):
+            raise misfit
+        options = {key: self._option(arg) for key, arg in given.items() if key not in inputs}
+        return [given[key] for key in inputs], operation.options | options
 
     def _is_callers(self, name: str) -> bool:
         function = self.context.get(name)
@@ -161,25 +220,34 @@ class Compiler:
 
     def _operation(self, node: Node) -> str:
         name = node.text.partition(".")[2] if node.text.startswith(_MODULES) else node.text
+        name = name.rpartition(":")[2]  # R's packages, as in splines::ns.
         if (name := ALIASES.get(name, name)) in OPERATIONS:
             return name
         if name == "I":
             raise self.error(node, "I() takes one expression, as in I(x^2).")
-        if name in _FIXES:
-            fix = _FIXES[name].format(", ".join(map(str, node.args)))
-        elif node.text.partition(".")[0] in self._columns.keys() - {node.text}:
-            fix = ROW_DEPENDENT
+        owner, dot, method = node.text.partition(".")
+        if dot and owner in self._columns:
+            fix = advice.for_method(method)
         else:
-            fix = (
-                f"It is not a known function.{suggestion(name, [*OPERATIONS, *ALIASES])} Prepare "
-                f"the column first, or pass your own function as context={{{node.text!r}: ...}}."
-            )
+            known = [known for known in (*OPERATIONS, *ALIASES) if " " not in known]
+            fix = advice.for_function(name, node.text, ", ".join(map(str, node.args)), known)
         raise self.error(node, f"The formula cannot use {node.text}(). {fix}")
+
+
+def _makes_factor(step: Step) -> bool:
+    gives_numbers = step.operation.endswith("cut") and step.settings[2] is False
+    return step.operation in _MAKE_FACTORS and not gives_numbers
 
 
 def _constant(value: Any) -> Step:
     return Step("constant", 0, (value,))
 
 
-def _bare(name: str) -> str:
-    return unicodedata.normalize("NFC", name).lstrip("\ufeff").strip()
+def names_in(formula: str, roles: Iterable[Any] = ()) -> set[str] | None:
+    """Return the names in a formula and its roles that may be columns; None if it has a dot."""
+    nodes = [node for side in parse(formula) for node in side.walk()]
+    if any((node.kind, node.text) == ("name", ".") for node in nodes):
+        return None
+    names = {node.text for node in nodes if node.kind in ("name", "quoted")}
+    names |= {str(role) for role in roles if isinstance(role, str | int)}
+    return names | {node.text.rpartition(".")[0] for node in nodes if node.kind == "call"} - {""}

@@ -11,8 +11,10 @@ import pandas as pd
 from calibqr.data.tidy import Values
 from calibqr.errors import CalibqrError
 from calibqr.formula.context import call_function
-from calibqr.formula.operations import OPERATIONS, as_numbers
-from calibqr.plain import stored
+from calibqr.formula.operations import OPERATIONS
+from calibqr.formula.values import as_numbers
+from calibqr.formula.vectors import plain
+from calibqr.plain import Integers, stored
 
 Functions = Mapping[str, Callable[..., Any]]
 
@@ -23,7 +25,8 @@ class Step:
     """Replace the last `inputs` values on the stack by one.
 
     `operation` names one of `OPERATIONS`, or is "column", "constant" or "context", with the
-    column's name, the value, or the function's name and keywords as its `settings`.
+    column's name, the value, or the function's name and keywords as its `settings`. Until
+    the step has learned, a setting may be an expression, as in ``knots=median(x)``.
     """
 
     operation: str
@@ -43,16 +46,22 @@ class Step:
     @property
     def learns(self) -> bool:
         """Whether the settings come from training rows."""
+        if any(isinstance(setting, Expression) for setting in self.settings):
+            return True
         return self.operation in OPERATIONS and OPERATIONS[self.operation].learn is not None
 
 
 @stored("expression")
 @dataclass(frozen=True)
 class Expression:
-    """A function of a row's columns; `label` is its spelling."""
+    """A function of a row's columns; `label` is its spelling.
+
+    With `needs_every_column`, a row that lacks one of them is missing whatever the steps give.
+    """
 
     label: str
     steps: tuple[Step, ...]
+    needs_every_column: bool = False
 
     def __post_init__(self) -> None:
         depths = np.cumsum([1 - step.inputs for step in self.steps])
@@ -72,7 +81,23 @@ class Expression:
     def _named(self, operation: str) -> tuple[str, ...]:
         return tuple({s.settings[0]: None for s in self.steps if s.operation == operation})
 
+    @cached_property
+    def writes_na(self) -> bool:
+        """Whether it makes gaps of its own, as ``ifelse(x < 0, NA, x)`` does."""
+        constants = (step.settings[0] for step in self.steps if step.operation == "constant")
+        return any(isinstance(value, float) and np.isnan(value) for value in constants)
+
     @property
+    def varies(self) -> bool:
+        """Whether it can differ between rows. ``2 * mean(x)`` cannot."""
+        stack: list[bool] = []
+        for step in self.steps:
+            inputs = [stack.pop() for _ in range(step.inputs)]
+            is_statistic = step.operation in OPERATIONS and OPERATIONS[step.operation].is_statistic
+            stack.append(step.operation == "column" or (any(inputs) and not is_statistic))
+        return stack[0]
+
+    @cached_property
     def is_column(self) -> bool:
         """Whether it is one raw column as it stands."""
         return len(self.steps) == 1 and self.steps[0].operation == "column"
@@ -86,14 +111,24 @@ class Expression:
             self._advance(stack, step, values, functions)
         return stack[0]
 
-    def learn(self, values: Values, functions: Functions) -> Self:
-        """Return the expression with its centres and knots fixed by these rows."""
+    def learn(
+        self, values: Values, functions: Functions, train: Integers | slice = slice(None)
+    ) -> Self:
+        """Return the expression with its centres, knots and breaks fixed by the `train` rows."""
         steps = list(self.steps)
         last = max((at for at, step in enumerate(steps) if step.learns), default=-1)
         stack: list[Any] = []
         for at, step in enumerate(steps[: last + 1]):
             if step.learns:
-                steps[at] = replace(step, settings=self._guarded(_learn, step, stack[-1]))
+                settings = tuple(
+                    plain(x.learn(values, functions, train).evaluate(values, functions))
+                    if isinstance(x, Expression)
+                    else x
+                    for x in step.settings
+                )
+                if learn := OPERATIONS[step.operation].learn:
+                    settings = self._guarded(learn, stack[-1], train, *settings)
+                steps[at] = replace(step, settings=settings)
             if at < last:  # The last may be a wide basis, which nothing here needs.
                 self._advance(stack, steps[at], values, functions)
         return self if last < 0 else replace(self, steps=tuple(steps))
@@ -123,16 +158,6 @@ class Expression:
 def columns_of(expressions: Iterable[Expression]) -> tuple[str, ...]:
     """Return the raw columns that some expressions read, each once."""
     return tuple({name: None for expression in expressions for name in expression.columns})
-
-
-def _learn(step: Step, value: Any) -> tuple[Any, ...]:
-    learn = OPERATIONS[step.operation].learn
-    assert learn is not None
-    numbers = np.atleast_1d(as_numbers(value))
-    finite = numbers[np.isfinite(numbers)]
-    if not len(finite):
-        raise CalibqrError("No training row has a finite value for it. Leave the term out.")
-    return learn(finite, *step.settings)
 
 
 def per_row(value: Any, rows: int) -> Any:

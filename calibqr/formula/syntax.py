@@ -13,7 +13,7 @@ _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?"
 _TOKEN = re.compile(
     rf"""(?P<space>\s+)
     |(?P<number>(?>{_NUMBER})(?!{NAME}))
-    |(?P<name>{NAME})
+    |(?P<name>(?:[A-Za-z][A-Za-z0-9.]*:::?)?{NAME})
     |(?P<quoted>`(?:[^`\\]|\\.)*`)
     |(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')
     |(?P<mark>%in%|%/%|%%|\*\*|//|&&|\|\||[<>=!]=|[-+*/^:%<>&|!~=,()\[\]])""",
@@ -259,6 +259,13 @@ class _Parser:
             problem = "The formula ends too soon: a term must follow."
         elif (kind == "name" and text.startswith(".") and text != ".") or self.mark() == "[":
             problem = f"The formula cannot call methods or take subscripts. {ROW_DEPENDENT}"
+            if self.mark() == "[":
+                problem = (
+                    "The formula cannot take subscripts. Name columns alone, choose rows in the "
+                    "data, and choose quantiles by their levels: quantile(x, c(0.25, 0.75))."
+                )
+        elif (kind, text) == ("name", "else") or re.search(r"\bif\s*\(", self.formula[:start]):
+            problem = "The formula cannot use if and else. Use ifelse(test, yes, no)."
         elif kind != "mark" or text == "(":
             problem = (
                 f"The formula needs an operator before {text!r}. Join terms with +, and put a "

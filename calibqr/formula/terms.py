@@ -68,7 +68,7 @@ class Expansion:
         if _is_dot(node):
             self._spend(len(self._dot), node)
             return self._atoms(Node("quoted", name, node.start) for name in self._dot)
-        if node.kind in ("name", "quoted", "call"):
+        if node.kind in ("name", "quoted", "call") or _is_membership(node) or _is_negation(node):
             return self._atoms([node])
         if node.kind == "group":
             return self._atoms(node.args) if _is_condition(node.args[0]) else self._sum(node, True)
@@ -171,7 +171,23 @@ def _is_dot(node: Node) -> bool:
 
 
 def _is_condition(node: Node) -> bool:
-    return node.kind == "infix" and node.text in COMPARISONS
+    """Tell whether brackets around this node make it a term that is true or false."""
+    if node.kind == "infix" and node.text == "|":  # Unlike the random effect (x | g).
+        return all(map(_is_condition, node.args))
+    is_test = node.kind == "infix" and node.text in (*COMPARISONS, "&")
+    return is_test or _is_membership(node) or _is_negation(node)
+
+
+def _is_membership(node: Node) -> bool:
+    """Tell ``k %in% 1:3`` from the nesting ``b %in% a``."""
+    if (node.kind, node.text) != ("infix", "%in%"):
+        return False
+    return not any(part.kind in ("name", "quoted") for part in node.args[1].walk())
+
+
+def _is_negation(node: Node) -> bool:
+    # In !a + b, R negates the whole sum, which is seldom meant.
+    return (node.kind, node.text) == ("prefix", "!") and node.args[0].kind != "sum"
 
 
 def _joined(terms: _Terms) -> _Terms:

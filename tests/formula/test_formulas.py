@@ -211,7 +211,7 @@ def test_any_other_left_side_is_itself_the_response(left, expected, data, fit):
         ("y ~ I(g == 'A')", "'A', which is not a level of column 'g'. Did you mean 'a'"),
         ("y ~ I(2)", "uses no column"),
         ("y ~ 0", "no terms"),
-        ("y ~ bs(x, dof=5)", "Use bs(x, df=, knots=, degree=)"),
+        ("y ~ bs(x, dof=5)", "Use bs(x, df=, knots=, degree=, intercept="),
         ("y ~ bs(x, df=2)", "from 3 to 100"),
         ("y ~ poly(k, 3)", "there are 3"),
         ("y ~ poly(x, z)", "must be a constant"),

@@ -1,0 +1,115 @@
+"""Rows that lie outside the training range of a numeric variable."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from calibqr.data.tidy import read_values
+from calibqr.design.design import Design
+from calibqr.design.ranges import RangeEnd, TrainingRange
+from calibqr.errors import counted, warn
+from calibqr.formula.values import as_numbers
+from calibqr.phrases import listed, number
+from calibqr.plain import Floats
+
+# A row is well outside if it passes the range by this share of it, and chance does not explain it.
+_MARGIN = 0.5
+_FALSE_ALARMS = 0.001
+# A negative value where no training row had one needs no margin, and less evidence.
+_FALSE_SIGN_ALARMS = 0.02
+_MOST_NAMED = 3
+
+
+class Outside(NamedTuple):
+    """How many rows are outside the training range of a column, or of a derived term.
+
+    `low` and `high` are in the user's units: numbers, dates or spans.
+    """
+
+    name: str
+    low: Any
+    high: Any
+    rows: int
+
+    @property
+    def limits(self) -> str:
+        """The range as text, such as "13 to 19"."""
+        if not isinstance(self.low, float):
+            return " to ".join(pd.Series([self.low, self.high]).astype(str))
+        digits = next(
+            (n for n in range(3, 17) if self.high - self.low > self._size * 10 ** (2 - n)), 6
+        )
+        return f"{number(self.low, digits)} to {number(self.high, digits)}"
+
+    @property
+    def _size(self) -> float:
+        return float(max(abs(self.low), abs(self.high)))
+
+
+def outside_range(design: Design, tidy: pd.DataFrame) -> list[Outside]:
+    """Count the rows outside each numeric variable's own range, by however little; most first."""
+    return _described(
+        design,
+        [
+            (each, int(np.count_nonzero((x < each.lower.end) | (x > each.upper.end))))
+            for each, x in _evaluated(design, tidy)
+        ],
+    )
+
+
+def well_outside_range(design: Design, tidy: pd.DataFrame) -> list[Outside]:
+    """Count the rows that are further outside each range than rows of the same source would be."""
+    counts = []
+    for each, x in _evaluated(design, tidy):
+        low, high = each.lower.end, each.upper.end
+        margin = _MARGIN * (high - low)
+        floor = low * (low / high) ** _MARGIN if each.lower.is_logged else low - margin
+        below = _surprising(each.lower, x[x < floor], len(x), _FALSE_ALARMS)
+        if low >= 0:
+            below = max(below, _surprising(each.lower, x[x < 0], len(x), _FALSE_SIGN_ALARMS))
+        above = _surprising(each.upper, x[x > high + margin], len(x), _FALSE_ALARMS)
+        counts.append((each, below + above))
+    return _described(design, counts)
+
+
+def warn_of_extrapolation(design: Design, tidy: pd.DataFrame) -> None:
+    """Give one warning for all the variables that some rows are well outside of."""
+    if found := well_outside_range(design, tidy):
+        parts = [f"{x.name!r} ({x.limits}) in {counted(x.rows)}" for x in found]
+        warn(
+            f"Some rows are well outside the training range: {listed(parts, _MOST_NAMED)}. "
+            "Predictions there are extrapolations, with no guarantee. Check the values and their "
+            "units, or train on rows that cover them."
+        )
+
+
+def _evaluated(design: Design, tidy: pd.DataFrame) -> Iterator[tuple[TrainingRange, Floats]]:
+    """Yield each range that some row is outside of, with the values of all rows."""
+    if not len(tidy) or not design.training_ranges:
+        return
+    values = read_values(design.ranged_columns, tidy)
+    for each in design.training_ranges:
+        x = as_numbers(each.expression.evaluate(values, design.functions))
+        least, most = (x[0], x[0]) if len(x) == 1 else (np.fmin.reduce(x), np.fmax.reduce(x))
+        if least < each.lower.end or most > each.upper.end:
+            yield each, x
+
+
+def _surprising(end: RangeEnd, x: Floats, rows: int, rate: float) -> int:
+    """Count the values that are too far out for this many rows, by Benjamini-Hochberg."""
+    if not len(x):
+        return 0
+    passed = np.flatnonzero(np.sort(end.chances(x)) <= rate * np.arange(1, len(x) + 1) / rows)
+    return int(passed[-1]) + 1 if len(passed) else 0
+
+
+def _described(design: Design, counts: list[tuple[TrainingRange, int]]) -> list[Outside]:
+    found = []
+    for each, count in counts:
+        ends = each.lower.end, each.upper.end
+        if count:
+            low, high = design.ranges.get(each.name, ends) if each.expression.is_column else ends
+            found.append(Outside(each.name, low, high, count))
+    return sorted(found, key=lambda outside: -outside.rows)

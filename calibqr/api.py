@@ -16,6 +16,7 @@ from calibqr.fitting.responses import read_outcome
 from calibqr.fitting.setup import Setup
 from calibqr.fitting.stages import stage
 from calibqr.fitting.state import FitState
+from calibqr.formula.compiler import names_in
 from calibqr.models import METHODS
 from calibqr.models.control import Control
 from calibqr.models.options import Options
@@ -166,12 +167,14 @@ def cgqr(
     given = {k: v.item() if isinstance(v, np.generic) else v for k, v in locals().items()}
     options = Options(**{field.name: given[field.name] for field in fields(Options)})
     chosen, source_rows = METHODS[method], None
+    roles = {"weights": weights, "groups": groups, "time": time}
     if is_dask(data):
         max_rows = DASK_ROWS if max_rows is None else max_rows
-        data, source_rows = sample_partitions(data, max_rows, (validation, holdout), options.seed)
+        data, roles, source_rows = sample_partitions(
+            data, roles, max_rows, (validation, holdout), options.seed
+        )
     parts = {"validation": validation, "holdout": holdout}
-    roles = {"weights": weights, "groups": groups, "time": time}
-    frame = as_frame(data)
+    frame = as_frame(data, columns=names_in(formula, roles.values()))
     staged = stage(formula, frame, chosen, parts, roles, missing, context, max_rows, options.seed)
     if source_rows is not None:
         staged.counts["unsampled"] += source_rows - len(frame)

@@ -11,6 +11,7 @@ from calibqr.conformal.intervals import interval_table
 from calibqr.data.dataset import PARTS, Parts
 from calibqr.data.frames import as_frame
 from calibqr.design.design import Design
+from calibqr.design.extrapolation import warn_of_extrapolation
 from calibqr.errors import CalibqrError
 from calibqr.fitting.audit import Audit, audit
 from calibqr.fitting.setup import Setup
@@ -95,8 +96,9 @@ class FitState:
         """Return the tidy rows to predict, by default the fitted data, and their labels."""
         if new is None:
             return self.kept_rows().data.frame, self.kept_rows().data.index.copy()
-        frame = as_frame(new, "new")
-        return self.design.tidy(frame), frame.index
+        frame = as_frame(new, "new", self.design.predictors)
+        warn_of_extrapolation(self.design, tidy := self.design.tidy(frame))
+        return tidy, frame.index
 
     def forecast(self, tidy: pd.DataFrame) -> QuantileFunction:
         """Return the quantile function of one chunk, NaN for rows that cannot be predicted."""

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from calibqr.storage.migrations import format1_design
 from calibqr.storage.tree import records
 
 _RENAMED_FIELDS = {
@@ -26,6 +27,7 @@ def upgrade(tree: Any) -> None:
     for name, added in _ADDED_FIELDS.items():
         for fields in records(tree, name):
             fields |= added
+    format1_design.upgrade(tree)
 
 
 def _pin_selection(model: dict[str, Any]) -> None:

@@ -65,6 +65,21 @@ class Column:
         except (TypeError, NotImplementedError):
             raise _unusable(self.name, series) from None
 
+    def read_cells(self, cells: list[Any]) -> Any:
+        """Read a few values that are plain numbers or known levels. For any others, return None."""
+        types = set(map(type, cells))
+        if self.kind == "number" and types <= {float, int} and max(map(abs, cells)) < 1e300:
+            return np.array(cells, np.float64)
+        if self.kind == "factor" and types in ({str}, {int}, {bool}):
+            codes = [self._codes.get(str(cell), -1) for cell in cells]
+            if min(codes) >= 0:
+                return pd.Categorical.from_codes(np.array(codes), dtype=self.dtype, validate=False)
+        return None
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
     def _read_times(self, series: pd.Series) -> Any:
         if series.isna().all():
             empty = pd.array(

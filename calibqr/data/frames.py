@@ -77,7 +77,7 @@ def _only(data: Any, argument: str, wanted: set[str]) -> pd.DataFrame | None:
     frame = as_frame(
         data.select(kept) if library == "pyarrow" else data[[names[at] for at in kept]], argument
     )
-    if len(kept) - len(index) >= len(wanted):
+    if wanted <= {bare(str(name)) for name in names}:
         return frame
     # A name may be misspelt, and its message lists the columns that the caller has.
     others = [name for name, is_used in zip(names, used, strict=True) if not is_used]
@@ -165,27 +165,26 @@ def unknown_column(frame: pd.DataFrame, name: str, asker: str) -> str:
     fix = suggestion(name, frame.columns) or f" Its columns are {listing(map(str, frame), 10)}."
     if name in frame.index.names:
         fix = " It is in the index: use .reset_index()."
-    elif header := misread_header(frame, name):
-        fix += header
-    elif frame.shape[1] == 1 and any(mark in str(frame.columns[0]) for mark in ";\t|,"):
-        fix = f" Its one column is {listing(frame)}: was the file read with the right sep=?"
+    else:
+        fix += misread_header(frame, name)
     return f"{asker} {name!r}, which is not a column of the data.{fix}"
 
 
 def misread_header(frame: pd.DataFrame, name: str) -> str:
-    """Return advice if a frame that lacks `name` seems to have the wrong row as its header."""
+    """Return advice if a frame that lacks `name` seems to have had its header misread."""
     if frame.columns.nlevels > 1:
         return " Its header has several rows: keep one, as in data.droplevel(0, axis=1)."
     # "Unnamed: 0" alone is only an index that was written to the file.
     is_unnamed = any(re.fullmatch(r"Unnamed: [1-9]\d*", str(label)) for label in frame.columns)
     top = frame.iloc[:_HEADER_ROWS]
     cells = [*top.to_numpy(object).ravel(), *top.index.to_frame().to_numpy(object).ravel()]
-    if not (is_unnamed or any(isinstance(cell, str) and bare(cell) == name for cell in cells)):
-        return ""
-    return (
-        " If the file has a title or another line above the names of its columns, read it with "
-        "skiprows= or header=, as in pd.read_csv(path, skiprows=1)."
-    )
+    if is_unnamed or any(isinstance(cell, str) and bare(cell) == name for cell in cells):
+        return (
+            " If the file has a title or another line above the names of its columns, read it with "
+            "skiprows= or header=, as in pd.read_csv(path, skiprows=1)."
+        )
+    is_joined = frame.shape[1] == 1 and any(mark in str(frame.columns[0]) for mark in ";\t|,")
+    return " Was the file read with the right sep=?" if is_joined else ""
 
 
 def column(frame: pd.DataFrame, name: Any, argument: str) -> pd.Series:

@@ -1,6 +1,7 @@
 """Tidy frames: validated copies of raw columns, as float64, factors, dates and spans."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,20 @@ Values = dict[str, Any]
 USES = "The formula uses"
 # Up to here one call to pandas beats a call per column, and its extra copy is small.
 _SMALL_CELLS = 100_000
+# Up to here it is quickest to take the cells as Python's own values.
+_FEW_ROWS, _FEW_COLUMNS, _FEW_CELLS = 8, 30, 2_000
 
 
 def read_values(columns: Sequence[Column], frame: pd.DataFrame) -> Values:
     """Return each column's values by name. They may share memory with `frame`."""
     positions = column_positions(frame, (column.name for column in columns), USES)
     values: Values = {}
-    if len(frame) * len(columns) <= _SMALL_CELLS:
+    if _is_few(frame):
+        cells = frame.to_numpy(object).T.tolist()
+        for column, at in zip(columns, positions, strict=True):
+            if (read := column.read_cells(cells[at])) is not None:
+                values[column.name] = read
+    elif len(frame) * len(columns) <= _SMALL_CELLS:
         dtypes = frame.dtypes.tolist()
         plain = {
             column.name: at
@@ -34,6 +42,10 @@ def read_values(columns: Sequence[Column], frame: pd.DataFrame) -> Values:
         if column.name not in values:
             values[column.name] = column.read(_series(frame, at))
     return values
+
+
+def _is_few(frame: pd.DataFrame) -> bool:
+    return 0 < len(frame) <= _FEW_ROWS and len(frame) * len(frame.columns) <= _FEW_CELLS
 
 
 def _is_plain_number(dtype: Any) -> bool:
@@ -49,25 +61,40 @@ def _series(frame: pd.DataFrame, position: int) -> pd.Series:
 def tidy_frame(columns: Sequence[Column], frame: pd.DataFrame) -> tuple[pd.DataFrame, Values]:
     """Return an independent copy of the columns, numbers first, and its values by name."""
     numbers = [column for column in columns if column.kind == "number"]
+    others = [column for column in columns if column.kind != "number"]
     block = np.empty((len(numbers), len(frame)))
     # A few columns at a time, so that converting them never holds a second copy of all.
     batch = max(1, _SMALL_CELLS // max(len(frame), 1))
     values: Values = {}
-    for start in range(0, len(numbers), batch):
-        some = numbers[start : start + batch]
-        read, target = read_values(some, frame), block[start : start + batch]
+    for start in range(0, max(len(numbers), 1), batch):
+        some, target = numbers[start : start + batch], block[start : start + batch]
+        values |= read_values(some + others if start == 0 else some, frame)
         for column, row in zip(some, target, strict=True):
-            row[:] = read[column.name]
+            row[:] = values[column.name]
             values[column.name] = row
         if np.isinf(target).any():
             for column in some:
                 refuse_infinity(column.name, values[column.name], frame.index)
-    tidy = pd.DataFrame(block.T, columns=list(values), copy=False)
-    if others := [column for column in columns if column.kind != "number"]:
-        for name, read_column in read_values(others, frame).items():
-            values[name] = read_column
-            tidy[name] = read_column.copy()
-    return tidy, values
+    copies = {column.name: values[column.name].copy() for column in others}
+    return _frame(block, tuple(column.name for column in numbers), copies), values
+
+
+def _frame(block: Floats, names: tuple[str, ...], others: Values) -> pd.DataFrame:
+    """Return a frame of the rows of `block` and the other columns, with no copying."""
+    rows = pd.RangeIndex(block.shape[1])
+    if others and len(rows) <= _FEW_ROWS and len(names) <= _FEW_COLUMNS:
+        frame = pd.DataFrame(dict(enumerate([*block, *others.values()])), rows, copy=False)
+        frame.columns = _header((*names, *others)).copy()
+        return frame
+    frame = pd.DataFrame(block.T, rows, _header(names).copy(), copy=False)
+    for name, column in others.items():
+        frame[name] = column
+    return frame
+
+
+@lru_cache(maxsize=32)  # Building it costs more than the rest of a frame of one row.
+def _header(names: tuple[str, ...]) -> pd.Index:
+    return pd.Index(list(names))
 
 
 def refuse_infinity(name: str, numbers: Floats, index: pd.Index) -> None:

@@ -173,6 +173,10 @@ class Design:
 
         Rows with a level that the fitted data never had are kept, with one warning.
         """
+        return self.read(frame, response=response)[0]
+
+    def read(self, frame: pd.DataFrame, *, response: bool = False) -> tuple[pd.DataFrame, Values]:
+        """Return `tidy` of a frame, and its values by name."""
         tidy, values = tidy_frame(self.columns if response else self._predictor_columns, frame)
         if response:
             self.left.checked(values, frame.index, self.functions)
@@ -185,7 +189,7 @@ class Design:
                 f"Rows with a level that the fit never saw cannot be predicted: {described}. "
                 'Recode them as a known level or, for a fit with missing="keep", as missing.'
             )
-        return tidy
+        return tidy, values
 
     def check_rows(self, values: Values, index: pd.Index) -> dict[str, Counter[str]]:
         """Refuse rows where a variable is undefined, and count the rows of each unseen level."""
@@ -205,7 +209,8 @@ class Design:
                 skipped |= self._has_unseen(chunk, rows)
                 undefined.append(is_undefined(value) & ~skipped)
                 if isinstance(variable, Factor):
-                    new_levels.update(value[variable.code(value, skipped) == UNSEEN_LEVEL])
+                    is_new = variable.code(value, skipped) == UNSEEN_LEVEL
+                    new_levels.update(value[is_new] if is_new.any() else ())
             refuse_undefined(variable.expression, np.concatenate(undefined), index)
             if new_levels:
                 unseen[label] = new_levels

@@ -1,12 +1,13 @@
 """Rows that lie outside the training range of a numeric variable."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from calibqr.data.tidy import read_values
+from calibqr.data.tidy import Values, read_values
 from calibqr.design.design import Design
 from calibqr.design.ranges import RangeEnd, TrainingRange
 from calibqr.errors import counted, warn
@@ -38,14 +39,10 @@ class Outside(NamedTuple):
         """The range as text, such as "13 to 19"."""
         if not isinstance(self.low, float):
             return " to ".join(pd.Series([self.low, self.high]).astype(str))
-        digits = next(
-            (n for n in range(3, 17) if self.high - self.low > self._size * 10 ** (2 - n)), 6
-        )
+        # Enough digits to tell 1990.5 from 2020.5, and 1000000.1 from 1000000.2.
+        size, width = max(abs(self.low), abs(self.high)), self.high - self.low
+        digits = 3 + (math.ceil(math.log10(size / width)) if size > width > 0 else 0)
         return f"{number(self.low, digits)} to {number(self.high, digits)}"
-
-    @property
-    def _size(self) -> float:
-        return float(max(abs(self.low), abs(self.high)))
 
 
 def outside_range(design: Design, tidy: pd.DataFrame) -> list[Outside]:
@@ -54,15 +51,19 @@ def outside_range(design: Design, tidy: pd.DataFrame) -> list[Outside]:
         design,
         [
             (each, int(np.count_nonzero((x < each.lower.end) | (x > each.upper.end))))
-            for each, x in _evaluated(design, tidy)
+            for each, x in _evaluated(design, read_values(design.ranged_columns, tidy), len(tidy))
         ],
     )
 
 
 def well_outside_range(design: Design, tidy: pd.DataFrame) -> list[Outside]:
     """Count the rows that are further outside each range than rows of the same source would be."""
+    return _well_outside(design, read_values(design.ranged_columns, tidy), len(tidy))
+
+
+def _well_outside(design: Design, values: Values, rows: int) -> list[Outside]:
     counts = []
-    for each, x in _evaluated(design, tidy):
+    for each, x in _evaluated(design, values, rows):
         low, high = each.lower.end, each.upper.end
         margin = _MARGIN * (high - low)
         floor = low * (low / high) ** _MARGIN if each.lower.is_logged else low - margin
@@ -74,23 +75,22 @@ def well_outside_range(design: Design, tidy: pd.DataFrame) -> list[Outside]:
     return _described(design, counts)
 
 
-def warn_of_extrapolation(design: Design, tidy: pd.DataFrame) -> None:
-    """Give one warning for all the variables that some rows are well outside of."""
-    if found := well_outside_range(design, tidy):
+def tidy_new_rows(design: Design, frame: pd.DataFrame) -> pd.DataFrame:
+    """Return `Design.tidy` of rows to predict, with one warning for all that are well outside."""
+    tidy, values = design.read(frame)
+    if found := _well_outside(design, values, len(frame)):
         parts = [f"{x.name!r} ({x.limits}) in {counted(x.rows)}" for x in found]
         warn(
             f"Some rows are well outside the training range: {listed(parts, _MOST_NAMED)}. "
             "Predictions there are extrapolations, with no guarantee. Check the values and their "
             "units, or train on rows that cover them."
         )
+    return tidy
 
 
-def _evaluated(design: Design, tidy: pd.DataFrame) -> Iterator[tuple[TrainingRange, Floats]]:
+def _evaluated(design: Design, values: Values, rows: int) -> Iterator[tuple[TrainingRange, Floats]]:
     """Yield each range that some row is outside of, with the values of all rows."""
-    if not len(tidy) or not design.training_ranges:
-        return
-    values = read_values(design.ranged_columns, tidy)
-    for each in design.training_ranges:
+    for each in design.training_ranges if rows else ():
         x = as_numbers(each.expression.evaluate(values, design.functions))
         least, most = (x[0], x[0]) if len(x) == 1 else (np.fmin.reduce(x), np.fmax.reduce(x))
         if least < each.lower.end or most > each.upper.end:

@@ -139,15 +139,15 @@ def _learn_end(distinct: Floats, counts: Integers, is_logged: bool) -> RangeEnd:
     with np.errstate(all="ignore"):
         depths = _spread_ties(np.abs(outer - outer[0]), counts[: len(outer)])
     size = min(_TAIL_ROWS, int(counts.sum()) // 2)
-    if size < 1 or not 0 < (width := float(depths[size])) < np.inf:
+    if not 0 < (width := float(depths[size])) < np.inf:
         return RangeEnd(end, 1.0, (float(outside),) * len(_DISTANCES), is_logged)
     excesses = 1 - depths[:size] / width
     scales = _SCALES * (np.median(excesses) or 1.0) * 2
     with np.errstate(all="ignore"):
         hazards = _cumulative_hazard(excesses, scales).sum(axis=-1, keepdims=True)
         fit = -size * np.log(scales) - (1 + _SHAPES) * hazards
-        weights = np.exp(fit - fit.max())
-        beyond = np.exp(-_cumulative_hazard(1 + np.r_[0, _DISTANCES], scales))
+        weights = np.exp(fit - fit.max()) * (1 + _SHAPES / scales > 0)
+        beyond = np.exp(-_cumulative_hazard(1 + np.append(0, _DISTANCES), scales))
         survival = (weights * beyond).sum(axis=(0, 1))
         outlier = (1 + _DISTANCES * width / depths[min(size, _OUTLIER_ROWS)]) ** -_OUTLIER_POWER
     chances = (1 - _OUTLIER_SHARE) * survival[1:] / survival[0] + _OUTLIER_SHARE * outlier
@@ -158,12 +158,13 @@ def _learn_end(distinct: Floats, counts: Integers, is_logged: bool) -> RangeEnd:
 def _spread_ties(depths: Floats, counts: Integers) -> Floats:
     """Return the first rows' depths, with equal values spread evenly up to the next value."""
     if len(depths) < 2:
-        return depths
-    rows = np.r_[0, np.cumsum(counts)]
-    depths = np.r_[depths, 2 * depths[-1] - depths[-2]]
+        return np.zeros(_TAIL_ROWS + 1)
+    rows = np.append(0, np.cumsum(counts))
+    depths = np.append(depths, 2 * depths[-1] - depths[-2])
     return np.asarray(np.interp(np.arange(_TAIL_ROWS + 1), rows, depths))
 
 
 def _cumulative_hazard(x: Floats, scales: Floats) -> Floats:
     """Return minus the log survival function of the generalised Pareto, on the whole grid."""
-    return np.asarray(np.log(np.maximum(1 + _SHAPES / scales * x, 0.0)) / _SHAPES)
+    # Past the end of a bounded tail, a huge hazard does as well as an infinite one, and is faster.
+    return np.asarray(np.log(np.maximum(1 + _SHAPES / scales * x, 1e-30)) / _SHAPES)

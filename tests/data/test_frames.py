@@ -1,5 +1,8 @@
 """Tables from other libraries."""
 
+import io
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -7,6 +10,7 @@ import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
 
+from calibqr import cgqr
 from calibqr.data.frames import as_frame, column
 from calibqr.errors import CalibqrError
 
@@ -82,3 +86,46 @@ def test_what_is_not_a_table_is_refused(table, message):
 def test_a_column_that_cannot_be_found(frame, message):
     with pytest.raises(CalibqrError, match=f"weights names 'weight'.*{message}"):
         column(frame, "weight", "weights")
+
+
+@pytest.mark.parametrize("has_pyarrow", [True, False])
+def test_an_enum_keeps_its_order(has_pyarrow, data, matrix, monkeypatch):
+    table = pl.from_pandas(data).with_columns(pl.col("g").cast(pl.Enum(["c", "a", "b"])))
+    if not has_pyarrow:
+        monkeypatch.setattr(pl.DataFrame, "to_arrow", Mock(side_effect=ModuleNotFoundError))
+    assert list(matrix("y ~ g", as_frame(table)))[1:] == ["g[T.a]", "g[T.b]"]
+
+
+def test_128_bit_integers_are_read(data, matrix):
+    table = pl.from_pandas(data).with_columns(pl.col("k").cast(pl.Int128))
+    assert_frame_equal(matrix("y ~ .", as_frame(table)), matrix("y ~ .", data))
+
+
+def test_unused_columns_are_never_converted(data):
+    choices = pa.UnionArray.from_sparse(pa.array([0] * 60, pa.int8()), [pa.array(range(60))])
+    table = pa.Table.from_pandas(data).append_column("either", choices)
+    with pytest.raises(NotImplementedError):
+        table.to_pandas()
+    assert_frame_equal(as_frame(table, columns=["x", "g"]), data[["x", "g"]])
+    wide = pl.from_pandas(data).with_columns(key=pl.lit(2**100, pl.Int128))
+    assert list(as_frame(wide, columns=["x", "g"])) == ["x", "g"]
+    fit = cgqr("y ~ log(x) + I(z > pi / 9)", wide, eps=0.3, method="linear", weights="k")
+    assert_frame_equal(fit.predict(wide), fit.predict())
+    with pytest.raises(CalibqrError, match="Did you mean 'key'"):
+        cgqr("y ~ x + keys", wide, method="linear")
+
+
+@pytest.mark.parametrize(
+    "top", ["Rents in 2024,,\n", "Rents in 2024\n", "sep=,\n", "Price,Flat,\n", "Price,Size,Age\n"]
+)
+def test_a_header_below_the_first_row_points_to_pandas_arguments(top, fit):
+    frame = pd.read_csv(io.StringIO(top + "rent,area,built\n" + "1,2,3\n" * 30))
+    with pytest.raises(CalibqrError, match="skiprows= or header=") as caught:
+        fit("rent ~ area", frame)
+    assert "context" not in str(caught.value)
+
+
+def test_a_written_index_is_no_sign_of_a_misread_header(data, fit):
+    with pytest.raises(CalibqrError, match="context=") as caught:
+        fit("y ~ limit", pd.read_csv(io.StringIO(data.to_csv())))
+    assert "skiprows" not in str(caught.value)

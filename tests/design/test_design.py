@@ -161,10 +161,24 @@ ATOMS = [
     "NULL",
     "c(1, 3)",
     "c()",
+    "NA",
+    "quantile(x)",
 ]
 MARKS = ["+", "+", "-", "*", "/", ":", "^", "%in%", "%%", ">", "==", "&", "|"]
 FUNCTIONS = ["I", "I", "C", "c", "f", "", *filter(str.isidentifier, OPERATIONS)]
-KEYWORDS = ["", "", "", "df=", "knots=", "ref=", "raw=", "base="]
+KEYWORDS = [
+    "",
+    "",
+    "",
+    "df=",
+    "knots=",
+    "ref=",
+    "raw=",
+    "base=",
+    "labels=",
+    "levels=",
+    "Boundary.knots=",
+]
 
 
 def random_term(rng, depth):

@@ -58,3 +58,13 @@ def test_the_size_limit_counts_rows(data, fit):
     design.check_linear_size(10_000_000)
     with pytest.raises(CalibqrError, match="largest term is 'g'"):
         design.check_linear_size(1_000_000_000)
+
+
+def test_a_design_that_is_too_large_is_told_by_its_training_rows(data, fit):
+    with pytest.raises(CalibqrError, match="large: 40 training rows by 125,150 columns") as caught:
+        fit("y ~ bs(x, df=50):bs(z, df=50):ns(x, df=50)", data, train=40)
+    assert "max_rows" not in str(caught.value)
+
+
+def test_an_ordered_factor_has_rs_names(data, matrix):
+    assert list(matrix("y ~ ordered(k)", data))[1:] == ["ordered(k).L", "ordered(k).Q"]

@@ -90,3 +90,47 @@ def test_keep_takes_columns_that_are_empty(data, matrix):
     design = matrix("y ~ a + b", data.assign(a=np.nan, b=None), missing="keep")
     assert design.notna().all(axis=None)
     assert (design.nunique() == 1).all()
+
+
+@pytest.fixture
+def houses(data):
+    return data.assign(garage=data.g != "a", area=data.x.where(data.g != "a"))
+
+
+@pytest.mark.parametrize("missing", ["drop", "keep", "raise"])
+def test_a_gap_that_the_formula_handles_costs_nothing(missing, houses, matrix):
+    design = matrix("y ~ ifelse(garage, area, 0)", houses, missing=missing)
+    assert_array_equal(design, np.c_[np.ones(60), houses.area.fillna(0)])
+
+
+def test_only_the_gaps_that_matter_are_counted_and_flagged(houses, matrix):
+    houses.loc[101, "area"] = np.nan
+    with pytest.raises(CalibqrError, match=r"1 row \(first: row 101\), in 'area' \(1\)"):
+        read_formula("y ~ ifelse(garage, area, 0)", houses, missing="raise")
+    design = matrix("y ~ ifelse(garage, area, 0)", houses, missing="keep")
+    assert np.flatnonzero(design["is.na(area)"]).tolist() == [1]
+    assert design.iloc[1, 1] == houses.area.where(houses.garage, 0).median()
+
+
+def test_the_response_may_handle_its_own_gaps(houses):
+    draft = read_formula("ifelse(garage, area, 0) ~ z", houses)
+    assert draft.usable.all()
+    assert_array_equal(draft.y, houses.area.fillna(0))
+
+
+def test_a_gap_written_as_na_is_a_missing_value(data, matrix):
+    data.loc[103, "x"] = -999
+    design = matrix("y ~ ifelse(x == -999, NA, x)", data, missing="keep")
+    assert design.iloc[3, 1:].tolist() == [data.x.drop(103).median(), 1]
+
+
+def test_an_infinite_value_is_no_gap(houses, fit):
+    with pytest.raises(CalibqrError, match="infinite or undefined in 20 rows"):
+        fit("y ~ log(ifelse(garage, area, 0))", houses)
+
+
+def test_every_usable_row_has_features_whichever_rows_train(data):
+    data["a"] = data.z.where(data.x > data.x.median())
+    draft = read_formula("y ~ ifelse(x > median(x), a, 0)", data)
+    for train in np.split(np.argsort(data.x.to_numpy()), 2):
+        assert draft.fit(train).encode(draft.tidy).valid.all()

@@ -27,12 +27,12 @@ def test_raw_poly_is_plain_powers(matrix):
 
 
 def test_ns_matches_r(matrix):
-    # R: splines::ns(women$height, df = 5)[2:3, ]
+    # R 4.5.3: print(splines::ns(58:72, df = 5)[2:3, ], digits = 10)
     expected = [
-        [0.007592323, 0, -0.08670223, 0.2601067, -0.1734045],
-        [0.060738581, 0, -0.15030440, 0.4509132, -0.3006088],
+        [0.007592322643, 0, -0.08670223131, 0.2601066939, -0.1734044626],
+        [0.060738581147, 0, -0.15030440099, 0.4509132030, -0.3006088020],
     ]
-    assert_allclose(basis(matrix, "ns(x, df=5)", np.arange(58, 73))[1:3], expected, atol=1e-7)
+    assert_allclose(basis(matrix, "ns(x, df=5)", np.arange(58, 73))[1:3], expected, atol=1e-10)
 
 
 def test_ns_spans_the_natural_cubic_splines_of_patsy(data, matrix):

@@ -280,3 +280,41 @@ def test_two_thousand_columns(spelled_out, matrix):
 def test_limits(right, message, data, fit):
     with pytest.raises(CalibqrError, match=re.escape(message)):
         fit(f"y ~ {right}", data)
+
+
+@pytest.mark.parametrize("term", ["k %in% 1:2", "(k %in% c(1, 2))"])
+def test_membership_needs_no_i(term, data, matrix):
+    assert_array_equal(matrix(f"y ~ x + {term}", data).iloc[:, 2], data.k < 3)
+
+
+@pytest.mark.parametrize("breaks", ["2", "quantile(x, 0:2/2)"])
+def test_learned_breaks_come_from_training_rows_and_take_any_value(breaks, data, matrix):
+    data["x"] = np.arange(60)
+    new = pd.DataFrame({"x": [-50, 15, 16, 500]})
+    design = matrix(f"y ~ cut(x, {breaks})", data, new=new, train=31)
+    assert design.columns[1].endswith("[T.(15, 30]]")
+    assert design.iloc[:, 1].tolist() == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("right", "message"),
+    [
+        ("I(x:z)", "multiply columns with *"),
+        ("I(x %in% 1:1e9)", "from 1 to 10000"),
+        ("cut(x, seq(0, 1, by=0))", "from 1 to 10000"),
+        ("cut(x, quantile(z))", "a statistic of x"),
+        ("cut(x, quantile(x, 25))", "between 0 and 1"),
+        ("cut(x, 3, labels=c('a', 'b'))", "3 intervals and 2 labels"),
+        ("I(k == c(1, 2))", "use %in%"),
+        ("I(x == NA)", "is.na(x)"),
+        ("I(g > 'a')", "g %in%"),
+        ("I(if (x > 2) 1 else 0)", "ifelse(test, yes, no)"),
+        ("x.fillna(0)", "ifelse(is.na(x), 0, x)"),
+        ("as.integer(g)", "as.integer(factor(g))"),
+        ("dplyr::lag(x)", "Prepare that column"),
+        ("qunif(x)", "known function. Prepare"),
+    ],
+)
+def test_a_misused_idiom_names_the_fix(right, message, data, fit):
+    with pytest.raises(CalibqrError, match=re.escape(message)):
+        fit(f"y ~ {right}", data)

@@ -63,3 +63,33 @@ def test_jobs_spread_over_the_cluster(method, arguments):
     assert stream.data
     alone = small_fit(method, DATA, **arguments)
     assert (spread.predict() - alone.predict()).abs().mean(axis=None) < 0.02
+
+
+def test_rows_with_a_response_may_come_as_a_dask_frame():
+    fresh = skewed(400, seed=1)
+    lazy = dd.from_pandas(fresh, npartitions=3)
+    fit = small_fit("linear", DATA)
+    assert str(fit.evaluate(lazy)) == str(fit.evaluate(fresh))
+    expected = fit.calibrate(fresh).interval(fresh)
+    pd.testing.assert_frame_equal(fit.calibrate(lazy).interval(fresh), expected)
+    own = [small_fit("linear", DATA, holdout=rows).interval(fresh) for rows in (lazy, fresh)]
+    pd.testing.assert_frame_equal(*own)
+    pd.testing.assert_series_equal(fit.cdf(lazy, lazy.y), fit.cdf(fresh, fresh.y))
+
+
+def test_weights_are_sampled_with_their_rows():
+    rows = DATA.assign(w=np.random.default_rng(0).uniform(1, 9, len(DATA)))
+    # As after read_csv, each partition counts its rows from 0.
+    lazy = dd.from_pandas(rows, npartitions=3).reset_index(drop=True)
+    expected = small_fit("linear", lazy, max_rows=500, weights="w").params
+    for weights in (lazy.w, lazy.w * 1, rows.w.to_numpy()):
+        found = small_fit("linear", lazy, max_rows=500, weights=weights).params
+        pd.testing.assert_frame_equal(found, expected)
+    assert not small_fit("linear", lazy, max_rows=500).params.equals(expected)
+
+
+def test_predictions_are_indexed_by_level_and_written_by_name(tmp_path):
+    fit = small_fit("linear", DATA)
+    found = fit.predict(dd.from_pandas(DATA, npartitions=3))
+    found.rename(columns=str).to_parquet(tmp_path)
+    assert pd.read_parquet(tmp_path)["0.95"].tolist() == found[0.95].compute().tolist()

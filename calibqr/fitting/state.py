@@ -10,7 +10,7 @@ from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.data.dataset import PARTS, Parts
 from calibqr.data.frames import as_frame
 from calibqr.design.design import Design
-from calibqr.design.extrapolation import warn_of_extrapolation
+from calibqr.design.extrapolation import tidy_new_rows
 from calibqr.errors import CalibqrError
 from calibqr.fitting.audit import Audit, audit
 from calibqr.fitting.setup import Setup
@@ -96,8 +96,7 @@ class FitState:
         if new is None:
             return self.kept_rows().data.frame, self.kept_rows().data.index.copy()
         frame = as_frame(new, "new", self.design.predictors)
-        warn_of_extrapolation(self.design, tidy := self.design.tidy(frame))
-        return tidy, frame.index
+        return tidy_new_rows(self.design, frame), frame.index
 
     def forecast(self, tidy: pd.DataFrame) -> QuantileFunction:
         """Return the quantile function of one chunk, NaN for rows that cannot be predicted."""

@@ -17,7 +17,7 @@ from calibqr.data.frames import listing
 from calibqr.data.names import spell
 from calibqr.data.tidy import Values, read_values, tidy_frame
 from calibqr.design.features import Features
-from calibqr.design.linear import Block, contrasts, plan_blocks
+from calibqr.design.linear import LinearLayout, plan_blocks
 from calibqr.design.notes import design_notes
 from calibqr.design.ranges import TrainingRange
 from calibqr.design.response import Response
@@ -265,39 +265,17 @@ class Design:
 
     def check_linear_size(self, rows: int | None) -> None:
         """Refuse a linear design that is too large, before any of it is allocated."""
-        widths = Counter({"Intercept": int(self.intercept)})
-        for block in self._blocks:
-            widths[self._term_label(block.term)] += block.width
-        widths.update(self._flag_labels)
-        limits.check_size(widths, rows, linear=True)
+        limits.check_size(self._linear.widths, rows, linear=True)
 
     def linear_names(self) -> list[str]:
         """Name the columns of `linear_matrix`."""
         self.check_linear_size(None)
-        names = [
-            name for block in self._blocks for name in block.names(self.variables, self._labels)
-        ]
-        return ["Intercept"] * self.intercept + names + self._flag_labels
+        return self._linear.names()
 
     def linear_matrix(self, features: Features) -> Floats:
         """Return the dense design: the intercept, the terms in R's order, then missing flags."""
         self.check_linear_size(None)
-        width = self.intercept + sum(block.width for block in self._blocks) + len(self.flagged)
-        matrix = np.ones((len(features), width))
-        codes = dict(zip(self._factors, features.codes.T, strict=True))
-        start = int(self.intercept)
-        for block in self._blocks:
-            matrix[:, start : start + block.width] = product(
-                [
-                    contrasts(self._factors[at], codes[at], columns)
-                    if at in codes
-                    else features.numeric[:, self._spans[at,]]
-                    for at, columns in block.parts
-                ]
-            )
-            start += block.width
-        matrix[:, start:] = features.numeric[:, self.numeric_width - len(self.flagged) :]
-        return matrix
+        return self._linear.matrix(features)
 
     def _has_unseen(self, values: Values, rows: int) -> Flags:
         unseen = np.zeros(rows, bool)
@@ -323,10 +301,6 @@ class Design:
             label = name if is_bare and is_clear else spelling
             labels.append("`Intercept`" if label == "Intercept" else label)
         return labels
-
-    @property
-    def _flag_labels(self) -> list[str]:
-        return [f"is.na({spell(name)})" for name in self.flagged]
 
     @cached_property
     def _predictor_columns(self) -> list[Column]:
@@ -365,8 +339,12 @@ class Design:
         return spans
 
     @cached_property
-    def _blocks(self) -> list[Block]:
-        return plan_blocks(self.variables, self.crossings, self.intercept)
+    def _linear(self) -> LinearLayout:
+        blocks = plan_blocks(self.variables, self.crossings, self.intercept)
+        flags = [f"is.na({spell(name)})" for name in self.flagged]
+        return LinearLayout(
+            self.variables, self._labels, self._spans, self.intercept, blocks, flags
+        )
 
 
 def _numeric_widths(

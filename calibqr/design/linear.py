@@ -2,14 +2,16 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from calibqr.data.limits import DEGREE
-from calibqr.design.features import AVERAGE_LEVEL
-from calibqr.design.variables import MISSING_LABEL, Factor, Numbers, Variable
+from calibqr.design.features import AVERAGE_LEVEL, Features
+from calibqr.design.variables import MISSING_LABEL, Factor, Numbers, Variable, product
 from calibqr.formula.bases import learn_polynomial, polynomial
 from calibqr.plain import Floats, Integers
 
@@ -33,6 +35,54 @@ class Block:
         """Name the columns, the first part's varying fastest."""
         parts = [_names(variables[at], labels[at], columns) for at, columns in reversed(self.parts)]
         return [":".join(reversed(names)) for names in itertools.product(*parts)]
+
+
+@dataclass(frozen=True)
+class LinearLayout:
+    """The matrix's columns: the intercept, the blocks, then the flags of missing values.
+
+    `spans` says where each numeric variable is in `Features.numeric`, whose last are the flags.
+    """
+
+    variables: Sequence[Variable]
+    labels: Sequence[str]
+    spans: Mapping[tuple[int, ...], slice]
+    intercept: bool
+    blocks: Sequence[Block]
+    flags: Sequence[str]
+
+    @cached_property
+    def widths(self) -> Counter[str]:
+        """The number of columns of each term."""
+        widths = Counter({"Intercept": int(self.intercept)})
+        for block in self.blocks:
+            widths[":".join(self.labels[at] for at in block.term)] += block.width
+        widths.update(self.flags)
+        return widths
+
+    def names(self) -> list[str]:
+        """Name the columns."""
+        names = [name for block in self.blocks for name in block.names(self.variables, self.labels)]
+        return ["Intercept"] * self.intercept + names + list(self.flags)
+
+    def matrix(self, features: Features) -> Floats:
+        """Return the matrix of some rows."""
+        matrix = np.ones((len(features), self.widths.total()))
+        factors = {at: x for at, x in enumerate(self.variables) if isinstance(x, Factor)}
+        codes = dict(zip(factors, features.codes.T, strict=True))
+        start = int(self.intercept)
+        for block in self.blocks:
+            matrix[:, start : start + block.width] = product(
+                [
+                    contrasts(factors[at], codes[at], columns)
+                    if at in codes
+                    else features.numeric[:, self.spans[at,]]
+                    for at, columns in block.parts
+                ]
+            )
+            start += block.width
+        matrix[:, start:] = features.numeric[:, features.numeric.shape[1] - len(self.flags) :]
+        return matrix
 
 
 def _names(variable: Variable, label: str, columns: Sequence[int]) -> list[str]:

@@ -14,6 +14,7 @@ from calibqr.errors import CalibqrError, check_choice, suggestion
 from calibqr.fitting.call import Call, is_frame
 from calibqr.fitting.pipeline import fit_state
 from calibqr.fitting.responses import Declaration
+from calibqr.formula.compiler import names_in
 from calibqr.models import METHODS
 from calibqr.models.control import Control
 from calibqr.models.options import Options
@@ -151,7 +152,7 @@ def cgqr(
     max_rows : int, optional
         Train on a uniform sample of this many rows. For a Dask frame the default is 1,000,000.
     device : str or torch.device
-        "auto" is CUDA where there is one, else the CPU.
+        "auto" trains on a CUDA GPU from 500,000 rows, if there is one, and predicts on the CPU.
     seed : int
         The same call gives the same fit. No global random state is read or changed.
     progress : "auto" or bool
@@ -179,14 +180,18 @@ def cgqr(
     roles = {role: given[role] for role in ("weights", "groups", "time") if given[role] is not None}
     if is_dask(data):
         max_rows = DASK_ROWS if max_rows is None else max_rows
-        data, source_rows = sample_partitions(data, max_rows, (validation, holdout), options.seed)
-    frame, parts = as_frame(data), {"validation": validation, "holdout": holdout}
-    parts |= {name: as_frame(part, name) for name, part in parts.items() if is_frame(part)}
+        data, roles, source_rows = sample_partitions(
+            data, roles, max_rows, (validation, holdout), options.seed
+        )
+    parts, names = {"validation": validation, "holdout": holdout}, names_in(formula, roles.values())
+    sources = {"data": data} | {name: part for name, part in parts.items() if is_frame(part)}
+    frames = {name: as_frame(source, name, names) for name, source in sources.items()}
+    frame = frames.pop("data")
     call = Call(
         formula=formula,
         method=chosen,
         options=options,
-        parts=parts,
+        parts=parts | frames,
         roles=roles,
         folds=given["folds"],
         refit=given["refit"],
@@ -199,12 +204,7 @@ def cgqr(
     state = fit_state(call, frame)
     if source_rows is not None:
         state.setup.counts["unsampled"] += source_rows - len(frame)
-    frames = {
-        name: each.copy(deep=False)
-        for name, each in (parts | {"data": frame}).items()
-        if is_frame(each)
-    }
-    return Fit(state, origin=Origin(frames, _changed(given)))
+    return Fit(state, origin=Origin(arguments=_changed(given)).with_sources(sources))
 
 
 def clear(formula: str, data: Any, eps: float = 0.05, **arguments: Any) -> Fit:

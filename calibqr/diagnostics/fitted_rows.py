@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data.dataset import PARTS, Dataset
-from calibqr.data.frames import as_frame
 from calibqr.data.overlap import count_reused
 from calibqr.design.reading import read_dataset, usable_positions
 from calibqr.diagnostics.observations import Observations
@@ -47,7 +46,7 @@ def _with_some_strata(state: FitState, tidy: pd.DataFrame) -> pd.DataFrame:
 
 def new_rows(state: FitState, new: Any) -> Observations:
     """Return the rows of a frame that can be scored."""
-    frame = as_frame(new, "new")
+    frame = state.frame_with_response(new, "new")
     data = read_dataset(state.design, frame, _roles_in(state, frame))
     data = replace(data, frame=state.with_strata(data.frame, frame))
     positions, left_out = usable_positions(state.design, data, "new")

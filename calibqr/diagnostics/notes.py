@@ -28,7 +28,13 @@ _ROLE_NOTES = {
 
 def fit_notes(state: FitState, bound: float) -> tuple[str, ...]:
     """Return the notes of a summary. `bound` is the fit's `holdout` bound."""
-    return (*_tails(state), *_use_of_rows(state), *_weaknesses(state), *_conformal(state, bound))
+    return (
+        *_tails(state),
+        *state.design.notes(),
+        *_use_of_rows(state),
+        *_weaknesses(state),
+        *_conformal(state, bound),
+    )
 
 
 def advice(state: FitState) -> str:

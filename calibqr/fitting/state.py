@@ -1,5 +1,6 @@
 """Everything that a fit is, as one record."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from calibqr.data.folds import NO_FOLD
 from calibqr.data.frames import as_frame, column
 from calibqr.data.levels import to_factor
 from calibqr.design.design import Design
+from calibqr.design.extrapolation import tidy_new_rows
 from calibqr.errors import CalibqrError
 from calibqr.fitting.setup import Setup
 from calibqr.models.model import Model
@@ -155,8 +157,23 @@ class FitState:
         if new is None:
             data = self.kept_rows().data
             return self.with_strata(data.frame, data.frame), data.index.copy()
-        frame = as_frame(new, "new")
-        return self.with_strata(self.design.tidy(frame), frame), frame.index
+        frame = as_frame(new, "new", [*self.design.predictors, *self._by])
+        return self.with_strata(tidy_new_rows(self.design, frame), frame), frame.index
+
+    @property
+    def _by(self) -> list[str]:
+        return (
+            [self.conformalization.by] if self.conformalization and self.conformalization.by else []
+        )
+
+    def frame_with_response(
+        self, source: Any, argument: str, also: Iterable[Any] = ()
+    ) -> pd.DataFrame:
+        """Return a table as a pandas frame, converting only the columns that may be read."""
+        roles = [name for name in (*self.setup.roles.values(), *also) if isinstance(name, str)]
+        return as_frame(
+            source, argument, [*(c.name for c in self.design.columns), *roles, *self._by]
+        )
 
     def with_strata(self, tidy: pd.DataFrame, source: pd.DataFrame) -> pd.DataFrame:
         """Add to tidy rows the column that the fit is conformalized by, if they lack it."""

@@ -13,7 +13,6 @@ from calibqr.conformal.scores import HeldOutScores
 from calibqr.conformal.tracking import track_scores
 from calibqr.data.dataset import PARTS, Dataset
 from calibqr.data.folds import time_ticks
-from calibqr.data.frames import as_frame
 from calibqr.data.overlap import count_reused
 from calibqr.design.per_row import per_row
 from calibqr.design.reading import read_dataset
@@ -29,7 +28,8 @@ def track_table(
     state: FitState, new: Any, level: float | None, delay: Any, side: str
 ) -> pd.DataFrame:
     """Return `fit`, `lower`, `upper` and `covered` for each row, in the order given."""
-    request, frame = Request(state.level if level is None else level, side), as_frame(new)
+    request = Request(state.level if level is None else level, side)
+    frame = state.frame_with_response(new, "data")
     state = with_signed_scores(state, "track")
     data = _read(state, frame)
     order, starts, known = _schedule(data, delay)

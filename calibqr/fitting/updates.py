@@ -71,7 +71,10 @@ def with_holdout(
     given = {role: source for role, source in roles.items() if source is not None}
     if unused := [role for role in given if role not in state.setup.roles]:
         raise CalibqrError(f"The fit did not use {unused[0]}. Leave it out, or refit with it.")
-    frame, state = as_frame(new), _freeing_the_holdout(state)
+    frame, state = (
+        state.frame_with_response(new, "data", [by, *given.values()]),
+        _freeing_the_holdout(state),
+    )
     data, positions = read_supplied("holdout", state.design, frame, state.setup.roles | given)
     check_support(data, positions, state.model.outcome.support)
     data = replace(data, frame=state.with_strata(_with_by(data.frame, frame, by), frame))
@@ -99,7 +102,7 @@ def _conformalized_again(state: FitState) -> FitState:
 
 
 def conformalized(
-    state: FitState, new: Any, by: Any, roles: dict[str, Any], sources: dict[str, pd.DataFrame]
+    state: FitState, new: Any, by: Any, roles: dict[str, Any], sources: dict[str, Any]
 ) -> FitState:
     """Return the state with its quantiles calibrated on `new`, or on its own held-out rows.
 
@@ -113,6 +116,7 @@ def conformalized(
         raise CalibqrError(
             f"by={by!r} is the response, which is not known when a row is predicted."
         )
+    sources = {name: as_frame(each, name, [by]) for name, each in sources.items()} if by else {}
     if by is not None and state.rows is not None:
         state = replace(state, rows=_rows_with(state.rows, by, sources))
     if new is not None:

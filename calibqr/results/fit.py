@@ -210,7 +210,7 @@ class Fit(Explanations, LinearResults, ClearResults):
         """
         roles = {"weights": weights, "groups": groups, "time": time}
         state = updates.with_holdout(self._state, data, roles)
-        return Fit(state, origin=self._origin.with_holdout(data))
+        return Fit(state, origin=self._origin.with_sources({"holdout": data}))
 
     def conformalize(
         self,
@@ -239,7 +239,7 @@ class Fit(Explanations, LinearResults, ClearResults):
         """
         roles = {"weights": weights, "groups": groups, "time": time}
         state = updates.conformalized(self._state, data, by, roles, self._origin.frames)
-        return Fit(state, origin=self._origin.with_holdout(data))
+        return Fit(state, origin=self._origin.with_sources({"holdout": data}))
 
     def track(
         self, data: Any, level: float | None = None, *, delay: Any = 1, side: str = "both"

@@ -1,13 +1,12 @@
 """The part of `Fit` that only the linear method has."""
 
-from calibqr.fitting.refitting import trained_on
 import pandas as pd
 
 from calibqr.errors import CalibqrError, check_choice
+from calibqr.fitting.refitting import trained_on
 from calibqr.models.linear import inference, wald
 from calibqr.models.linear.covariance import ESTIMATORS
 from calibqr.models.linear.model import LinearModel
-from calibqr.models.sample import Sample
 from calibqr.results.base import HoldsState, OtherMethodError
 
 

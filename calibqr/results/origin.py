@@ -5,8 +5,6 @@ from typing import Any, Self
 
 import pandas as pd
 
-from calibqr.data.frames import as_frame
-
 
 @dataclass(frozen=True)
 class Origin:
@@ -15,16 +13,19 @@ class Origin:
     Attributes
     ----------
     frames : dict
-        Shallow copies of the fitted "data", and of each part that came as a frame.
+        The fitted "data", and each part that came as a frame, of whichever library.
     arguments : dict or None
         The arguments of `cgqr` that differ from their defaults.
     """
 
-    frames: dict[str, pd.DataFrame] = field(default_factory=dict)
+    frames: dict[str, Any] = field(default_factory=dict)
     arguments: dict[str, Any] | None = None
 
-    def with_holdout(self, data: Any) -> Self:
-        """Return the origin of the fit whose holdout is `data`, if that is given."""
-        if data is None:
-            return self
-        return replace(self, frames=self.frames | {"holdout": as_frame(data).copy(deep=False)})
+    def with_sources(self, sources: dict[str, Any]) -> Self:
+        """Return the origin with these frames too, as they are now. None stands for no frame."""
+        kept = {
+            name: source.copy(deep=False) if isinstance(source, pd.DataFrame) else source
+            for name, source in sources.items()
+            if source is not None
+        }
+        return replace(self, frames=self.frames | kept)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from calibqr.storage.migrations import format1_design
 from calibqr.storage.tree import Record, records
 
 _RENAMED_FIELDS = {
@@ -52,6 +53,7 @@ def upgrade(tree: Any) -> None:
     for fit in records(tree, "fit"):
         if "weights" in fit["setup"].fields["roles"] and "lines" in fit["model"].fields:
             fit["model"].fields["lines"].fields["caveats"] = (_OLD_WEIGHTED_ERRORS,)
+    format1_design.upgrade(tree)
 
 
 def _pin_selection(model: dict[str, Any]) -> None:

@@ -72,6 +72,11 @@ class Model(ABC):
         """How many checkpoints the `uniform` bound counts; None where it does not apply."""
         return None
 
+    @property
+    def fitted_levels(self) -> tuple[float, ...] | None:
+        """The levels that the user had fitted, if all others are only read off those."""
+        return None
+
     def remedy(self) -> str:
         """Name the arguments at which a feasible candidate is selected."""
         return f"eps={rounded_up(self.choices()[0][0])} or more"

@@ -40,6 +40,11 @@ class LinearModel(Model):
         """There is no choice."""
         return 0
 
+    @property
+    def fitted_levels(self) -> tuple[float, ...]:
+        """The levels of the lines."""
+        return self.lines.levels
+
     def forecast(self, features: Features) -> QuantileFunction:
         """Return the quantile function through the lines."""
         return self.lines.forecast(self.outcome, features)

@@ -50,6 +50,17 @@ def percent(share: float) -> str:
     return f"{100 * share:z,.1f}%" if abs(share) < 1e4 else f"{100 * share:.1e}%"
 
 
+def p_value(chance: float, equals: str = "") -> str:
+    """Write a p-value as R does, after `equals` unless it is only bounded.
+
+    Examples
+    --------
+    >>> p_value(0.01234, "= "), p_value(1e-30, "= ")
+    ('= 0.012', '<2e-16')
+    """
+    return "<2e-16" if chance < 2e-16 else equals + number(chance, 2)
+
+
 def nominal(level: float) -> str:
     """Write a stated level exactly, as in 95% or 97.5%."""
     return f"{100 * level:.10g}%"
@@ -58,7 +69,8 @@ def nominal(level: float) -> str:
 def shortened(text: str, most: int) -> str:
     """Put text on one line of at most `most` characters, cutting from the middle."""
     text = printable(text)
-    return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
+    tail = most // 3
+    return text if len(text) <= most else f"{text[: most - tail - 3]}...{text[-tail:]}"
 
 
 def printable(text: str) -> str:

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from calibqr.calibration.metrics import ece, effective_size, noise_floor
-from calibqr.diagnostics.checks import curves
+from calibqr.calibration.metrics import ece, effective_size, noise_floor, shares_below
+from calibqr.diagnostics import timeline
+from calibqr.diagnostics.checks import curves, faults, remedies
 from calibqr.diagnostics.checks.calibration_tests import Checks
-from calibqr.diagnostics.checks.caveats import row_findings
-from calibqr.diagnostics.checks.faults import find_faults
+from calibqr.diagnostics.checks.caveats import EXACT, row_findings
+from calibqr.diagnostics.checks.exceedances import exceedance_findings, exceedance_table
 from calibqr.diagnostics.checks.local import local_findings
 from calibqr.diagnostics.checks.overall import overall_findings
 from calibqr.diagnostics.findings import Finding, as_table
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.scores import Scores
+from calibqr.diagnostics.scores import Band, Event, Scores
 from calibqr.diagnostics.skill import SKILL_COLUMNS, skill_findings
 from calibqr.errors import counted
-from calibqr.plain import Integers
 
 SHOWN_ROWS, _WORST_ROWS = 200, 10
 
@@ -45,6 +45,13 @@ class Assessment:
     bias_by: pd.DataFrame
     intervals: pd.DataFrame
     misses: pd.DataFrame
+    side: str
+    conformal: bool
+    exceedances: pd.DataFrame
+    inner_coverage_by: pd.DataFrame
+    forecast: pd.DataFrame
+    rolling: pd.DataFrame
+    periods: pd.DataFrame
 
     @property
     def rows(self) -> str:
@@ -61,14 +68,29 @@ def assess(
     """Run every check, and add the caller's own findings and metrics."""
     rows, scores = checks.rows, checks.scores
     skill = pd.DataFrame(columns=SKILL_COLUMNS) if skill is None else skill
-    curve, faults = curves.calibration_curve(checks), find_faults(checks)
+    curve, histogram = curves.calibration_curve(checks), curves.pit_histogram(checks)
+    searched, exceedances = faults.search(checks), exceedance_table(checks)
+    failing = list(filter(faults.fails, searched))
+    causes = [faults.leading(checks, tests) for tests in failing]
+    overall = [] if scores.one_sided else overall_findings(checks, causes, curve, histogram)
+    overall += exceedance_findings(checks, exceedances)
+    if rows.used.get("conformalize"):
+        overall = [finding for finding in overall if finding.verdict in ("fail", "note")]
+    given = list(findings)
     found = [
-        *overall_findings(checks, faults, curve),
-        *local_findings(checks, faults),
-        *findings,
+        *(finding for finding in given if finding.check == "interval"),
+        *([EXACT] if scores.exact else [*overall, *local_findings(checks, failing)]),
+        *(finding for finding in given if finding.check != "interval"),
         *skill_findings(skill, rows.label),
         *row_findings(rows, scores.crossed),
     ]
+
+    def by_cell(event: Event | None) -> pd.DataFrame:
+        tests = [test for tests in searched for test in tests if test.event is event]
+        return curves.shares_by_cell(checks, tests)
+
+    coverage_by = by_cell(checks.covered)
+    rolling, periods = timeline.rolling_coverage(checks, coverage_by)
     return Assessment(
         label=rows.label,
         response=rows.response,
@@ -79,15 +101,22 @@ def assess(
         levels=tuple(scores.levels.tolist()),
         left_out={reason: count for reason, count in rows.left_out.items() if count},
         metrics=pd.Series(_measure(rows, scores) | (metrics or {})),
-        findings=as_table(found),
+        findings=as_table(remedies.said_once(checks, found)),
         skill=skill,
         calibration=curve,
-        pit=curves.pit_histogram(checks),
+        pit=histogram,
         coverage=curves.coverage_curve(checks),
-        coverage_by=curves.shares_by_cell(checks, faults, checks.intervals[0]),
-        bias_by=curves.shares_by_cell(checks, faults, checks.median),
-        intervals=_intervals(rows, scores, rows.subsample(SHOWN_ROWS)),
-        misses=_worst_misses(rows, scores),
+        coverage_by=coverage_by,
+        bias_by=by_cell(checks.median),
+        intervals=timeline.by_row(rows.y, checks.band, rows.index, rows.subsample(SHOWN_ROWS)),
+        misses=_worst_misses(rows, checks.band),
+        side=("upper" if scores.ends[0] == 0 else "lower") if scores.one_sided else "both",
+        conformal=checks.conformal is not None,
+        exceedances=exceedances,
+        inner_coverage_by=by_cell(next(iter(checks.intervals[1:]), None)),
+        forecast=timeline.latest_rows(checks),
+        rolling=rolling,
+        periods=periods,
     )
 
 
@@ -97,7 +126,7 @@ def _measure(rows: Observations, scores: Scores) -> dict[str, float]:
     return {
         "n": float(len(rows)),
         "ece": ece(scores.pit, rows.weights, scores.levels),
-        "noise_floor": noise_floor(size, scores.levels),
+        "noise_floor": noise_floor(size, scores.levels) + _due_to_ties(rows, scores),
         "pinball": mean(scores.pinball),
         "crps": mean(scores.crps),
         "level": scores.level,
@@ -108,13 +137,22 @@ def _measure(rows: Observations, scores: Scores) -> dict[str, float]:
     }
 
 
-def _intervals(rows: Observations, scores: Scores, which: Integers) -> pd.DataFrame:
-    y, lower, upper = rows.y[which], scores.lower[which], scores.upper[which]
-    columns = {"observed": y, "fit": scores.centre[which], "lower": lower, "upper": upper}
-    return pd.DataFrame(columns | {"miss": y - np.clip(y, lower, upper)}, index=rows.index[which])
+def _due_to_ties(rows: Observations, scores: Scores) -> float:
+    """Return the part of the ECE that another reading of the ties would remove.
+
+    Quantiles at a few levels do not say how far each tie reaches between them, so the drawn PIT
+    values are a guess, and even the true quantiles of counts have an ECE.
+    """
+    if scores.settles_ties:
+        return 0.0
+    taus = scores.levels
+    least, most = (shares_below(pit, rows.weights, taus) for pit in (scores.last, scores.first))
+    unexplained = np.abs(np.clip(taus, least, most) - taus).mean()
+    return max(ece(scores.pit, rows.weights, taus) - float(unexplained), 0.0)
 
 
-def _worst_misses(rows: Observations, scores: Scores) -> pd.DataFrame:
-    distance = np.maximum(scores.lower - rows.y, rows.y - scores.upper)
+def _worst_misses(rows: Observations, band: Band) -> pd.DataFrame:
+    distance = np.maximum(band.lower - rows.y, rows.y - band.upper)
     missed = np.flatnonzero(distance > 0)
-    return _intervals(rows, scores, missed[np.argsort(-distance[missed])[:_WORST_ROWS]])
+    worst = missed[np.argsort(-distance[missed])[:_WORST_ROWS]]
+    return timeline.by_row(rows.y, band, rows.index, worst)

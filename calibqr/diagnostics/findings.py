@@ -5,9 +5,14 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from calibqr.errors import counted
+from calibqr.phrases import listed
+
 VERDICTS = ("fail", "note", "unknown", "pass")
 # Fewer independent rows than this would usually miss a shift of 0.3 standard deviations.
 ENOUGH_ROWS = 100
+# These checks need many more rows than the others, or are not about calibration.
+_FURTHER_CHECKS = ("skill", "ranking", "tails", "mean", "clustering")
 
 
 class Finding(NamedTuple):
@@ -28,3 +33,46 @@ def as_table(findings: Iterable[Finding]) -> pd.DataFrame:
     """Return the findings as a table, the gravest first."""
     ordered = sorted(findings, key=lambda finding: VERDICTS.index(finding.verdict))
     return pd.DataFrame(ordered, columns=list(Finding._fields))
+
+
+def records(findings: pd.DataFrame) -> list[Finding]:
+    """Undo `as_table`."""
+    return [
+        Finding(row.check, row.term if isinstance(row.term, str) else None, *row[2:])
+        for row in findings.itertuples(index=False)
+    ]
+
+
+def is_unsure(findings: pd.DataFrame) -> bool:
+    """Tell whether the rows are too few for one of the main checks of calibration."""
+    unsure = findings.loc[findings["verdict"] == "unknown", "check"]
+    return not all(check.startswith(_FURTHER_CHECKS) for check in unsure)
+
+
+def folded(findings: pd.DataFrame, rows: str, advice: str) -> pd.DataFrame:
+    """Return the findings with one line for all that the rows are too few for, and any advice."""
+    unsure = [each for each in records(findings) if each.verdict == "unknown"]
+    others = [each for each in records(findings) if each.verdict != "unknown"]
+    if not unsure:
+        return as_table([*others, *[Finding("folds", None, "note", advice)] * bool(advice)])
+    message = unsure[0].message
+    if len(unsure) > 1:
+        checks = listed([each.check for each in unsure], most=12)
+        message = f"Too few rows to tell: {rows} cannot decide the checks of {checks}."
+    return as_table([*others, Finding("rows", None, "unknown", f"{message} {advice}".strip())])
+
+
+def headline(findings: pd.DataFrame) -> str:
+    """Sum up the findings in a few words."""
+    failures, checks = int((findings["verdict"] == "fail").sum()), set(findings["check"])
+    if failures:
+        return f"{counted(failures, 'fault')} found in the calibration"
+    if "rows conformalized" in checks:
+        return "No fault found, but these rows calibrated the fit and are no evidence"
+    if is_unsure(findings):
+        return "No fault found, but too few rows to be sure"
+    if "rows used" in checks:
+        return "No fault found, but on rows that were used in fitting"
+    if "unfitted levels" in checks:
+        return "No fault found at the fitted levels"
+    return "No fault found in the calibration"

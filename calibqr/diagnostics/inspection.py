@@ -11,9 +11,11 @@ import pandas as pd
 
 from calibqr.calibration.metrics import STANDARD_LEVELS, central_levels
 from calibqr.diagnostics.assessment import SHOWN_ROWS, Assessment, assess
+from calibqr.diagnostics.baselines import crossfitted_lines
 from calibqr.diagnostics.checks import caveats
 from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.checks.interval import interval_finding
+from calibqr.diagnostics.checks.mean import mean_finding
 from calibqr.diagnostics.description import describe
 from calibqr.diagnostics.explain import effects as fans
 from calibqr.diagnostics.explain.importance import importance_table
@@ -21,7 +23,7 @@ from calibqr.diagnostics.findings import Finding
 from calibqr.diagnostics.fitted_rows import new_rows, own_rows
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.scores import quantiles_of, score_forecast
+from calibqr.diagnostics.scores import Band, quantiles_of, score_forecast
 from calibqr.diagnostics.skill import SKILL_ROWS, marginal_quantiles, skill_table
 from calibqr.errors import CalibqrError, check_levels, suggestion
 from calibqr.fitting.interval_table import interval_table
@@ -50,16 +52,24 @@ class Inspection:
         return new_rows(self.state, self.new)
 
     def checks(self, level: float) -> Checks:
-        """Score the rows, with the central interval at this level."""
+        """Score the rows, and their `interval()` at this level."""
         state, rows = self.state, self.rows
         low, high = central_levels(level)
         draws = state.tie_draws(len(rows))
-        return Checks(rows, score_forecast(state.forecast, rows, draws, (low, high)))
+        scores = score_forecast(state.forecast, rows, draws, (low, high), state.model.fitted_levels)
+        ends = interval_table(state, rows.frame.take(rows.positions), level, quiet=True)
+        return Checks(rows, scores, Band(*ends[["fit", "lower", "upper"]].to_numpy().T))
 
     def assessment(self, level: float, remarks: Sequence[Finding] = ()) -> Assessment:
         """Run the checks, and add these findings to theirs."""
         state, rows, checks = self.state, self.rows, self.checks(level)
-        findings, coverage, source = list(remarks), math.nan, state.audit.source
+        findings, coverage, source = list[Finding](), math.nan, state.audit.source
+        if not checks.scores.exact:
+            findings += remarks
+            on_mean = mean_finding(checks, state.forecast)
+            # Rows that calibrated the quantiles can still fail a check, but not pass one.
+            if on_mean.verdict in ("fail", "note") or not rows.used.get("conformalize"):
+                findings.append(on_mean)
         findings += caveats.limit_findings(rows, state.model.outcome)
         if self.new is not None and not state.has_rows:
             findings.append(caveats.UNKNOWN_REUSE)
@@ -67,14 +77,15 @@ class Inspection:
         if self.new is not None or rows.time is not None:
             trained_on = state.setup.counts["train"]
             findings += caveats.range_findings(rows, state.design.ranges, trained_on)
-        if self.new is not None and not rows.used.get(source or ""):
-            ends = interval_table(state, rows.frame.take(rows.positions), level, quiet=True)
-            covered = ((ends["lower"] <= rows.y) & (rows.y <= ends["upper"])).to_numpy()
-            coverage = checks.sampling.mean(covered)
+        # On the rows that sized it, interval() has its nominal coverage by construction.
+        if self.new is not None and not any(map(rows.used.get, (source or "", "conformalize"))):
+            coverage = checks.sampling.mean(checks.covered.possibly)
             if source is not None and not any(rows.used.values()):
                 sized_on = state.audit.cards[source].effective_size
-                findings.append(interval_finding(checks, covered, sized_on))
-        return assess(checks, self._skill(), findings, {"interval_coverage": coverage})
+                findings.append(interval_finding(checks, sized_on))
+        width = checks.sampling.mean(checks.band.upper - checks.band.lower)
+        metrics = {"interval_coverage": coverage, "interval_width": width}
+        return assess(checks, self._skill(), findings, metrics)
 
     def full_assessment(self) -> Assessment:
         """Return the diagnosis at the fit's own level, with the findings on its bounds."""
@@ -89,7 +100,14 @@ class Inspection:
         some = self.rows.take(self.rows.subsample(SKILL_ROWS))
         known = state.part("train") if state.has_rows else self.rows
         baselines = {"marginal": marginal_quantiles(known.y, known.weights, levels)}
-        if state.has_rows and state.model.may_beat_a_line:
+        if some.label == "out-of-fold":
+            # These rows are the training rows too, on which a line would look too good.
+            if (
+                state.model.may_beat_a_line
+                and (lines := crossfitted_lines(some, levels)) is not None
+            ):
+                baselines["linear"] = lines
+        elif state.has_rows and state.model.may_beat_a_line:
             from calibqr.models.linear.method import baseline
 
             if (line := baseline(state.part("train"), state.seed)) is not None:

@@ -21,7 +21,8 @@ class Observations:
     Attributes
     ----------
     label : str
-        "holdout", "validation", "training", "new", or "supplied" for outside predictions.
+        "holdout", "validation", "out-of-fold", "training", "new", or "supplied" for outside
+        predictions.
     frame, positions : DataFrame, ndarray
         A tidy frame, and where in it each row is.
     predictors : tuple of str
@@ -33,7 +34,8 @@ class Observations:
     left_out : dict
         How many other rows could not be scored, by reason.
     used : dict
-        How many of the rows were `train`, `validation` or `holdout` rows of the fit.
+        How many of the rows were `train`, `validation` or `holdout` rows of the fit, and how
+        many calibrated its quantiles in `conformalize`.
     """
 
     label: str
@@ -67,6 +69,11 @@ class Observations:
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def are_own(self) -> bool:
+        """Whether these are one of the fit's own parts, and not rows that the user gave."""
+        return self.label not in ("new", "supplied")
 
     @property
     def phrase(self) -> str:

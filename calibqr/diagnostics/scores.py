@@ -1,12 +1,13 @@
 """Predictions set against responses, reduced to a few numbers per row."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from calibqr.calibration.metrics import GRID, pinball
+from calibqr.calibration.metrics import GRID, STANDARD_LEVELS, pinball
 from calibqr.calibration.normal import normal_score
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.row_metrics import RowMetrics, grid_loss
@@ -15,6 +16,17 @@ from calibqr.diagnostics.observations import Observations
 from calibqr.plain import Flags, Floats
 
 Forecast = Callable[[pd.DataFrame], QuantileFunction]
+# Errors below these shares of the response's standard deviation are rounding, in each precision.
+_SINGLE, _DOUBLE = 1e-5, 1e-10
+_LEVEL_ROUNDING = 1e-12
+
+
+class Band(NamedTuple):
+    """Each row's interval, with its centre. A one-sided bound has an infinite end."""
+
+    centre: Floats
+    lower: Floats
+    upper: Floats
 
 
 @dataclass(frozen=True)
@@ -44,7 +56,7 @@ class Scores:
     levels : ndarray
         The increasing levels at which the predictions are judged.
     ends : tuple of float
-        The levels of `lower` and `upper`.
+        The levels of `lower` and `upper`. The open end of a one-sided bound is 0 or 1.
     whole : bool
         Whether each row's whole quantile function is known, which makes `pit` exactly
         uniform for a correct model, even with ties.
@@ -56,6 +68,11 @@ class Scores:
         Whether the row's quantiles had to be sorted.
     raw : bool
         Whether these are a fit's own quantiles, which its `interval()` adjusts.
+    fitted : tuple of float or None
+        The levels at which a whole quantile function was fitted, if it is only interpolated
+        between them and extrapolated beyond.
+    exact : bool
+        Whether every prediction is its response, but for rounding. All rows then count as tied.
     """
 
     levels: Floats
@@ -71,6 +88,27 @@ class Scores:
     crps: Floats
     crossed: Flags
     raw: bool
+    fitted: tuple[float, ...] | None = None
+    exact: bool = False
+
+    @property
+    def one_sided(self) -> bool:
+        """Whether the levels lie in one tail, so that there is a bound and no interval."""
+        return self.ends[0] == 0 or self.ends[1] == 1
+
+    @property
+    def settles_ties(self) -> bool:
+        """Whether the model says how far each tie reaches, so that drawn PIT values are exact."""
+        return self.whole and self.fitted is None
+
+    @property
+    def has_tails(self) -> bool:
+        """Whether enough levels were fitted to hold the model to its mean and its far tails."""
+        return self.was_fitted(*STANDARD_LEVELS)
+
+    def was_fitted(self, *taus: float) -> bool:
+        """Tell whether the model was fitted at all these levels, where 0 and 1 need no fitting."""
+        return self.fitted is None or {round(tau, 9) for tau in taus} <= {0, 1, *self.fitted}
 
     @property
     def level(self) -> float:
@@ -85,12 +123,14 @@ class Scores:
     @property
     def centre_name(self) -> str:
         """What to call `centre`."""
-        return "median" if self.has_median else "centre"
+        if self.has_median:
+            return "median"
+        return "bound" if self.one_sided else "centre"
 
     @property
     def width(self) -> Floats:
-        """The width of each row's interval."""
-        return self.upper - self.lower
+        """The width of each row's interval; NaN for a one-sided bound."""
+        return np.full(len(self.upper), np.nan) if self.one_sided else self.upper - self.lower
 
     def between(self, start: float, end: float) -> Event:
         """Return the event that the response lies between two quantiles; 0 means no lower one."""
@@ -101,6 +141,10 @@ class Scores:
             surely=(self.first > above) & (self.last <= end),
             possibly=(self.last > above) & (self.first <= end),
         )
+
+    def within(self, tau: float) -> Event:
+        """Return the event that the response does not pass a quantile, going outwards."""
+        return self.between(0, tau) if tau >= 0.5 and self.ends[1] < 1 else self.between(tau, 1)
 
     def drawn_between(self, start: float, end: float) -> Flags:
         """Mark the rows whose drawn PIT is in (`start`, `end`]."""
@@ -114,6 +158,8 @@ class Scores:
 
     def interval_score(self, y: Floats) -> Floats:
         """Score each interval: its width, plus a miss's distance over that tail's level."""
+        if self.one_sided:
+            return np.full(len(y), np.nan)
         low, high = self.ends
         below = pinball(y, self.lower[:, None], [low]) / low
         return below + pinball(y, self.upper[:, None], [high]) / (1 - high)
@@ -131,14 +177,27 @@ def quantiles_of(forecast: Forecast, rows: Observations, levels: Floats) -> Floa
 
 
 def score_forecast(
-    forecast: Forecast, rows: Observations, draws: Floats, ends: tuple[float, float]
+    forecast: Forecast,
+    rows: Observations,
+    draws: Floats,
+    ends: tuple[float, float],
+    fitted: tuple[float, ...] | None = None,
 ) -> Scores:
     """Score a model that gives each row a whole quantile function."""
     parts = []
     for part, function in forecasts(forecast, rows):
         metrics = RowMetrics.of(function, rows.y[part], draws[part], ends)
         parts.append([*metrics, _crps(metrics.pinball)])
-    return _joined(GRID, ends, True, parts, np.zeros(len(rows), dtype=bool))
+    scores = _joined(GRID, ends, True, parts, np.zeros(len(rows), dtype=bool))
+    scores = replace(
+        scores,
+        # A response equals the quantile at its last level too, and is below it only after that.
+        first=np.maximum(scores.first - _LEVEL_ROUNDING, 0),
+        last=np.minimum(scores.last + _LEVEL_ROUNDING, 1),
+        fitted=None if fitted is None else tuple(sorted(round(tau, 9) for tau in fitted)),
+    )
+    # Networks work in single precision, and lines in double.
+    return _without_rounding(scores, rows.y, draws, _SINGLE if fitted is None else _DOUBLE)
 
 
 def score_quantiles(
@@ -160,13 +219,37 @@ def score_quantiles(
         reached = (ordered <= y[part, None]).sum(axis=1)
         drawn = halfway[under] + draws[part] * (halfway[reached] - halfway[under])
         pit = np.where(reached > under, drawn, ceilings[under])
-        function = QuantileFunction(normal_score(levels), ordered)
-        lower, upper = ordered[:, np.searchsorted(levels, ends)].T
-        centre = function.at([0.5])[:, 0]
         loss = pinball(y[part], ordered, levels)
-        crps = _crps(grid_loss(function, y[part]))
-        parts.append([ceilings[under], ceilings[reached], pit, centre, lower, upper, loss, crps])
-    return _joined(levels, ends, False, parts, np.concatenate(crossed))
+        band, crps = _read_between(ordered, levels, y[part], ends)
+        parts.append([ceilings[under], ceilings[reached], pit, *band, loss, crps])
+    scores = _joined(levels, ends, False, parts, np.concatenate(crossed))
+    return _without_rounding(scores, y, draws, _DOUBLE)
+
+
+def _read_between(
+    ordered: Floats, levels: Floats, y: Floats, ends: tuple[float, float]
+) -> tuple[Band, Floats]:
+    """Return each row's interval and CRPS. One tail tells too little for a CRPS."""
+    low, high = ends
+    lower = ordered[:, np.searchsorted(levels, low)] if low > 0 else np.full(len(y), -np.inf)
+    upper = ordered[:, np.searchsorted(levels, high)] if high < 1 else np.full(len(y), np.inf)
+    if low > 0 and high < 1:
+        function = QuantileFunction(normal_score(levels), ordered)
+        return Band(function.at([0.5])[:, 0], lower, upper), _crps(grid_loss(function, y))
+    bound = lower if low > 0 else upper
+    centre = ordered[:, np.searchsorted(levels, 0.5)] if 0.5 in levels else bound
+    return Band(centre, lower, upper), np.full(len(y), np.nan)
+
+
+def _without_rounding(scores: Scores, y: Floats, draws: Floats, precision: float) -> Scores:
+    """Tie every row if the predictions are the responses, so that rounding is not judged."""
+    errors = np.maximum(np.abs(scores.lower - y), np.abs(scores.upper - y))
+    if not errors.max() <= precision * np.std(y.clip(-1e100, 1e100)):
+        return scores
+    first, last = np.zeros(len(y)), np.ones(len(y))
+    return replace(
+        scores, first=first, last=last, pit=draws, centre=y, lower=y, upper=y, exact=True
+    )
 
 
 def _crps(pinball_on_grid: Floats) -> Floats:

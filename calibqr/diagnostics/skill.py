@@ -14,7 +14,7 @@ SKILL_ROWS = 10_000
 SKILL_COLUMNS = ["skill", "std_error", "low", "high", "n"]
 BASELINES = {"marginal": "ignoring the predictors", "linear": "a straight line"}
 _ADVICE = {
-    "marginal": "Look for predictors that bear on the response.",
+    "marginal": "Look for predictors that bear on the response, or for curves in them.",
     "linear": 'Linear quantile regression, method="linear", is simpler and would do.',
 }
 # A skill under the first is none to speak of; with the second still plausible, it is too soon.

@@ -31,7 +31,7 @@ class Prose:
 class Row:
     """Charts, each with its own caption, and tables, side by side."""
 
-    items: Sequence["Chart | Table"]
+    items: Sequence["Chart | Table | Prose"]
     columns: int = 2
 
 

@@ -9,49 +9,138 @@ from calibqr.diagnostics.assessment import Assessment
 from calibqr.diagnostics.comparing.tables import ComparisonTables, any_assessment
 from calibqr.diagnostics.skill import BASELINES
 from calibqr.errors import counted
-from calibqr.phrases import fixed, nominal, number, numbers, percent
+from calibqr.phrases import fixed, nominal, number, numbers, p_value, percent
 from calibqr.render.blocks import Table
+
+_MOST_GROUPS = 30
+_VERDICTS = {"pass": "within chance", "unknown": "too few rows"}
+
+
+def interval_name(assessment: Assessment, level: float | None = None) -> str:
+    """Name the interval in question, or the quantiles' own at another level."""
+    own = assessment.metrics["level"]
+    level = own if level is None else level
+    if assessment.conformal and level == own:
+        return f"{nominal(level)} interval()"
+    kind = "interval" if assessment.side == "both" else f"{assessment.side} bound"
+    return f"{'raw ' * assessment.raw}{nominal(level)} {kind}"
 
 
 def noise_floor(assessment: Assessment) -> str:
-    """Say what ECE chance alone gives. With groups it is that of rows wholly alike within them."""
-    bound = "about" if assessment.groups is None else "up to"
-    return f"a perfect model scores {bound} {fixed(assessment.metrics['noise_floor'])}"
+    """Say what ECE chance alone gives. Groups and ties are read at their least favourable."""
+    floor = fixed(assessment.metrics["noise_floor"])
+    if assessment.tied and not assessment.conformal:
+        return f"with these ties, a perfect model scores up to {floor}"
+    return f"a perfect model scores {'about' if assessment.groups is None else 'up to'} {floor}"
 
 
 def metrics(assessment: Assessment) -> Table:
-    """Return the scores of one set of predictions."""
+    """Return the scores of one set of predictions, those of a fit's `interval()` first."""
     values, level = assessment.metrics, nominal(assessment.metrics["level"])
-    raw, count = ", raw" * assessment.raw, len(assessment.levels)
-    between = "" if assessment.raw else f"interpolated from the {count:,} levels"
-    rows = [
+    raw, count = ", raw" * assessment.raw, counted(len(assessment.levels), "level")
+    rows = []
+    if assessment.conformal:
+        name = interval_name(assessment)
+        if math.isfinite(values["interval_coverage"]):
+            rows.append([f"Coverage of {name}", fixed(values["interval_coverage"]), ""])
+        rows.append([f"Width of {name}", number(values["interval_width"], 4), ""])
+    rows += [
         ["ECE", fixed(values["ece"]), noise_floor(assessment)],
-        ["Pinball loss", number(values["pinball"], 4), f"the mean over {count:,} levels"],
-        ["CRPS", number(values["crps"], 4), between],
-        [f"{level} coverage{raw}", fixed(values["coverage"]), ""],
-        [f"{level} width{raw}", number(values["width"], 4), ""],
-        ["Interval score", number(values["interval_score"], 4), "width, plus a penalty for misses"],
+        ["Pinball loss", number(values["pinball"], 4), f"the mean over {count}"],
     ]
-    if math.isfinite(values.get("interval_coverage", math.nan)):
-        rows.append(["Coverage of interval()", fixed(values["interval_coverage"]), ""])
+    if assessment.side == "both":
+        between = "" if assessment.raw else f"interpolated from the {count}"
+        score = number(values["interval_score"], 4)
+        rows += [
+            ["CRPS", number(values["crps"], 4), between],
+            [f"{level} coverage{raw}", fixed(values["coverage"]), ""],
+            [f"{level} width{raw}", number(values["width"], 4), ""],
+            [f"Interval score{raw}", score, "width, plus a penalty for misses"],
+        ]
     for row in assessment.skill.itertuples():
         remark = f"of its loss saved; s.e. {percent(row.std_error)} on {counted(row.n)}"
         rows.append([f"Skill over {BASELINES[row.Index]}", percent(row.skill), remark])
     return Table(f"Scores on {assessment.rows}", [], rows, "lrl")
 
 
+def exceedances(assessment: Assessment) -> list[Table]:
+    """Return the exceedances of each outer quantile against those expected, if there are any."""
+    table = assessment.exceedances
+    if table.empty:
+        return []
+
+    def counts(name: str) -> list[str]:
+        return [number(count) for count in table[name]]
+
+    columns = {
+        "Quantile": [f"{row.side} {nominal(row.level)}" for row in table.itertuples()],
+        "Expected": counts("expected"),
+        "Observed": counts("observed"),
+        "Tied": counts("tied"),
+        "Chance allows": map("{} to {}".format, counts("low"), counts("high")),
+        "p": map(p_value, table["p_value"]),
+        "Clustering p": map(p_value, table["clustering_p_value"]),
+        "Verdict": [
+            _VERDICTS.get(row.verdict, "too many" if row.observed > row.expected else "too few")
+            for row in table.itertuples()
+        ],
+    }
+    if not table["tied"].any():
+        del columns["Tied"]
+    if table["clustering_p_value"].isna().all():
+        del columns["Clustering p"]
+    test = "exact" if assessment.groups is None and not assessment.weighted else "approximate"
+    note = (
+        f"p is from the {test} two-sided binomial test of one level. The range and the verdict "
+        "allow for the number of tests."
+    )
+    return [_of_columns(f"Exceedances among {assessment.rows}", columns, note)]
+
+
+def most_uneven(cells: pd.DataFrame, most: int) -> pd.DataFrame:
+    """Return the cells that fail, and then those furthest from their stated share."""
+    order = cells.assign(sound=cells["verdict"] != "fail", nearness=-cells["departure"].abs())
+    return cells.loc[order.sort_values(["sound", "nearness"], kind="stable").index[:most]]
+
+
+def coverage_by_group(assessment: Assessment, cells: pd.DataFrame) -> Table:
+    """Return the coverage in each level of one column, the least covered first."""
+    shown = most_uneven(cells, _MOST_GROUPS).sort_values("observed", kind="stable")
+    term = cells["term"].iloc[0]
+    columns = {
+        "Group": shown["cell"],
+        "Rows": [f"{count:,}" for count in shown["n"]],
+        "Coverage": map(percent, shown["observed"]),
+        "Verdict": [
+            _VERDICTS.get(row.verdict, "FAIL: too low" if row.departure < 0 else "FAIL: too high")
+            for row in shown.itertuples()
+        ],
+        "Chance allows": map("{:.0%} to {:.0%}".format, shown["low"], shown["high"]),
+    }
+    if assessment.side == "both":
+        columns["Mean width"] = numbers(shown["width"])
+    note = ""
+    if len(shown) < len(cells):
+        note = f"The {len(shown)} most uneven of {len(cells):,} groups. See coverage_by for all."
+    title = f"Coverage of the {interval_name(assessment)} by {term}, on {assessment.rows}"
+    return _of_columns(title, columns, note)
+
+
 def misses(assessment: Assessment) -> Table:
     """Return the rows that lie furthest outside their intervals."""
-    table = assessment.misses
+    centre = "Median" if 0.5 in assessment.levels else "Centre"
+    names = {"observed": "Observed", "fit": centre, "lower": "Lower", "upper": "Upper"}
+    if assessment.side != "both":
+        names = {"observed": "Observed", assessment.side: "Bound"}
+    table = assessment.misses[[*names, "miss"]]
     cells, width = numbers(table.to_numpy().ravel().tolist()), table.shape[1]
     rows = [
         [str(label), *cells[i * width : (i + 1) * width]] for i, label in enumerate(table.index)
     ]
-    centre = "Median" if 0.5 in assessment.levels else "Centre"
-    header = ["Row", "Observed", centre, "Lower", "Upper", "Missed by"]
+    header = ["Row", *names.values(), "Missed by"]
     note = "Look for errors in the data, or for something that these rows share."
     title = f"The worst misses among {assessment.rows}"
-    return Table(title, header, rows, "lrrrrr", note if rows else "There are none.")
+    return Table(title, header, rows, "l" + "r" * width, note if rows else "There are none.")
 
 
 def lowest_coverage(cells: Iterable[pd.DataFrame], measured_on: str) -> Table:
@@ -86,6 +175,9 @@ def comparison(result: ComparisonTables) -> list[Table]:
         "On front": ["yes" if is_on else "no" for is_on in table["pareto"]],
         **{name.upper(): map(fixed, table[name]) for name in ("hv", "gd", "igd")},
     }
+    if first.side != "both":
+        del scores["CRPS"], scores["Width"], scores["Interval score"]
+        del places["Interval score (s.e.)"]
     return [
         _of_columns(
             f"Scores on {first.rows}, at {len(first.levels):,} shared levels",

@@ -1,19 +1,18 @@
-"""Tables of a fit: its scores, bounds, candidates, coefficients and terms."""
+"""Tables of a fit: its scores, bounds, candidates and terms."""
 
 import math
-from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from calibqr.calibration.selection import rounded_up
+from calibqr.diagnostics.candidates import by_objective, by_tolerance
 from calibqr.diagnostics.explain.importance import MOST_TERMS
 from calibqr.diagnostics.overview import Overview
 from calibqr.errors import counted
-from calibqr.phrases import fixed, listed, nominal, number, numbers, percent
-from calibqr.render.blocks import Table
+from calibqr.phrases import fixed, nominal, number, numbers, percent
+from calibqr.render.blocks import Prose, Table
 
-_MOST_TERMS, _MOST_COEFFICIENTS = 12, 40
+_MOST_TERMS = 12
 
 
 def row_counts(overview: Overview) -> str:
@@ -24,14 +23,25 @@ def row_counts(overview: Overview) -> str:
         "missing": "dropped for missing values",
         "weightless": "dropped for zero weight",
         "unsampled": "not sampled",
+        "copies": "repeat another row and count once",
     }
     used = ", ".join(f"{counts[key]:,} {name}" for key, name in parts.items() if counts.get(key))
+    if counts.get("folds"):
+        used += f"; cross-fitted in {counts['folds']:,} folds"
     lost = "".join(f"; {counts[key]:,} {why}" for key, why in losses.items() if counts.get(key))
     return f"{sum(counts.get(key, 0) for key in parts):,} ({used}){lost}"
 
 
+def selection_rows(overview: Overview) -> str:
+    """Name the rows on which the candidates were scored."""
+    if overview.scores.columns.empty:
+        return counted(0, "validation row")
+    part = overview.scores.columns[0]
+    return counted(int(overview.scores.loc["n", part]), f"{part} row")
+
+
 def scores(overview: Overview) -> list[Table]:
-    """Return the scores on validation and holdout rows, if there are any."""
+    """Return the scores on the held-out rows, if there are any."""
     table, level = overview.scores, nominal(overview.level)
     if table.columns.empty:
         return []
@@ -52,8 +62,11 @@ def scores(overview: Overview) -> list[Table]:
     return [Table("Scores", ["", *table.columns, ""], rows, f"l{'r' * table.shape[1]}l")]
 
 
-def bounds(overview: Overview) -> Table:
-    """Return the bounds on the true ECE, the tightest first."""
+def bounds(overview: Overview) -> Table | Prose:
+    """Return the bounds on the true ECE, the tightest first, or say why there is none."""
+    if overview.bounds["bound"].isna().all():
+        reasons = "; ".join(overview.bounds["note"].unique())
+        return Prose("Bounds", [f"There is no bound on the true ECE: {reasons}."])
     ordered = overview.bounds.sort_values("bound", kind="stable")
     rows = [[fixed(row.bound), row.Index, row.note] for row in ordered.itertuples()]
     return Table("With 95% confidence the true ECE is at most", [], rows, "rll")
@@ -63,36 +76,6 @@ def parameters(overview: Overview) -> list[Table]:
     """Return the method's own numbers, if it has any."""
     rows = [[name, number(value, 4)] for name, value in overview.parameters.items()]
     return [Table("Parameters", [], rows, "lr")] if rows else []
-
-
-def coefficients(
-    overview: Overview, most_levels: int, aims: Sequence[float] = (0.1, 0.5, 0.9)
-) -> list[Table]:
-    """Return a table as R prints it for each level; if they are many, for those nearest `aims`."""
-    if "coefficients" not in overview.tables:
-        return []
-    by_level = dict(list(overview.tables["coefficients"].groupby("level")))
-    levels = np.array(list(by_level))
-    if len(levels) > most_levels:
-        levels = np.unique(levels[np.abs(levels - np.array(aims)[:, None]).argmin(axis=1)])
-    header = ["", "Estimate", "Std. Error", "t value", "Pr(>|t|)"]
-    tables = []
-    for level in levels:
-        rows = list(map(_coefficient, by_level[level].head(_MOST_COEFFICIENTS).itertuples()))
-        hidden = []
-        if len(rows) < len(by_level[level]):
-            hidden.append(counted(len(by_level[level]) - len(rows), "more coefficient"))
-        if level == levels[-1] and len(levels) < len(by_level):
-            hidden.append(counted(len(by_level) - len(levels), "more level"))
-        note = f"See params and conf_int() for {listed(hidden)}." if hidden else ""
-        tables.append(Table(f"Coefficients at tau = {level:g}", header, rows, "lrrrr", note))
-    return tables
-
-
-def _coefficient(row: pd.Series) -> list[str]:
-    t = "NA" if math.isnan(row.t) else f"{row.t:z.2f}"
-    p = "<2e-16" if row.p < 2e-16 else number(row.p, 2)
-    return [row.term, number(row.estimate, 5), number(row.std_error, 4), t, p]
 
 
 def importance(table: pd.DataFrame, label: str) -> list[Table]:
@@ -128,16 +111,13 @@ def effects(ranges: pd.DataFrame) -> list[Table]:
 
 def choices(overview: Overview) -> Table:
     """Return what each tolerance selects, and its width beside the present choice's."""
-    candidates = overview.candidates
-    present = candidates.loc[candidates["selected"], "sharpness"].iloc[0]
-    rows = []
-    for eps, position in zip(overview.choices["eps"], overview.choices["candidate"], strict=True):
-        if position >= 0:
-            row = candidates.iloc[position]
-            change = f"{row['sharpness'] / present - 1:+.1%}" if present else ""
-            cells = [fixed(row["ece"]), number(row["sharpness"], 4), change]
-            name = overview.candidate_names[position]
-            rows.append([rounded_up(eps), name, *cells])
+    rows = [
+        [
+            *(rounded_up(row.eps), row.name, fixed(row.ece), number(row.sharpness, 4)),
+            "" if math.isnan(row.change) else f"{row.change:+.1%}",
+        ]
+        for row in by_tolerance(overview).itertuples()
+    ]
     header = ["From eps", "Candidate", "ECE", overview.sharpness, "Change"]
     note = f"Where no candidate qualifies, {overview.fallback}."
     return Table("What each tolerance selects", header, rows, "rlrrr", note)
@@ -145,19 +125,16 @@ def choices(overview: Overview) -> Table:
 
 def objectives(overview: Overview) -> list[Table]:
     """Return what each objective gave, if several were pooled."""
-    trained = overview.candidates[~overview.candidates["recalibrated"]]
-    if trained["objective"].nunique() < 2:
+    table = by_objective(overview)
+    if len(table) < 2:
         return []
-    chosen = overview.candidates.loc[overview.candidates["selected"], "objective"].iloc[0]
     rows = [
         [
-            str(name),
-            *(f"{count:,}" for count in (len(own), own["feasible"].sum(), own["pareto"].sum())),
-            fixed(own["ece"].min()),
-            number(own["pinball"].min(), 4),
-            "selected" if name == chosen else "",
+            str(row.Index),
+            *(f"{count:,}" for count in (row.candidates, row.feasible, row.pareto)),
+            *(fixed(row.ece), number(row.pinball, 4), "selected" * row.selected),
         ]
-        for name, own in trained.groupby("objective", sort=False)
+        for row in table.itertuples()
     ]
     header = ["", "candidates", "feasible", "on front", "least ECE", "least loss", ""]
-    return [Table("Objectives, on the validation rows", header, rows, "lrrrrrl")]
+    return [Table(f"Objectives, on {selection_rows(overview)}", header, rows, "lrrrrrl")]

@@ -7,10 +7,11 @@ import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
 from calibqr.diagnostics.comparing.tables import ComparisonTables, any_assessment
+from calibqr.diagnostics.findings import folded
 from calibqr.diagnostics.overview import Overview
 from calibqr.errors import counted
 from calibqr.phrases import listed
-from calibqr.render import check_tables, fit_tables
+from calibqr.render import check_tables, fit_tables, methods
 from calibqr.render.blocks import Prose, Table
 
 _LONGEST_CALL = 600
@@ -32,13 +33,14 @@ def of_fit(
     importance: pd.DataFrame,
     effects: pd.DataFrame,
     label: str,
+    checked_rows: int,
 ) -> Outline:
-    """Outline a fit's summary. `label` names the rows behind `importance`."""
+    """Outline a fit's summary. `label` names the rows behind the findings and `importance`."""
     blocks: list[Table | Prose] = [
+        *(table for view in methods.views(overview) for table in view.printed()),
         Prose("Selection", overview.selection),
         *fit_tables.objectives(overview),
         *fit_tables.parameters(overview),
-        *fit_tables.coefficients(overview, most_levels=5),
         *fit_tables.scores(overview),
         fit_tables.bounds(overview),
         *fit_tables.importance(importance, label),
@@ -46,7 +48,13 @@ def of_fit(
         Prose("Notes", overview.notes),
     ]
     shown = [block for block in blocks if isinstance(block, Table) or block.sentences]
+    findings = fit_findings(overview, findings, counted(checked_rows, f"{label} row"))
     return Outline(overview.title, fit_facts(overview), findings, shown)
+
+
+def fit_findings(overview: Overview, findings: pd.DataFrame, rows: str) -> pd.DataFrame:
+    """Return the findings as a fit shows them, with one line for all that needs more rows."""
+    return folded(findings, rows, getattr(overview, "advice", ""))
 
 
 def fit_facts(overview: Overview) -> dict[str, str]:
@@ -58,7 +66,9 @@ def fit_facts(overview: Overview) -> dict[str, str]:
 
 def of_assessment(assessment: Assessment) -> Outline:
     """Outline a diagnosis."""
-    title, blocks = "Diagnosis of predicted quantiles", [check_tables.metrics(assessment)]
+    title, scores = "Diagnosis of predicted quantiles", check_tables.metrics(assessment)
+    tails = check_tables.exceedances(assessment)
+    blocks = [scores, *tails] if assessment.side == "both" else [*tails, scores]
     return Outline(title, _facts(assessment), assessment.findings, blocks)
 
 

@@ -2,26 +2,28 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
+from calibqr.diagnostics.candidates import by_tolerance
 from calibqr.diagnostics.comparing.tables import ComparisonTables
 from calibqr.diagnostics.overview import Overview
 from calibqr.errors import counted
 from calibqr.phrases import fixed, number
-from calibqr.render import check_tables, fit_tables
+from calibqr.render import check_tables, fit_tables, methods
 from calibqr.render.blocks import Block, Folded, Panels, Prose, Row, Slider, Table
 from calibqr.render.charts import calibration as calibration_charts
 from calibqr.render.charts import comparison as comparison_charts
+from calibqr.render.charts import rows as row_charts
 from calibqr.render.charts import selection as selection_charts
 from calibqr.render.charts import terms as term_charts
 from calibqr.render.charts.chart import Chart
 
 Sections = dict[str, list[Block]]
-_COVERAGE_PANELS, _COEFFICIENT_PANELS, _MOST_LISTED = 9, 6, 100
+_COVERAGE_PANELS, _MOST_LISTED, _OPEN_GROUPINGS, _MOST_GROUPINGS = 9, 100, 1, 20
 
 
 @dataclass(frozen=True)
@@ -36,29 +38,37 @@ class Drivers:
 
 def of_fit(overview: Overview, checked: Assessment, drivers: Drivers) -> Sections:
     """Lay out the checks of a fit, then its choice, its bounds and its predictors."""
-    mix = [selection_charts.loss_along_lambda(overview)] if "lambda" in overview.tables else []
+    views = methods.views(overview)
     guarantees = Row([fit_tables.bounds(overview), *fit_tables.scores(overview)])
     return {
-        **of_assessment(checked, [*drivers.components, *mix]),
-        "Selection": _selection(overview),
+        **{title: blocks for view in views for title, blocks in view.opening_sections().items()},
+        **of_assessment(checked, drivers.components),
+        "Selection": [*_selection(overview), *(b for v in views for b in v.selection_blocks())],
         "Guarantees": [guarantees, Prose("", overview.notes)],
-        "Predictors": [*_drivers(drivers, checked.label), *_coefficients(overview)],
+        "Predictors": _drivers(drivers, checked.label),
     }
 
 
 def of_assessment(checked: Assessment, sources: Sequence[Chart] = ()) -> Sections:
     """Lay out the checks of one set of predictions, with any charts of their width's sources."""
-    overall = [
-        calibration_charts.KINDS[kind](checked) for kind in ("calibration", "pit", "coverage")
-    ]
-    by_row: list[Chart | Table] = [
-        calibration_charts.intervals(checked),
-        check_tables.misses(checked),
-    ]
+    by_row: list[Chart | Table] = []
+    if not checked.forecast.empty:
+        by_row.append(row_charts.forecast(checked))
+    if not checked.rolling.empty:
+        by_row.append(row_charts.rolling(checked))
+    by_row += [row_charts.intervals(checked), check_tables.misses(checked), *sources]
+    scores, tails = check_tables.metrics(checked), check_tables.exceedances(checked)
+    if checked.side != "both":
+        return {
+            "Exceedances": [*tails, Row([calibration_charts.exceedances(checked), scores])],
+            "Bounds": [Row(by_row)],
+            "Where they hold": _local(checked),
+        }
+    curves = (calibration_charts.calibration, calibration_charts.pit, calibration_charts.coverage)
     return {
-        "Calibration": [Row(overall, columns=3), check_tables.metrics(checked)],
-        "Where it holds": _local(checked),
-        "Intervals": [Row([*by_row, *sources])],
+        "Intervals": [Row(by_row)],
+        "Where they hold": _local(checked),
+        "Quantiles": [Row([curve(checked) for curve in curves], columns=3), scores, *tails],
     }
 
 
@@ -75,9 +85,10 @@ def _local(checked: Assessment) -> list[Block]:
     terms = calibration_charts.by_term(checked.coverage_by)
     if not terms:
         return []
-    always = [cells for cells in terms if cells["source"].iloc[0] != "predictor"]
+    # Time has a chart of its own.
+    always = [cells for cells in terms if cells["source"].iloc[0] in ("width", "centre")]
     predictors = [cells for cells in terms if cells["source"].iloc[0] == "predictor"]
-    room = _COVERAGE_PANELS - len(always)
+    room = max(_COVERAGE_PANELS - len(always), sum(c["named"].iloc[0] for c in predictors))
     shown, others = [*predictors[:room], *always], predictors[room:]
     note = f"Of {len(predictors):,} predictors, these {room} are the most uneven." if others else ""
     blocks: list[Block] = [
@@ -86,8 +97,30 @@ def _local(checked: Assessment) -> list[Block]:
     if others:
         table = check_tables.lowest_coverage(others[:_MOST_LISTED], checked.rows)
         blocks.append(Folded(counted(len(table.rows), "more predictor"), [table]))
+    return [*blocks, *_other_faults(checked), *_groups(checked, predictors)]
+
+
+def _other_faults(checked: Assessment) -> list[Block]:
+    """Chart the faults that show in an inner interval alone, or in the median."""
+    shown = set(checked.coverage_by.loc[checked.coverage_by["named"], "term"])
+    inner = checked.inner_coverage_by
+    inner = inner[inner["named"] & ~inner["term"].isin(shown)]
+    narrow = [
+        calibration_charts.coverage_along(checked, c) for c in calibration_charts.by_term(inner)
+    ]
     biased = calibration_charts.by_term(checked.bias_by[checked.bias_by["named"]])
-    return [*blocks, Panels([calibration_charts.bias_along(checked, cells) for cells in biased])]
+    return [
+        Panels([replace(each, title=f"Inner coverage along {each.title}") for each in narrow]),
+        Panels([calibration_charts.bias_along(checked, cells) for cells in biased]),
+    ]
+
+
+def _groups(checked: Assessment, predictors: list[pd.DataFrame]) -> list[Block]:
+    groupings = [cells for cells in predictors if cells["is_group"].iloc[0]][:_MOST_GROUPINGS]
+    tables = [check_tables.coverage_by_group(checked, cells) for cells in groupings]
+    shown = max(_OPEN_GROUPINGS, sum(cells["named"].iloc[0] for cells in groupings))
+    title = f"Coverage by group, for {counted(len(tables[shown:]), 'more column')}"
+    return [*tables[:shown], Folded(title, tables[shown:])]
 
 
 def _selection(overview: Overview) -> list[Block]:
@@ -110,14 +143,12 @@ def _selection(overview: Overview) -> list[Block]:
 
 def _slider_settings(overview: Overview) -> dict[str, Any]:
     candidates, stairs = overview.candidates, []
-    for eps, position in zip(overview.choices["eps"], overview.choices["candidate"], strict=True):
-        if position >= 0:
-            ece, sharpness = candidates.iloc[position][["ece", "sharpness"]]
-            text = (
-                f"Selects {overview.candidate_names[position]}: ECE {fixed(ece)}, "
-                f"{overview.sharpness.lower()} {number(sharpness, 4)}."
-            )
-            stairs.append({"eps": eps, "x": ece, "y": sharpness, "text": text})
+    for row in by_tolerance(overview).itertuples():
+        text = (
+            f"Selects {row.name}: ECE {fixed(row.ece)}, "
+            f"{overview.sharpness.lower()} {number(row.sharpness, 4)}."
+        )
+        stairs.append({"eps": row.eps, "x": row.ece, "y": row.sharpness, "text": text})
     otherwise = {"text": f"No candidate qualifies: {overview.fallback}."}
     for row in candidates[candidates["recalibrated"]].itertuples():
         otherwise |= {"x": row.ece, "y": row.sharpness}
@@ -139,17 +170,4 @@ def _drivers(drivers: Drivers, label: str) -> list[Block]:
         Folded("The importances in numbers", fit_tables.importance(drivers.importance, label)),
         Panels(drivers.effects),
         Folded("The effects in numbers", fit_tables.effects(drivers.ranges)),
-    ]
-
-
-def _coefficients(overview: Overview) -> list[Block]:
-    if "coefficients" not in overview.tables:
-        return []
-    terms = term_charts.coefficient_terms(overview)
-    shown = terms[:_COEFFICIENT_PANELS]
-    note = f"The first {len(shown)} of {len(terms):,} coefficients." if shown != terms else ""
-    return [
-        Panels([term_charts.coefficient(overview, term) for term in shown], note),
-        *fit_tables.coefficients(overview, most_levels=1, aims=[0.5]),
-        Folded("Coefficients at each level", fit_tables.coefficients(overview, most_levels=21)),
     ]

@@ -59,23 +59,24 @@ def _table(table: Table) -> list[str]:
         [*(shortened(cell, _WIDEST_CELL) for cell in row[:-1]), row[-1]]
         for row in ([table.header, *table.rows] if table.header else table.rows)
     ]
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(display_width, column)) for column in zip(*rows, strict=True)]
     lines = [table.title]
     for row in rows:
         cells = [_padded(*cell) for cell in zip(row, widths, table.align, strict=True)]
         if table.align.endswith("l"):
             start = "  " + "".join(f"{cell}   " for cell in cells[:-1])
-            lines += _wrapped(row[-1], start, _width(start))
+            lines += _wrapped(row[-1], start, display_width(start))
         else:
             lines.append("  " + "   ".join(cells))
     return lines + (_wrapped(table.note, "  ", 2) if table.note else [])
 
 
-def _width(text: str) -> int:
+def display_width(text: str) -> int:
+    """Return the columns that text takes in a fixed-width font."""
     wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
     return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
 
 
 def _padded(text: str, width: int, side: str) -> str:
-    gap = " " * (width - _width(text))
+    gap = " " * (width - display_width(text))
     return text + gap if side == "l" else gap + text

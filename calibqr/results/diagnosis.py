@@ -19,7 +19,8 @@ class Diagnosis(Printable, Assessment):
     """Whether to trust a set of predictions: what `diagnose` and `Fit.evaluate` return.
 
     In each table of shares, a correct model keeps `observed` between `low` and `high` in all
-    the rows at once. These bands allow for weights, groups and ties.
+    the rows at once. These bands allow for weights, groups and ties. Each row's `verdict` comes
+    from the same test as the findings.
 
     Attributes
     ----------
@@ -30,7 +31,8 @@ class Diagnosis(Printable, Assessment):
         `n`, `ece` and its `noise_floor`, `pinball`, `crps`, `level`, the raw quantiles'
         `coverage`, `width` and `interval_score` at that level, and the count of rows with
         `crossing` quantiles. A fit adds `interval_coverage`, that of `interval()`, which is NaN
-        on the rows that sized it.
+        on the rows that sized it, and `interval_width`. One tail has no CRPS, width or interval
+        score, and its `level` and `coverage` are those of its outermost bound.
     skill : DataFrame
         The share of the `marginal` and `linear` baselines' pinball loss that is saved, with its
         standard error and 95% limits, on `n` rows, at most 10,000. It is measured at the standard
@@ -41,12 +43,25 @@ class Diagnosis(Printable, Assessment):
         The density of the responses' PIT values between `start` and `end`.
     coverage : DataFrame
         The coverage of the central interval at each `level`.
-    coverage_by, bias_by : DataFrame
-        The interval's coverage, and the share at or below the median, in each `cell` of each
-        `term`: the predictors, time, the width and the predicted median. Terms that a finding
-        has `named` come first, then the most uneven.
-    intervals, misses : DataFrame
-        A sample of 200 rows, and the ten that lie furthest outside their intervals.
+    exceedances : DataFrame
+        For each `level` of one tail, or else each level from 0.01 and 0.99 outwards: the `side`,
+        the counts of responses `expected` and `observed` beyond the quantile and `tied` with it,
+        the exact binomial `p_value` and, with `time`, a `clustering_p_value`.
+    coverage_by, inner_coverage_by, bias_by : DataFrame
+        The interval's coverage, that of an inner one, and the share at or below the median, in
+        each `cell` of each `term`: the predictors, time, the width and the predicted median.
+        Terms that a finding has `named` come first, then the most uneven. `is_group` marks the
+        levels of a column, `width` is the cell's mean width, and `departure` is its distance from
+        the stated `level` in standard errors.
+    intervals, misses, forecast : DataFrame
+        A sample of 200 rows, the ten that lie furthest outside their intervals, and with a time
+        the latest 300.
+    rolling, periods : DataFrame
+        With a time, the coverage in a moving window of `n` rows, and in the periods tested.
+    conformal : bool
+        Whether the tables by cell, by row and by time describe a fit's `interval()`.
+    side : str
+        "both", or "upper" or "lower" for levels in one tail, which give a bound.
     label, response : str
         Which rows these are, and the name of their response.
     levels : tuple of float
@@ -74,7 +89,8 @@ class Diagnosis(Printable, Assessment):
         Parameters
         ----------
         kind : str
-            `calibration`, `pit`, `coverage`, `bias` or `intervals`.
+            `calibration`, `pit`, `coverage`, `bias`, `exceedances` or `intervals`; with a
+            time, also `forecast` and `rolling`.
         ax : Axes, optional
             By default a new figure's.
         **options
@@ -84,7 +100,7 @@ class Diagnosis(Printable, Assessment):
         -------
         Axes
         """
-        from calibqr.render.charts.calibration import KINDS
+        from calibqr.render.charts.kinds import KINDS
 
         return chart_of(KINDS, kind, self, options).on(ax)
 
@@ -110,17 +126,21 @@ def diagnose(
     They are judged at their own levels; only the CRPS interpolates between them. Quantiles that
     cross are counted and sorted. Rows that are not finite are counted and left out.
 
+    One level, or levels on one side of the median, get a value-at-risk backtest: the exceedances
+    of each level are counted and tested, and with `time` so is their clustering.
+
     Parameters
     ----------
     y : array_like or str
         The responses, on rows that the model has not seen, or their column in `data`.
     quantiles : DataFrame
-        A row per response, and two or more columns named by their levels.
+        A row per response, and one or more columns named by their levels.
     data : DataFrame, optional
         Columns along which to check. Each must be known before the response is: even a correct
         model misses at the extremes of its own residuals. The response itself is passed over.
     level : float, optional
         The central interval to check. By default it is that of the outermost pair of levels.
+        In one tail, it is the coverage of the bound to check along the columns.
     weights, groups, time : str or array_like, optional
         Sampling weights; labels of rows that are not independent; times, to check for drift.
 

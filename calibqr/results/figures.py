@@ -10,13 +10,17 @@ from matplotlib.axes import Axes
 from calibqr.diagnostics.assessment import SHOWN_ROWS, assess
 from calibqr.diagnostics.explain import effects as fans
 from calibqr.diagnostics.inspection import Inspection
-from calibqr.errors import CalibqrError, check_choice
+from calibqr.diagnostics.timeline import forecast_table
+from calibqr.errors import CalibqrError, check_choice, check_share, counted
 from calibqr.files import PathLike, destination
 from calibqr.fitting.state import FitState
-from calibqr.render.charts import calibration as calibration_charts
+from calibqr.phrases import nominal
+from calibqr.render import methods
+from calibqr.render.charts import rows as row_charts
 from calibqr.render.charts import selection as selection_charts
 from calibqr.render.charts import terms as term_charts
 from calibqr.render.charts.chart import Chart
+from calibqr.render.charts.kinds import KINDS
 from calibqr.render.page import write_fit
 from calibqr.render.sections import Drivers
 from calibqr.results.display import chart_of
@@ -39,29 +43,46 @@ def _effect_chart(looking: Inspection, term: Any = None, quantiles: Any = fans.F
     return _chart_of_effect(looking, looking.effect(name, quantiles))
 
 
-def plot(state: FitState, kind: str, ax: Axes | None, **options: Any) -> Axes:
-    """Draw one of the report's figures."""
-    looking = Inspection(state)
+def _forecast_chart(looking: Inspection, level: float | None = None) -> Chart:
+    state = looking.state
+    coverage = state.level if level is None else check_share("level", level, 0.95)
+    table, label = forecast_table(state, looking.new, coverage)
+    name, rows = f"{nominal(coverage)} interval()", counted(len(table), f"{label} row")
+    return row_charts.along_time(table, name, state.design.response_name, rows)
 
-    of_overview: dict[str, Callable[..., Chart]] = {
-        "pareto": selection_charts.pareto,
-        "training": selection_charts.training,
-        "lambda": selection_charts.loss_along_lambda,
-        "coefficients": term_charts.coefficient,
-    }
-    of_rows: dict[str, Callable[..., Chart]] = {
-        "effects": _effect_chart,
-        "importance": lambda looking, part="both": term_charts.importance(
-            looking.importance, looking.rows.label, part
-        ),
-        "components": _components_chart,
-    }
-    kinds = calibration_charts.KINDS | of_overview | of_rows
-    check_choice("kind", kind, kinds)
-    subject: Any = looking
-    if kind not in of_rows:
-        subject = looking.overview if kind in of_overview else assess(looking.checks(state.level))
-    return chart_of(kinds, kind, subject, options).on(ax)
+
+def _importance_chart(looking: Inspection, part: str = "both") -> Chart:
+    return term_charts.importance(looking.importance, looking.rows.label, part)
+
+
+_OF_OVERVIEW: dict[str, Callable[..., Chart]] = {
+    "pareto": selection_charts.pareto,
+    "training": selection_charts.training,
+}
+_OF_ROWS: dict[str, Callable[..., Chart]] = {
+    "effects": _effect_chart,
+    "importance": _importance_chart,
+    "components": _components_chart,
+    "forecast": _forecast_chart,
+}
+
+
+def plot(state: FitState, kind: str, ax: Axes | None, data: Any = None, **options: Any) -> Axes:
+    """Draw one of the report's figures, on `data` or on the fit's own held-out rows."""
+    check_choice("kind", kind, KINDS | _OF_ROWS | _OF_OVERVIEW | methods.VIEWS)
+    looking = Inspection(state, data)
+    if kind in _OF_ROWS:
+        return chart_of(_OF_ROWS, kind, looking, options).on(ax)
+    if kind in KINDS:
+        return chart_of(KINDS, kind, assess(looking.checks(state.level)), options).on(ax)
+    if data is not None:
+        raise CalibqrError(
+            f"The {kind} plot shows the fit itself, and takes no data. Leave it out."
+        )
+    if kind in _OF_OVERVIEW:
+        return chart_of(_OF_OVERVIEW, kind, looking.overview, options).on(ax)
+    view = methods.view_of(looking.overview, kind)
+    return chart_of({kind: type(view).chart}, kind, view, options).on(ax)
 
 
 def report(state: FitState, path: PathLike, data: Any) -> Path:

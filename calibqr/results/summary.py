@@ -45,9 +45,10 @@ class Summary(Printable, Overview):
     parameters, tables : dict
         The method's own numbers and tables, such as CLEAR's λ or the linear `coefficients`.
     checked_on : str
-        The rows behind the next five: "holdout", "validation" or "training".
+        The rows behind the next five: "holdout", "validation", "out-of-fold" or "training".
     findings, metrics, skill : DataFrame, dict, DataFrame
-        As in `Fit.evaluate()`; the findings also say when the bounds are too loose.
+        As in `Fit.evaluate()`; the findings also say when the bounds are too loose. The
+        printout gives one line for all the checks that have too few rows.
     importance : DataFrame
         As `Fit.importance()`.
     effects : DataFrame
@@ -63,7 +64,8 @@ class Summary(Printable, Overview):
     effects: pd.DataFrame
 
     def _outline(self) -> outline.Outline:
-        return outline.of_fit(self, self.findings, self.importance, self.effects, self.checked_on)
+        rows = self.checked_on, int(self.metrics["n"])
+        return outline.of_fit(self, self.findings, self.importance, self.effects, *rows)
 
 
 def summarise(state: FitState) -> Summary:

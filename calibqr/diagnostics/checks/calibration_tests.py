@@ -9,14 +9,20 @@ import numpy as np
 from calibqr.diagnostics.checks.partitions import Partition, partitions
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.sampling import Precision, Sampling
-from calibqr.diagnostics.scores import Event, Scores
+from calibqr.diagnostics.scores import Band, Event, Scores
+from calibqr.phrases import nominal
 from calibqr.plain import Flags, Floats, Integers
 
-# The chance of a false alarm that each family of tests may spend; they sum to 0.072.
+# The chance of a false alarm that each family of tests may spend; they sum to 0.092.
 ALARM = {
-    "coverage": 0.012,
+    "coverage": 0.010,
+    "other intervals": 0.003,
     "bias": 0.008,
-    "curve": 0.010,
+    "curve": 0.008,
+    "histogram": 0.003,
+    "tails": 0.006,
+    "clustering": 0.008,
+    "mean": 0.004,
     "interval": 0.005,
     "predictor": 0.025,
     "period": 0.005,
@@ -30,28 +36,63 @@ class Checks:
     """The tests of one set of predictions.
 
     Each asks whether an event has its nominal share, and gives ties the benefit of the doubt.
+    `conformal` holds a fit's `interval()`, which is then the interval in question.
     """
 
     rows: Observations
     scores: Scores
+    conformal: Band | None = None
+
+    @cached_property
+    def band(self) -> Band:
+        """The interval in question."""
+        scores = self.scores
+        if self.conformal is None or scores.exact:
+            return Band(scores.centre, scores.lower, scores.upper)
+        return self.conformal
+
+    @cached_property
+    def covered(self) -> Event:
+        """That the response is in the interval in question."""
+        if self.conformal is None:
+            return self.intervals[0]
+        y, (_, lower, upper) = self.rows.y, self.band
+        return Event(*self.scores.ends, (lower < y) & (y < upper), (lower <= y) & (y <= upper))
 
     @cached_property
     def intervals(self) -> list[Event]:
-        """The interval in question, then one near 50%, which tells more from few rows."""
-        inner = [(low, high) for low, high in self.scores.central_pairs() if 0.1 <= low <= 0.35]
-        inner = [pair for pair in inner if pair[0] > self.scores.ends[0] + 0.05]
-        nearest = sorted(inner, key=lambda pair: abs(pair[0] - 0.25))[:1]
-        return [self.scores.between(*pair) for pair in [self.scores.ends, *nearest]]
+        """The quantiles' interval or bound, then an inner one, which tells more from few rows."""
+        scores = self.scores
+        outer = scores.between(*scores.ends)
+        if scores.one_sided:
+            bounds = [scores.within(tau) for tau in scores.levels.tolist() if tau != 0.5]
+            inner = min(bounds, key=lambda event: event.chance, default=outer)
+            return [outer, inner] if inner.chance < outer.chance else [outer]
+        pairs = [(low, high) for low, high in scores.central_pairs() if 0.1 <= low <= 0.35]
+        pairs = [pair for pair in pairs if pair[0] > scores.ends[0] + 0.05]
+        nearest = sorted(pairs, key=lambda pair: abs(pair[0] - 0.25))[:1]
+        return [outer, *(scores.between(*pair) for pair in nearest)]
 
     @cached_property
     def median(self) -> Event | None:
         """That the response is at most the median, if that is among the levels."""
+        if self.scores.ends == (0, 0.5):
+            return self.covered
         return self.scores.between(0, 0.5) if self.scores.has_median else None
 
-    @property
+    @cached_property
     def events(self) -> list[Event]:
-        """The events that are checked cell by cell."""
-        return self.intervals if self.median is None else [*self.intervals, self.median]
+        """The events that are checked cell by cell, that of the interval in question first."""
+        events = [self.covered, *self.intervals[1:]]
+        return events if self.median is None or self.median is events[0] else [*events, self.median]
+
+    def name(self, event: Event) -> str:
+        """Name some intervals, marking a fit's own as raw since `interval()` gives others."""
+        if self.conformal is not None and event is self.covered:
+            return f"{nominal(event.chance)} intervals from interval()"
+        kind = "upper bounds" if event.start == 0 else "lower bounds"
+        kind = kind if self.scores.one_sided else "intervals"
+        return f"{'raw ' * self.scores.raw}{nominal(event.chance)} {kind}"
 
     @cached_property
     def sampling(self) -> Sampling:

@@ -26,6 +26,14 @@ UNKNOWN_REUSE = Finding(
     "has, the figures are optimistic.",
 )
 
+EXACT = Finding(
+    "exact",
+    None,
+    "note",
+    "The predictions equal the responses but for rounding, so there is no uncertainty to calibrate "
+    "and the ECE means nothing. If that is unexpected, a predictor gives the response away.",
+)
+
 
 def row_findings(rows: Observations, crossed: Flags) -> list[Finding]:
     """Report rows that could not be scored, that the fit has seen, or whose quantiles cross."""
@@ -38,8 +46,14 @@ def row_findings(rows: Observations, crossed: Flags) -> list[Finding]:
         findings.append(Finding("left out", None, "note", message))
     uses = {"train": "to train it", "validation": "to choose it", "holdout": "to size interval()"}
     seen = [f"{rows.used[part]:,} {use}" for part, use in uses.items() if rows.used.get(part)]
+    if count := rows.used.get("conformalize"):
+        message = (
+            f"{count:,} of these rows calibrated the quantiles in conformalize(), so they agree "
+            "with them by construction and are no longer evidence. Evaluate on new rows."
+        )
+        findings.append(Finding("rows conformalized", None, "note", message))
     is_optimistic = rows.used.get("train") or rows.used.get("validation")
-    if seen and (is_optimistic or rows.label != "holdout"):
+    if seen and rows.label != "out-of-fold" and (is_optimistic or rows.label != "holdout"):
         effect = (
             "the figures are optimistic" if is_optimistic else "interval() is not judged on them"
         )
@@ -79,10 +93,13 @@ def limit_findings(rows: Observations, outcome: Outcome) -> list[Finding]:
     ]
 
 
-def unchecked_findings(columns: list[str]) -> list[Finding]:
-    """Name the columns along which nothing could be checked."""
-    message = f"Not checked, being identifiers or of mixed kinds: {listed(columns, most=8)}."
-    return [Finding("columns", None, "note", message)] if columns else []
+def unchecked_findings(columns: Mapping[str, list[str]]) -> list[Finding]:
+    """Name the columns along which nothing could be checked, given by reason."""
+    return [
+        Finding("columns", None, "note", f"Not checked, {reason}: {listed(names, most=8)}.")
+        for reason, names in columns.items()
+        if names
+    ]
 
 
 def bound_findings(bounds: pd.DataFrame, eps: float, plain: bool) -> list[Finding]:

@@ -1,23 +1,33 @@
-"""Observed shares beside the band in which a correct model keeps them."""
+"""Observed shares beside the band in which a correct model keeps them, each with its verdict."""
+
+from collections.abc import Sequence
+from dataclasses import astuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from calibqr.diagnostics.checks.calibration_tests import ALARM, Checks
-from calibqr.diagnostics.checks.faults import Fault
+from calibqr.diagnostics.checks.exceedances import exceedance_tail
+from calibqr.diagnostics.checks.faults import CellTest
+from calibqr.diagnostics.findings import ENOUGH_ROWS
 from calibqr.diagnostics.sampling import Precision
 from calibqr.diagnostics.scores import Event, thinned
 from calibqr.plain import Floats
 
-_MOST_POINTS = 99
-_BY_CELL = ["term", "source", "named", "cell", "n", "observed", "low", "high"]
+_MOST_POINTS, _MOST_INTERVALS = 99, 25
+_BY_CELL = [
+    *["term", "source", "named", "cell", "n", "observed", "low", "high"],
+    *["verdict", "level", "width", "departure", "is_group"],
+]
 
 
 def calibration_curve(checks: Checks) -> pd.DataFrame:
     """Return the share of PIT values at or below each level, with a simultaneous band."""
-    levels = checks.scores.levels[thinned(len(checks.scores.levels), _MOST_POINTS)]
-    table = _pit_shares(checks, np.zeros(len(levels)), levels)
+    scores = checks.scores
+    levels = scores.levels[thinned(len(scores.levels), _MOST_POINTS)]
+    tail = exceedance_tail(checks) if scores.one_sided else ALARM["curve"] / (2 * len(levels))
+    table = _pit_shares(checks, np.zeros(len(levels)), levels, tail)
     return table.drop(columns="start").rename(columns={"end": "level"})
 
 
@@ -27,77 +37,105 @@ def pit_histogram(checks: Checks) -> pd.DataFrame:
     if len(levels) > bins:
         aims = np.arange(1, bins) / bins
         levels = np.unique(levels[np.abs(levels - aims[:, None]).argmin(axis=1)])
-    table = _pit_shares(checks, np.append(0.0, levels), np.append(levels, 1.0))
+    tail = ALARM["histogram"] / (2 * (len(levels) + 1))
+    table = _pit_shares(checks, np.append(0.0, levels), np.append(levels, 1.0), tail)
     shares = ["observed", "low", "high"]
     table[shares] = table[shares].div(table["end"] - table["start"], axis=0)
-    return table
+    # In one tail the exceedances alone decide.
+    return table.replace({"verdict": {"fail": "note"}}) if checks.scores.one_sided else table
+
+
+def interval_tests(checks: Checks) -> list[tuple[Event, float]]:
+    """Return the intervals whose coverage is tested, each with its chance of a false alarm."""
+    scores, main = checks.scores, checks.intervals
+    if scores.one_sided:
+        return [(scores.within(tau), 2 * exceedance_tail(checks)) for tau in scores.levels.tolist()]
+    every = scores.central_pairs()
+    pairs = {every[position] for position in thinned(len(every), _MOST_INTERVALS)}
+    if scores.fitted is not None:
+        pairs |= {pair for pair in every if scores.was_fitted(*pair)}
+    others = sorted(pairs - {(event.start, event.end) for event in main})
+    return [
+        *((event, ALARM["coverage"] / len(main)) for event in main),
+        *((scores.between(*pair), ALARM["other intervals"] / len(others)) for pair in others),
+    ]
 
 
 def coverage_curve(checks: Checks) -> pd.DataFrame:
     """Return the coverage of central intervals, ends included, with a simultaneous band."""
-    scores, mean = checks.scores, checks.sampling.mean
-    pairs = scores.central_pairs()
-    pairs = [pairs[position] for position in thinned(len(pairs), 25)]
-    events = (scores.between(*pair) for pair in {*pairs, scores.ends})
-    chance, least, most = np.transpose(
-        sorted((event.chance, mean(event.surely), mean(event.possibly)) for event in events)
+    tests, mean = sorted(interval_tests(checks), key=lambda t: t[0].chance), checks.sampling.mean
+    chance, least, most, alarm = np.transpose(
+        [(event.chance, mean(event.surely), mean(event.possibly), alarm) for event, alarm in tests]
     )
-    tail = ALARM["curve"] / (2 * len(chance))
-    return pd.DataFrame({"level": chance, **_banded(checks.precision, chance, tail, least, most)})
+    fitted = [checks.scores.was_fitted(event.start, event.end) for event, _ in tests]
+    band = _banded(checks.precision, chance, alarm / 2, least, most, most, fitted)
+    return pd.DataFrame({"level": chance, **band})
 
 
-def shares_by_cell(checks: Checks, faults: list[Fault], event: Event | None) -> pd.DataFrame:
-    """Return an event's share in every cell, with a band that is simultaneous over them all.
+def shares_by_cell(checks: Checks, tests: Sequence[CellTest]) -> pd.DataFrame:
+    """Return one event's share in every cell, with the band and the verdict of its test.
 
-    Terms that a finding names for this kind of event come first, then the most uneven.
+    Terms that a finding names come first, then the most uneven.
     """
-    cuts = checks.partitions
-    if event is None or not cuts:
-        return pd.DataFrame(columns=_BY_CELL).astype({"named": bool})
-    is_bias = event is checks.median
-    named = {id(f.partition) for f in faults if (f.event is checks.median) == is_bias}
-    measured, unevenness = [], []
-    for cut in cuts:
-        cells = cut.cells.astype(int)
-        precision, (least, most) = checks.sampling.precision(cells), checks.shares(event, cells)
-        measured.append([np.bincount(cells), precision.size, precision.shape, least, most])
-        unevenness.append(_unevenness(most, precision.size))
-    count, size, shape, least, most = np.concatenate(measured, axis=1)
+    if not tests:
+        return pd.DataFrame(columns=_BY_CELL).astype({"named": bool, "is_group": bool})
+    tests = sorted(tests, key=lambda test: (not test.fails, -_unevenness(test)))
+    cuts, event = [test.partition for test in tests], tests[0].event
+    measured = [
+        [*astuple(t.precision), t.least, t.most, t.floor, t.ceiling, t.rare | t.common]
+        for t in tests
+    ]
+    size, shape, least, most, floor, ceiling, failed = np.concatenate(measured, axis=1)
     owner = np.repeat(np.arange(len(cuts)), [len(cut) for cut in cuts])
-    tails = np.array([checks.cell_tail(cut) for cut in cuts])[owner]
-    facts = [(cut.term, cut.source, id(cut) in named) for cut in cuts]
-    table = pd.DataFrame(facts, columns=_BY_CELL[:3]).take(owner)
+    precision, tails = Precision(size, shape), np.array([checks.cell_tail(c) for c in cuts])[owner]
+    low = precision.band(floor, tails)[0]
+    high = np.minimum(precision.band(ceiling, tails)[1] + most - least, 1)
+    facts = [(c.term, c.source, t.fails, c.has_levels) for c, t in zip(cuts, tests, strict=True)]
+    table = pd.DataFrame(facts, columns=[*_BY_CELL[:3], "is_group"]).take(owner)
+    gap = np.clip(event.chance, least, most) - event.chance
     table = table.assign(
         cell=[label for cut in cuts for label in cut.labels],
-        n=count.astype(int),
-        **_banded(Precision(size, shape), event.chance, tails, least, most),
+        n=np.concatenate([np.bincount(cut.cells) for cut in cuts]),
+        observed=most,
+        low=low,
+        high=high,
+        verdict=np.select([failed > 0, size < ENOUGH_ROWS], ["fail", "unknown"], "pass"),
+        level=event.chance,
+        width=_widths(checks, tests),
+        departure=gap * np.sqrt(size / (event.chance * (1 - event.chance))),
     )
-    order = np.lexsort([owner, -np.array(unevenness)[owner], ~table["named"]])
-    return table.take(order).reset_index(drop=True)
+    return table[_BY_CELL].reset_index(drop=True)
 
 
-def _unevenness(shares: Floats, sizes: Floats) -> float:
+def _widths(checks: Checks, tests: Sequence[CellTest]) -> Floats | float:
+    if checks.scores.one_sided or tests[0].event is not checks.covered:
+        return np.nan
+    width, means = checks.band.upper - checks.band.lower, checks.sampling.cell_means
+    return np.concatenate([means(width, test.partition.cells) for test in tests])
+
+
+def _unevenness(test: CellTest) -> float:
     """Return the G statistic for one common share, standardised by its degrees of freedom."""
     from scipy.special import rel_entr
 
-    shares = np.clip(shares, 0, 1)
+    shares, sizes = np.clip(test.most, 0, 1), test.precision.size
     common, freedom = np.average(shares, weights=sizes), len(shares) - 1
     statistic = 2 * sizes @ (rel_entr(shares, common) + rel_entr(1 - shares, 1 - common))
     return float((statistic - freedom) / np.sqrt(2 * freedom))
 
 
-def _pit_shares(checks: Checks, starts: Floats, ends: Floats) -> pd.DataFrame:
+def _pit_shares(checks: Checks, starts: Floats, ends: Floats, tail: float) -> pd.DataFrame:
     scores, mean = checks.scores, checks.sampling.mean
-    shares = []
+    shares, fitted = [], []
     for start, end in zip(starts, ends, strict=True):
         least = most = drawn = mean(scores.drawn_between(start, end))
-        # Drawn PIT values settle ties exactly only where the whole quantile function is known.
-        if not scores.whole:
+        if not scores.settles_ties:
             event = scores.between(start, end)
             least, most = mean(event.surely), mean(event.possibly)
         shares.append([least, most, drawn])
-    tail = ALARM["curve"] / (2 * len(starts))
-    band = _banded(checks.precision, ends - starts, tail, *np.transpose(shares))
+        fitted.append(scores.was_fitted(start, end))
+    least_, most_, shown = np.transpose(shares)
+    band = _banded(checks.precision, ends - starts, tail, least_, most_, shown, fitted)
     return pd.DataFrame({"start": starts, "end": ends, **band})
 
 
@@ -107,13 +145,15 @@ def _banded(
     tail: ArrayLike,
     least: Floats,
     most: Floats,
-    shown: Floats | None = None,
-) -> dict[str, Floats]:
+    shown: Floats,
+    fitted: Sequence[bool],
+) -> dict[str, np.ndarray]:
     """Widen the band by the ties, so that `shown` leaves it just when every reading would."""
-    shown = most if shown is None else shown
     low, high = precision.band(chance, tail)
+    outside = np.minimum(precision.at_most(most, chance), precision.at_least(least, chance)) < tail
     return {
         "observed": shown,
         "low": np.maximum(low - (most - shown), 0),
         "high": np.minimum(high + (shown - least), 1),
+        "verdict": np.where(outside, np.where(fitted, "fail", "note"), "pass"),
     }

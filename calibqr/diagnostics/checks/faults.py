@@ -1,79 +1,118 @@
 """The search for local faults, which gives one cause one name."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.checks.partitions import Partition
+from calibqr.diagnostics.sampling import Precision
 from calibqr.diagnostics.scores import Event
 from calibqr.plain import Flags, Floats
 
-_MOST_FAULTS = 5
+_MOST_ROUNDS = 5
 
 
 @dataclass(frozen=True)
-class Fault:
-    """Cells of one partition in which an event is significantly rare or common."""
+class CellTest:
+    """One event's test in every cell of a partition. Findings and charts both read it.
+
+    Attributes
+    ----------
+    least, most : ndarray
+        The event's share without the ties, and with them.
+    floor, ceiling : ndarray
+        The shares that a cell must fall short of, or exceed, to be at fault.
+    rare, common : ndarray
+        Whether it does so significantly.
+    """
 
     partition: Partition
     event: Event
+    precision: Precision
+    least: Floats
+    most: Floats
+    floor: Floats
+    ceiling: Floats
     rare: Flags
     common: Flags
-    strength: float
+
+    @property
+    def fails(self) -> bool:
+        """Whether any cell is at fault."""
+        return bool((self.rare | self.common).any())
+
+    @property
+    def strength(self) -> float:
+        """A chi-squared measure of the cells at fault."""
+        gaps = self.rare * _gap(self.most, self.floor)
+        gaps += self.common * _gap(self.least, self.ceiling)
+        return float(self.precision.size @ gaps**2)
 
     def cells(self, direction: int) -> Flags:
         """Mark the cells in which the event is too rare (−1) or too common (+1)."""
         return self.rare if direction < 0 else self.common
 
 
-def find_faults(checks: Checks) -> list[Fault]:
-    """Return the local faults, strongest first, each beyond what those before it account for.
+# The tests of one partition, in the order of `Checks.events`.
+Tests = list[CellTest]
+
+
+def search(checks: Checks) -> list[Tests]:
+    """Test every partition, and return those that fail first, the strongest leading.
 
     A cell must differ both from the nominal share and from the share that the overall figure and
-    the earlier faults predict for its rows. So a predictor is not blamed for being correlated
+    the stronger faults predict for its rows. So a predictor is not blamed for being correlated
     with the one at fault.
     """
     sampling = checks.sampling
     readings = [(event.surely, event.possibly) for event in checks.events]
     predicted = [[np.full(sampling.n, sampling.mean(hits)) for hits in pair] for pair in readings]
-    named: list[Fault] = []
-    suspects = checks.partitions
-    while len(named) < _MOST_FAULTS:
-        found = [fault for cut in suspects if (fault := _fault_along(checks, cut, predicted))]
-        if not found:
-            break
-        # A column is a more useful name than the predictions that follow from it.
-        worst = max(found, key=lambda fault: (fault.partition.is_column, fault.strength))
-        named.append(worst)
-        suspects = [fault.partition for fault in found if fault is not worst]
-        cells = worst.partition.cells
+    latest = {place: _tests(checks, cut, predicted) for place, cut in enumerate(checks.partitions)}
+    named: list[Tests] = []
+    while suspects := [place for place, tests in latest.items() if fails(tests)]:
+        worst = max(suspects, key=lambda place: _rank(latest[place]))
+        named.append(latest.pop(worst))
+        if len(named) >= _MOST_ROUNDS:
+            continue
+        cells = checks.partitions[worst].cells
         for pair, expectations in zip(readings, predicted, strict=True):
             for hits, expected in zip(pair, expectations, strict=True):
                 expected += sampling.cell_means(hits - expected, cells)[cells]
-    return named
+        for place in set(suspects) - {worst}:
+            latest[place] = _tests(checks, checks.partitions[place], predicted)
+    return [*named, *latest.values()]
 
 
-def _fault_along(checks: Checks, cut: Partition, predicted: list[list[Floats]]) -> Fault | None:
+def fails(tests: Tests) -> bool:
+    """Tell whether a partition is at fault."""
+    return any(test.fails for test in tests)
+
+
+def _rank(tests: Tests) -> tuple[bool, float]:
+    # A column is a more useful name than the predictions that follow from it.
+    return tests[0].partition.is_column, max(test.strength for test in tests)
+
+
+def leading(checks: Checks, tests: Tests) -> CellTest:
+    """Return the test that best describes a partition's fault."""
+    strongest = max(tests, key=lambda test: test.strength)
+    # Speak of the interval in question if it shows the fault too.
+    return tests[0] if strongest.event is not checks.median and tests[0].fails else strongest
+
+
+def _tests(checks: Checks, cut: Partition, predicted: list[list[Floats]]) -> Tests:
     cells = cut.cells.astype(int)
     precision, tail = checks.sampling.precision(cells), checks.cell_tail(cut)
-    found = []
+    tests = []
     for event, expectations in zip(checks.events, predicted, strict=True):
         least, most = checks.shares(event, cells)
         ceiling, floor = (checks.sampling.cell_means(each, cells) for each in expectations)
         ceiling, floor = np.maximum(ceiling, event.chance), np.minimum(floor, event.chance)
         rare = precision.at_most(most, floor) < tail
         common = precision.at_least(least, ceiling) < tail
-        if (rare | common).any():
-            gaps = rare * _gap(most, floor) + common * _gap(least, ceiling)
-            found.append(Fault(cut, event, rare, common, float(precision.size @ gaps**2)))
-    if not found:
-        return None
-    strongest = max(found, key=lambda fault: fault.strength)
-    # Speak of the interval in question if it shows the fault too.
-    if strongest.event is not checks.median and found[0].rare.any():
-        return replace(found[0], strength=strongest.strength)
-    return strongest
+        tests.append(CellTest(cut, event, precision, least, most, floor, ceiling, rare, common))
+    return tests
 
 
 def _gap(share: Floats, expected: Floats) -> Floats:
@@ -83,7 +122,7 @@ def _gap(share: Floats, expected: Floats) -> Floats:
 
 
 def accounts_for(
-    faults: list[Fault], checks: Checks, event: Event, alarm: float, direction: int
+    faults: list[CellTest], checks: Checks, event: Event, alarm: float, direction: int
 ) -> bool:
     """Tell whether an overall miss vanishes once the cells with faults are set aside."""
     aside = np.zeros(len(checks.rows), dtype=bool)

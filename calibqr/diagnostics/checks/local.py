@@ -1,18 +1,23 @@
 """Findings on where the predictions fail: for a level, a region, a period or a width."""
 
+from calibqr.diagnostics.checks import remedies
 from calibqr.diagnostics.checks.calibration_tests import Checks
-from calibqr.diagnostics.checks.faults import Fault
-from calibqr.diagnostics.checks.overall import interval_name
-from calibqr.diagnostics.checks.partitions import MOST_LEVELS, Partition, has_one_width
+from calibqr.diagnostics.checks.faults import CellTest, Tests, leading
+from calibqr.diagnostics.checks.partitions import MOST_LEVELS, Partition
 from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
 from calibqr.errors import counted
 from calibqr.phrases import listed, percent
 from calibqr.plain import Flags
 
+_MOST_FAULTS = 5
 
-def local_findings(checks: Checks, faults: list[Fault]) -> list[Finding]:
+
+def local_findings(checks: Checks, faults: list[Tests]) -> list[Finding]:
     """Return a finding for each local fault, or one saying that none was found."""
-    findings = [_fault(checks, fault) for fault in faults] or _no_fault(checks)
+    findings = [_fault(checks, fault) for fault in faults[:_MOST_FAULTS]] or _no_fault(checks)
+    if others := [_subject(tests[0].partition) for tests in faults[_MOST_FAULTS:]]:
+        message = f"Calibration also fails along {listed(others, most=12)}."
+        findings.append(Finding("local coverage", None, "fail", message))
     capped = [cut.term for cut in checks.partitions if len(cut.spans) == MOST_LEVELS < len(cut)]
     if capped:
         message = (
@@ -49,11 +54,14 @@ def _subjects(partitions: list[Partition]) -> str:
     return listed([*named, *others], most=5)
 
 
-def _fault(checks: Checks, fault: Fault) -> Finding:
+def _fault(checks: Checks, tests: Tests) -> Finding:
+    fault = leading(checks, tests)
     partition, is_bias = fault.partition, fault.event is checks.median
     clauses = [_clause(checks, fault, way) for way in (-1, 1) if fault.cells(way).any()]
-    subject = "Predictions" if is_bias else f"The {interval_name(checks, fault.event)}"
-    advice = _advice(checks, partition, is_bias)
+    subject = "Predictions" if is_bias else f"The {checks.name(fault.event)}"
+    advice = remedies.local(checks, fault)
+    if tests[0].fails and fault is not tests[0]:
+        advice = f"That upsets the coverage of the {checks.name(checks.covered)} too. {advice}"
     check = "local bias" if is_bias else "local coverage"
     return Finding(
         "drift" if partition.source == "period" else check,
@@ -63,7 +71,7 @@ def _fault(checks: Checks, fault: Fault) -> Finding:
     )
 
 
-def _clause(checks: Checks, fault: Fault, direction: int) -> str:
+def _clause(checks: Checks, fault: CellTest, direction: int) -> str:
     cells, event = fault.cells(direction), fault.event
     inside, where = cells[fault.partition.cells], fault.partition.describe(cells)
     rows = counted(int(inside.sum()), f"{checks.rows.label} row")
@@ -72,25 +80,11 @@ def _clause(checks: Checks, fault: Fault, direction: int) -> str:
         return percent(float(checks.sampling.cell_means(hits, (~inside).astype(int))[0]))
 
     if event is not checks.median:
-        fit = "narrow" if direction < 0 else "wide"
+        words = ("narrow", "wide")
+        if checks.scores.one_sided:
+            words = ("low", "high") if event.start == 0 else ("high", "low")
+        fit = words[direction > 0]
         return f"too {fit} for {where} ({share(event.possibly)} of {rows} are covered)"
     if direction < 0:
         return f"too low for {where} ({share(~event.possibly)} of {rows} lie above the median)"
     return f"too high for {where} ({share(event.surely)} of {rows} lie below the median)"
-
-
-def _advice(checks: Checks, partition: Partition, is_bias: bool) -> str:
-    if partition.source == "period":
-        return "The data drift over time: refit on recent rows, or add a trend or season."
-    if is_bias:
-        advice = "The centre is off there"
-    elif has_one_width(checks.scores):
-        advice = "The width is constant though the noise varies"
-    else:
-        advice = "The width does not follow the noise there"
-    if checks.scores.raw:
-        return f"{advice}, and interval() cannot mend that: try more rows or a more flexible model."
-    if partition.source == "predictor":
-        part = "centre" if is_bias else "spread"
-        return f"{advice}: let the model's {part} depend more freely on {partition.term}."
-    return f"{advice}: try a more flexible model, or less of one if it overfits."

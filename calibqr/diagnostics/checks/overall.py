@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import weighted_quantile
+from calibqr.diagnostics.checks import remedies
 from calibqr.diagnostics.checks.calibration_tests import ALARM, Checks
-from calibqr.diagnostics.checks.faults import Fault, accounts_for
+from calibqr.diagnostics.checks.curves import interval_tests
+from calibqr.diagnostics.checks.faults import CellTest, accounts_for
 from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
 from calibqr.diagnostics.scores import Event
 from calibqr.phrases import nominal, number, percent
@@ -13,53 +15,65 @@ from calibqr.phrases import nominal, number, percent
 # A significant gap is called slight below this many standard deviations of one row.
 _SLIGHT = 0.05
 _NOTABLE_TIES = 0.005
+_UNFITTED = "unfitted levels"
 _LOCAL = "That comes from the groups or regions named in these findings."
 
 
-def overall_findings(checks: Checks, faults: list[Fault], curve: pd.DataFrame) -> list[Finding]:
-    """Return the findings on bias and coverage, and on the curve unless those explain it."""
+def overall_findings(
+    checks: Checks, faults: list[CellTest], curve: pd.DataFrame, histogram: pd.DataFrame
+) -> list[Finding]:
+    """Return the findings on bias and coverage, and on the shape unless those explain it."""
     bias = _bias(checks, faults)
-    findings = [_coverage(checks, faults, biased=bias.verdict == "fail"), bias]
-    shape = _shape(checks, curve)
+    findings = [*_coverage(checks, faults, biased=bias.verdict == "fail"), bias]
+    shape = _shape(checks, curve, histogram)
     explained = faults or any(finding.verdict == "fail" for finding in findings)
-    return findings if shape.verdict == "fail" and explained else [*findings, shape]
+    if shape.verdict != "fail" or not explained:
+        findings.append(shape)
+    # One note is enough for all that is wrong between the fitted levels.
+    unfitted = [finding for finding in findings if finding.check == _UNFITTED]
+    return [finding for finding in findings if finding not in unfitted[1:]]
 
 
-def interval_name(checks: Checks, event: Event) -> str:
-    """Name an interval, marking a fit's as raw since `interval()` gives another."""
-    return f"{'raw ' if checks.scores.raw else ''}{nominal(event.chance)} intervals"
+def _unfitted(checks: Checks, facts: str) -> Finding:
+    return Finding(_UNFITTED, None, "note", f"{facts} {remedies.more_levels(checks)}")
 
 
 def _slightly(share: float, chance: float) -> str:
     return "slightly " if abs(share - chance) < _SLIGHT * np.sqrt(chance * (1 - chance)) else ""
 
 
-def _coverage(checks: Checks, faults: list[Fault], biased: bool) -> Finding:
-    alarm = ALARM["coverage"] / len(checks.intervals)
-    for event in checks.intervals:
+def _coverage(checks: Checks, faults: list[CellTest], biased: bool) -> list[Finding]:
+    notes: list[Finding] = []
+    tests = interval_tests(checks)
+    for event, alarm in tests:
         direction = checks.direction(event, alarm)
         if not direction:
             continue
         facts = f"The {_covers(checks, event)}."
+        if not checks.scores.was_fitted(event.start, event.end):
+            notes.append(_unfitted(checks, facts))
+            continue
         if accounts_for(faults, checks, event, alarm, direction):
-            return Finding("coverage", None, "note", f"{facts} {_LOCAL}")
+            return [Finding("coverage", None, "note", f"{facts} {_LOCAL}")]
         if biased and _is_shifted(checks, event):
-            return Finding("coverage", None, "note", f"{facts} The bias accounts for that.")
+            return [Finding("coverage", None, "note", f"{facts} The bias accounts for that.")]
         degree = _slightly(checks.sampling.mean(event.possibly), event.chance)
         fault = f"{degree}too {'narrow' if direction < 0 else 'wide'}"
         message = f"Intervals are {fault}: the {_covers(checks, event)}. {_resizing(checks, event)}"
-        return Finding("coverage", None, "fail", message)
+        return [Finding("coverage", None, "fail", message)]
+    if notes:
+        return notes
     event = checks.intervals[0]
     if checks.size < ENOUGH_ROWS or checks.size * (1 - event.chance) < 5 - 1e-9:
-        return too_few("coverage", "coverage is right", f"the {_covers(checks, event)}")
+        return [too_few("coverage", "coverage is right", f"the {_covers(checks, event)}")]
     message = f"Coverage is as stated, within chance: the {_covers(checks, event)}."
-    return Finding("coverage", None, "pass", message)
+    return [Finding("coverage", None, "pass", message)]
 
 
 def _covers(checks: Checks, event: Event) -> str:
     least, most = map(checks.sampling.mean, (event.surely, event.possibly))
     ties = f" ({percent(least)} without those on an end)" if most - least >= _NOTABLE_TIES else ""
-    return f"{interval_name(checks, event)} cover {percent(most)} of {checks.rows.phrase}{ties}"
+    return f"{checks.name(event)} cover {percent(most)} of {checks.rows.phrase}{ties}"
 
 
 def _is_shifted(checks: Checks, event: Event) -> bool:
@@ -72,7 +86,7 @@ def _is_shifted(checks: Checks, event: Event) -> bool:
 def _resizing(checks: Checks, event: Event) -> str:
     scores = checks.scores
     if scores.raw:
-        return "This concerns predict(): use interval(), which is resized on held-out rows."
+        return f"This concerns predict(), not interval(): {remedies.recalibration(checks)}"
     miss = checks.rows.y - scores.centre
     reach = np.where(miss < 0, scores.lower, scores.upper) - scores.centre
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -84,7 +98,7 @@ def _resizing(checks: Checks, event: Event) -> str:
     return f"{advice}."
 
 
-def _bias(checks: Checks, faults: list[Fault]) -> Finding:
+def _bias(checks: Checks, faults: list[CellTest]) -> Finding:
     scores, rows, mean = checks.scores, checks.rows, checks.sampling.mean
     event = checks.median
     if event is not None:
@@ -107,6 +121,8 @@ def _bias(checks: Checks, faults: list[Fault]) -> Finding:
         if checks.size < ENOUGH_ROWS:
             return too_few("bias", "the predictions are centred", facts)
         return Finding("bias", None, "pass", f"The predictions are centred: {facts}.")
+    if not scores.was_fitted(event.start, event.end):
+        return _unfitted(checks, f"Overall, {facts}.")
     if accounts_for(faults, checks, event, ALARM["bias"], direction):
         return Finding("bias", None, "note", f"Overall, {facts}. {_LOCAL}")
     degree = _slightly(mean(event.possibly if direction < 0 else event.surely), event.chance)
@@ -114,8 +130,9 @@ def _bias(checks: Checks, faults: list[Fault]) -> Finding:
     offset = float(weighted_quantile(rows.y - scores.centre, 0.5, rows.weights))
     if scores.has_median and offset:
         message += f" The median is off by about {number(abs(offset))}."
-    advice = "Check that these rows resemble the training rows, then refit"
-    advice += "; interval() does not recentre." if scores.raw else "."
+    advice = "Check that these rows resemble the training rows, then refit."
+    if scores.raw:
+        advice = f"interval() does not recentre, but {remedies.recalibration(checks)}"
     return Finding("bias", None, "fail", f"{message} {advice}")
 
 
@@ -128,19 +145,35 @@ def _shifted_ends(checks: Checks, low: Event, high: Event) -> tuple[Event, int]:
     return low, 0
 
 
-def _shape(checks: Checks, curve: pd.DataFrame) -> Finding:
-    beyond = np.maximum(curve["low"] - curve["observed"], curve["observed"] - curve["high"])
-    if beyond.max() > 0:
-        worst = curve.loc[beyond.idxmax()]
-        advice = "a network with recalibrate=True" if checks.scores.raw else "recalibrating it"
-        message = (
-            f"The predicted distribution has the wrong shape: {percent(worst['observed'])} of "
-            f"{checks.rows.phrase} lie below its {nominal(worst['level'])} quantile. Try {advice}."
-        )
-        return Finding("calibration", None, "fail", message)
+def _shape(checks: Checks, curve: pd.DataFrame, histogram: pd.DataFrame) -> Finding:
+    for verdict in ("fail", "note"):
+        if facts := _departure(checks, curve, histogram, verdict):
+            message = f"The predicted distribution has the wrong shape: {facts}."
+            if verdict == "note":
+                return _unfitted(checks, message)
+            return Finding(
+                "calibration", None, "fail", f"{message} {remedies.recalibration(checks)}"
+            )
     if checks.size < ENOUGH_ROWS:
         margin = 100 * (curve["high"] - curve["level"]).max()
         detail = f"on {checks.rows.phrase}, chance alone allows errors of {margin:.0f} points"
         return too_few("calibration", "the quantiles are calibrated", detail)
     message = f"The calibration curve stays within chance at all {len(curve)} levels checked."
     return Finding("calibration", None, "pass", message)
+
+
+def _departure(checks: Checks, curve: pd.DataFrame, histogram: pd.DataFrame, verdict: str) -> str:
+    """Describe the point with this verdict that is furthest from its band, if there is one."""
+    for table in (curve, histogram):
+        beyond = np.maximum(table["low"] - table["observed"], table["observed"] - table["high"])
+        if (marked := table["verdict"] == verdict).any():
+            worst = table.loc[beyond[marked].idxmax()]
+            if table is curve:
+                share, place = worst["observed"], f"below its {nominal(worst['level'])} quantile"
+            else:
+                share = worst["observed"] * (worst["end"] - worst["start"])
+                place = (
+                    f"between its {nominal(worst['start'])} and {nominal(worst['end'])} quantiles"
+                )
+            return f"{percent(share)} of {checks.rows.phrase} lie {place}"
+    return ""

@@ -45,6 +45,11 @@ class Partition:
         return self.source in ("predictor", "period")
 
     @property
+    def has_levels(self) -> bool:
+        """Whether the cells are the values of one of the user's columns, and not ranges of them."""
+        return self.source == "predictor" and all(start == end for start, end in self.spans)
+
+    @property
     def labels(self) -> list[str]:
         """A short name for each cell."""
         spans = [start if start == end else f"{start} to {end}" for start, end in self.spans]
@@ -73,7 +78,7 @@ def partitions(rows: Observations, scores: Scores) -> list[Partition]:
     ]
     if period is not None:
         found.append(_cut(period, "period", rows.time))
-    if not has_one_width(scores):
+    if not (scores.one_sided or has_one_width(scores)):
         found.append(_cut("interval width", "width", pd.Series(_rounded(scores.width))))
     found.append(_cut(f"predicted {scores.centre_name}", "centre", pd.Series(scores.centre)))
     return [partition for partition in found if len(partition) > 1]

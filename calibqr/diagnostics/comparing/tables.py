@@ -8,11 +8,12 @@ import pandas as pd
 from calibqr.calibration.pareto import front_metrics, on_front
 from calibqr.diagnostics.assessment import Assessment, assess
 from calibqr.diagnostics.checks.calibration_tests import Checks
-from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, as_table, too_few
+from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, as_table, is_unsure, records, too_few
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Scores
 from calibqr.phrases import listed, number, percent
 
+_CAVEATS = ("left out", "rows used", "rows conformalized", "crossing", "unfitted levels")
 _SOUND = Finding("calibration", None, "pass", "No check of calibration fails.")
 _UNSURE = Finding(
     "calibration", None, "unknown", "Too few rows to tell on some checks; none fails."
@@ -54,7 +55,8 @@ def compare_scores(
     # Any pair of models could have come out as the best and the one set against it.
     pairs = max(len(table) * (len(table) - 1) // 2, 1)
     table["pinball_margin"] = table["pinball_se"] * sampling.margin(1, 1 - 0.05 / pairs)
-    points = table[["ece", "width"]].to_numpy()
+    # A one-sided bound has no width, so its loss stands for its sharpness.
+    points = table[["ece", "pinball" if leader.one_sided else "width"]].to_numpy()
     table["pareto"] = on_front(points)
     position = front_metrics(dict(zip(entries, points[:, None], strict=True)))
     table = table.join(pd.DataFrame.from_dict(position, orient="index"))
@@ -85,13 +87,11 @@ def _failures(assessments: dict[str, Assessment]) -> list[Finding]:
     """Gather each model's failures and its notes, and say once what holds for them all."""
     said: dict[Finding, list[str]] = {}
     for name, each in assessments.items():
-        for finding in map(Finding._make, each.findings.itertuples(index=False)):
-            if finding.verdict == "fail" or finding.check in ("left out", "rows used", "crossing"):
-                term = finding.term if isinstance(finding.term, str) else None
-                said.setdefault(finding._replace(term=term), []).append(name)
-        verdicts = set(each.findings["verdict"])
-        if "fail" not in verdicts:
-            said.setdefault(_UNSURE if "unknown" in verdicts else _SOUND, []).append(name)
+        for finding in records(each.findings):
+            if finding.verdict == "fail" or finding.check in _CAVEATS:
+                said.setdefault(finding, []).append(name)
+        if "fail" not in set(each.findings["verdict"]):
+            said.setdefault(_UNSURE if is_unsure(each.findings) else _SOUND, []).append(name)
     findings = []
     for finding, names in said.items():
         subject = "All models" if len(names) == len(assessments) > 1 else listed(names, most=8)

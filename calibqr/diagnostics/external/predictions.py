@@ -32,6 +32,8 @@ class Predictions(NamedTuple):
 def read_predictions(quantiles: Any, name: str = "quantiles") -> Predictions:
     """Read a table whose columns are named by their levels."""
     fix = "as in pd.DataFrame(predictions, columns=[0.05, 0.5, 0.95])"
+    if isinstance(quantiles, pd.Series) and isinstance(quantiles.name, float):
+        quantiles = quantiles.to_frame()
     if isinstance(quantiles, np.ndarray | pd.Series | list):
         raise CalibqrError(f"{name} must be a data frame with the levels as its columns, {fix}.")
     frame = as_frame(quantiles, name)
@@ -42,8 +44,8 @@ def read_predictions(quantiles: Any, name: str = "quantiles") -> Predictions:
         raise CalibqrError(
             f"The columns of {name} must be their levels, {fix}; got {listing(frame.columns)}."
         ) from None
-    if len(levels) < 2:
-        raise CalibqrError(f"{name} needs at least two levels, {fix}; got {levels}.")
+    if not levels:
+        raise CalibqrError(f"{name} needs a column for each level, {fix}; it has none.")
     order = np.argsort(check_levels(levels, "columns"))
     values = np.column_stack([read_numbers(f"{levels[i]:g}", frame.iloc[:, i]) for i in order])
     return Predictions(values, np.array(levels)[order], _labels(quantiles))
@@ -54,7 +56,12 @@ def _labels(given: Any) -> pd.Index | None:
 
 
 def interval_ends(levels: Floats, level: Any) -> tuple[float, float]:
-    """Return the two levels of the central interval asked for, by default the outermost pair."""
+    """Return the two levels of the central interval asked for, by default the outermost pair.
+
+    Levels on one side of the median give a bound instead, whose open end is 0 or 1.
+    """
+    if levels[0] >= 0.5 or levels[-1] <= 0.5:
+        return _bound_ends(levels, level)
     if level is None:
         return float(levels[0]), float(levels[-1])
     low, high = (round(end, 12) for end in central_levels(check_share("level", level, 0.9)))
@@ -65,6 +72,18 @@ def interval_ends(levels: Floats, level: Any) -> tuple[float, float]:
             "outermost pair."
         )
     return low, high
+
+
+def _bound_ends(levels: Floats, level: Any) -> tuple[float, float]:
+    is_upper = levels[0] >= 0.5
+    coverages = {round(tau if is_upper else 1 - tau, 12): tau for tau in levels.tolist()}
+    coverage = max(coverages) if level is None else check_share("level", level, 0.99)
+    if coverage not in coverages:
+        raise CalibqrError(
+            f"The levels lie in one tail, so level is the coverage of one bound: "
+            f"{listing(sorted(coverages), 12)}; got {level}. Leave it out to use the outermost."
+        )
+    return (0.0, coverages[coverage]) if is_upper else (coverages[coverage], 1.0)
 
 
 def _shared_index(parts: dict[str, tuple[int, pd.Index | None]]) -> pd.Index:
@@ -108,8 +127,8 @@ def _read_response(y: Any, data: pd.DataFrame | None) -> tuple[str, Floats, pd.I
 
 def read_observations(
     y: Any, data: Any, predictions: dict[str, Predictions], roles: dict[str, Any]
-) -> tuple[Observations, list[str]]:
-    """Return the rows that can be scored, and the columns of `data` that cannot be checked."""
+) -> tuple[Observations, dict[str, list[str]]]:
+    """Return the rows that can be scored, and by reason the columns that cannot be checked."""
     frame = None if data is None else as_frame(data)
     response, values, labels = _read_response(y, frame)
     parts = {"y": (len(values), labels)}
@@ -143,7 +162,17 @@ def read_observations(
         gaps[reason] = np.asarray(~np.isfinite(each.values).all(axis=1))
     for reason, gap in gaps.items():
         rows = rows.keeping(~gap[rows.positions], reason)
-    return rows, unusable
+    # The response itself needs no mention.
+    restating = [
+        name
+        for name in tidy
+        if name not in predictors
+        and not np.array_equal(tidy[name].to_numpy()[rows.positions], rows.y)
+    ]
+    return rows, {
+        "being identifiers or of mixed kinds": unusable,
+        "since they only rise or only fall with the response, and so seem to restate it": restating,
+    }
 
 
 def _restates(candidate: pd.Series, y: Floats, order: Integers) -> bool:

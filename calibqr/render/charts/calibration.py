@@ -1,51 +1,60 @@
-"""Charts of one assessment: calibration overall, cell by cell, and row by row."""
+"""Charts of one assessment: calibration overall, in the tails, and cell by cell."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from calibqr.diagnostics.assessment import Assessment
 from calibqr.errors import CalibqrError, suggestion
 from calibqr.phrases import nominal
 from calibqr.render.charts import chart
 from calibqr.render.charts.chart import BAND, BLUE, MEDIUM, MUTED, RED, Chart
+from calibqr.render.check_tables import interval_name, most_uneven
 
 _MOST_CELLS, _FEW_LEVELS = 12, 7
 
 
-def _outside(table: pd.DataFrame) -> pd.Series:
-    return (table["observed"] < table["low"]) | (table["observed"] > table["high"])
+def draw_marks(ax: Axes, x: ArrayLike, y: ArrayLike, verdicts: pd.Series, size: float = 7) -> None:
+    """Cross the points that fail, and ring those that a note speaks of."""
+    x, y = np.asarray(x), np.asarray(y)
+    failed, noted = ((verdicts == verdict).to_numpy() for verdict in ("fail", "note"))
+    ax.plot(x[failed], y[failed], "X", color=RED, markersize=size, mew=0)
+    ax.plot(x[noted], y[noted], "o", color=MUTED, markersize=0.8 * size, mfc="none", mew=0.8)
 
 
-def _interval(assessment: Assessment) -> str:
-    return f"{'raw ' * assessment.raw}{nominal(assessment.metrics['level'])} interval"
+def _on_rings(table: pd.DataFrame) -> str:
+    has_rings = (table["verdict"] == "note").any()
+    return " A ring is outside the band, but is no failure: see the notes." * bool(has_rings)
 
 
-def draw_band(ax: Axes, table: pd.DataFrame) -> None:
+def draw_band(ax: Axes, table: pd.DataFrame, as_bars: bool = False) -> None:
     """Shade where a correct model's shares fall, as gaps from their nominal levels."""
     level = table["level"]
     low, high = table["low"] - level, table["high"] - level
-    if len(table) > _FEW_LEVELS:
+    if len(table) > _FEW_LEVELS and not as_bars:
         ax.fill_between(level, low, high, color=BAND, linewidth=0)
     else:
-        ax.bar(level, high - low, width=0.035, bottom=low, color=BAND)
+        ax.bar(
+            level, high - low, width=0.035 if len(table) <= 12 else 0.022, bottom=low, color=BAND
+        )
     ax.axhline(0, color=MUTED, linewidth=0.7)
     ax.use_sticky_edges = False
     ax.set_xlim(-0.02, 1.02)
     chart.percent_axis(ax.xaxis, ax.yaxis)
 
 
-def _draw_gaps(ax: Axes, table: pd.DataFrame) -> None:
-    draw_band(ax, table)
-    gap, outside = table["observed"] - table["level"], _outside(table)
-    if len(table) > _FEW_LEVELS:
-        ax.plot(table["level"], gap, color=BLUE)
+def _draw_gaps(ax: Axes, table: pd.DataFrame, as_bars: bool = False) -> None:
+    draw_band(ax, table, as_bars)
+    gap, inside = table["observed"] - table["level"], table["verdict"] == "pass"
+    many = len(table) > _FEW_LEVELS
+    if many and not as_bars:
+        ax.plot(table["level"], gap, color=BLUE, linewidth=1.5)
     else:
-        ax.plot(table["level"][~outside], gap[~outside], "o", color=BLUE, markersize=4.5)
-    size = 3.5 if len(table) > 30 else 7
-    ax.plot(table["level"][outside], gap[outside], "X", color=RED, markersize=size, mew=0)
+        ax.plot(table["level"][inside], gap[inside], "o", color=BLUE, markersize=3 if many else 4.5)
+    draw_marks(ax, table["level"], gap, table["verdict"], 3.5 if len(table) > 30 else 7 - many)
 
 
 def calibration(assessment: Assessment) -> Chart:
@@ -58,7 +67,7 @@ def calibration(assessment: Assessment) -> Chart:
     reading = (
         "A correct model stays in the grey band at every level at once. "
         "Above it the quantiles are too high; below it, too low."
-    )
+    ) + _on_rings(assessment.calibration)
     return Chart("Calibration curve", assessment.rows, reading, draw)
 
 
@@ -67,20 +76,20 @@ def pit(assessment: Assessment) -> Chart:
     table = assessment.pit
 
     def draw(ax: Axes) -> None:
-        edges, outside = [*table["start"], 1.0], _outside(table)
+        edges = [*table["start"], 1.0]
         ax.stairs(table["high"], edges, baseline=table["low"], fill=True, color=BAND)
         widths = table["end"] - table["start"]
         middles = table["start"] + widths / 2
         ax.bar(middles, table["observed"], widths - 0.15 * widths.min(), color=BLUE, alpha=0.55)
         ax.axhline(1, color=MUTED, linewidth=0.7)
-        ax.plot(middles[outside], table["observed"][outside], "X", color=RED, markersize=6, mew=0)
+        draw_marks(ax, middles, table["observed"], table["verdict"], 6)
         ax.set(xlim=(0, 1), ylim=(0, None))
         chart.percent_axis(ax.xaxis)
         chart.number_axis(ax.yaxis)
         chart.label(ax, "PIT: predicted chance of a lower response", "Density")
 
     reading = "Flat within the band is right. A U means too narrow, a hump too wide, a slope bias."
-    return Chart("PIT histogram", assessment.rows, reading, draw)
+    return Chart("PIT histogram", assessment.rows, reading + _on_rings(table), draw)
 
 
 def coverage(assessment: Assessment, term: str | None = None) -> Chart:
@@ -89,15 +98,40 @@ def coverage(assessment: Assessment, term: str | None = None) -> Chart:
         return coverage_along(assessment, _cells_of(assessment.coverage_by, term))
 
     def draw(ax: Axes) -> None:
-        _draw_gaps(ax, assessment.coverage)
+        _draw_gaps(ax, assessment.coverage, as_bars=True)
         chart.label(ax, "Nominal coverage", "Coverage, minus nominal")
 
     reading = (
-        f"Below the band the {'raw ' * assessment.raw}intervals are too narrow; above, too wide."
+        f"Below the bars the {'raw ' * assessment.raw}intervals are too narrow; above, too wide."
     )
     if assessment.tied:
-        reading += " A response on an end counts as covered, which raises the curve and its band."
+        reading += " A response on an end counts as covered, which raises the dots and their bars."
+    reading += _on_rings(assessment.coverage)
     return Chart("Coverage at each level", assessment.rows, reading, draw)
+
+
+def exceedances(assessment: Assessment) -> Chart:
+    """Chart the exceedances of each outer quantile, as a multiple of those expected."""
+    table = assessment.exceedances
+    if table.empty:
+        raise CalibqrError(
+            "The exceedances plot needs levels in one tail, or a level as far out as 0.01 or 0.99."
+        )
+    ratios = table[["observed", "low", "high"]].div(table["expected"], axis=0)
+
+    def draw(ax: Axes) -> None:
+        place, inside = np.arange(len(table)), table["verdict"].isin(["pass", "unknown"]).to_numpy()
+        ax.hlines(place, ratios["low"], ratios["high"], color=BAND, linewidth=8)
+        ax.axvline(1, color=MUTED, linewidth=0.7)
+        ax.plot(ratios["observed"][inside], place[inside], "o", color=BLUE, markersize=4.5)
+        draw_marks(ax, ratios["observed"], place, table["verdict"])
+        chart.name_rows(ax, [f"{row.side} {nominal(row.level)}" for row in table.itertuples()])
+        chart.number_axis(ax.xaxis)
+        chart.label(ax, "Exceedances, observed over expected")
+
+    reading = "A correct model stays in the grey bars. To their right, the risk is understated."
+    size = (MEDIUM[0], chart.height_for(len(table)))
+    return Chart("Exceedances", assessment.rows, reading + _on_rings(table), draw, size)
 
 
 def bias(assessment: Assessment, term: str | None = None) -> Chart:
@@ -125,13 +159,14 @@ def _cells_of(cells: pd.DataFrame, term: str) -> pd.DataFrame:
 
 def coverage_along(assessment: Assessment, cells: pd.DataFrame) -> Chart:
     """Chart the coverage in the cells of one term."""
+    level = cells["level"].iloc[0]
     reading = (
-        f"Each dot is the coverage of the {_interval(assessment)} in a slice of the rows, with "
-        "uneven counts in brackets. A correct model stays in the grey bars; left of them is too "
-        "narrow. The solid line is the stated level, and the dashed one the overall coverage."
+        f"Each dot is the coverage of the {interval_name(assessment, level)} in a slice of the "
+        "rows, with uneven counts in brackets. The line is the stated level. The grey bars allow "
+        "for chance, and for what the overall coverage and stronger faults explain. A cross lies "
+        "outside its bar, and the findings name it."
     )
-    level, overall = assessment.metrics[["level", "coverage"]]
-    return _along(assessment, cells, level, "Coverage", reading, overall)
+    return _along(assessment, cells, "Coverage", reading)
 
 
 def bias_along(assessment: Assessment, cells: pd.DataFrame) -> Chart:
@@ -142,74 +177,25 @@ def bias_along(assessment: Assessment, cells: pd.DataFrame) -> Chart:
     )
     if assessment.tied:
         reading += " The bars allow for responses that equal the median."
-    along = _along(assessment, cells, 0.5, "At or below the median", reading)
+    along = _along(assessment, cells, "At or below the median", reading)
     return replace(along, title=f"Bias along {along.title}")
 
 
-def _along(
-    assessment: Assessment,
-    cells: pd.DataFrame,
-    target: float,
-    measure: str,
-    reading: str,
-    overall: float | None = None,
-) -> Chart:
+def _along(assessment: Assessment, cells: pd.DataFrame, measure: str, reading: str) -> Chart:
     title = cells["term"].iloc[0]
     if len(cells) > _MOST_CELLS:
         title += f" (worst {_MOST_CELLS} of {len(cells)})"
-        edge = cells["low"].where(cells["observed"] < target, cells["high"])
-        reach = (cells["observed"] - target).abs() / (edge - target).abs().clip(lower=1e-9)
-        # A small cell that is wholly covered is on its band's edge, yet unremarkable.
-        reach = reach.where(_outside(cells) | (cells["observed"] < 1), 0)
-        cells = cells.loc[reach.nlargest(_MOST_CELLS).index.sort_values()]
-
+        cells = most_uneven(cells, _MOST_CELLS).sort_index()
     uneven = cells["n"].max() > 2 * cells["n"].min()
 
     def draw(ax: Axes) -> None:
-        place, outside = np.arange(len(cells)), _outside(cells).to_numpy()
+        place, outside = np.arange(len(cells)), (cells["verdict"] == "fail").to_numpy()
         ax.hlines(place, cells["low"], cells["high"], color=BAND, linewidth=8)
-        ax.axvline(target, color=MUTED, linewidth=0.7)
-        if overall is not None:
-            ax.axvline(overall, color=BLUE, linewidth=0.7, linestyle="--")
+        ax.axvline(cells["level"].iloc[0], color=MUTED, linewidth=0.7)
         ax.plot(cells["observed"][~outside], place[~outside], "o", color=BLUE, markersize=4.5)
-        ax.plot(cells["observed"][outside], place[outside], "X", color=RED, markersize=7, mew=0)
+        draw_marks(ax, cells["observed"], place, cells["verdict"])
         chart.name_rows(ax, list(cells["cell"]), list(cells["n"]) if uneven else None)
         chart.percent_axis(ax.xaxis, most=4)
         chart.label(ax, measure)
 
     return Chart(title, assessment.rows, reading, draw, (3.4, chart.height_for(len(cells))))
-
-
-def intervals(assessment: Assessment) -> Chart:
-    """Chart the intervals against the observed values, for a sample of the rows."""
-    table = assessment.intervals.sort_values("fit", kind="stable")
-
-    def draw(ax: Axes) -> None:
-        place, missed = np.arange(1, len(table) + 1), (table["miss"] != 0).to_numpy()
-        width = min(4, 220 / len(table))
-        bars = ax.vlines(place, table["lower"], table["upper"], color=BLUE, alpha=0.3, lw=width)
-        (inside,) = ax.plot(place[~missed], table["observed"][~missed], "o", color=BLUE, ms=1.8)
-        (outside,) = ax.plot(
-            place[missed], table["observed"][missed], "X", color=RED, ms=5.5, mew=0
-        )
-        chart.legend(ax, {"Interval": bars, "Covered": inside, "Missed": outside}, loc="upper left")
-        ax.set_xticks([])
-        chart.number_axis(ax.yaxis)
-        chart.label(ax, "Rows, from the lowest prediction to the highest", assessment.response)
-
-    sampled = len(table) < assessment.metrics["n"]
-    rows = f"{len(table)} of {assessment.rows}" if sampled else assessment.rows
-    reading = (
-        f"{'At most' if assessment.tied else 'About'} {nominal(1 - assessment.metrics['level'])} "
-        f"of the rows should miss their {_interval(assessment)}, evenly from left to right."
-    )
-    return Chart("Intervals and observed values", rows, reading, draw, MEDIUM)
-
-
-KINDS = {
-    "calibration": calibration,
-    "pit": pit,
-    "coverage": coverage,
-    "bias": bias,
-    "intervals": intervals,
-}

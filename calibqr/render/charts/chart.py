@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import Formatter, FuncFormatter, MaxNLocator
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.ticker import FixedLocator, Formatter, FuncFormatter, MaxNLocator
 
 from calibqr.errors import CalibqrError
 from calibqr.phrases import shortened
@@ -62,12 +64,26 @@ def label(ax: Axes, x: str, y: str = "") -> None:
     ax.set_ylabel(shortened(y, 36), parse_math=False)
 
 
+def name_ticks(axis: Axis, names: Mapping[Any, str]) -> None:
+    """Put ticks at the given places, with their names as typed."""
+    # Not set_ticklabels, which changes the warnings filters for a moment.
+    axis.set_major_locator(FixedLocator(list(names)))
+    axis.set_major_formatter(FuncFormatter(lambda place, _: names.get(place, "")))
+    for tick in axis.get_major_ticks(len(names)):
+        tick.label1.set_parse_math(False)
+
+
+def small(ax: Axes) -> float:
+    """Return the size of small print on these axes."""
+    return 0.84 * float(ax.xaxis.label.get_fontsize())
+
+
 def name_rows(ax: Axes, names: Sequence[str], counts: Sequence[int] | None = None) -> None:
     """Write names down the left side, the first at the top, with any counts in brackets."""
     labels = [shortened(name, 24) for name in names]
     if counts is not None:
         labels = [f"{name} ({count:,})" for name, count in zip(labels, counts, strict=True)]
-    ax.set_yticks(range(len(names)), labels, parse_math=False)
+    name_ticks(ax.yaxis, dict(enumerate(labels)))
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
@@ -86,7 +102,7 @@ def legend(ax: Axes, entries: Mapping[str, Artist], **placement: Any) -> None:
         list(entries.values()),
         names,
         frameon=False,
-        fontsize="small",
+        fontsize=small(ax),
         handlelength=1.4,
         **placement,
     )
@@ -125,3 +141,25 @@ def number_axis(*axes: Axis, most: int = 5) -> None:
     for axis in axes:
         axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
         axis.set_major_formatter(_Plain())
+
+
+def positions(values: pd.Series) -> pd.Series:
+    """Return numbers, dates or time spans in a form that can be drawn."""
+    if values.dtype.kind == "m":
+        return values / pd.Timedelta(days=1)
+    return values.dt.tz_localize(None) if values.dtype.kind == "M" else values
+
+
+def axis_name(values: pd.Series, name: str) -> str:
+    """Name an axis of `positions`."""
+    return f"{name}, in days" if values.dtype.kind == "m" else name
+
+
+def value_axis(axis: Axis, values: pd.Series, most: int = 5) -> None:
+    """Mark an axis of `positions`."""
+    if values.dtype.kind != "M":
+        number_axis(axis, most=most)
+        return
+    locator = AutoDateLocator("UTC", minticks=2, maxticks=most + 1)  # type: ignore[no-untyped-call]
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(ConciseDateFormatter(locator, "UTC"))  # type: ignore[no-untyped-call]

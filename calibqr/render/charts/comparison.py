@@ -46,20 +46,23 @@ def coverage(comparison: ComparisonTables) -> Chart:
 def pareto(comparison: ComparisonTables) -> Chart:
     """Chart each model by ECE and width, with the front that they make together."""
     table = comparison.table
+    measure, label = "width", f"{nominal(table['level'].iloc[0])} width"
+    if any_assessment(comparison).side != "both":
+        measure, label = "pinball", "Pinball loss"
 
     def draw(ax: Axes) -> None:
         ax.axvspan(0, table["noise_floor"].iloc[0], color=BAND, linewidth=0)
         front = table[table["pareto"]].sort_values("ece")
-        ax.step(front["ece"], front["width"], where="post", color=INK, linewidth=0.9)
+        ax.step(front["ece"], front[measure], where="post", color=INK, linewidth=0.9)
         points: dict[str, Artist] = {}
-        for position, row in enumerate(table.itertuples()):
+        for position, (name, x, y) in enumerate(table[["ece", measure]].itertuples()):
             style = chart.series_style(position)
-            (points[row.Index],) = ax.plot(row.ece, row.width, linestyle="", markersize=7, **style)
+            (points[name],) = ax.plot(x, y, linestyle="", markersize=7, **style)
         ax.margins(0.12)
         ax.set_xlim(left=0)
         chart.legend(ax, points)
         chart.number_axis(ax.xaxis, ax.yaxis)
-        chart.label(ax, "ECE", f"{nominal(table['level'].iloc[0])} width")
+        chart.label(ax, "ECE", label)
 
     reading = (
         "Lower left is better, and the line joins the models that no other beats in both. "

@@ -6,16 +6,13 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from calibqr.diagnostics.overview import Overview
-from calibqr.errors import CalibqrError, check_choice, counted
+from calibqr.errors import CalibqrError, check_choice
 from calibqr.render.charts import chart
 from calibqr.render.charts.chart import BLUE, GREEN, INK, MEDIUM, MUTED, RED, Chart
+from calibqr.render.fit_tables import selection_rows
 
 # The slider hides the artists with these ids, and draws its own.
 MOVING = ("feasible-region", "eps-line", "selected-ring")
-
-
-def _validation_rows(overview: Overview) -> str:
-    return counted(overview.rows.get("validation", 0), "validation row")
 
 
 def _trained(overview: Overview) -> pd.DataFrame:
@@ -43,7 +40,16 @@ def _mention_hidden(ax: Axes, x: pd.Series, y: pd.Series) -> None:
     hidden = int(((x > ax.get_xlim()[1]) | (y > ax.get_ylim()[1])).sum())
     if hidden:
         text = f"{hidden} off the scale"
-        ax.text(1, 1, text, transform=ax.transAxes, ha="right", va="bottom", size="small", c=MUTED)
+        ax.text(
+            1,
+            1,
+            text,
+            transform=ax.transAxes,
+            ha="right",
+            va="bottom",
+            size=chart.small(ax),
+            c=MUTED,
+        )
 
 
 def pareto(overview: Overview) -> Chart:
@@ -74,12 +80,12 @@ def pareto(overview: Overview) -> Chart:
         _mention_hidden(ax, candidates["ece"], candidates["sharpness"])
         chart.legend(ax, entries, ncols=1 + len(entries) // 6)
         chart.number_axis(ax.xaxis, ax.yaxis)
-        chart.label(ax, "Validation ECE", overview.sharpness)
+        chart.label(ax, f"{overview.scores.columns[0].capitalize()} ECE", overview.sharpness)
 
     reading = "Lower left is better. Candidates in the green region, up to eps, are feasible."
     if len(trained) < len(candidates):
         reading += " The recalibrated one's ECE is low here by construction, and is no evidence."
-    return Chart("Pareto position", _validation_rows(overview), reading, draw, MEDIUM)
+    return Chart("Pareto position", selection_rows(overview), reading, draw, MEDIUM)
 
 
 def training(overview: Overview, measure: str = "ece") -> Chart:
@@ -116,27 +122,22 @@ def training(overview: Overview, measure: str = "ece") -> Chart:
         chart.label(ax, "Training step", names[measure])
 
     title = f"{names[measure]} along training"
-    return Chart(title, _validation_rows(overview), readings[measure], draw)
+    return Chart(title, selection_rows(overview), readings[measure], draw)
 
 
-def loss_along_lambda(overview: Overview) -> Chart:
+def loss_along_lambda(table: pd.DataFrame, rows: str) -> Chart:
     """Chart the loss for each weight of the epistemic part."""
-    if "lambda" not in overview.tables:
-        raise CalibqrError('The lambda plot needs a CLEAR fit. Fit with method="clear".')
-    table = overview.tables["lambda"]
     chosen = table[table["selected"]].iloc[0]
 
     def draw(ax: Axes) -> None:
         ax.plot(table["lambda"], table["loss"], color=BLUE)
         _ring(ax, chosen["lambda"], chosen["loss"])
         ax.set_xscale("symlog", linthresh=0.1, linscale=0.5)
-        ax.set_xticks([0, 0.1, 1, 10, 100], ["0", "0.1", "1", "10", "100"])
+        chart.name_ticks(ax.xaxis, {tick: f"{tick:g}" for tick in (0, 0.1, 1, 10, 100)})
         ax.set_xlim(-0.02, 1.4 * max(table["lambda"].max(), 1))
         ax.minorticks_off()
         chart.number_axis(ax.yaxis)
-        chart.label(ax, "λ, the weight of the epistemic part", "Quantile loss")
+        chart.label(ax, "Lambda, the weight of the epistemic part", "Quantile loss")
 
-    reading = (
-        "The ring is the λ chosen. A flat curve means that the mix of the parts matters little."
-    )
-    return Chart("Loss along λ", _validation_rows(overview), reading, draw, MEDIUM)
+    reading = "The ring is the lambda chosen. A flat curve means that the mix matters little."
+    return Chart("Loss along lambda", rows, reading, draw, MEDIUM)

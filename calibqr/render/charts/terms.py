@@ -4,12 +4,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from calibqr.diagnostics.columns import is_factor, written
-from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.scores import thinned
-from calibqr.errors import CalibqrError, check_choice, counted, suggestion
+from calibqr.errors import CalibqrError, check_choice, counted
 from calibqr.phrases import listed, nominal
 from calibqr.render.charts import chart
 from calibqr.render.charts.chart import BLUE, MEDIUM, MUTED, ORANGE, SMALL, Chart
@@ -83,23 +81,14 @@ def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
         chart.label(ax, response)
 
     def draw_curve(ax: Axes) -> None:
-        x, name = values, term
-        if values.dtype.kind == "m":
-            x, name = values / pd.Timedelta(days=1), f"{term}, in days"
-        elif values.dtype.kind == "M":
-            x = values.dt.tz_localize(None)
+        x, name = chart.positions(values), chart.axis_name(values, term)
         for low, high in pairs:
             ax.fill_between(x, fan[:, low], fan[:, high], color=BLUE, alpha=0.18, linewidth=0)
         if count % 2:
             ax.plot(
                 x, fan[:, count // 2], "o-" if len(x) <= 10 else "-", color=BLUE, markersize=3.5
             )
-        if values.dtype.kind == "M":
-            locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
-            ax.xaxis.set_major_locator(locator)
-            ax.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-        else:
-            chart.number_axis(ax.xaxis)
+        chart.value_axis(ax.xaxis, values)
         chart.number_axis(ax.yaxis)
         chart.label(ax, name, response)
 
@@ -110,24 +99,9 @@ def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
     return Chart(title, rows, reading, draw_levels if as_levels else draw_curve, (3.4, 2.4))
 
 
-def coefficient_terms(overview: Overview) -> list[str]:
-    """Return the terms that have coefficients, the intercept last."""
-    if "coefficients" not in overview.tables:
-        raise CalibqrError('The coefficients plot needs a linear fit. Fit with method="linear".')
-    terms = overview.tables["coefficients"]["term"].unique()
-    return sorted(terms, key=lambda term: term.strip("()") == "Intercept")
-
-
-def coefficient(overview: Overview, term: str | None = None) -> Chart:
-    """Chart one coefficient across the levels, by default the first slope."""
-    known = coefficient_terms(overview)
-    term = known[0] if term is None else term
-    if term not in known:
-        raise CalibqrError(
-            f"There is no coefficient {term!r}.{suggestion(term, known)} See params.index."
-        )
-    table = overview.tables["coefficients"]
-    table = table[table["term"] == term].sort_values("level")
+def coefficient(table: pd.DataFrame, rows: str) -> Chart:
+    """Chart one term's coefficient across the levels."""
+    table = table.sort_values("level")
 
     def draw(ax: Axes) -> None:
         limits = (table["level"], table["lower"], table["upper"])
@@ -146,8 +120,8 @@ def coefficient(overview: Overview, term: str | None = None) -> Chart:
         "Estimates with pointwise 95% confidence bands. "
         "A flat line shifts the whole distribution; a sloping one changes its spread."
     )
-    title = f"Coefficient of {term}"
-    return Chart(title, counted(overview.rows["train"], "training row"), reading, draw, (3.4, 2.3))
+    title = f"Coefficient of {table['term'].iloc[0]}"
+    return Chart(title, rows, reading, draw, (3.4, 2.3))
 
 
 def components(widths: pd.DataFrame, level: float, rows: str) -> Chart:

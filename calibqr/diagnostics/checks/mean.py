@@ -1,0 +1,91 @@
+"""The check of `mean()` against the mean response."""
+
+import numpy as np
+
+from calibqr.calibration.metrics import effective_size
+from calibqr.data.chunks import chunks
+from calibqr.diagnostics.checks import remedies
+from calibqr.diagnostics.checks.calibration_tests import ALARM, Checks
+from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
+from calibqr.diagnostics.observations import Observations
+from calibqr.diagnostics.scores import Forecast, forecasts
+from calibqr.phrases import number
+from calibqr.plain import Floats
+
+_MOST_ROWS, _FEWEST_UNITS = 4_000, 30
+# The observed mean lies beyond this many simulated ones with the chance that the check may spend.
+_SIMULATIONS = round(2 / ALARM["mean"]) - 1
+
+
+def mean_finding(checks: Checks, forecast: Forecast) -> Finding:
+    """Compare the average of `mean()` with the mean response.
+
+    A normal approximation fails for heavy tails and rare claims. So the mean response must lie
+    beyond every mean simulated from the model, which knows of tails that the rows may not show,
+    and also be rejected by empirical likelihood, which knows of tails that the model may lack.
+    """
+    rows = checks.rows.take(checks.rows.subsample(_MOST_ROWS))
+    means, simulated = _simulate(forecast, rows)
+    observed, predicted = rows.sampling.mean(rows.y), rows.sampling.mean(means)
+    digits = next((d for d in range(3, 9) if number(observed, d) != number(predicted, d)), 3)
+    facts = (
+        f"it averages {number(predicted, digits)} on {checks.rows.sample_phrase(_MOST_ROWS)}, "
+        f"whose mean response is {number(observed, digits)}"
+    )
+    if not np.isfinite(predicted) or (np.ptp(simulated) > 0 and _beyond(predicted, simulated)):
+        message = (
+            f"mean() rests on tails that so few rows cannot show: {facts}. Use the median, or "
+            "check the response's transformation."
+        )
+        return Finding("mean", None, "note", message)
+    # Rows of a group stray together, and the simulated ones do not.
+    inflation = np.sqrt(effective_size(len(checks.rows), checks.rows.weights) / checks.size)
+    centre = np.median(simulated)
+    is_off = _beyond(observed, centre + inflation * (simulated - centre))
+    if is_off and _likelihood_p_value(rows, rows.y - means) < ALARM["mean"]:
+        message = f"mean() is too {'low' if predicted < observed else 'high'}: {facts}."
+        if not checks.scores.has_tails:
+            return Finding("mean", None, "note", f"{message} {remedies.more_levels(checks)}")
+        advice = "If the median is right, the fault is in the tails: do not use it for totals."
+        return Finding("mean", None, "fail", f"{message} {advice}")
+    if checks.size < ENOUGH_ROWS:
+        return too_few("mean", "mean() is right", facts)
+    return Finding("mean", None, "pass", f"mean() agrees with the data, within chance: {facts}.")
+
+
+def _beyond(value: float, simulated: Floats) -> bool:
+    return not simulated.min() <= value <= simulated.max()
+
+
+def _simulate(forecast: Forecast, rows: Observations) -> tuple[Floats, Floats]:
+    """Return each row's mean, and the mean responses of samples drawn from the model."""
+    random, means, totals = np.random.default_rng(0), [], np.zeros(_SIMULATIONS)
+    weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    for part, function in forecasts(forecast, rows):
+        for block in chunks(len(weights[part]), _SIMULATIONS):
+            some, shares = function.rows(block), weights[part][block] / weights.sum()
+            means.append(some.mean())
+            totals += shares @ some.at_z(random.standard_normal((len(shares), _SIMULATIONS)))
+    return np.concatenate(means), totals
+
+
+def _likelihood_p_value(rows: Observations, residuals: Floats) -> float:
+    """Test that the residuals have mean zero by empirical likelihood, with groups as units."""
+    from scipy.optimize import minimize_scalar
+    from scipy.special import chdtrc
+
+    units = residuals if rows.weights is None else residuals * rows.weights
+    if (groups := rows.sampling.groups) is not None:
+        units = np.bincount(groups, units).astype(float)
+    if len(units) < _FEWEST_UNITS or not units.any():
+        return 1.0
+    units = units * np.sign(units.sum())
+    if units.min() >= 0:
+        return 0.0
+    # The ratio is the most that is won by staking a fixed share on the residuals being positive.
+    units = units / -units.min()
+    best = minimize_scalar(
+        lambda log_stake: -np.log1p(np.exp(log_stake) * units).sum(),
+        bounds=(-30, np.log1p(-1 / len(units))),
+    )
+    return float(chdtrc(1, max(-2 * best.fun, 0)))

@@ -72,7 +72,8 @@ def compare_models(
             quantiles = quantiles_of(state.forecast, own, levels)
             scores = replace(score_quantiles(quantiles, levels, rows.y, ends), raw=True)
         else:
-            scores = score_forecast(state.forecast, own, state.tie_draws(len(rows)), ends)
+            draws = state.tie_draws(len(rows))
+            scores = score_forecast(state.forecast, own, draws, ends, state.model.fitted_levels)
         return replace(rows, used=reuse(state, table, rows.positions)), scores
 
     entries = {name: scored(name) for name in models}

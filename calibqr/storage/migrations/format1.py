@@ -16,6 +16,7 @@ _RENAMED_FIELDS = {
 }
 # Each new field, with the value at which a record behaves as it did.
 _ADDED_FIELDS: dict[str, dict[str, Any]] = {}
+_GREEK = str.maketrans({"λ": "lambda", "γ": "gamma", "₁": "1", "₂": "2"})
 
 
 def upgrade(tree: Any) -> None:
@@ -24,6 +25,8 @@ def upgrade(tree: Any) -> None:
         _pin_selection(model)
     for fit in records(tree, "fit"):
         _gather_scores(fit["audit"].fields, fit["model"])
+    for summary in records(tree, "summary"):
+        _spell_greek(summary)
     for name, renamed in _RENAMED_FIELDS.items():
         for fields in records(tree, name):
             fields |= {new: fields.pop(old) for old, new in renamed.items()}
@@ -68,3 +71,11 @@ def _gather_scores(audit: dict[str, Any], model: Record) -> None:
     scores |= dict.fromkeys(("groups", "strata", "time", "fold"))
     scores |= {"source": audit.pop("source"), "weights": audit.pop("weights"), "signed": False}
     audit["scores"] = Record("held-out scores", scores | {"distances": distances, "knots": knots})
+
+
+def _spell_greek(summary: dict[str, Any]) -> None:
+    """Write CLEAR's sentences in ASCII, which any terminal can print."""
+    if "lambda" in summary["parameters"]:
+        summary["fallback"] = summary["fallback"].translate(_GREEK)
+        for name in ("selection", "candidate_names", "notes"):
+            summary[name] = tuple(text.translate(_GREEK) for text in summary[name])

@@ -50,15 +50,17 @@ def percent(share: float) -> str:
     return f"{100 * share:z,.1f}%" if abs(share) < 1e4 else f"{100 * share:.1e}%"
 
 
-def p_value(chance: float, equals: str = "") -> str:
-    """Write a p-value as R does, after `equals` unless it is only bounded.
+def p_value(chance: float, named: bool = False) -> str:
+    """Write a p-value as R does, for a table or `named` for a sentence.
 
     Examples
     --------
-    >>> p_value(0.01234, "= "), p_value(1e-30, "= ")
-    ('= 0.012', '<2e-16')
+    >>> p_value(0.01234), p_value(0.01234, named=True), p_value(1e-30, named=True)
+    ('0.012', 'p = 0.012', 'p < 2e-16')
     """
-    return "<2e-16" if chance < 2e-16 else equals + number(chance, 2)
+    if chance < 2e-16:
+        return "p < 2e-16" if named else "<2e-16"
+    return "p = " * named + number(chance, 2)
 
 
 def nominal(level: float) -> str:

@@ -76,14 +76,14 @@ def exceedances(assessment: Assessment) -> list[Table]:
         "Quantile": [f"{row.side} {nominal(row.level)}" for row in table.itertuples()],
         "Expected": counts("expected"),
         "Observed": counts("observed"),
+        "Verdict": [
+            _VERDICTS.get(row.verdict, "too often" if row.observed > row.expected else "too seldom")
+            for row in table.itertuples()
+        ],
         "Tied": counts("tied"),
         "Chance allows": map("{} to {}".format, counts("low"), counts("high")),
         "p": map(p_value, table["p_value"]),
         "Clustering p": map(p_value, table["clustering_p_value"]),
-        "Verdict": [
-            _VERDICTS.get(row.verdict, "too many" if row.observed > row.expected else "too few")
-            for row in table.itertuples()
-        ],
     }
     if not table["tied"].any():
         del columns["Tied"]
@@ -112,7 +112,7 @@ def coverage_by_group(assessment: Assessment, cells: pd.DataFrame) -> Table:
         "Rows": [f"{count:,}" for count in shown["n"]],
         "Coverage": map(percent, shown["observed"]),
         "Verdict": [
-            _VERDICTS.get(row.verdict, "FAIL: too low" if row.departure < 0 else "FAIL: too high")
+            _VERDICTS.get(row.verdict, "UNDER-COVERED" if row.departure < 0 else "OVER-COVERED")
             for row in shown.itertuples()
         ],
         "Chance allows": map("{:.0%} to {:.0%}".format, shown["low"], shown["high"]),

@@ -1,8 +1,11 @@
 """The report: one HTML file, with findings first and then the evidence."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from threading import RLock
 
 from calibqr.diagnostics.assessment import Assessment
 from calibqr.diagnostics.comparing.tables import ComparisonTables
@@ -18,8 +21,21 @@ from calibqr.render.sections import Drivers, Sections
 
 # A name, a figure, and a remark under it.
 Tile = tuple[str, str, str]
+_LOCK = RLock()
 
 
+@contextmanager
+def one_at_a_time() -> Iterator[None]:
+    """Make threads take turns at reports.
+
+    pandas saves and restores the warnings filters in many of its calls, so two threads that are
+    inside it at once can leave them changed.
+    """
+    with _LOCK:
+        yield
+
+
+@one_at_a_time()
 def write_fit(path: PathLike, overview: Overview, checked: Assessment, drivers: Drivers) -> Path:
     """Write the report of a fit."""
     facts = outline.fit_facts(overview) | {"Checked on": outline.rows_checked(checked)}
@@ -31,12 +47,14 @@ def write_fit(path: PathLike, overview: Overview, checked: Assessment, drivers: 
     return _write(path, head, headline(checked.findings), _tiles(checked), body)
 
 
+@one_at_a_time()
 def write_assessment(path: PathLike, checked: Assessment) -> Path:
     """Write the report of any model's predictions."""
     head, body = outline.of_assessment(checked), sections.of_assessment(checked)
     return _write(path, head, headline(head.findings), _tiles(checked), body)
 
 
+@one_at_a_time()
 def write_comparison(path: PathLike, comparison: ComparisonTables) -> Path:
     """Write the report of a comparison."""
     head, body = outline.of_comparison(comparison), sections.of_comparison(comparison)
@@ -65,7 +83,7 @@ def _tiles(checked: Assessment) -> list[Tile]:
     if math.isnan(coverage):
         role = "trained it" if checked.label == "training" else "set its width"
         measured = "Not tested", f"these rows {role}; pass new ones as data= to test it"
-    tiles = [(f"Coverage of the {name}", *measured)]
+    tiles = [(f"Coverage, {name}", *measured)]
     if checked.side == "both":
         width = number(values[f"{prefix}width"], 4)
         tiles.append(("Its mean width", width, f"in units of {checked.response}"))

@@ -21,7 +21,7 @@ from calibqr.render.charts import selection as selection_charts
 from calibqr.render.charts import terms as term_charts
 from calibqr.render.charts.chart import Chart
 from calibqr.render.charts.kinds import KINDS
-from calibqr.render.page import write_fit
+from calibqr.render.page import one_at_a_time, write_fit
 from calibqr.render.sections import Drivers
 from calibqr.results.display import chart_of
 
@@ -85,6 +85,7 @@ def plot(state: FitState, kind: str, ax: Axes | None, data: Any = None, **option
     return chart_of({kind: type(view).chart}, kind, view, options).on(ax)
 
 
+@one_at_a_time()
 def report(state: FitState, path: PathLike, data: Any) -> Path:
     """Write a fit's report, with the checks on `data` or on its own held-out rows."""
     target, looking = destination(path), Inspection(state, data)

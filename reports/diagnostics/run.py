@@ -2,7 +2,9 @@
 
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,41 +13,53 @@ from reports import datasets, harness
 from reports.diagnostics import scenarios
 
 HERE = Path(__file__).parent
-CORRECT_RUNS, FAULT_RUNS, PREDICTORS = 200, 100, 25
+PREDICTORS = 25
 
 
-def false_alarms(name: str) -> float:
+def false_alarms(name: str, runs: int) -> float:
     """Return the share of samples in which the true model fails any check."""
-    tables = map(scenarios.CORRECT[name], range(CORRECT_RUNS))
+    tables = map(scenarios.CORRECT[name], range(runs))
     return float(np.mean([(table["verdict"] == "fail").any() for table in tables]))
 
 
-def detection(name: str, setting: str) -> list[float]:
+def detection(name: str, setting: str, runs: int) -> list[float]:
     """Return the shares of samples in which a fault is named, and in which anything else fails."""
     options = scenarios.SETTINGS[setting]
-    runs = [scenarios.planted(seed, name, **options) for seed in range(FAULT_RUNS)]
-    return np.mean(runs, axis=0).tolist()
+    found = [scenarios.planted(seed, name, **options) for seed in range(runs)]
+    return np.mean(found, axis=0).tolist()
 
 
-def simulate() -> None:
-    """Run both simulations."""
-    alarms = {
-        name: f"{harness.resumable(HERE, f'correct {name}', false_alarms, name):.1%}"
-        for name in scenarios.CORRECT
-    }
+def tail_detection(name: str, runs: int) -> float:
+    """Return the share of samples in which a fault of the tails fails its check."""
+    check, findings = scenarios.TAIL_FAULTS[name]
+    return float(np.mean([scenarios.fails(findings(seed), check) for seed in range(runs)]))
+
+
+def simulate(runs: int) -> None:
+    """Run the simulations, with half as many samples for each fault as for each true model."""
+
+    def result(function: Callable[..., Any], *arguments: Any) -> Any:
+        key = " ".join(map(str, [function.__name__, *arguments]))
+        return harness.resumable(HERE, key, function, *arguments)
+
+    half = runs // 2
+    alarms = {name: f"{result(false_alarms, name, runs):.1%}" for name in scenarios.CORRECT}
     power = {
         setting: {
-            name: "{:.0%} ({:.0%})".format(
-                *harness.resumable(HERE, f"fault {name} {setting}", detection, name, setting)
-            )
+            name: "{:.0%} ({:.0%})".format(*result(detection, name, setting, half))
             for name in scenarios.FAULTS
         }
         for setting in scenarios.SETTINGS
     }
+    tails = {
+        name: {"check": check, "fails": f"{result(tail_detection, name, half):.0%}"}
+        for name, (check, _) in scenarios.TAIL_FAULTS.items()
+    }
     harness.publish(
         HERE,
-        alarms=pd.DataFrame({"any fail": alarms}).rename_axis("true model"),
-        power=pd.DataFrame(power).rename_axis("fault"),
+        alarms=pd.DataFrame({f"any fail, of {runs} samples": alarms}).rename_axis("true model"),
+        power=pd.DataFrame(power).rename_axis(f"fault, in {half} samples"),
+        tails=pd.DataFrame(tails).T.rename_axis(f"fault, in {half} samples"),
     )
 
 
@@ -86,8 +100,9 @@ def benchmark() -> None:
 if __name__ == "__main__":
     parser = harness.parser(__doc__)
     parser.add_argument("--only", choices=["simulations", "benchmark"])
-    only = parser.parse_args().only
-    if only != "benchmark":
-        simulate()
-    if only != "simulations":
+    parser.add_argument("--runs", type=int, default=200, help="samples of each true model")
+    arguments = parser.parse_args()
+    if arguments.only != "benchmark":
+        simulate(arguments.runs)
+    if arguments.only != "simulations":
         benchmark()

@@ -9,12 +9,13 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from calibqr.calibration.metrics import GRID, STANDARD_LEVELS
-from calibqr.calibration.outcome import Outcome
+from calibqr.calibration.outcome import Link, Outcome
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.diagnostics.assessment import assess
 from calibqr.diagnostics.checks.calibration_tests import Checks
+from calibqr.diagnostics.checks.mean import mean_finding
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.scores import score_forecast
+from calibqr.diagnostics.scores import Forecast, score_forecast
 from calibqr.results.diagnosis import diagnose
 
 Levels = Sequence[float]
@@ -94,21 +95,63 @@ def half_zeros(seed: int) -> pd.DataFrame:
     return diagnose(np.maximum(random.normal(data["z"]), 0), quantiles, data).findings
 
 
-def whole_function(seed: int, discrete: bool = False) -> pd.DataFrame:
-    """Return the findings on a true quantile function, which is judged as a fit's is."""
-    random, outcome = np.random.default_rng(seed), Outcome(discrete=discrete)
-    data = predictors(random, 2000)
+def as_a_fit(forecast: Forecast, y: ArrayLike, data: pd.DataFrame, **roles: Any) -> pd.DataFrame:
+    """Return the findings on whole quantile functions, with the checks that a fit gets."""
+    y, draws = np.asarray(y, dtype=float), np.random.default_rng(0).random(len(data))
+    rows = Observations("new", "y", y, data, np.arange(len(y)), tuple(data), data.index, **roles)
+    checks = Checks(rows, score_forecast(forecast, rows, draws, (0.025, 0.975)))
+    return assess(checks, findings=[mean_finding(checks, forecast)]).findings
+
+
+def latent_normal(outcome: Outcome, shift: float = 0.0, scale: float = 1.0) -> Forecast:
+    """Return a model that is normal before `outcome` transforms, rounds or clips it."""
 
     def forecast(frame: pd.DataFrame) -> QuantileFunction:
-        values = np.column_stack([frame["z"], frame["z"] + 0.5 + frame["x"]])
-        return QuantileFunction(np.array([0.0, 1.0]), values, outcome)
+        centre, spread = shift + frame["z"], scale * (0.5 + frame["x"])
+        return QuantileFunction(np.array([0.0, 1.0]), np.c_[centre, centre + spread], outcome)
 
-    y = outcome.observe(random.normal(data["z"], 0.5 + data["x"]))
-    rows = Observations("new", "y", y, data, np.arange(len(y)), tuple(data), data.index)
-    scores = score_forecast(forecast, rows, random.random(len(y)), (0.025, 0.975))
-    return assess(Checks(rows, scores)).findings
+    return forecast
 
 
+def of_law(law: Any) -> Forecast:
+    """Return a model in which a row's response is `1 + x` times a draw from a scipy law."""
+    knots = np.linspace(-6, 6, 49)
+    values = law.isf(stats.norm.sf(knots))
+    return lambda frame: QuantileFunction(knots, np.outer(1 + frame["x"], values))
+
+
+def whole_function(
+    seed: int, truth: Forecast, stated: Forecast | None = None, n: int = 2000
+) -> pd.DataFrame:
+    """Draw responses from `truth`, and return the findings on `stated`, by default the truth."""
+    random = np.random.default_rng(seed + 1)
+    data = predictors(random, n)
+    y = truth(data).at_z(random.normal(size=(n, 1)))[:, 0]
+    return as_a_fit(stated or truth, y, data)
+
+
+def one_tail(
+    seed: int, levels: Levels = (0.99,), shift: float = 0.0, volatile: bool = False
+) -> pd.DataFrame:
+    """Return the findings on a daily value at risk that is constant.
+
+    If `volatile`, the returns are GARCH(1, 1), and the quantiles are right on average.
+    """
+    random = np.random.default_rng(seed)
+    y, quantiles = random.normal(size=2000), stats.norm.ppf(levels)
+    if volatile:
+        variance = 1.0
+        for day in range(len(y)):
+            y[day] *= np.sqrt(variance)
+            variance = 0.02 + 0.1 * y[day] ** 2 + 0.88 * variance
+        quantiles = np.quantile(y, levels)
+    table = pd.DataFrame(np.tile(quantiles + shift, (len(y), 1)), columns=levels)
+    return diagnose(y, table, predictors(random, len(y)), time=np.arange(len(y))).findings
+
+
+_NORMAL, _PARETO = latent_normal(Outcome()), of_law(stats.genpareto(0.7))
+_LOG_NORMAL = latent_normal(Outcome(Link("log")), scale=2)
+_RARE_CLAIMS = latent_normal(Outcome(floor=0.0), shift=-3.9)
 CORRECT: dict[str, Callable[[int], pd.DataFrame]] = {
     "independent rows": correct,
     "two levels": lambda seed: correct(seed, levels=(0.05, 0.95)),
@@ -125,8 +168,15 @@ CORRECT: dict[str, Callable[[int], pd.DataFrame]] = {
     "500 groups": lambda seed: clustered(seed, 500),
     "Poisson counts": counts,
     "half zeros": half_zeros,
-    "a whole quantile function": whole_function,
-    "a whole quantile function, rounded": lambda seed: whole_function(seed, discrete=True),
+    "a whole quantile function": lambda seed: whole_function(seed, _NORMAL),
+    "a whole quantile function, rounded": lambda seed: whole_function(
+        seed, latent_normal(Outcome(discrete=True))
+    ),
+    "a whole quantile function, log-normal": lambda seed: whole_function(seed, _LOG_NORMAL),
+    "a whole quantile function, Pareto": lambda seed: whole_function(seed, _PARETO),
+    "a whole quantile function, 99.5% zeros": lambda seed: whole_function(seed, _RARE_CLAIMS),
+    "one level, with time": one_tail,
+    "three levels of one tail, with time": lambda seed: one_tail(seed, (0.005, 0.01, 0.05)),
     "30 groups, without `groups=`": lambda seed: clustered(seed, 30, declared=False),
 }
 
@@ -182,3 +232,36 @@ def planted(
         for row in failed.itertuples()
     ]
     return any(named), not all(named)
+
+
+def _with_light_tails(frame: pd.DataFrame) -> QuantileFunction:
+    """Return Pareto quantiles up to the level 0.977, and a normal tail from there."""
+    whole = _PARETO(frame)
+    kept = whole.knots <= 2
+    return QuantileFunction(whole.knots[kept], whole.values[:, kept])
+
+
+# The check that must fail, and the findings on a sample with that fault.
+TAIL_FAULTS: dict[str, tuple[str, Callable[[int], pd.DataFrame]]] = {
+    "a normal tail beyond 0.977 for a Pareto one": (
+        "tails",
+        lambda seed: whole_function(seed, _PARETO, _with_light_tails),
+    ),
+    "the same, seen in `mean()`": (
+        "mean",
+        lambda seed: whole_function(seed, _PARETO, _with_light_tails),
+    ),
+    "a 99% bound that is exceeded twice too often": (
+        "exceedances",
+        lambda seed: one_tail(seed, shift=-0.273),
+    ),
+    "a constant 99% bound on GARCH returns": (
+        "clustering",
+        lambda seed: one_tail(seed, volatile=True),
+    ),
+}
+
+
+def fails(findings: pd.DataFrame, check: str) -> bool:
+    """Tell whether a check fails."""
+    return bool(((findings["check"] == check) & (findings["verdict"] == "fail")).any())

@@ -1,6 +1,8 @@
 import html
 import os
 import re
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib as mpl
 import numpy as np
@@ -14,7 +16,7 @@ OF_A_FIT = [*CHECKS, "the true ECE is at most", "Importance for the spread", "Ef
 CONTENTS = {
     "network": [*OF_A_FIT, "Pareto position", "ECE along training", "95% width along training"],
     "linear": [*OF_A_FIT, "Coefficient of", "Coefficients at tau = 0.95"],
-    "clear": [*OF_A_FIT, "Pareto position", "Where the width comes from", "Loss along λ"],
+    "clear": [*OF_A_FIT, "Pareto position", "Where the width comes from", "Loss along lambda"],
     "diagnosis": [*CHECKS, "Intervals and observed values"],
     "comparison": ["Calibration curves", "Pooled Pareto front", "Loss against the best model"],
 }
@@ -24,7 +26,8 @@ CONTENTS = {
 def test_a_report_opens_with_its_findings_and_holds_its_figures(pages, results, name):
     page = pages[name].read_text("utf-8")
     top = html.unescape(page[: page.index("<svg viewBox")])
-    assert all(message in top for message in results[name].summary().findings["message"])
+    findings = results[name].summary().findings
+    assert all(message in top for message in findings.query("verdict != 'unknown'")["message"])
     assert [title for title in CONTENTS[name] if title not in page] == []
 
 
@@ -44,11 +47,24 @@ def test_ids_are_unique_and_every_reference_resolves(pages):
 
 
 def test_a_report_neither_follows_nor_changes_matplotlibs_settings(pages, results, tmp_path):
-    with mpl.rc_context({"font.size": 30, "axes.grid": True, "svg.fonttype": "path"}):
+    theirs = {"font.size": 30, "axes.grid": True, "svg.fonttype": "path", "text.usetex": True}
+    with mpl.rc_context(theirs | {"text.color": "white", "axes.facecolor": "black"}):
         before = mpl.rcParams.copy()
         path = results["diagnosis"].report(tmp_path / "report.html")
         assert mpl.rcParams.copy() == before
     assert path.read_bytes() == pages["diagnosis"].read_bytes()
+
+
+def test_reports_from_three_threads_touch_no_global(pages, results, tmp_path, monkeypatch):
+    names, assigned = ["linear", "diagnosis", "comparison"], []
+    settings, filters = dict(dict.items(mpl.rcParams)), list(warnings.filters)
+    monkeypatch.setattr(mpl.RcParams, "__setitem__", lambda *call: assigned.append(call[1]))
+    with ThreadPoolExecutor(3) as pool:
+        paths = list(pool.map(lambda name: results[name].report(tmp_path / f"{name}.html"), names))
+    assert assigned == []
+    assert dict(dict.items(mpl.rcParams)) == settings
+    assert warnings.filters == filters
+    assert [path.read_bytes() for path in paths] == [pages[name].read_bytes() for name in names]
 
 
 def test_the_file_does_not_grow_with_the_rows(tmp_path):

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from calibqr import CalibqrError
 
 KINDS = {
-    "network": "calibration pit coverage bias intervals pareto training effects importance",
+    "network": "calibration pit coverage bias exceedances intervals pareto training effects importance",
     "linear": "coefficients",
     "clear": "components lambda pareto",
     "diagnosis": "calibration pit coverage bias intervals",
@@ -96,6 +96,11 @@ def test_the_importance_of_one_part_is_drawn_longest_first(results, ax):
         ("linear", "training", {}, "no training steps"),
         ("linear", "coefficients", {"term": "intercept"}, "Did you mean 'Intercept'"),
         ("diagnosis", "coverage", {"term": "absent"}, "Nothing was checked along 'absent'"),
+        ("network", "forecast", {}, "needs a fit with a time"),
+        ("network", "pareto", {"data": []}, "takes no data"),
+        ("diagnosis", "forecast", {}, "needs the time of each row"),
+        ("diagnosis", "rolling", {}, "rows of several times"),
+        ("diagnosis", "exceedances", {}, "needs levels in one tail"),
         ("diagnosis", "pit", {"bins": 5}, "no option 'bins'"),
         ("diagnosis", "pit", {"ax": [1, 2]}, "one matplotlib Axes"),
         ("comparison", "pit", {}, "kind must be one of"),

@@ -1,4 +1,8 @@
-from calibqr.diagnostics.findings import Finding, as_table
+import ast
+from pathlib import Path
+
+import calibqr
+from calibqr.diagnostics.findings import Finding, as_table, folded
 from calibqr.render.blocks import Table
 from calibqr.render.outline import Outline
 from calibqr.render.text import as_text
@@ -27,3 +31,25 @@ def test_a_name_cannot_command_the_terminal_or_stretch_a_table():
     lines = printed(Table("Terms", [], rows, "lr"))
     assert lines[-2].startswith("  a b [2J ")
     assert len(lines[-1]) == len(lines[-2]) < 80
+    assert lines[-1].isascii()
+
+
+def test_advice_joins_the_line_on_too_few_rows_or_stands_alone():
+    unsure = [Finding(check, None, "unknown", "Too few.") for check in ("bias", "coverage")]
+    (joined,) = folded(as_table(unsure), "9 new rows", "Try folds=5.")["message"]
+    assert joined.endswith("9 new rows cannot decide the checks of bias and coverage. Try folds=5.")
+    alone = folded(as_table([]), "9 new rows", "Try folds=5.")
+    assert alone[["verdict", "message"]].to_numpy().tolist() == [["note", "Try folds=5."]]
+    assert folded(as_table([]), "9 new rows", "").empty
+
+
+def test_every_text_that_the_package_can_print_is_ascii():
+    package, others = Path(calibqr.__file__).parent, []
+    # These two read other characters, and print none.
+    readers = {package / "data" / "text.py", package / "storage" / "migrations" / "format1.py"}
+    for path in set(package.rglob("*.py")) - readers:
+        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
+        docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+        texts = [n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings]
+        others += [(path.name, text) for text in texts if not str(text).isascii()]
+    assert others == []

@@ -102,6 +102,13 @@ def test_worst_misses_keep_their_labels(data, quantiles):
 def test_the_response_under_another_name_is_no_predictor(data, quantiles):
     result = diagnose("price", quantiles, data.assign(exp_price=np.exp(data["price"])))
     assert set(result.coverage_by["term"]) == {"x", "predicted median"}
+    assert message(result, "columns").endswith("seem to restate it: exp_price.")
+
+
+def test_the_response_itself_is_passed_over_without_a_word(data, quantiles):
+    assert "columns" not in set(
+        diagnose(data["price"].to_numpy(), quantiles, data).findings["check"]
+    )
 
 
 def test_a_predictor_called_y_is_checked_when_the_response_has_no_name(data, quantiles):
@@ -144,7 +151,8 @@ BAD_INPUT = {
     r"Use columns=\[0.1, 0.5": lambda d, q: diagnose("price", q.set_axis([10, 50, 90], axis=1), d),
     "repeats a level": lambda d, q: diagnose("price", q.set_axis([0.1, 0.1, 0.9], axis=1), d),
     "must be their levels": lambda d, q: diagnose("price", q.set_axis(list("abc"), axis=1), d),
-    "at least two levels": lambda d, q: diagnose("price", q[[0.5]], d),
+    "a column for each level": lambda d, q: diagnose("price", q[[]], d),
+    "the coverage of one bound": lambda d, q: diagnose("price", q[[0.9]], d, level=0.8),
     "levels as its columns": lambda d, q: diagnose("price", q.to_numpy(), d),
     "needs the quantiles 0.025 and 0.975": lambda d, q: diagnose("price", q, d, level=0.95),
     "use level=0.8": lambda d, q: diagnose("price", q, d, level=80),

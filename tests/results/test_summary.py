@@ -1,12 +1,13 @@
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from statsmodels.datasets import engel
 
-from calibqr import CalibqrWarning, cgqr, clear
+from calibqr import cgqr, clear, load
 
 
 def simulate(n):
@@ -33,7 +34,7 @@ def test_the_call_and_rows_come_first_then_the_findings_then_the_evidence(fit):
     in_order = [
         'Call: cgqr("y ~ x + z", eps=0.05, effort="quick")',
         f"Rows: 1,000 ({parts} holdout); 10 dropped for missing values",
-        *["Findings", "Selection", "Scores", "the true ECE is at most", "Terms", "Effects"],
+        *["Findings", "Selection", "Scores", "the true ECE is at most", "Permutation", "Partial"],
     ]
     places = [text.index(words) for words in in_order]
     assert places == sorted(places)
@@ -70,8 +71,7 @@ def test_to_dict_is_strict_json(fit):
 
 
 def test_a_fit_to_32_rows_is_frank():
-    with pytest.warns(CalibqrWarning, match="noise floor"):
-        summary = cgqr("y ~ x", simulate(32), effort="quick").summary()
+    summary = cgqr("y ~ x", simulate(32), eps=0.2, effort="quick").summary()
     verdicts = summary.findings.set_index("check")["verdict"]
     assert "pass" not in set(verdicts)
     assert verdicts[["bound", "rows used"]].tolist() == ["note", "note"]
@@ -98,3 +98,33 @@ def test_clear_summary_gives_its_parameters_and_the_source_of_the_width():
     assert summary.parameters == {"lambda": fit.lambda_, "gamma1": fit.gamma1, "gamma2": fit.gamma2}
     assert f"gamma1 {fit.gamma1:.4g}" in flat(summary)
     assert "dominates" in flat(summary)
+
+
+@pytest.fixture(scope="module")
+def small():
+    return cgqr("y ~ x", simulate(250), eps=0.1, method="linear", quantiles=[0.025, 0.5, 0.975])
+
+
+def test_all_that_needs_more_rows_is_one_line(small, tmp_path):
+    unsure = small.evaluate().findings.query("verdict == 'unknown'")["check"]
+    assert len(unsure) >= 4
+    page = small.report(tmp_path / "report.html").read_text("utf-8")
+    for text in (flat(small.summary()), small.summary()._repr_html_(), page):
+        (line,) = re.findall(r"Too few rows to tell[^.]*", text)
+        assert all(check in line for check in unsure)
+
+
+def test_coefficients_come_first_and_bounds_that_do_not_exist_get_no_table(tmp_path):
+    fit = cgqr("y ~ x", simulate(200), method="linear", holdout=0, quantiles=[0.25, 0.5, 0.75])
+    page = fit.report(tmp_path / "report.html").read_text("utf-8")
+    assert re.findall(r"<h2>(\w+)", page)[:2] == ["Findings", "Coefficients"]
+    for text in (str(fit.summary()), page):
+        assert "There is no bound on the true ECE: no " in text
+        assert "the true ECE is at most" not in text
+
+
+def test_a_summary_that_was_stored_with_greek_letters_prints_in_ascii():
+    path = Path(__file__).parents[1] / "storage" / "saved" / "format-1-no-rows-clear.calibqr"
+    text = str(load(path).summary())
+    assert text.isascii()
+    assert "lambda = " in text

@@ -1,7 +1,7 @@
 """Tests of calibration, which together accuse a correct model in under a tenth of samples."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -114,7 +114,10 @@ class Checks:
     @cached_property
     def partitions(self) -> list[Partition]:
         """The ways of cutting the rows."""
-        return partitions(self.rows, self.scores)
+        _, lower, upper = self.band
+        is_finite = np.isfinite(upper - lower).all()
+        scores = replace(self.scores, lower=lower, upper=upper) if is_finite else self.scores
+        return partitions(self.rows, scores)
 
     @cached_property
     def _sources(self) -> Counter[str]:

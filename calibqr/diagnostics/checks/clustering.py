@@ -69,7 +69,7 @@ def clustering_findings(checks: Checks, table: pd.DataFrame) -> list[Finding]:
         worst = tested.iloc[0]
         message = (
             f"Exceedances of the {nominal(worst['level'])} quantile cluster in time (permutation "
-            f"test, p {p_value(worst['clustering_p_value'], '= ')}). After one, the next is "
+            f"test, {p_value(worst['clustering_p_value'], named=True)}). After one, the next is "
             "likelier than stated: let the quantiles respond to recent errors or volatility."
         )
         return [Finding("clustering", None, "fail", message)]

@@ -92,7 +92,7 @@ def _facts(checks: Checks, row: pd.Series) -> str:
 
 def _miss(checks: Checks, check: str, row: pd.Series) -> Finding:
     scores, is_upper, is_often = checks.scores, row.side == "above", row.observed > row.expected
-    facts = f"{_facts(checks, row)} (p {p_value(row.p_value, '= ')})"
+    facts = f"{_facts(checks, row)} ({p_value(row.p_value, named=True)})"
     if scores.one_sided:
         fault = f"The quantiles are too {'low' if is_often == is_upper else 'high'}"
         return Finding(check, None, "fail", f"{fault}: {facts}. {remedies.recalibration(checks)}")

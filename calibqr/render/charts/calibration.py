@@ -22,7 +22,7 @@ def draw_marks(ax: Axes, x: ArrayLike, y: ArrayLike, verdicts: pd.Series, size: 
     x, y = np.asarray(x), np.asarray(y)
     failed, noted = ((verdicts == verdict).to_numpy() for verdict in ("fail", "note"))
     ax.plot(x[failed], y[failed], "X", color=RED, markersize=size, mew=0)
-    ax.plot(x[noted], y[noted], "o", color=MUTED, markersize=0.8 * size, mfc="none", mew=0.8)
+    ax.plot(x[noted], y[noted], "o", color=MUTED, markersize=min(size, 5), mfc="none", mew=0.8)
 
 
 def _on_rings(table: pd.DataFrame) -> str:

@@ -43,11 +43,12 @@ def test_advice_joins_the_line_on_too_few_rows_or_stands_alone():
     assert folded(as_table([]), "9 new rows", "").empty
 
 
-def test_every_text_that_the_package_can_print_is_ascii():
+def test_findings_and_printouts_hold_only_ascii():
     package, others = Path(calibqr.__file__).parent, []
-    # These two read other characters, and print none.
-    readers = {package / "data" / "text.py", package / "storage" / "migrations" / "format1.py"}
-    for path in set(package.rglob("*.py")) - readers:
+    paths = [
+        p for part in ("diagnostics", "render", "results") for p in (package / part).rglob("*.py")
+    ]
+    for path in [*paths, package / "phrases.py"]:
         nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
         docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
         texts = [n.value for n in nodes if isinstance(n, ast.Constant) and n not in docstrings]

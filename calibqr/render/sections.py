@@ -62,12 +62,12 @@ def of_assessment(checked: Assessment, sources: Sequence[Chart] = ()) -> Section
         return {
             "Exceedances": [*tails, Row([calibration_charts.exceedances(checked), scores])],
             "Bounds": [Row(by_row)],
-            "Where they hold": _local(checked),
+            "Local coverage": _local(checked),
         }
     curves = (calibration_charts.calibration, calibration_charts.pit, calibration_charts.coverage)
     return {
         "Intervals": [Row(by_row)],
-        "Where they hold": _local(checked),
+        "Local coverage": _local(checked),
         "Quantiles": [Row([curve(checked) for curve in curves], columns=3), scores, *tails],
     }
 

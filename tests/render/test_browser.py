@@ -58,9 +58,7 @@ def test_the_slider_shows_what_select_gives(visit, pages, results, name):
         assert eps <= most
         page.fill("#eps", f"{eps:g}")
         chosen = fit.select(eps).candidates.query("selected").iloc[0]
-        label = (
-            f"lambda = {chosen['lambda']:.3g}" if name == "clear" else f"step {chosen['step']:,}"
-        )
+        label = fit.summary().candidate_names[chosen.name]
         assert page.inner_text("#eps-value") == f"{eps:g}"
         assert f"{label}: ECE {fixed(chosen['ece'])}" in page.inner_text("#choice")
         # The ring must lie on a point that matplotlib drew.

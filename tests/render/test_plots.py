@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from calibqr import CalibqrError
 
 KINDS = {
-    "network": "calibration pit coverage bias exceedances intervals pareto training effects importance",
-    "linear": "coefficients",
+    "network": "calibration pit coverage bias intervals pareto training effects importance",
+    "linear": "coefficients exceedances",
     "clear": "components lambda pareto",
     "diagnosis": "calibration pit coverage bias intervals",
     "comparison": "calibration coverage pareto loss",

@@ -94,7 +94,7 @@ def test_a_fit_and_its_own_predictions_score_alike(fit, data):
 
 def test_fits_alone_are_scored_as_evaluate_scores_them(fit, data):
     result = compare({"full": fit, "blind": fitted("price ~ g")}, data, level=0.8)
-    expected = fit.evaluate(data, level=0.8).metrics.drop("interval_coverage")
+    expected = fit.evaluate(data, level=0.8).metrics.drop(["interval_coverage", "interval_width"])
     assert result.table.loc["full", expected.index].to_dict() == pytest.approx(expected.to_dict())
     assert result.diagnoses["blind"].findings.loc[0, ["term", "verdict"]].tolist() == ["x", "fail"]
     assert "Response: price" in str(result.summary())

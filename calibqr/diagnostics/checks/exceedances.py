@@ -84,8 +84,9 @@ def exceedance_findings(checks: Checks, table: pd.DataFrame) -> list[Finding]:
 
 
 def _facts(checks: Checks, row: pd.Series) -> str:
+    rows = checks.rows.phrase + ", counted by weight," * (checks.rows.weights is not None)
     return (
-        f"{number(row.observed)} of {checks.rows.phrase} lie {row.side} the {nominal(row.level)} "
+        f"{number(row.observed)} of {rows} lie {row.side} the {nominal(row.level)} "
         f"quantile, where {number(row.expected)} are expected"
     )
 

@@ -12,7 +12,9 @@ from calibqr.diagnostics.scores import Forecast, forecasts
 from calibqr.phrases import number
 from calibqr.plain import Floats
 
-_MOST_ROWS, _FEWEST_UNITS = 4_000, 30
+_MOST_ROWS, _FEWEST_UNITS, _FEWEST_VALUES = 4_000, 30, 10
+# Gaps in mean absolute deviations of the response: one that can pass, and one that draws a note.
+_NEAR, _FAR = 0.25, 3
 # The observed mean lies beyond this many simulated ones with the chance that the check may spend.
 _SIMULATIONS = round(2 / ALARM["mean"]) - 1
 
@@ -32,23 +34,28 @@ def mean_finding(checks: Checks, forecast: Forecast) -> Finding:
         f"it averages {number(predicted, digits)} on {checks.rows.sample_phrase(_MOST_ROWS)}, "
         f"whose mean response is {number(observed, digits)}"
     )
+    on_tails = (
+        f"mean() rests on tails that these rows cannot confirm: {facts}. Use the median, or check "
+        "the transformation of the response."
+    )
     if not np.isfinite(predicted) or (np.ptp(simulated) > 0 and _beyond(predicted, simulated)):
-        message = (
-            f"mean() rests on tails that so few rows cannot show: {facts}. Use the median, or "
-            "check the response's transformation."
-        )
-        return Finding("mean", None, "note", message)
+        return Finding("mean", None, "note", on_tails)
     # Rows of a group stray together, and the simulated ones do not.
     inflation = np.sqrt(effective_size(len(checks.rows), checks.rows.weights) / checks.size)
     centre = np.median(simulated)
-    is_off = _beyond(observed, centre + inflation * (simulated - centre))
-    if is_off and _likelihood_p_value(rows, rows.y - means) < ALARM["mean"]:
+    by_model = _beyond(observed, centre + inflation * (simulated - centre))
+    by_rows = _likelihood_p_value(rows, rows.y - means) < ALARM["mean"]
+    if by_model and by_rows:
         message = f"mean() is too {'low' if predicted < observed else 'high'}: {facts}."
         if not checks.scores.has_tails:
             return Finding("mean", None, "note", f"{message} {remedies.more_levels(checks)}")
         advice = "If the median is right, the fault is in the tails: do not use it for totals."
         return Finding("mean", None, "fail", f"{message} {advice}")
-    if checks.size < ENOUGH_ROWS:
+    deviations = np.abs(rows.y - np.median(rows.y))
+    gap, spread = abs(predicted - observed), rows.sampling.mean(deviations)
+    if by_rows and gap > _FAR * spread and np.count_nonzero(deviations) >= _FEWEST_VALUES:
+        return Finding("mean", None, "note", on_tails)
+    if checks.size < ENOUGH_ROWS or gap > _NEAR * spread:
         return too_few("mean", "mean() is right", facts)
     return Finding("mean", None, "pass", f"mean() agrees with the data, within chance: {facts}.")
 

@@ -51,9 +51,9 @@ def test_one_outlier_does_not_fail_a_mean_that_is_right(judged):
     assert judged(latent_normal(Outcome()), y).verdict == "unknown"
 
 
-@pytest.mark.parametrize("scale", [3, 9])
+@pytest.mark.parametrize("scale", [5, 9])
 def test_a_mean_that_the_rows_cannot_confirm_is_pointed_out(judged, scale):
-    y = np.exp(np.random.default_rng(0).normal(size=300))
+    y = np.exp(scale * np.random.default_rng(0).normal(size=300).clip(max=2))
     assert "rests on tails" in judged(latent_normal(Outcome(Link("log")), scale=scale), y).message
 
 

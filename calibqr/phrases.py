@@ -50,6 +50,19 @@ def percent(share: float) -> str:
     return f"{100 * share:z,.1f}%" if abs(share) < 1e4 else f"{100 * share:.1e}%"
 
 
+def p_value(chance: float, named: bool = False) -> str:
+    """Write a p-value as R does, for a table or `named` for a sentence.
+
+    Examples
+    --------
+    >>> p_value(0.01234), p_value(0.01234, named=True), p_value(1e-30, named=True)
+    ('0.012', 'p = 0.012', 'p < 2e-16')
+    """
+    if chance < 2e-16:
+        return "p < 2e-16" if named else "<2e-16"
+    return "p = " * named + number(chance, 2)
+
+
 def nominal(level: float) -> str:
     """Write a stated level exactly, as in 95% or 97.5%."""
     return f"{100 * level:.10g}%"
@@ -58,7 +71,8 @@ def nominal(level: float) -> str:
 def shortened(text: str, most: int) -> str:
     """Put text on one line of at most `most` characters, cutting from the middle."""
     text = printable(text)
-    return text if len(text) <= most else f"{text[: most - most // 3 - 1]}…{text[-(most // 3) :]}"
+    tail = most // 3
+    return text if len(text) <= most else f"{text[: most - tail - 3]}...{text[-tail:]}"
 
 
 def printable(text: str) -> str:

@@ -70,6 +70,11 @@ class CrossFitted(Model):
         """How many checkpoints were planned."""
         return self.folds[0].planned
 
+    @property
+    def fitted_levels(self) -> tuple[float, ...] | None:
+        """The only levels that were fitted, if not the whole distribution."""
+        return self.folds[0].fitted_levels
+
     def remedy(self) -> str:
         """Name the arguments at which a feasible candidate is selected."""
         return self.folds[0].remedy()

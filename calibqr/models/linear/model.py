@@ -52,6 +52,11 @@ class LinearModel(Model):
         """The tails beyond the outermost lines."""
         return self.fitted_tails
 
+    @property
+    def fitted_levels(self) -> tuple[float, ...]:
+        """The levels of the lines."""
+        return self.lines.levels
+
     def rest_forecast(self, features: Features) -> QuantileFunction:
         """Return the quantile function through the lines."""
         function = (self.rest_lines or self.lines).forecast(self.outcome, features)

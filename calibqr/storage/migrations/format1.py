@@ -33,6 +33,7 @@ _OLD_WEIGHTED_ERRORS = (
     "This fit was saved by calibqr 0.1, whose kernel ignores the weights. Its standard errors "
     "differ from R's and from those of cov_params(). Fit it again to get R's."
 )
+_GREEK = str.maketrans({"λ": "lambda", "γ": "gamma", "₁": "1", "₂": "2"})
 
 
 def upgrade(tree: Any) -> None:
@@ -44,6 +45,8 @@ def upgrade(tree: Any) -> None:
     for encoder in records(tree, "encoder"):
         line = {name: encoder.pop(name) for name in ("intercept", "slopes")}
         encoder["centre"] = Record("additive model", line | {"curves": ()})
+    for summary in records(tree, "summary"):
+        _spell_greek(summary)
     for name, renamed in _RENAMED_FIELDS.items():
         for fields in records(tree, name):
             fields |= {new: fields.pop(old) for old, new in renamed.items()}
@@ -92,3 +95,11 @@ def _gather_scores(audit: dict[str, Any], model: Record) -> None:
     scores |= dict.fromkeys(("groups", "strata", "time", "fold"))
     scores |= {"source": audit.pop("source"), "weights": audit.pop("weights"), "signed": False}
     audit["scores"] = Record("held-out scores", scores | {"distances": distances, "knots": knots})
+
+
+def _spell_greek(summary: dict[str, Any]) -> None:
+    """Write CLEAR's sentences in ASCII, which any terminal can print."""
+    if "lambda" in summary["parameters"]:
+        summary["fallback"] = summary["fallback"].translate(_GREEK)
+        for name in ("selection", "candidate_names", "notes"):
+            summary[name] = tuple(text.translate(_GREEK) for text in summary[name])

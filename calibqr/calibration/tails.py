@@ -23,7 +23,7 @@ _EARLIEST, _LATEST, _ANCHOR_GAP = 1.645, 2.3264, 1.045
 # get a huge conformal score, and every other row a huge interval.
 _LEAST_SLOPE = 0.5
 _CONVINCING_ROWS = 1000
-_SHAPES = np.linspace(-0.5, 1.5, 81) + 1e-6
+_SHAPES = np.linspace(-0.5, 1.5, 51) + 1e-6
 # A normal tail looks like ξ = −0.15 at these levels.
 _PRIOR_MEAN, _PRIOR_SD = -0.05, 0.25
 _MISTYPED = 0.02  # The share of exceedances that may be data errors of any size.
@@ -124,11 +124,11 @@ def fit_shape(exceedances: Floats, weights: Floats) -> float:
     if len(exceedances) < 3:
         return _PRIOR_MEAN
     logs = np.log(exceedances / np.median(exceedances)).clip(-8, 40)
-    bins, place = np.unique(np.round(logs * 16), return_inverse=True)
-    x, counts = np.exp(bins / 16), np.bincount(place, weights)
+    bins, place = np.unique(np.round(logs * 12), return_inverse=True)
+    x, counts = np.exp(bins / 12), np.bincount(place, weights)
     shapes = _SHAPES[:, None, None]
     # Scales are listed by the median that they give, which hardly depends on the shape.
-    medians = np.exp(np.linspace(-4, 4, 17) * min(1.5 / np.sqrt(weights.sum()), 0.4))[:, None]
+    medians = np.exp(np.linspace(-3.5, 3.5, 11) * min(1.5 / np.sqrt(weights.sum()), 0.4))[:, None]
     scales = medians * shapes / (2**shapes - 1)
     base = 1 + shapes * x / scales
     density = np.exp(-(1 / shapes + 1) * np.log(base.clip(1e-12))) * (base > 0) / scales

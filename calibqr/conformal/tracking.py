@@ -25,7 +25,8 @@ class _Centre:
     """A forecast of the next score from moving averages of those that are known."""
 
     def __init__(self) -> None:
-        self.averages, self.coefficients = np.zeros((2, len(_RATES)))
+        self.averages: Floats = np.zeros(len(_RATES))
+        self.coefficients: Floats = np.zeros(len(_RATES))
         self._gram, self._moments = np.zeros((len(_RATES),) * 2), np.zeros(len(_RATES))
 
     def learn(self, averages_then: Floats, score: float) -> None:

@@ -8,7 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from calibqr import CalibqrError, CalibqrWarning
-from calibqr.models import sample
+from calibqr.data import chunks
 from tests.simulate import METHODS, coverage, skewed, small_fit
 
 DATA, NEW = skewed(600), skewed(40, seed=1).drop(columns="y")
@@ -41,7 +41,7 @@ def test_a_row_does_not_depend_on_the_others_or_their_order(fit, call, monkeypat
     for size in (0, 1, 7, 90):
         rows = rng.integers(len(NEW), size=size)
         assert_same(call(fit, NEW.iloc[rows]), whole.iloc[rows])
-    monkeypatch.setattr(sample, "_CHUNK_ROWS", 7)
+    monkeypatch.setattr(chunks, "_CHUNK_ROWS", 7)
     assert_same(call(fit, NEW), whole)
 
 

@@ -1,5 +1,6 @@
 """An additive model: a slope for every input, and a smooth curve for each continuous one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -75,33 +76,38 @@ _RANK, _BEND, _MOSTRANK = (
 )
 
 
+Spline = tuple[Floats, Floats]
+
+
+def splines_of(continuous: Floats, columns: int) -> list[Spline]:
+    """Return a spline basis for each continuous input, of as many shapes as there is room for."""
+    count, rows = continuous.shape
+    room = min(_MOST_CURVE_COLUMNS, int((_MOST_WORK / rows) ** 0.5) - columns)
+    rank = min(room // max(count, 1), int(np.clip(_MOSTRANK // max(count, 1), 5, 14)))
+    return [_spline_basis(x, rank) for x in _usual(continuous)] if rank > 1 else []
+
+
 class AdditiveBasis:
     """The columns of an additive model on some rows, and the way back from their coefficients."""
 
-    def __init__(self, inputs: Floats, terms: Integers, continuous: int) -> None:
-        """Take inputs as (columns, rows), each one's term, and how many of the first get curves."""
-        self._width = len(inputs)
+    def __init__(self, inputs: Floats, terms: Integers, splines: Sequence[Spline]) -> None:
+        """Take inputs as (columns, rows), each one's term, and the splines of the first."""
+        self._width, self._splines = len(inputs), splines
         if len(inputs) > _WIDEST:
-            inputs, terms, continuous = inputs[:0], terms[:0], 0
-        rows = inputs.shape[1]
-        room = min(_MOST_CURVE_COLUMNS, int((_MOST_WORK / rows) ** 0.5) - len(inputs))
-        rank = min(room // max(continuous, 1), int(np.clip(_MOSTRANK // max(continuous, 1), 5, 14)))
-        # Within the usual values, so that an outlier sets neither a scale nor a grid.
+            inputs, terms = inputs[:0], terms[:0]
         usual = _usual(inputs)
         self._means, self._sizes = usual.mean(axis=1), usual.std(axis=1)
-        self._sizes[self._sizes == 0] = np.inf
-        self._splines = [_spline_basis(x, rank) for x in usual[: continuous * (rank > 1)]]
-        blocks = [np.ones((1, rows)), (inputs - self._means[:, None]) / self._sizes[:, None]]
-        blocks += [_evaluated(x, *spline) for x, spline in zip(inputs, self._splines, strict=False)]
+        self._sizes[self._sizes <= 1e-12 * np.abs(self._means)] = np.inf
+        blocks = [
+            np.ones((1, inputs.shape[1])),
+            (inputs - self._means[:, None]) / self._sizes[:, None],
+        ]
+        blocks += [_evaluated(x, *spline) for x, spline in zip(inputs, splines, strict=False)]
         straight = int(terms.max(initial=-1)) + 1
-        curved = np.repeat(np.arange(len(self._splines)), [len(b) for b in blocks[2:]])
-        kinds = np.repeat([0, 1], [straight, len(self._splines)])
-        self.ridge = Ridge(
-            np.vstack(blocks),
-            np.concatenate([terms, straight + curved]).astype(int),
-            kinds,
-            np.where(kinds, 0.02, 0.2),
-        )
+        curved = np.repeat(np.arange(len(splines)), [len(block) for block in blocks[2:]])
+        kinds = np.repeat([0, 1], [straight, len(splines)])
+        terms = np.concatenate([terms, straight + curved]).astype(int)
+        self.ridge = Ridge(np.vstack(blocks), terms, kinds, np.where(kinds, 0.02, 0.2))
 
     def model(self, coefficients: Floats, unit: float = 1.0, shift: float = 0.0) -> Additive:
         """Return the model with these coefficients, times `unit` and plus `shift`."""
@@ -120,8 +126,10 @@ class AdditiveBasis:
 
 
 def _usual(inputs: Floats) -> Floats:
-    low, high = np.quantile(inputs[:, :5000], [0.05, 0.95], axis=1)[:, :, None]
-    margin = np.where(high > low, 1.5 * (high - low), 10)
+    """Clip outliers, so that they set neither a scale nor a grid."""
+    ordered = np.sort(inputs[:, :: inputs.shape[1] // 2000 + 1], axis=1)
+    low, high = (ordered[:, [round(share * (ordered.shape[1] - 1))]] for share in (0.05, 0.95))
+    margin = np.where(high > low, 1.5 * (high - low), np.inf)
     return np.asarray(np.clip(inputs, low - margin, high + margin))
 
 

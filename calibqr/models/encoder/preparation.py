@@ -7,6 +7,7 @@ import numpy as np
 
 from calibqr.design.features import Features
 from calibqr.models.encoder import start
+from calibqr.models.encoder.additive import Spline, splines_of
 from calibqr.models.encoder.encoder import Encoded, Encoder, Prepared
 from calibqr.models.encoder.examples import Examples
 from calibqr.models.encoder.factors import FOLDS, Indicators, factors_to_indicate, target_encode
@@ -45,6 +46,10 @@ class _Preparation:
     def encoded_sample(self) -> Encoded:
         """Encode the sample."""
         return self.encode(self.sampled, self.sample)
+
+    def splines(self, encoded: Encoded) -> list[Spline]:
+        """Return the spline basis of each continuous input."""
+        return splines_of(encoded.straight[: self.encoder.continuous], self.encoder.width)
 
     def target_encode(self, is_event: bool) -> None:
         """Encode each factor of many levels by what the centre misses at each level."""
@@ -86,20 +91,21 @@ def prepare(examples: Examples, rng: np.random.Generator) -> Prepared:
     # Rows with outlying inputs count for less, or a few of them would set a slope.
     precision = 1 / np.sqrt(1 + np.square(excess).sum(axis=0))
     encoded = work.encoded_sample()
-    work.encoder, pull = start.fit_centre(work.encoder, encoded, y, weights, precision)
+    splines = work.splines(encoded)
+    work.encoder, pull = start.fit_centre(work.encoder, encoded, splines, y, weights, precision)
     work.encoder = start.with_trends(work.encoder, excess, y - work.encoder.line(encoded))
     encoded = work.encoded_sample()
     if work.many_levelled:
         work.target_encode(is_event=False)
         encoded = work.encoded_sample()
-        work.encoder, pull = start.fit_centre(work.encoder, encoded, y, weights, precision)
+        work.encoder, pull = start.fit_centre(work.encoder, encoded, splines, y, weights, precision)
     low, high = examples.low[work.sampled], examples.high[work.sampled]
     drawn = low + rng.random(len(y)) * (high - low)
     for _ in range(int(os.environ.get("PASSES", 1))):
         residuals = drawn - work.encoder.line(encoded) + pull
-        work.encoder = start.fit_spread(work.encoder, encoded, residuals, weights)
+        work.encoder = start.fit_spread(work.encoder, encoded, splines, residuals, weights)
         scaled = precision / work.encoder.spread(encoded) ** float(os.environ.get("WP", 0.5))
-        work.encoder, pull = start.fit_centre(work.encoder, encoded, y, weights, scaled)
+        work.encoder, pull = start.fit_centre(work.encoder, encoded, splines, y, weights, scaled)
     if os.environ.get("NOSPREAD"):
         work.encoder = replace(work.encoder, log_spread=None)
     dense, codes, line, spread = work.all_rows()
@@ -122,11 +128,13 @@ def prepare_event(examples: Examples, rng: np.random.Generator, curved: bool) ->
     """Fit the log odds of an event whose targets are 0 and 1, and give them as offsets."""
     work = _Preparation(examples, rng)
     labels, weights = examples.targets[work.sampled], work.weights[work.sampled]
-    work.encoder = start.fit_log_odds(work.encoder, work.encoded_sample(), labels, weights, curved)
+    encoded = work.encoded_sample()
+    splines = work.splines(encoded) if curved else []
+    work.encoder = start.fit_log_odds(work.encoder, encoded, splines, labels, weights)
     if work.many_levelled:
         work.target_encode(is_event=True)
         encoded = work.encoded_sample()
-        work.encoder = start.fit_log_odds(work.encoder, encoded, labels, weights, curved)
+        work.encoder = start.fit_log_odds(work.encoder, encoded, splines, labels, weights)
     dense, codes, line, _ = work.all_rows()
     targets = examples.targets.astype(np.float32)
     used = None if examples.weights is None else work.weights.astype(np.float32)

@@ -5,11 +5,12 @@ no part in any candidate.
 """
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from calibqr.models.encoder.additive import AdditiveBasis
+from calibqr.models.encoder.additive import AdditiveBasis, Spline, splines_of
 from calibqr.models.encoder.encoder import Encoded, Encoder
 from calibqr.models.encoder.ridge import winsorised
 from calibqr.models.encoder.robust import robust_scale
@@ -21,6 +22,7 @@ _WIDEST_LOG_SPREAD = float(os.environ.get("WLS", 2))
 def fit_centre(
     encoder: Encoder,
     encoded: Encoded,
+    splines: Sequence[Spline],
     y: Floats,
     weights: Floats,
     precision: Floats,
@@ -30,7 +32,7 @@ def fit_centre(
     Second is how far each row pulled its own fitted value, against a fit that leaves it out.
     """
     middle, unit = float(np.median(y)), robust_scale(y) or 1.0
-    basis = AdditiveBasis(encoded.straight, encoder.terms, encoder.continuous)
+    basis = AdditiveBasis(encoded.straight, encoder.terms, splines)
     start = np.zeros(len(y)) if encoder.centre is None else encoder.line(encoded) - middle
     coefficients = basis.ridge.huber((y - middle) / unit, weights, precision, start / unit)
     encoder = replace(encoder, centre=basis.model(coefficients, unit, middle))
@@ -45,14 +47,21 @@ def fit_centre(
     return encoder, share * pull * leverage / (1 - leverage)
 
 
-def fit_spread(encoder: Encoder, encoded: Encoded, residuals: Floats, weights: Floats) -> Encoder:
+def fit_spread(
+    encoder: Encoder,
+    encoded: Encoded,
+    splines: Sequence[Spline],
+    residuals: Floats,
+    weights: Floats,
+) -> Encoder:
     """Fit the logarithm of the residuals' size, which may follow the centre or any input."""
     sizes = np.abs(residuals)
     if not (typical := np.median(sizes)):
         return encoder
     line = encoder.line(encoded)
     inputs = np.vstack([line, encoded.straight])
-    basis = AdditiveBasis(inputs, np.append(0, 1 + encoder.terms), 1 + encoder.continuous)
+    splines = [*splines_of(line[None], 0), *splines] if splines else []
+    basis = AdditiveBasis(inputs, np.append(0, 1 + encoder.terms), splines)
     model = basis.model(basis.ridge.log_scale(sizes / typical, weights))
     logs = model.predict(inputs)
     middle = float(np.median(logs))
@@ -64,10 +73,10 @@ def fit_spread(encoder: Encoder, encoded: Encoded, residuals: Floats, weights: F
 
 
 def fit_log_odds(
-    encoder: Encoder, encoded: Encoded, labels: Floats, weights: Floats, curved: bool
+    encoder: Encoder, encoded: Encoded, splines: Sequence[Spline], labels: Floats, weights: Floats
 ) -> Encoder:
     """Fit the log odds of an event as the centre."""
-    basis = AdditiveBasis(encoded.straight, encoder.terms, encoder.continuous * curved)
+    basis = AdditiveBasis(encoded.straight, encoder.terms, splines)
     return replace(encoder, centre=basis.model(basis.ridge.logistic(labels, weights)))
 
 

@@ -13,6 +13,7 @@ from calibqr.data.frames import as_frame, listing
 from calibqr.data.levels import factor_type, to_factor
 from calibqr.data.limits import FEWEST_ROWS
 from calibqr.errors import CalibqrError, check_share, missing_extra, warn
+from calibqr.formula.syntax import parse
 from calibqr.models.control import Control
 from calibqr.plain import Floats
 
@@ -32,22 +33,42 @@ except ImportError as error:
 _DEFAULTS = {name: p.default for name, p in inspect.signature(cgqr).parameters.items()}
 
 
+def _right_side(formula: object) -> str:
+    """Return the terms that `formula` names, after any leading ~."""
+    if formula is None:
+        return "."
+    if not isinstance(formula, str):
+        raise CalibqrError(f'formula must be text, such as "x0 + log(x1)", got {formula!r}.')
+    right = formula.strip().removeprefix("~").strip()
+    try:
+        parse(right)
+    except CalibqrError:
+        return right
+    raise CalibqrError(
+        f"formula={formula!r} has a response, but here y is given to fit(). Write only the part "
+        "after the ~."
+    )
+
+
 class CGQRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """`cgqr` on all columns of an array or a data frame, for pipelines and model selection.
+    """`cgqr` on the columns of an array or a data frame, for pipelines and model selection.
 
     A frame may hold text, categories, dates and missing values. A level that the fit never saw is
     taken as missing, with a warning, so that every fold of a cross-validation can be scored.
 
     Parameters
     ----------
+    formula : str, optional
+        A right-hand side over the columns of `X`, such as ``"ns(age, 4) + sex"``; by default all
+        of them. An array's columns are `x0`, `x1` and so on.
     quantile : float
         The level that `predict` returns by default, and so the one that scorers see.
     missing : {"keep", "drop", "raise"}
         As in `cgqr`, but by default rows with missing predictors are modelled.
     random_state : int, RandomState or None
         The `seed` of `cgqr`.
-    eps, method, validation, holdout, support, discrete, slack, sharpness, objective, \
-recalibrate, control, level, bootstraps, models, effort, max_rows, device, n_jobs
+    eps, method, validation, holdout, folds, refit, support, discrete, slack, sharpness, \
+objective, recalibrate, control, level, bootstraps, models, se, effort, max_rows, device, n_jobs
         As in `cgqr`.
 
     Attributes
@@ -67,10 +88,13 @@ recalibrate, control, level, bootstraps, models, effort, max_rows, device, n_job
         self,
         eps: float = 0.05,
         *,
+        formula: str | None = None,
         quantile: float = 0.5,
         method: str = "network",
         validation: str | float = "auto",
         holdout: str | float = "auto",
+        folds: int | str | None = "auto",
+        refit: str | bool = "auto",
         support: tuple[float | None, float | None] | None = None,
         discrete: str | bool = "auto",
         missing: str = "keep",
@@ -82,6 +106,7 @@ recalibrate, control, level, bootstraps, models, effort, max_rows, device, n_job
         level: float = 0.95,
         bootstraps: int = 100,
         models: Sequence[Any] | None = None,
+        se: str = "ker",
         effort: str = "default",
         max_rows: int | None = None,
         device: Any = "auto",
@@ -109,10 +134,10 @@ recalibrate, control, level, bootstraps, models, effort, max_rows, device, n_job
         return frame.set_axis(list(getattr(self, "feature_names_in_", numbered)), axis=1)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit `y` on all columns of `X`. `sample_weight` is the `weights` of `cgqr`."""
+        """Fit `y` on the columns of `X`. `sample_weight` is the `weights` of `cgqr`."""
         settings = self.get_params(deep=False)
         check_share("quantile", settings.pop("quantile"), 0.5)
-        seed = settings.pop("random_state")
+        right, seed = _right_side(settings.pop("formula")), settings.pop("random_state")
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
         frame = self._frame(X, reset=True)
@@ -126,7 +151,9 @@ recalibrate, control, level, bootstraps, models, effort, max_rows, device, n_job
                 f"n_features={self.n_features_in_}."
             )
         response = "y"
-        while response in frame.columns:
+        # A formula that names y by mistake must not be given the response as a predictor.
+        named = {node.text for node in parse(f"y ~ {right}")[1].walk()}
+        while response in frame.columns or response in named:
             response += "_"
         # An argument at its default is left out, since another method would refuse it.
         changed = {
@@ -135,7 +162,7 @@ recalibrate, control, level, bootstraps, models, effort, max_rows, device, n_job
             if not (np.isscalar(value) and value == _DEFAULTS[name])
         }
         self.fit_ = cgqr(
-            f"{response} ~ .",
+            f"{response} ~ {right}",
             frame.assign(**{response: y}),
             weights=None if sample_weight is None else np.asarray(sample_weight),
             seed=seed,

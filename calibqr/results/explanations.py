@@ -1,21 +1,92 @@
 """The part of `Fit` that says what the model has learned."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from calibqr.diagnostics.inspection import Inspection
 from calibqr.results.base import HoldsState
 
+if TYPE_CHECKING:
+    from calibqr.diagnostics.marginal.table import Kept
+
 
 class Explanations(HoldsState):
-    """Partial dependence and permutation importance."""
+    """Partial dependence, marginal effects and permutation importance."""
+
+    @cached_property
+    def _kept_effects(self) -> "Kept":
+        return {}
 
     def effects(
-        self, term: str, quantiles: float | Sequence[float] = (0.05, 0.25, 0.5, 0.75, 0.95)
+        self,
+        term: str,
+        quantiles: float | Sequence[float] = (0.05, 0.25, 0.5, 0.75, 0.95),
+        *,
+        by: str | None = None,
+        at: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
-        """Return the partial dependence of the quantiles on one predictor, in its own units."""
-        return Inspection(self._state).effect(term, quantiles)
+        """Return the partial dependence of the quantiles on one predictor, in its own units.
+
+        The columns are `term`, its `value`, the `level`, and the `quantile` there, averaged over
+        the other predictors.
+
+        Parameters
+        ----------
+        term : str
+            A column, or a value that the formula derives, such as ``hour(t)`` or ``I(a/b)``.
+        quantiles : float or sequence of float
+        by : str, optional
+            A predictor of few values. Each gets a curve, and a column of that name tells which.
+        at : dict, optional
+            Values at which to fix other predictors, in place of averaging over them.
+        """
+        return Inspection(self._state).effect(term, quantiles, by, at)
+
+    def marginal_effects(
+        self,
+        term: str | Sequence[str] | None = None,
+        quantiles: float | Sequence[float] = (0.1, 0.5, 0.9),
+        *,
+        by: str | None = None,
+        level: float = 0.95,
+        progress: str | bool = "auto",
+    ) -> pd.DataFrame:
+        """Return average effects on the conditional quantiles, with confidence intervals.
+
+        A number gets its average slope. A factor, or a number with two values, gets each level's
+        average difference from the reference. Both are on the scale of the response, before any
+        rounding. They describe the model, and are causal only under assumptions of your own.
+
+        A linear fit uses its lines and the delta method. Any other fit, and a linear one with
+        point masses, is first corrected for its shrinkage on all the fitted rows, so an estimate
+        can differ from the slope of `effects`. Standard errors allow for weights, for groups,
+        and otherwise for blocks of time. Results are kept, so asking again costs nothing.
+
+        Parameters
+        ----------
+        term : str or list of str, optional
+            By default every predictor. A computed term such as ``log(x)`` gives the slope per
+            unit of that term.
+        quantiles : float or sequence of float
+        by : str, optional
+            A predictor of few values, within each of which to average.
+        level : float
+            The confidence of each interval on its own.
+        progress : "auto" or bool
+            "auto" shows a bar on long work in a terminal or notebook.
+
+        Returns
+        -------
+        DataFrame
+            `term`, `contrast`, any column `by`, `quantile`, `estimate`, `std_error`, `lower`
+            and `upper`.
+        """
+        from calibqr.diagnostics.marginal.table import marginal_table
+
+        return marginal_table(self._state, self._kept_effects, term, quantiles, by, level, progress)
 
     def importance(self) -> pd.DataFrame:
         """Return the permutation importance of each term, for the centre and for the spread.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,12 @@ from calibqr.data.chunks import chunks
 from calibqr.diagnostics.columns import as_numbers, is_factor, like, written
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Forecast, quantiles_of
+from calibqr.errors import CalibqrError
 from calibqr.plain import Floats
 
 FAN_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 BACKGROUND_ROWS, _RANKED_ROWS = 100, 2_000
-_POINTS, _MOST_LEVELS = 40, 200
+_POINTS, _MOST_LEVELS, _MOST_CURVES = 40, 200, 30
 
 
 def background_rows(forecast: Forecast, rows: Observations) -> Observations:
@@ -33,18 +35,23 @@ def background_rows(forecast: Forecast, rows: Observations) -> Observations:
 
 
 def effect_table(
-    forecast: Forecast, column: pd.Series, background: Observations, levels: Sequence[float]
+    forecast: Forecast,
+    column: pd.Series,
+    background: Observations,
+    levels: Sequence[float],
+    grid: Floats | None = None,
 ) -> pd.DataFrame:
     """Set a column to each of a grid of its values in every background row, and average.
 
-    The grid holds a factor's commonest levels, a predictor's few distinct values, or even steps
-    over the central 99% of the column.
+    By default the grid holds a factor's commonest levels, a predictor's few distinct values, or
+    even steps over the central 99% of the column.
     """
-    name, grid, source = column.name, like(column, _grid(column)), background.frame
+    points = like(column, _grid(column) if grid is None else grid)
+    name, source = column.name, background.frame
     weights = np.ones(len(background)) if background.weights is None else background.weights
     means = []
-    for part in chunks(len(grid), len(background) * max(source.shape[1], len(levels))):
-        values = grid.iloc[part]
+    for part in chunks(len(points), len(background) * max(source.shape[1], len(levels))):
+        values = points.iloc[part]
         frame = source.take(np.tile(background.positions, len(values))).reset_index(drop=True)
         frame[name] = values.array.repeat(len(background))
         quantiles = forecast(frame).at(levels).reshape(len(values), len(background), len(levels))
@@ -53,8 +60,8 @@ def effect_table(
     return pd.DataFrame(
         {
             "term": name,
-            "value": grid.array.repeat(len(levels)),
-            "level": np.tile(levels, len(grid)),
+            "value": points.array.repeat(len(levels)),
+            "level": np.tile(levels, len(points)),
             "quantile": np.concatenate(means).ravel(),
         }
     )
@@ -74,6 +81,25 @@ def _grid(column: pd.Series) -> Floats:
     grid = np.linspace(low, high, _POINTS)
     # Whole numbers stay whole, since the formula may treat them as levels.
     return np.unique(grid.round()) if (values == values.round()).all() else np.asarray(grid)
+
+
+def levels_of(column: pd.Series) -> pd.Series:
+    """Return the distinct values of a column that is given as `by`."""
+    numbers = as_numbers(column)
+    distinct = np.unique(numbers[np.isfinite(numbers)])
+    if not 0 < len(distinct) <= _MOST_CURVES:
+        raise CalibqrError(
+            f"by={column.name!r} has {len(distinct):,} values, and by takes 1 to {_MOST_CURVES}. "
+            "Join its values into a few levels, and fit with those."
+        )
+    return like(column, distinct)
+
+
+def with_level(table: pd.DataFrame, place: int, by: str, values: Any) -> pd.DataFrame:
+    """Insert the levels of `by` under its name, or under `by_` and a name that is taken."""
+    table = table.copy()
+    table.insert(place, f"by_{by}" if by in table else by, values)
+    return table
 
 
 def leading_predictors(

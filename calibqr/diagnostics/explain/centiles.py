@@ -1,0 +1,65 @@
+"""Centile curves along one predictor, with the rows to draw them over."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from calibqr.diagnostics.columns import as_numbers, is_factor, written
+from calibqr.diagnostics.explain.dependence import Dependence
+from calibqr.errors import CalibqrError
+
+CENTILES = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
+_POINTS, _FEW_VALUES = 80, 30
+
+
+class Centiles(NamedTuple):
+    """One group's `curves`, a column per level, at the `values` of the term; and its rows."""
+
+    group: str
+    values: pd.Series
+    curves: pd.DataFrame
+    x: pd.Series
+    y: np.ndarray
+
+
+def centiles(dependence: Dependence, taus: Sequence[float]) -> list[Centiles]:
+    """Return the curves of each level of `by`, each over the range of its own rows.
+
+    Where `at` fixes a predictor of few values, only the rows that have that value are kept.
+    """
+    rows, term, by = dependence.population, dependence.term, dependence.by
+    if is_factor(rows.column(term)):
+        raise CalibqrError(
+            f"Centile curves run along a number or a date, and {term!r} is a factor. Give it as "
+            'by=, or use plot("effects").'
+        )
+    is_shown = rows.column(term).notna().to_numpy()
+    for name, value in dependence.at.items():
+        if is_factor(value) or rows.column(name).nunique() <= _FEW_VALUES:
+            is_shown = is_shown & (rows.column(name) == value.iloc[0]).to_numpy()
+    levels = [None] if by is None else dependence.levels()
+    names = [""] if by is None else [f"{by} = {name}" for name in written(pd.concat(levels))]
+    groups, ordered = [], sorted(taus)
+    for level, name in zip(levels, names, strict=True):
+        is_own = True if by is None else (rows.column(by) == level.iloc[0]).to_numpy()
+        if len(own := rows.take(is_shown & is_own)):
+            table = dependence.curve(ordered, level, _grid(as_numbers(own.column(term))))
+            curves = pd.DataFrame(
+                table["quantile"].to_numpy().reshape(-1, len(taus)), None, ordered
+            )
+            values = table["value"].iloc[:: len(taus)]
+            groups.append(Centiles(name, values, curves, own.column(term), own.y))
+    if not groups:
+        raise CalibqrError(f"No row has both a value of {term!r} and the values that at gives.")
+    return groups
+
+
+def _grid(numbers: np.ndarray) -> np.ndarray:
+    """Return points at even steps of both value and rank, since curves bend where rows crowd."""
+    distinct, steps = np.unique(numbers), np.linspace(0, 1, _POINTS)
+    if len(distinct) <= _FEW_VALUES:
+        return distinct
+    grid = np.union1d(np.quantile(numbers, steps), np.linspace(*distinct[[0, -1]], _POINTS))
+    return np.unique(grid.round()) if (distinct == distinct.round()).all() else grid

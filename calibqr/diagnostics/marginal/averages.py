@@ -1,0 +1,204 @@
+"""From a fit to its average marginal effects: the rows, the terms, and each average."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from calibqr.data.folds import NO_FOLD
+from calibqr.data.frames import listing
+from calibqr.diagnostics.columns import as_numbers, is_factor
+from calibqr.diagnostics.explain import predictors
+from calibqr.diagnostics.explain.effects import levels_of
+from calibqr.diagnostics.marginal.contrasts import Contrast, contrasts_of
+from calibqr.diagnostics.marginal.debiased import Forecaster, OneStep, Residuals
+from calibqr.diagnostics.marginal.delta import DeltaMethod
+from calibqr.diagnostics.marginal.estimator import Estimator, Quantiles, clustered
+from calibqr.diagnostics.marginal.sieve import MOST_LEVELS
+from calibqr.diagnostics.sampling import Sampling
+from calibqr.errors import CalibqrError, counted, warn
+from calibqr.fitting.refitting import rows_of_refit, trained_on
+from calibqr.fitting.state import FitState, with_column
+from calibqr.models.linear.model import LinearModel
+from calibqr.models.sample import Sample
+
+_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 100_000, 10_000, 15_000_000
+_USUAL_LEVELS = 30
+_FEWEST_BEYOND = 10
+COLUMNS = ["term", "contrast", "by", "quantile", "estimate", "std_error", "df"]
+
+
+def averaged_rows(state: FitState) -> Sample:
+    """Return the rows to average over: those of the lines, or else all the fitted rows."""
+    data, positions = rows_of_refit(state)
+    if not _has_own_lines(state):
+        positions = np.union1d(positions, np.concatenate([*state.kept_rows().positions.values()]))
+    design = state.design
+    width = 10 * design.numeric_width + sum(min(n, MOST_LEVELS) for n in design.level_counts)
+    most = int(np.clip(_MOST_CELLS // (width + 1), _FEWEST_ROWS, _MOST_ROWS))
+    rows = Sample.of(design, state.model.outcome, data, positions).at_most(most, state.seed)
+    return clustered(rows.take(rows.features().valid))
+
+
+def _has_own_lines(state: FitState) -> bool:
+    """Tell whether the coefficients are what the fit predicts by."""
+    return isinstance(state.model, LinearModel) and state.model.masses is None
+
+
+@dataclass(frozen=True)
+class Averages:
+    """The effects on the quantiles at `taus`, of the predictors of `view`, over `rows`."""
+
+    state: FitState
+    rows: Sample
+    view: predictors.Predictors
+    tidy: pd.DataFrame
+    taus: tuple[float, ...]
+
+    @classmethod
+    def of(cls, state: FitState, taus: Sequence[float]) -> Self:
+        """Take each step function in the formula as a predictor of its own."""
+        design, rows = state.design, averaged_rows(state)
+        if not design.predictors:
+            raise CalibqrError("The formula has no predictors, so there is no effect to estimate.")
+        tidy = rows.frame.take(rows.positions).reset_index(drop=True)
+        view, tidy = predictors.Predictors.of(design, predictors.jumps(design), tidy)
+        return cls(state, rows, view, tidy, tuple(taus))
+
+    def following(self, term: Any) -> Self:
+        """Take a computed term such as ``log(x)`` as a predictor too, so that it sets the unit."""
+        design, derived = self.state.design, self.view.derived
+        label = predictors.standard_spelling(term) if isinstance(term, str) else ""
+        asked = predictors.single_variables(design).get(label)
+        factors = {column.name for column in design.factor_columns}
+        if asked is None or label in derived or factors.issuperset(asked.columns):
+            return self
+        view, tidy = predictors.Predictors.of(design, [*derived.values(), asked], self.tidy)
+        if shared := [name for name in asked.columns if name in view.names]:
+            raise CalibqrError(
+                f"{label} cannot change alone, since other terms use {shared[0]!r} too. Ask for "
+                f"the effect of {shared[0]!r}, which moves them all."
+            )
+        return replace(self, view=view, tidy=tidy)
+
+    def predictor(self, name: Any, argument: str = "term") -> str:
+        """Return the predictor that a column or a term stands for."""
+        view, design = self.view, self.state.design
+        known = {name: (name,) for name in design.predictors}
+        known |= {each.label: (each.label,) for each in predictors.cycles(design)}
+        known |= dict(zip(design.terms, view.design.terms.values(), strict=True))
+        known = {key: tuple(n for n in read if not n.startswith(predictors.UNNAMED)) or (key,)
+                 for key, read in known.items()}  # fmt: skip
+        found = predictors.look_up(name, known | {n: (n,) for n in view.names}, argument)
+        if found in view.names:
+            return found
+        raw = {*design.terms.get(found, ()), found}
+        raw |= {
+            c for each in predictors.cycles(design) if each.label == found for c in each.columns
+        }
+        steps = [n for n in view.names if n in view.derived and raw & {*view.derived[n].columns}]
+        fix = f"Ask for {listing(steps)}." if steps else "See effects() for its steps."
+        problem = (
+            "cannot be differentiated" if argument == "term" else f"cannot serve as {argument}"
+        )
+        raise CalibqrError(
+            f"{found!r} {problem}: the formula uses it only through a step function. {fix}"
+        )
+
+    def every_term(self) -> list[str]:
+        """Return the predictors that vary, but for factors whose levels would fill the table."""
+        counts = {name: self.tidy[name].nunique() for name in self.view.names}
+        many = [n for n in counts if is_factor(self.tidy[n]) and counts[n] > _USUAL_LEVELS]
+        if many:
+            warn(
+                f"Factors of over {_USUAL_LEVELS} levels are left out: {listing(many)}. Name one "
+                "as the term to get its contrasts."
+            )
+        return [name for name, count in counts.items() if count > 1 and name not in many]
+
+    def table(self, term: str, by: str | None) -> pd.DataFrame:
+        """Return a row per contrast, level of `by` and quantile, with the `COLUMNS`."""
+        column, is_smooth = self.tidy[term], _has_own_lines(self.state)
+        if is_factor(column) and column.nunique() > MOST_LEVELS:
+            raise CalibqrError(
+                f"{term!r} has {column.nunique():,} levels, and the limit for contrasts is "
+                f"{MOST_LEVELS}. Join the rare levels into one."
+            )
+        contrasts, subsets = contrasts_of(self.view.design, column, is_smooth), self._subsets(by)
+        estimator = (
+            self._lines if is_smooth else OneStep(self._residuals, self.view.names, term, by)
+        )
+        # A factor's contrasts all start from the same reference.
+        low = estimator.quantiles(with_column(self.tidy, term, contrasts[0].low))
+        records = []
+        for contrast in contrasts:
+            high = estimator.quantiles(with_column(self.tidy, term, contrast.high))
+            _refuse_undefined(term, contrast, high.values - low.values)
+            for level, is_inside in subsets:
+                figures = self._averaged(estimator, contrast, low, high, is_inside)
+                records += [(term, contrast.label, level, *each) for each in figures]
+        return pd.DataFrame(records, columns=COLUMNS)
+
+    def warn_of_far_levels(self) -> None:
+        """Warn where too few rows lie beyond a quantile for a normal approximation."""
+        size = replace(self.rows, groups=None).effective_size
+        if far := [tau for tau in self.taus if size * min(tau, 1 - tau) < _FEWEST_BEYOND - 1e-9]:
+            warn(
+                f"Of {counted(len(self.rows))}, fewer than {_FEWEST_BEYOND} are expected beyond "
+                f"the quantile at {listing(far)}, so the intervals there are rough. Ask for "
+                "quantiles nearer the median."
+            )
+
+    def _subsets(self, by: str | None) -> list[tuple[Any, Any]]:
+        if by is None:
+            return [(None, np.ones(len(self.tidy), dtype=bool))]
+        levels, numbers = levels_of(self.tidy[by]), as_numbers(self.tidy[by])
+        return [(v, numbers == code) for v, code in zip(levels, as_numbers(levels), strict=True)]
+
+    def _averaged(
+        self, estimator: Estimator, contrast: Contrast, low: Quantiles, high: Quantiles, inside: Any
+    ) -> Iterator[tuple[float, float, float, float]]:
+        """Yield each level, its estimate, its standard error and their degrees of freedom."""
+        inside = inside & np.isfinite(contrast.distance)
+        if not inside.any():
+            yield from ((tau, np.nan, np.nan, np.nan) for tau in self.taus)
+            return
+        rows, shares = self.rows.take(inside), np.zeros(len(inside))
+        sampling = Sampling.of(len(rows), rows.weights, rows.groups)
+        shares[inside] = 1 if rows.weights is None else rows.weights
+        shares = np.where(inside, shares / shares.sum() / contrast.distance, 0)
+        gradients = high.gradients(shares) - low.gradients(shares)
+        effects = ((high.values - low.values) / contrast.distance[:, None])[inside]
+        for level, tau in enumerate(self.taus):
+            variance, freedom = estimator.variance(level, gradients[level])
+            # Other rows of the population would have another average, even in the true model.
+            variance += np.nan_to_num(sampling.standard_error(effects[:, level])) ** 2
+            yield tau, sampling.mean(effects[:, level]), float(np.sqrt(variance)), freedom
+
+    @cached_property
+    def _lines(self) -> Estimator:
+        state = self.state
+        assert isinstance(state.model, LinearModel)
+        return DeltaMethod(state.model, trained_on(state), self.view.design, self.taus, state.seed)
+
+    @cached_property
+    def _residuals(self) -> Residuals:
+        state, kept = self.state, self.state.kept_rows()
+        folds = np.full(len(self.rows.frame), NO_FOLD)
+        if kept.folds is not None and state.earlier is None:
+            folds[kept.positions["train"]] = kept.folds
+        forecaster = Forecaster(state.model, self.view.design, folds[self.rows.positions])
+        return Residuals(forecaster, self.rows, self.tidy, np.array(self.taus), state.seed)
+
+
+def _refuse_undefined(term: str, contrast: Contrast, changes: Any) -> None:
+    if count := np.count_nonzero(np.isnan(changes[:, 0]) & np.isfinite(contrast.distance)):
+        action = "be differentiated" if contrast.label.startswith("slope") else "be changed"
+        raise CalibqrError(
+            f"{term!r} cannot {action} in {counted(int(count))}: the formula is undefined there "
+            "once it moves, as sqrt(x) is below 0. Ask for the effect of the whole term, or use "
+            "effects()."
+        )

@@ -1,0 +1,212 @@
+"""Effects in a flexible fit: a one-step correction of the model, and its standard error.
+
+A model that is tuned to predict shrinks its slopes, so their plain average is biased. If the model
+were right, each row's normal score u = Φ⁻¹(PIT) would have the τ-quantile z whatever its
+predictors. So a Newton step of the quantile regression of u on a `Sieve` b(x) measures the error,
+and the corrected quantile is Q(z + b(x)ᵀγ / s(x) | x), with s the row's spread. Moving the level
+and not the value serves every link, floor and point mass alike.
+
+An effect with gradient g in γ has the Riesz representer b(x)ᵀ(H + Λ)⁻¹g, for the information H and
+the penalties Λ. Its variance is the sandwich of that representer, plus the squared bias that the
+penalties are expected to leave.
+"""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.metrics import weighted_quantile
+from calibqr.calibration.normal import normal_level, normal_score
+from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.data.chunks import chunks
+from calibqr.data.folds import NO_FOLD
+from calibqr.design.design import Design
+from calibqr.design.features import Features
+from calibqr.diagnostics.marginal.estimator import Quantiles, unrounded
+from calibqr.diagnostics.marginal.sieve import Sieve
+from calibqr.models.model import Model
+from calibqr.models.sample import Sample
+from calibqr.models.scoring import tie_draws
+from calibqr.plain import Flags, Floats, Integers
+
+# Prior variances of the model's error in normal scores: of the sieve's first block, and the most
+# for any other. The least is that of one coefficient's noise, so no curve is ever ruled out.
+_FREE_VARIANCE, _MOST_VARIANCE = 4.0, 1.0
+_ROUNDS = 6
+_WINDOW = 0.25  # Half the range of normal scores over which a quantile's rate of change is read.
+_LEAST_SPREAD = 0.1  # Of the median spread, so that no few rows decide the correction.
+_STEPS = int(os.environ.get("STEPS", 1))
+_FLOOR = float(os.environ.get("FLOOR", 1))
+
+
+class Forecaster:
+    """The distributions of some rows; in a cross-fit, each from the model that left it out."""
+
+    def __init__(self, model: Model, design: Design, folds: Integers) -> None:
+        self.design, self.outcome = design, model.outcome
+        self._parts = [
+            (model if fold == NO_FOLD else model.members[fold], rows[part])
+            for fold in np.unique(folds)
+            for rows in [np.flatnonzero(folds == fold)]
+            for part in chunks(len(rows), design.width)
+        ]
+
+    def __call__(self, features: Features) -> list[tuple[Integers, QuantileFunction]]:
+        """Return the rows' positions and their quantile functions, part by part."""
+        return [(rows, model.forecast(features.take(rows))) for model, rows in self._parts]
+
+
+def _spread(function: QuantileFunction) -> Floats:
+    return np.asarray(np.diff(replace(function, masses=None).linked_at([-1, 1]))[:, 0] / 2)
+
+
+def _value_and_rate(function: QuantileFunction, z: Floats) -> tuple[Floats, Floats]:
+    """Return quantiles on the response's scale, and their rate of change in the normal score."""
+    linked = function.linked_at(np.hstack([z, z - _WINDOW, z + _WINDOW]))
+    values, below, above = np.split(unrounded(function.outcome, linked), 3, axis=1)
+    return values, (above - below) / (2 * _WINDOW)
+
+
+class Residuals:
+    """What the responses say of the model at each level. Every term's correction starts here."""
+
+    def __init__(
+        self, forecaster: Forecaster, rows: Sample, tidy: pd.DataFrame, taus: Floats, seed: int
+    ) -> None:
+        self.forecaster, self.tidy, self.taus, self.groups = forecaster, tidy, taus, rows.groups
+        self.features = forecaster.design.encode(tidy)
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.max()
+        self.weights = weights * weights.sum() / (weights @ weights)
+        functions, draws = forecaster(self.features), tie_draws(len(rows), seed)
+        self.scores, spread = np.empty((2, len(rows)))
+        for at, function in functions:
+            self.scores[at], spread[at] = function.pit_z(rows.y[at], draws[at]), _spread(function)
+        self._unit = float(np.median(spread) or spread.mean() or 1)
+        self.precision = self.precision_of(spread)
+        self.z = weighted_quantile(self.scores.clip(-8, 8), taus, rows.weights)
+        self.fitted, rates = np.empty((2, len(rows), len(taus)))
+        for at, function in functions:
+            self.fitted[at] = replace(function, masses=None).linked_at(self.z) / self._unit
+            rates[at] = _value_and_rate(function, np.tile(self.z, (len(at), 1)))[1]
+        # A row whose quantile is held at a floor or a point mass says nothing of its slope.
+        self.is_free: Flags = rates > 0
+        self.densities = np.array([self._density(*each) for each in zip(taus, self.z, strict=True)])
+
+    def precision_of(self, spread: Floats) -> Floats:
+        """Return 1 over each row's spread, in units of the usual spread."""
+        return np.asarray(1 / np.maximum(spread / self._unit, _LEAST_SPREAD))
+
+    def _density(self, tau: float, z: float) -> float:
+        """Return the scores' density at z: the normal one, scaled by the rows found near z."""
+        size, nominal = self.weights.sum(), normal_score(tau)
+        width = 1.5 * size**-0.2
+        expected = size * (normal_level(nominal + width) - normal_level(nominal - width))
+        found = self.weights @ (np.abs(self.scores - z) < width)
+        return float(np.exp(-(nominal**2) / 2) / np.sqrt(2 * np.pi) * (found + 1) / (expected + 1))
+
+
+@dataclass(frozen=True)
+class _Step:
+    """One level's correction. `signs` are each row's pull on it, and `covariance` is (H + Λ)⁻¹."""
+
+    coefficients: Floats
+    covariance: Floats
+    penalties: Floats
+    weights: Floats
+    signs: Floats
+
+
+class OneStep:
+    """The model, corrected in the directions that matter to one term."""
+
+    def __init__(
+        self, residuals: Residuals, names: Sequence[str], term: str, by: str | None
+    ) -> None:
+        tidy, features = residuals.tidy, residuals.features
+        self._residuals = residuals
+        self._sieve = Sieve(tidy, features, names, term, by)
+        self._columns = self._sieve.columns(tidy, features) * residuals.precision[:, None]
+        self._steps, gram = [], np.empty(0)
+        for level, is_free in enumerate(residuals.is_free.T):
+            weights = residuals.weights * is_free
+            if not level or (is_free != residuals.is_free[:, level - 1]).any():
+                scaled = self._columns * np.sqrt(weights)[:, None]
+                gram = scaled.T @ scaled
+            self._steps.append(self._step(level, weights, gram))
+
+    def _step(self, level: int, weights: Floats, gram: Floats) -> _Step:
+        rows, columns = self._residuals, self._columns
+        tau, density = rows.taus[level], rows.densities[level]
+        noise = tau * (1 - tau) / density**2
+        signs = (tau - (rows.scores <= rows.z[level])) / density
+        fitted = rows.fitted[:, level] - np.median(rows.fitted[:, level])
+        evidence = (weights * (fitted * rows.precision + signs)) @ columns / noise
+        least = _FLOOR * noise / rows.weights.sum()
+        penalties = 1 / _prior_variances(gram / noise, evidence, self._sieve.blocks, least)
+        covariance = np.linalg.inv(gram / noise + np.diag(penalties))
+        coefficients = covariance @ ((weights * signs) @ columns / noise)
+        for _ in range(_STEPS - 1):
+            s2 = (tau - (rows.scores <= rows.z[level] + columns @ coefficients)) / density
+            coefficients = coefficients + covariance @ (
+                (weights * s2) @ columns / noise - penalties * coefficients
+            )
+        return _Step(coefficients, covariance, penalties, weights / noise, signs)
+
+    def quantiles(self, tidy: pd.DataFrame) -> Quantiles:
+        """Return the corrected quantiles."""
+        rows = self._residuals
+        features = rows.forecaster.design.encode(tidy)
+        columns = self._sieve.columns(tidy, features)
+        coefficients = np.column_stack([step.coefficients for step in self._steps])
+        values, rates = np.empty((2, len(tidy), len(rows.taus)))
+        for at, function in rows.forecaster(features):
+            columns[at] *= rows.precision_of(_spread(function))[:, None]
+            values[at], rates[at] = _value_and_rate(function, np.tile(rows.z, (len(at), 1)))
+        values += rates * (columns @ coefficients)
+        values[~features.valid] = np.nan
+        return Quantiles(values, rates, columns)
+
+    def variance(self, level: int, gradient: Floats) -> tuple[float, float]:
+        """Return the variance of an effect with this gradient, and its degrees of freedom."""
+        rows, step = self._residuals, self._steps[level]
+        direction = step.covariance @ gradient
+        representer = step.weights * (self._columns @ direction)
+        bias = float(step.penalties @ direction**2)
+        if rows.groups is None or not representer.any():
+            tau = rows.taus[level]
+            noise = tau * (1 - tau) / rows.densities[level] ** 2
+            return noise * float(representer @ representer) + bias, max(rows.weights.sum() - 1, 1)
+        totals = np.bincount(rows.groups, representer * step.signs)
+        # Satterthwaite's count of the groups, which is small where a few decide the effect.
+        shares = np.bincount(rows.groups, representer**2) / (representer @ representer)
+        freedom = max(1 / float(shares @ shares) - 1, 1)
+        return float(totals @ totals) * (1 + 1 / freedom) + bias, freedom
+
+
+def _prior_variances(
+    information: Floats, evidence: Floats, blocks: Integers, least: float
+) -> Floats:
+    """Return how large each column's coefficient may be, by its block's marginal likelihood.
+
+    The evidence is that of the quantiles themselves, not of the model's error: the model is taken
+    to be as unsure of a curve as the curve is large. The steps are MacKay's.
+    """
+    free, rest = blocks == 0, blocks > 0
+    if not rest.any():
+        return np.full(len(blocks), _FREE_VARIANCE)
+    own = information[np.ix_(free, free)]
+    ridge = 1e-10 * (own.trace() or 1) / len(own) * np.eye(len(own))
+    explained = np.linalg.solve(own + ridge, information[np.ix_(free, rest)]).T
+    evidence = evidence[rest] - explained @ evidence[free]
+    information = information[np.ix_(rest, rest)] - explained @ information[np.ix_(free, rest)]
+    block = np.unique(blocks[rest], return_inverse=True)[1]
+    variances = np.full(len(block), min(10 * least, _MOST_VARIANCE))
+    for _ in range(_ROUNDS):
+        covariance = np.linalg.inv(information + np.diag(1 / variances))
+        freedom = np.bincount(block, 1 - covariance.diagonal() / variances).clip(1e-9)
+        likeliest = np.bincount(block, (covariance @ evidence) ** 2) / freedom
+        variances = np.minimum(np.maximum(likeliest, least), _MOST_VARIANCE)[block]
+    return np.concatenate([np.full(free.sum(), _FREE_VARIANCE), variances])

@@ -1,0 +1,68 @@
+"""Effects in a linear fit: its own lines, with standard errors by the delta method."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from calibqr.design.design import Design
+from calibqr.diagnostics.marginal.estimator import Quantiles, clustered, unrounded
+from calibqr.models.linear.covariance import depends_on
+from calibqr.models.linear.estimation import fit_lines, fitted_covariance
+from calibqr.models.linear.lines import Lines
+from calibqr.models.linear.model import LinearModel
+from calibqr.models.sample import Sample
+from calibqr.plain import Floats
+
+_STEP = 1e-6  # In units of the residuals, for the derivative of the inverse link.
+
+
+class DeltaMethod:
+    """The lines at some levels, with the covariance that the fit's `se` names."""
+
+    def __init__(
+        self, model: LinearModel, rows: Sample, design: Design, taus: Sequence[float], seed: int
+    ) -> None:
+        """Take the `rows` that the model was fitted to, and the `design` that reads moved rows."""
+        in_blocks = rows.groups is None and rows.time is not None
+        rows, se = clustered(rows) if in_blocks else rows, model.lines.se or "ker"
+        self._design, self._outcome, self._freedom = design, model.outcome, model.freedom
+        if in_blocks or not set(taus) <= set(model.lines.levels):
+            self._lines = fit_lines(rows, taus, se=se, seed=seed)
+        else:
+            self._lines = _at_levels(model.lines, taus)
+        if rows.groups is not None:
+            self._freedom = max(len(np.unique(rows.groups)) - 1, 1)
+        self._covariance = fitted_covariance(self._lines, len(taus), rows, se)
+        self._roots = list(self._covariance.roots())
+
+    def quantiles(self, tidy: pd.DataFrame) -> Quantiles:
+        """Return the lines on the response's scale, unsorted, so that they agree with `params`."""
+        lines, features = self._lines, self._design.encode(tidy)
+        matrix = lines.design.linear_matrix(features)[:, lines.kept]
+        linked = np.where(features.valid[:, None], matrix @ lines.coefficients[lines.kept], np.nan)
+        step = _STEP * self._covariance.problem.scale
+        (below, above), outcome = (linked - step, linked + step), self._outcome
+        rates = (unrounded(outcome, above) - unrounded(outcome, below)) / (above - below)
+        return Quantiles(unrounded(outcome, linked), rates, matrix)
+
+    def variance(self, level: int, gradient: Floats) -> tuple[float, float]:
+        """Return the variance of a combination of one line's coefficients; NaN if it is unknown."""
+        problem = self._covariance.problem
+        combination = problem.scale * gradient[None] @ problem.back
+        variance = self._covariance.joint(self._roots, combination)[level, level]
+        # No coefficient moves a predictor whose columns are all left out as collinear.
+        is_unknown = depends_on(combination, self._roots[level].unknown)[0] or not variance > 0
+        return np.nan if is_unknown else float(variance), self._freedom
+
+
+def _at_levels(lines: Lines, taus: Sequence[float]) -> Lines:
+    at = [lines.levels.index(tau) for tau in taus]
+    return replace(
+        lines,
+        levels=tuple(taus),
+        coefficients=lines.coefficients[:, at],
+        errors=lines.errors[:, at],
+        draws=None if lines.draws is None else lines.draws[at],
+    )

@@ -1,0 +1,56 @@
+"""What the two estimators share: quantiles that depend on coefficients with a known covariance."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.outcome import Outcome
+from calibqr.models.sample import Sample
+from calibqr.plain import Floats
+
+
+@dataclass(frozen=True)
+class Quantiles:
+    """Each row's quantiles as (rows, levels), NaN in a row that cannot be predicted.
+
+    At level j, their gradient in the coefficients is ``rates[:, [j]] * columns``.
+    """
+
+    values: Floats
+    rates: Floats
+    columns: Floats
+
+    def gradients(self, shares: Floats) -> Floats:
+        """Return as (levels, coefficients) the gradient of the sum with these row weights."""
+        return np.asarray((np.nan_to_num(self.rates) * shares[:, None]).T @ self.columns)
+
+
+class Estimator(Protocol):
+    """Estimated quantiles, for one term's effects."""
+
+    def quantiles(self, tidy: pd.DataFrame) -> Quantiles:
+        """Return the quantiles of the averaged rows, with some column changed."""
+
+    def variance(self, level: int, gradient: Floats) -> tuple[float, float]:
+        """Return the variance of a combination of one level's coefficients, and its freedom."""
+
+
+def unrounded(outcome: Outcome, linked: Floats) -> Floats:
+    """Return quantiles on the response's scale. Rounded ones would have no slope."""
+    return replace(outcome, discrete=False).observe(linked)
+
+
+def clustered(rows: Sample) -> Sample:
+    """Return rows whose groups are their independent units.
+
+    Without groups of their own, rows in time fall in √T blocks of their T distinct times, which
+    allows for correlation that dies out well within a block.
+    """
+    if rows.groups is not None:
+        return replace(rows, groups=pd.factorize(rows.groups)[0])
+    if rows.time is None:
+        return rows
+    ranks, times = pd.factorize(rows.time, sort=True)
+    return replace(rows, groups=ranks * int(np.ceil(len(times) ** 0.5)) // len(times))

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from calibqr import CalibqrWarning
+from calibqr import CalibqrError, CalibqrWarning, cgqr
 from calibqr.sklearn import CGQRegressor
 from tests.simulate import TINY, skewed, small_fit
 
@@ -87,3 +87,20 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "calibqr.sklearn")
     with pytest.raises(ImportError, match=r"pip install '.\[sklearn\]'"):
         importlib.import_module("calibqr.sklearn")
+
+
+def test_a_formula_and_the_fitting_arguments_reach_cgqr():
+    settings = {"method": "linear", "folds": 3, "se": "nid", "missing": "drop"}
+    model = CGQRegressor(formula="~ ns(x, 3) + g", **settings).fit(X, Y)
+    direct = cgqr("y ~ ns(x, 3) + g", DATA, **settings)
+    pd.testing.assert_frame_equal(model.fit_.tidy(), direct.tidy())
+    assert model.predict(X) == pytest.approx(direct.predict(X, 0.5).to_numpy())
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [("y ~ x", "has a response"), ("x + y", "'y', which is not a column"), (1, "must be text")],
+)
+def test_a_formula_cannot_reach_the_response(formula, message):
+    with pytest.raises(CalibqrError, match=message):
+        CGQRegressor(formula=formula, method="linear").fit(X, Y)

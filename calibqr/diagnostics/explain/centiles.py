@@ -8,20 +8,34 @@ import pandas as pd
 
 from calibqr.diagnostics.columns import as_numbers, is_factor, written
 from calibqr.diagnostics.explain.dependence import Dependence
+from calibqr.diagnostics.observations import Observations
 from calibqr.errors import CalibqrError
+from calibqr.fitting.state import FitState
+from calibqr.plain import Floats
 
 CENTILES = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
-_POINTS, _FEW_VALUES = 80, 30
+_POINTS, _FEW_VALUES, _MOST_DOTS = 80, 30, 5_000
 
 
 class Centiles(NamedTuple):
-    """One group's `curves`, a column per level, at the `values` of the term; and its rows."""
+    """One group's `curves`, a column per level, at the `values` of the term.
+
+    `x` and `y` are its rows, or a sample of them if their number `size` is large.
+    """
 
     group: str
     values: pd.Series
     curves: pd.DataFrame
     x: pd.Series
-    y: np.ndarray
+    y: Floats
+    size: int
+
+
+def charted_rows(state: FitState) -> Observations:
+    """Return all the rows of the fitted data that were used, whichever part they fell in."""
+    rows, design = state.kept_rows(), state.design
+    every = Observations.of("fitted", design.response_name, rows.data, design.predictors)
+    return every.take(np.sort(np.concatenate([*rows.positions.values()])))
 
 
 def centiles(dependence: Dependence, taus: Sequence[float]) -> list[Centiles]:
@@ -50,13 +64,14 @@ def centiles(dependence: Dependence, taus: Sequence[float]) -> list[Centiles]:
                 table["quantile"].to_numpy().reshape(-1, len(taus)), None, ordered
             )
             values = table["value"].iloc[:: len(taus)]
-            groups.append(Centiles(name, values, curves, own.column(term), own.y))
+            dots = own.take(own.subsample(_MOST_DOTS))
+            groups.append(Centiles(name, values, curves, dots.column(term), dots.y, len(own)))
     if not groups:
         raise CalibqrError(f"No row has both a value of {term!r} and the values that at gives.")
     return groups
 
 
-def _grid(numbers: np.ndarray) -> np.ndarray:
+def _grid(numbers: Floats) -> Floats:
     """Return points at even steps of both value and rank, since curves bend where rows crowd."""
     distinct, steps = np.unique(numbers), np.linspace(0, 1, _POINTS)
     if len(distinct) <= _FEW_VALUES:

@@ -6,6 +6,7 @@ column of its own. Its features are the same as before, so every fitted model ca
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -82,7 +83,7 @@ def cycles(design: Design) -> list[Expression]:
         steps = variable.expression.steps
         if steps[-1].operation == "%%":
             found[variable.expression.label] = variable.expression
-        for first, second in zip(steps, steps[1:], strict=False):
+        for first, second in pairwise(steps):
             if first.operation == "column" and second.operation in _DATE_PARTS:
                 label = f"{second.operation}({spell(first.settings[0])})"
                 found[label] = Expression(label, (first, second))

@@ -24,9 +24,10 @@ from calibqr.fitting.refitting import rows_of_refit, trained_on
 from calibqr.fitting.state import FitState, with_column
 from calibqr.models.linear.model import LinearModel
 from calibqr.models.sample import Sample
+from calibqr.plain import Flags, Floats
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 100_000, 10_000, 15_000_000
-_USUAL_LEVELS = 30
+_SCORED_ROWS, _USUAL_LEVELS = 2_000, 30
 _FEWEST_BEYOND = 10
 COLUMNS = ["term", "contrast", "by", "quantile", "estimate", "std_error", "df"]
 
@@ -152,14 +153,19 @@ class Averages:
                 "quantiles nearer the median."
             )
 
-    def _subsets(self, by: str | None) -> list[tuple[Any, Any]]:
+    def _subsets(self, by: str | None) -> list[tuple[Any, Flags]]:
         if by is None:
             return [(None, np.ones(len(self.tidy), dtype=bool))]
         levels, numbers = levels_of(self.tidy[by]), as_numbers(self.tidy[by])
         return [(v, numbers == code) for v, code in zip(levels, as_numbers(levels), strict=True)]
 
     def _averaged(
-        self, estimator: Estimator, contrast: Contrast, low: Quantiles, high: Quantiles, inside: Any
+        self,
+        estimator: Estimator,
+        contrast: Contrast,
+        low: Quantiles,
+        high: Quantiles,
+        inside: Flags,
     ) -> Iterator[tuple[float, float, float, float]]:
         """Yield each level, its estimate, its standard error and their degrees of freedom."""
         inside = inside & np.isfinite(contrast.distance)
@@ -173,6 +179,9 @@ class Averages:
         gradients = high.gradients(shares) - low.gradients(shares)
         effects = ((high.values - low.values) / contrast.distance[:, None])[inside]
         for level, tau in enumerate(self.taus):
+            if not estimator.is_estimable(gradients[level]):
+                yield tau, np.nan, np.nan, np.nan
+                continue
             variance, freedom = estimator.variance(level, gradients[level])
             # Other rows of the population would have another average, even in the true model.
             variance += np.nan_to_num(sampling.standard_error(effects[:, level])) ** 2
@@ -191,10 +200,26 @@ class Averages:
         if kept.folds is not None and state.earlier is None:
             folds[kept.positions["train"]] = kept.folds
         forecaster = Forecaster(state.model, self.view.design, folds[self.rows.positions])
-        return Residuals(forecaster, self.rows, self.tidy, np.array(self.taus), state.seed)
+        return Residuals(
+            forecaster,
+            self.rows,
+            self.tidy,
+            np.array(self.taus),
+            _held_out_scores(state),
+            state.seed,
+        )
 
 
-def _refuse_undefined(term: str, contrast: Contrast, changes: Any) -> None:
+def _held_out_scores(state: FitState) -> Floats:
+    """Return normal scores of held-out rows, each by a model that did not train on it."""
+    scores = [np.empty(0)]
+    for model, sample in (*state.held_out("validation"), *state.held_out("holdout")):
+        if len(rows := sample.at_most(_SCORED_ROWS)):
+            scores.append(model.forecast(rows.features()).pit_z(rows.y, state.tie_draws(len(rows))))
+    return np.concatenate(scores)
+
+
+def _refuse_undefined(term: str, contrast: Contrast, changes: Floats) -> None:
     if count := np.count_nonzero(np.isnan(changes[:, 0]) & np.isfinite(contrast.distance)):
         action = "be differentiated" if contrast.label.startswith("slope") else "be changed"
         raise CalibqrError(

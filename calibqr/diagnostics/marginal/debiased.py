@@ -11,7 +11,6 @@ the penalties Λ. Its variance is the sandwich of that representer, plus the squ
 penalties are expected to leave.
 """
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -33,13 +32,11 @@ from calibqr.models.scoring import tie_draws
 from calibqr.plain import Flags, Floats, Integers
 
 # Prior variances of the model's error in normal scores: of the sieve's first block, and the most
-# for any other. The least is that of one coefficient's noise, so no curve is ever ruled out.
-_FREE_VARIANCE, _MOST_VARIANCE = 4.0, 1.0
+# for any other. The least is a multiple of one coefficient's noise, so no curve is ruled out.
+_FREE_VARIANCE, _MOST_VARIANCE, _LEAST_NOISES = 4.0, 1.0, 4.0
 _ROUNDS = 6
 _WINDOW = 0.25  # Half the range of normal scores over which a quantile's rate of change is read.
 _LEAST_SPREAD = 0.1  # Of the median spread, so that no few rows decide the correction.
-_STEPS = int(os.environ.get("STEPS", 1))
-_FLOOR = float(os.environ.get("FLOOR", 1))
 
 
 class Forecaster:
@@ -70,12 +67,23 @@ def _value_and_rate(function: QuantileFunction, z: Floats) -> tuple[Floats, Floa
     return values, (above - below) / (2 * _WINDOW)
 
 
+def _dispersion(scores: Floats) -> float:
+    return float(np.abs(scores - np.median(scores)).clip(1e-9, 3).mean())
+
+
 class Residuals:
     """What the responses say of the model at each level. Every term's correction starts here."""
 
     def __init__(
-        self, forecaster: Forecaster, rows: Sample, tidy: pd.DataFrame, taus: Floats, seed: int
+        self,
+        forecaster: Forecaster,
+        rows: Sample,
+        tidy: pd.DataFrame,
+        taus: Floats,
+        unseen: Floats,
+        seed: int,
     ) -> None:
+        """Take the `tidy` frame of the rows, and the normal scores of rows held out of training."""
         self.forecaster, self.tidy, self.taus, self.groups = forecaster, tidy, taus, rows.groups
         self.features = forecaster.design.encode(tidy)
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.max()
@@ -93,19 +101,26 @@ class Residuals:
             rates[at] = _value_and_rate(function, np.tile(self.z, (len(at), 1)))[1]
         # A row whose quantile is held at a floor or a point mass says nothing of its slope.
         self.is_free: Flags = rates > 0
-        self.densities = np.array([self._density(*each) for each in zip(taus, self.z, strict=True)])
+        self.densities, self.freedom = np.transpose([*map(self._density, taus, self.z)])
+        if len(unseen):
+            # A model lies nearer to the rows that it trained on than the truth does.
+            self.densities /= max(_dispersion(unseen) / _dispersion(self.scores), 1)
 
     def precision_of(self, spread: Floats) -> Floats:
         """Return 1 over each row's spread, in units of the usual spread."""
         return np.asarray(1 / np.maximum(spread / self._unit, _LEAST_SPREAD))
 
-    def _density(self, tau: float, z: float) -> float:
-        """Return the scores' density at z: the normal one, scaled by the rows found near z."""
+    def _density(self, tau: float, z: float) -> tuple[float, float]:
+        """Return the scores' density at z: the normal one, scaled by the rows found near z.
+
+        Second are the degrees of freedom of a standard error that is as noisy as that count.
+        """
         size, nominal = self.weights.sum(), normal_score(tau)
         width = 1.5 * size**-0.2
         expected = size * (normal_level(nominal + width) - normal_level(nominal - width))
         found = self.weights @ (np.abs(self.scores - z) < width)
-        return float(np.exp(-(nominal**2) / 2) / np.sqrt(2 * np.pi) * (found + 1) / (expected + 1))
+        normal = np.exp(-(nominal**2) / 2) / np.sqrt(2 * np.pi)
+        return float(normal * (found + 1) / (expected + 1)), float(expected / 2 + 1)
 
 
 @dataclass(frozen=True)
@@ -144,15 +159,10 @@ class OneStep:
         signs = (tau - (rows.scores <= rows.z[level])) / density
         fitted = rows.fitted[:, level] - np.median(rows.fitted[:, level])
         evidence = (weights * (fitted * rows.precision + signs)) @ columns / noise
-        least = _FLOOR * noise / rows.weights.sum()
+        least = _LEAST_NOISES * noise / rows.weights.sum()
         penalties = 1 / _prior_variances(gram / noise, evidence, self._sieve.blocks, least)
         covariance = np.linalg.inv(gram / noise + np.diag(penalties))
         coefficients = covariance @ ((weights * signs) @ columns / noise)
-        for _ in range(_STEPS - 1):
-            s2 = (tau - (rows.scores <= rows.z[level] + columns @ coefficients)) / density
-            coefficients = coefficients + covariance @ (
-                (weights * s2) @ columns / noise - penalties * coefficients
-            )
         return _Step(coefficients, covariance, penalties, weights / noise, signs)
 
     def quantiles(self, tidy: pd.DataFrame) -> Quantiles:
@@ -169,6 +179,10 @@ class OneStep:
         values[~features.valid] = np.nan
         return Quantiles(values, rates, columns)
 
+    def is_estimable(self, gradient: Floats) -> bool:
+        """Return True, since what the rows leave open shows as a large variance."""
+        return True
+
     def variance(self, level: int, gradient: Floats) -> tuple[float, float]:
         """Return the variance of an effect with this gradient, and its degrees of freedom."""
         rows, step = self._residuals, self._steps[level]
@@ -178,12 +192,14 @@ class OneStep:
         if rows.groups is None or not representer.any():
             tau = rows.taus[level]
             noise = tau * (1 - tau) / rows.densities[level] ** 2
-            return noise * float(representer @ representer) + bias, max(rows.weights.sum() - 1, 1)
+            return noise * float(representer @ representer) + bias, rows.freedom[level]
         totals = np.bincount(rows.groups, representer * step.signs)
         # Satterthwaite's count of the groups, which is small where a few decide the effect.
         shares = np.bincount(rows.groups, representer**2) / (representer @ representer)
         freedom = max(1 / float(shares @ shares) - 1, 1)
-        return float(totals @ totals) * (1 + 1 / freedom) + bias, freedom
+        return float(totals @ totals) * (1 + 1 / freedom) + bias, 1 / (
+            1 / freedom + 1 / rows.freedom[level]
+        )
 
 
 def _prior_variances(

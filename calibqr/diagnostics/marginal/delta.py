@@ -35,24 +35,38 @@ class DeltaMethod:
         if rows.groups is not None:
             self._freedom = max(len(np.unique(rows.groups)) - 1, 1)
         self._covariance = fitted_covariance(self._lines, len(taus), rows, se)
-        self._roots = list(self._covariance.roots())
+        self._roots, kept = list(self._covariance.roots()), self._lines.kept
+        # Each column that was left out, as a combination of the others.
+        self._aliases = np.zeros((kept.sum(), 0))
+        if not kept.all():
+            problem = self._covariance.problem
+            left_out = rows.design.linear_matrix(rows.features())[:, ~kept]
+            self._aliases = problem.back @ (problem.x.T @ left_out) / len(rows)
 
     def quantiles(self, tidy: pd.DataFrame) -> Quantiles:
         """Return the lines on the response's scale, unsorted, so that they agree with `params`."""
         lines, features = self._lines, self._design.encode(tidy)
-        matrix = lines.design.linear_matrix(features)[:, lines.kept]
-        linked = np.where(features.valid[:, None], matrix @ lines.coefficients[lines.kept], np.nan)
+        matrix = lines.design.linear_matrix(features)
+        linked = matrix[:, lines.kept] @ lines.coefficients[lines.kept]
+        linked[~features.valid] = np.nan
         step = _STEP * self._covariance.problem.scale
         (below, above), outcome = (linked - step, linked + step), self._outcome
         rates = (unrounded(outcome, above) - unrounded(outcome, below)) / (above - below)
         return Quantiles(unrounded(outcome, linked), rates, matrix)
 
+    def is_estimable(self, gradient: Floats) -> bool:
+        """Tell whether a combination has one value, whichever collinear columns are left out."""
+        kept = self._lines.kept
+        implied, sizes = gradient[kept] @ self._aliases, np.abs(gradient[kept]) @ abs(self._aliases)
+        slack = 1e-6 * (sizes + np.abs(gradient).max())
+        return bool((np.abs(gradient[~kept] - implied) <= slack).all())
+
     def variance(self, level: int, gradient: Floats) -> tuple[float, float]:
         """Return the variance of a combination of one line's coefficients; NaN if it is unknown."""
-        problem = self._covariance.problem
-        combination = problem.scale * gradient[None] @ problem.back
+        problem, kept = self._covariance.problem, self._lines.kept
+        combination = problem.scale * gradient[None, kept] @ problem.back
         variance = self._covariance.joint(self._roots, combination)[level, level]
-        # No coefficient moves a predictor whose columns are all left out as collinear.
+        # A line that tied responses hold in place has no variance to estimate.
         is_unknown = depends_on(combination, self._roots[level].unknown)[0] or not variance > 0
         return np.nan if is_unknown else float(variance), self._freedom
 

@@ -33,6 +33,9 @@ class Estimator(Protocol):
     def quantiles(self, tidy: pd.DataFrame) -> Quantiles:
         """Return the quantiles of the averaged rows, with some column changed."""
 
+    def is_estimable(self, gradient: Floats) -> bool:
+        """Tell whether the rows determine this combination of the coefficients."""
+
     def variance(self, level: int, gradient: Floats) -> tuple[float, float]:
         """Return the variance of a combination of one level's coefficients, and its freedom."""
 

@@ -12,10 +12,9 @@ from calibqr.diagnostics.columns import as_numbers, is_factor
 from calibqr.plain import Floats, Integers
 
 MOST_LEVELS = 200
-_POWER = 0
 _MOST_CURVES, _MOST_PRODUCTS = 200, 150
-_HARMONICS = np.arange(1, 9)
-_AMPLITUDES = np.sqrt(2) * np.minimum(1, (2 / _HARMONICS) ** 1.5)
+_DEGREES = np.arange(2, 9)
+_AMPLITUDES = np.sqrt(2 * _DEGREES + 1) * (2 / _DEGREES) ** 3
 _Columns = Callable[[Floats], Floats]
 
 
@@ -46,8 +45,7 @@ class Sieve:
         curved = [name for name, count in distinct.items() if count > 2]
         room = max(_MOST_CURVES // max(len(curved), 1), 2)
         self._curves = {
-            name: _curve(numbers[name], len(_HARMONICS) if name == term else room)
-            for name in curved
+            name: _curve(numbers[name], len(_DEGREES) if name == term else room) for name in curved
         }
         widths = {name: line(numbers[name][:1]).shape[1] for name, line in self._lines.items()}
         self._pairs = _affordable_pairs(widths, term, self._by)
@@ -107,27 +105,20 @@ def _line(numbers: Floats) -> _Columns:
 
 
 def _curve(numbers: Floats, count: int) -> _Columns:
-    """Return cosines along a blend of the value and its rank, weaker as they get faster."""
+    """Return Legendre polynomials in a blend of the value and its rank, weaker by degree.
+
+    An average slope depends on the curve near the ends of the range, where these can still bend.
+    """
     known = numbers[np.isfinite(numbers)]
     shares = np.linspace(0, 1, 21)
     knots, places = np.unique(np.quantile(known, shares), return_inverse=True)
     ranks = np.bincount(places, shares) / np.bincount(places)
     along = sum((each - each[0]) / (each[-1] - each[0]) for each in (ranks, knots)) / 2
-    count = min(count, len(np.unique(known)) - 1)
+    count = min(count, len(_DEGREES), len(np.unique(known)) - 2)
 
     def columns(x: Floats) -> Floats:
-        if _POWER:
-            k = np.arange(2, count + 2)
-            return (
-                np.nan_to_num(
-                    np.polynomial.legendre.legvander(2 * np.interp(x, knots, along) - 1, count + 1)[
-                        :, 2:
-                    ]
-                )
-                * np.sqrt(2 * k + 1)
-                * (2 / k) ** _POWER
-            )
-        angles = np.pi * np.interp(x, knots, along)[:, None] * _HARMONICS[:count]
-        return np.asarray(np.nan_to_num(np.cos(angles)) * _AMPLITUDES[:count])
+        positions = 2 * np.interp(x, knots, along) - 1
+        polynomials = np.polynomial.legendre.legvander(positions, count + 1)[:, 2:]
+        return np.asarray(np.nan_to_num(polynomials) * _AMPLITUDES[:count])
 
     return columns

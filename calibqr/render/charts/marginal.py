@@ -16,7 +16,7 @@ _READING = (
 )
 
 
-def marginal_effect(table: pd.DataFrame, response: str, confidence: float) -> Chart:
+def marginal_effect(table: pd.DataFrame, response: str, confidence: float, rows: str) -> Chart:
     """Chart one term, with a curve for each contrast and each level of any `by`."""
     term, contrasts, by = table["term"].iloc[0], table["contrast"], table.columns[2]
     names = contrasts
@@ -27,14 +27,14 @@ def marginal_effect(table: pd.DataFrame, response: str, confidence: float) -> Ch
 
     def draw(ax: Axes) -> None:
         entries: dict[str, Artist] = {}
-        for position, (name, rows) in enumerate(curves[:_MOST_CURVES]):
-            rows, style = rows.sort_values("quantile"), chart.series_style(position)
-            limits = (rows["quantile"], rows["lower"], rows["upper"])
-            if len(rows) > 1:
+        for position, (name, curve) in enumerate(curves[:_MOST_CURVES]):
+            curve, style = curve.sort_values("quantile"), chart.series_style(position)
+            limits = (curve["quantile"], curve["lower"], curve["upper"])
+            if len(curve) > 1:
                 ax.fill_between(*limits, color=style["color"], alpha=0.18, linewidth=0)
             else:
                 ax.vlines(*limits, color=style["color"], alpha=0.18, linewidth=8)
-            [entries[name]] = ax.plot(rows["quantile"], rows["estimate"], markersize=3.5, **style)
+            [entries[name]] = ax.plot(curve["quantile"], curve["estimate"], markersize=3.5, **style)
         ax.set(xlim=(0, 1), ylim=ax.get_ylim())
         ax.axhline(0, color=MUTED, linewidth=0.7)
         if len(curves) > 1:
@@ -46,4 +46,6 @@ def marginal_effect(table: pd.DataFrame, response: str, confidence: float) -> Ch
     title = f"Average effect of {term}" + f" ({contrasts.iloc[0]})" * (contrasts.nunique() == 1)
     if len(curves) > _MOST_CURVES:
         title += f" ({_MOST_CURVES} of {len(curves)})"
-    return Chart(title, f"pointwise {nominal(confidence)} confidence bands", _READING, draw)
+    return Chart(
+        title, f"pointwise {nominal(confidence)} confidence bands, from {rows}", _READING, draw
+    )

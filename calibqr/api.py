@@ -207,6 +207,9 @@ def cgqr(
     return Fit(state, origin=Origin(arguments=_changed(given)).with_sources(sources))
 
 
+Fit._fitter = cgqr
+
+
 def clear(formula: str, data: Any, eps: float = 0.05, **arguments: Any) -> Fit:
     """Fit CLEAR, which splits an interval into noise and the model's uncertainty.
 

@@ -18,14 +18,16 @@ from calibqr.diagnostics.checks.interval import interval_finding
 from calibqr.diagnostics.checks.mean import mean_finding
 from calibqr.diagnostics.description import describe
 from calibqr.diagnostics.explain import effects as fans
+from calibqr.diagnostics.explain.dependence import Dependence
 from calibqr.diagnostics.explain.importance import importance_table
+from calibqr.diagnostics.explain.predictors import columns_by_term
 from calibqr.diagnostics.findings import Finding
 from calibqr.diagnostics.fitted_rows import new_rows, own_rows
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.scores import Band, quantiles_of, score_forecast
 from calibqr.diagnostics.skill import SKILL_ROWS, marginal_quantiles, skill_table
-from calibqr.errors import CalibqrError, check_levels, suggestion
+from calibqr.errors import check_levels
 from calibqr.fitting.interval_table import interval_table
 from calibqr.fitting.state import FitState
 
@@ -122,7 +124,7 @@ class Inspection:
 
     def leading(self) -> list[str]:
         """Return the predictors that matter most."""
-        terms = self.state.design.terms
+        terms = columns_by_term(self.state.design)
         return fans.leading_predictors(self.importance, terms, _LEADING_PREDICTORS)
 
     @cached_property
@@ -138,18 +140,12 @@ class Inspection:
         """The few of those rows over which effects are averaged."""
         return fans.background_rows(self.state.forecast, self.population)
 
-    def effect(self, term: Any, quantiles: Any = fans.FAN_LEVELS) -> pd.DataFrame:
+    def effect(
+        self, term: Any, quantiles: Any = fans.FAN_LEVELS, by: Any = None, at: Any = None
+    ) -> pd.DataFrame:
         """Return quantiles along a predictor, named by its column or by a term of it alone."""
-        design = self.state.design
-        known = design.terms | {name: (name,) for name in design.predictors}
-        if not isinstance(term, str) or term not in known:
-            raise CalibqrError(
-                f"{term!r} is not a predictor of the formula.{suggestion(term, known)}"
-            )
-        if len(known[term]) != 1:
-            raise CalibqrError(f"{term!r} is not one predictor. Ask for one of {known[term]}.")
-        levels, column = check_levels(quantiles), self.population.column(known[term][0])
-        return fans.effect_table(self.state.forecast, column, self.background, levels)
+        dependence = Dependence.of(self.state, self.population, self.background, term, by, at)
+        return dependence.table(check_levels(quantiles))
 
     @cached_property
     def widths(self) -> pd.DataFrame:

@@ -73,9 +73,14 @@ def chart_of(
 ) -> "Chart":
     """Make one kind of chart, refusing options that it does not take."""
     check_choice("kind", kind, kinds)
-    taken = list(inspect.signature(kinds[kind]).parameters)[1:]
+    check_options(kinds[kind], kind, options)
+    return kinds[kind](subject, **options)
+
+
+def check_options(function: Callable[..., Any], kind: str, options: dict[str, Any]) -> None:
+    """Refuse options that a plot's function does not take after its subject."""
+    taken = list(inspect.signature(function).parameters)[1:]
     for option in options:
         if option not in taken:
             offer = f"It takes {' and '.join(taken)}." if taken else "It takes no options."
             raise CalibqrError(f"The {kind} plot has no option {option!r}. {offer}")
-    return kinds[kind](subject, **options)

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from matplotlib.axes import Axes
 
 from calibqr.diagnostics.assessment import SHOWN_ROWS, assess
 from calibqr.diagnostics.explain import effects as fans
 from calibqr.diagnostics.inspection import Inspection
+from calibqr.diagnostics.marginal.table import Kept
 from calibqr.diagnostics.timeline import forecast_table
 from calibqr.errors import CalibqrError, check_choice, check_share, counted
 from calibqr.files import PathLike, destination
@@ -23,24 +23,13 @@ from calibqr.render.charts.chart import Chart
 from calibqr.render.charts.kinds import KINDS
 from calibqr.render.page import one_at_a_time, write_fit
 from calibqr.render.sections import Drivers
+from calibqr.results import effect_figures
 from calibqr.results.display import chart_of
-
-
-def _chart_of_effect(looking: Inspection, table: pd.DataFrame) -> Chart:
-    rows = looking.population
-    return term_charts.effect(table, rows.response, rows.sample_phrase(fans.BACKGROUND_ROWS))
 
 
 def _components_chart(looking: Inspection) -> Chart:
     rows = looking.rows.sample_phrase(SHOWN_ROWS)
     return term_charts.components(looking.widths, looking.state.level, rows)
-
-
-def _effect_chart(looking: Inspection, term: Any = None, quantiles: Any = fans.FAN_LEVELS) -> Chart:
-    if not looking.state.design.predictors:
-        raise CalibqrError("The formula has no predictors, so there is no effect to plot.")
-    name = looking.leading()[0] if term is None else term
-    return _chart_of_effect(looking, looking.effect(name, quantiles))
 
 
 def _forecast_chart(looking: Inspection, level: float | None = None) -> Chart:
@@ -60,17 +49,25 @@ _OF_OVERVIEW: dict[str, Callable[..., Chart]] = {
     "training": selection_charts.training,
 }
 _OF_ROWS: dict[str, Callable[..., Chart]] = {
-    "effects": _effect_chart,
+    "effects": effect_figures.effect_chart,
     "importance": _importance_chart,
     "components": _components_chart,
     "forecast": _forecast_chart,
 }
 
 
-def plot(state: FitState, kind: str, ax: Axes | None, data: Any = None, **options: Any) -> Axes:
+def plot(
+    state: FitState, kept: Kept, kind: str, ax: Axes | None, data: Any = None, **options: Any
+) -> Axes:
     """Draw one of the report's figures, on `data` or on the fit's own held-out rows."""
-    check_choice("kind", kind, KINDS | _OF_ROWS | _OF_OVERVIEW | methods.VIEWS)
+    check_choice(
+        "kind",
+        kind,
+        [*KINDS | _OF_ROWS | _OF_OVERVIEW | methods.VIEWS, "centiles", "marginal_effects"],
+    )
     looking = Inspection(state, data)
+    if kind == "centiles":
+        return effect_figures.plot_centiles(looking, ax, options)
     if kind in _OF_ROWS:
         return chart_of(_OF_ROWS, kind, looking, options).on(ax)
     if kind in KINDS:
@@ -78,6 +75,10 @@ def plot(state: FitState, kind: str, ax: Axes | None, data: Any = None, **option
     if data is not None:
         raise CalibqrError(
             f"The {kind} plot shows the fit itself, and takes no data. Leave it out."
+        )
+    if kind == "marginal_effects":
+        return chart_of({kind: effect_figures.marginal_chart}, kind, (looking, kept), options).on(
+            ax
         )
     if kind in _OF_OVERVIEW:
         return chart_of(_OF_OVERVIEW, kind, looking.overview, options).on(ax)
@@ -94,7 +95,7 @@ def report(state: FitState, path: PathLike, data: Any) -> Path:
     drivers = Drivers(
         looking.importance,
         fans.effect_ranges(tables),
-        [_chart_of_effect(looking, table) for table in tables if len(table)],
+        [effect_figures.chart_of_effect(looking, table) for table in tables if len(table)],
         [_components_chart(looking)] if has_two_parts else [],
     )
     return write_fit(target, looking.overview, looking.full_assessment(), drivers)

@@ -27,6 +27,7 @@ from calibqr.results.clear_results import ClearResults
 from calibqr.results.diagnosis import Diagnosis
 from calibqr.results.display import field_values
 from calibqr.results.explanations import Explanations
+from calibqr.results.habits import Habits
 from calibqr.results.linear_results import LinearResults
 from calibqr.results.origin import Origin
 from calibqr.results.summary import Summary, summarise
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Fit(Explanations, LinearResults, ClearResults):
+class Fit(Explanations, Habits, LinearResults, ClearResults):
     """A fitted model of the whole distribution of the response, from `cgqr`, `clear` or `load`.
 
     Wherever a call takes `new`, None means the data that was fitted. A per-row result has one row
@@ -289,7 +290,7 @@ class Fit(Explanations, LinearResults, ClearResults):
         """
         from calibqr.results import figures
 
-        return figures.plot(self._state, kind, ax, **options)
+        return figures.plot(self._state, self._kept_effects, kind, ax, **options)
 
     def report(self, path: PathLike, data: Any = None) -> Path:
         """Write one HTML file that opens offline. With `data`, the checks use those rows."""

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from calibqr.diagnostics.columns import is_factor, written
 from calibqr.diagnostics.scores import thinned
@@ -54,40 +55,54 @@ def importance(table: pd.DataFrame, label: str, part: str = "both") -> Chart:
 
 
 def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
-    """Chart a fan of quantiles along one predictor."""
+    """Chart a fan of quantiles along one predictor, with a colour for each level of any `by`."""
     if table.empty:
         raise CalibqrError("This predictor is missing in every row, so it has no effect to plot.")
-    term, count = table["term"].iloc[0], table["level"].nunique()
+    term, count, by = table["term"].iloc[0], table["level"].nunique(), table.columns[2]
+    groups = (
+        [""] if by == "level" else [f"{by} = {n}" for n in written(table[by].drop_duplicates())]
+    )
     order = np.argsort(table["level"].to_numpy()[:count])
-    fan = table["quantile"].to_numpy().reshape(-1, count)[:, order]
-    values, levels = table["value"].iloc[::count], table["level"].to_numpy()[order]
-    pairs = [(low, count - 1 - low) for low in range(count // 2)]
+    fans = table["quantile"].to_numpy().reshape(len(groups), -1, count)[:, :, order]
+    values, levels = table["value"].iloc[: fans[0].size : count], table["level"].to_numpy()[order]
+    pairs, middle = [(low, count - 1 - low) for low in range(count // 2)], count // 2
     title = f"Effect of {term}"
     # Nothing lies between the two values of an indicator.
     as_levels = is_factor(values) or len(values) <= 2
     if as_levels and len(values) > _MOST_ROWS:
         title += f" ({_MOST_ROWS} of {len(values)})"
+    styles = [chart.series_style(position) for position in range(len(groups))]
+
+    def name_groups(ax: Axes) -> None:
+        if len(groups) > 1:
+            keys = (Line2D([], [], markersize=4, **style) for style in styles)
+            chart.legend(ax, dict(zip(groups, keys, strict=True)))
 
     def draw_levels(ax: Axes) -> None:
-        ranked = np.argsort(-fan[:, count // 2], kind="stable")
+        ranked = np.argsort(-fans[:, :, middle].mean(axis=0), kind="stable")
         shown = ranked[thinned(len(ranked), _MOST_ROWS)]
-        place = np.arange(len(shown))
-        for low, high in pairs:
-            ax.hlines(place, fan[shown, low], fan[shown, high], color=BLUE, alpha=0.22, linewidth=8)
-        if count % 2:
-            ax.plot(fan[shown, count // 2], place, "o", color=BLUE, markersize=4)
+        for position, (fan, style) in enumerate(zip(fans[:, shown], styles, strict=True)):
+            place = np.arange(len(shown)) + 0.6 * ((position + 0.5) / len(groups) - 0.5)
+            bar = {"color": style["color"], "alpha": 0.22, "linewidth": 8 / len(groups) ** 0.5}
+            for low, high in pairs:
+                ax.hlines(place, fan[:, low], fan[:, high], **bar)
+            if count % 2:
+                ax.plot(fan[:, middle], place, linestyle="", markersize=4, **style)
+        name_groups(ax)
         chart.name_rows(ax, written(values.iloc[shown]))
         chart.number_axis(ax.xaxis, most=3)
         chart.label(ax, response)
 
     def draw_curve(ax: Axes) -> None:
         x, name = chart.positions(values), chart.axis_name(values, term)
-        for low, high in pairs:
-            ax.fill_between(x, fan[:, low], fan[:, high], color=BLUE, alpha=0.18, linewidth=0)
-        if count % 2:
-            ax.plot(
-                x, fan[:, count // 2], "o-" if len(x) <= 10 else "-", color=BLUE, markersize=3.5
-            )
+        marked = 1 if len(x) <= 10 else 8 if len(groups) > 1 else []
+        for fan, style in zip(fans, styles, strict=True):
+            band = {"color": style["color"], "alpha": 0.18 / len(groups) ** 0.5, "linewidth": 0}
+            for low, high in pairs:
+                ax.fill_between(x, fan[:, low], fan[:, high], **band)
+            if count % 2:
+                ax.plot(x, fan[:, middle], markersize=3.5, markevery=marked, **style)
+        name_groups(ax)
         chart.value_axis(ax.xaxis, values)
         chart.number_axis(ax.yaxis)
         chart.label(ax, name, response)

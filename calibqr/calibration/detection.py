@@ -8,6 +8,7 @@ from calibqr.calibration.outcome import Link, Outcome
 from calibqr.plain import Flags, Floats, Integers
 
 _LEAST_END_SHARE, _LEAST_INNER_SHARE, _FEWEST_TIES = 0.02, 0.05, 5
+_FEWEST_IN_MASS, _LARGE_SHARE = 50, 0.08
 _CONVINCING_TIES, _MOST_MASSES = 20, 4
 
 
@@ -38,16 +39,19 @@ def with_ties(
 ) -> Outcome:
     """Add the point masses of `y`, and where `may_limit` allows it a floor and a cap.
 
-    An end is a limit if 2% of the rows share it, and it is a point mass, or zero, or so common
-    that a value beyond it would have been seen. With `only_masses`, just the first counts.
+    An end is a limit if 2% of the rows share it, and it is a spike, or zero, or so common that a
+    value beyond it would have been seen. With `only_masses`, it must be a point mass.
     """
     values, counts = np.unique(y, return_counts=True)
     shares = np.full(len(values), _LEAST_INNER_SHARE)
     shares[[0, -1]] = np.where(may_limit, _LEAST_END_SHARE, _LEAST_INNER_SHARE)
     is_common = counts >= np.maximum(_FEWEST_TIES, shares * len(y))
-    is_limit = is_mass = is_common & _spikes(counts)
+    is_spike = is_common & _spikes(counts)
+    # A few rows at an end say little by themselves. They are better learned with the rows next
+    # to them, as censored values are.
+    is_limit = is_mass = is_spike & (counts >= min(_FEWEST_IN_MASS, _LARGE_SHARE * len(y)))
     if not only_masses:
-        is_limit = is_mass | (is_common & ((values == 0) | (counts >= _CONVINCING_TIES)))
+        is_limit = is_spike | (is_common & ((values == 0) | (counts >= _CONVINCING_TIES)))
     # Some rows must be left to learn the rest of the distribution from.
     commonest = np.argsort(-counts, kind="stable")[: len(values) - 1]
     masses = np.sort(values[commonest[is_mass[commonest]][:_MOST_MASSES]])

@@ -5,7 +5,6 @@ that curve pass through the row's own quantile at a level further in, the anchor
 thus the row's outer slope times a function of the normal score that all rows share.
 """
 
-import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -22,7 +21,6 @@ _EARLIEST, _LATEST, _ANCHOR_GAP = 1.645, 2.3264, 1.045
 # No tail is flatter than this share of the row's mean slope, or one response beyond it would
 # get a huge conformal score, and every other row a huge interval.
 _LEAST_SLOPE = 0.5
-_CONVINCING_ROWS = 1000
 _SHAPES = np.linspace(-0.5, 1.5, 51) + 1e-6
 # A normal tail looks like ξ = −0.15 at these levels.
 _PRIOR_MEAN, _PRIOR_SD = -0.05, 0.25
@@ -42,14 +40,11 @@ class Tails:
         Each one's ξ. It is heavy above 0, with an infinite mean from 1.
     rows : float
         The effective number of rows that they were fitted to.
-    least_slopes : tuple of float
-        The slope, on the model's scale, that every row's tail has at least.
     """
 
     starts: tuple[float, float]
     shapes: tuple[float, float] = (0.0, 0.0)
     rows: float = 1.0
-    least_slopes: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
     def beyond(cls, lowest: float, highest: float) -> Self:
@@ -61,8 +56,7 @@ class Tails:
     def averaged(cls, each: list[Self]) -> Self:
         """Return tails of the mean shapes."""
         low, high = np.mean([tails.shapes for tails in each], axis=0).tolist()
-        least = np.mean([tails.least_slopes for tails in each], axis=0).tolist()
-        return cls(each[0].starts, (low, high), max(tails.rows for tails in each), tuple(least))
+        return cls(each[0].starts, (low, high), max(tails.rows for tails in each))
 
     @property
     def probes(self) -> Floats:
@@ -76,7 +70,7 @@ class Tails:
         low, high = (
             np.maximum((probed[:, j + 1] - probed[:, j]) / _ANCHOR_GAP, least) for j in (0, 2)
         )
-        return np.maximum(low, self.least_slopes[0]), np.maximum(high, self.least_slopes[1])
+        return low, high
 
     @cached_property
     def warp(self) -> Recalibration:
@@ -92,16 +86,13 @@ class Tails:
         """Fit the shapes to the rows' exceedances of their anchors, in units of their slopes."""
         weights = np.ones(len(y)) if weights is None else weights
         weights = weights * rows / weights.sum()
-        # Few rows cannot show that one row's far tail is thinner than that of the others.
-        share = float(os.environ.get("FS", 1)) / (1 + rows / _CONVINCING_ROWS)
-        low, high = (share * float(np.median(slopes)) for slopes in self.slopes(probed))
-        tails, shapes = replace(self, rows=rows, least_slopes=(low, high)), []
+        shapes = []
         for excess, slope in zip(
-            (probed[:, 1] - y, y - probed[:, 2]), tails.slopes(probed), strict=True
+            (probed[:, 1] - y, y - probed[:, 2]), self.slopes(probed), strict=True
         ):
             beyond = (excess > 0) & (slope > 0)
             shapes.append(fit_shape(excess[beyond] / slope[beyond], weights[beyond]))
-        return replace(tails, shapes=(shapes[0], min(shapes[1], heaviest)))
+        return replace(self, shapes=(shapes[0], min(shapes[1], heaviest)), rows=rows)
 
 
 def _warp(start: float, shape: float) -> Floats:

@@ -10,6 +10,7 @@ from calibqr.calibration import order_statistics
 from calibqr.calibration.distributions import Distributions
 from calibqr.calibration.metrics import effective_size, weighted_quantile
 from calibqr.calibration.normal import normal_score, outer_z
+from calibqr.conformal.margin import Margin
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.errors import check_choice, check_share, counted
 from calibqr.phrases import nominal
@@ -107,26 +108,31 @@ def _widest(conformity: Floats, scores: HeldOutScores, request: Request, own: fl
 
 
 def _equal_tailed(scores: HeldOutScores, request: Request) -> Ends | None:
-    """Return two order statistics of the PIT, which recentre a biased model; None if too few."""
+    """Return an order statistic for each end, which recentres a biased model; None if too few."""
     n = int(request.size(scores))
     inside = order_statistics.conformal_rank(n, request.coverage)
-    if request.confidence is not None:
-        inside = order_statistics.tolerance_rank(n, request.coverage, request.confidence)
-    if (below := (n + 1 - inside) // 2) < 1:
+    if request.confidence is not None or (below := (n + 1 - inside) // 2) < 1:
         return None
-    lower, upper = weighted_quantile(scores.pit, [below / n, (below + inside) / n], scores.weights)
-    lower, upper = min(lower, _FARTHEST), max(upper, -_FARTHEST)
+    lower = min(float(weighted_quantile(scores.last, below / n, scores.weights)), _FARTHEST)
+    upper = max(
+        float(weighted_quantile(scores.first, (below + inside) / n, scores.weights)), -_FARTHEST
+    )
+    lower, upper = sorted([lower, upper])  # With many ties they can pass each other.
     return Ends(lower - _NUDGE * abs(lower), upper + _NUDGE * abs(upper))
 
 
-def read_ends(function: Distributions, z: Floats, stretch: float | None = None) -> Floats:
+def read_ends(
+    function: Distributions, z: Floats, stretch: float | None = None, margin: Margin | None = None
+) -> Floats:
     """Return the lower end, median and upper end, at three normal scores or three for each row."""
+    finite = np.where(np.isinf(z), 0, z)
     if stretch is not None:
-        function = function.stretched(stretch)
+        ends = function.stretched(stretch).at_z(finite)
+    else:
+        ends = function.at_z(finite) if margin is None else margin.at_z(function, finite)
     if np.isfinite(z).all():
-        return function.at_z(z)
+        return ends
     low, high = function.outcome.support
-    ends = function.at_z(np.where(np.isinf(z), 0, z))
     return np.where(np.isfinite(z) | np.isnan(ends), ends, np.where(z < 0, low, high))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from calibqr.calibration.metrics import effective_size
 from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.conformal.margin import Margin
 from calibqr.errors import CalibqrError
 from calibqr.plain import Flags, Floats, Integers, stored
 
@@ -26,7 +27,7 @@ class HeldOutScores:
         The least and the greatest normal score at which the row's quantile equals its response.
         They differ only with ties.
     pit : ndarray
-        A normal score drawn between the two: the row's randomised PIT.
+        The row's PIT as a normal score, drawn at random where there are ties.
     weights, groups, strata, fold : ndarray or None
         Each row's weight (their mean is 1), and its codes.
     time : ndarray or None
@@ -34,6 +35,8 @@ class HeldOutScores:
     distances, knots : ndarray or None
         For a model whose intervals are scaled: each row's distance from its median to its
         response, and then to its quantile at each of the `knots` on that side.
+    margin : Margin or None
+        The family of intervals in which `first` and `last` are measured, beyond its start.
     signed : bool
         False if the scores tell only how far out a response lies, and not on which side.
     """
@@ -49,6 +52,7 @@ class HeldOutScores:
     fold: Integers | None = None
     distances: Floats | None = None
     knots: Floats | None = None
+    margin: Margin | None = None
     signed: bool = True
 
     def __post_init__(self) -> None:

@@ -7,15 +7,20 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.conformal.margin import Margin
 from calibqr.conformal.scores import HeldOutScores, side_distances
 from calibqr.fitting.state import Audit, FitState
 from calibqr.models.model import Model
+from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
+
+_MARGIN_ROWS = 300
 
 
 def audited(state: FitState, parts: Sequence[str] = ("validation", "holdout")) -> FitState:
     """Score the model on those of the parts that have rows. The last sizes the intervals."""
     cards, scores = dict(state.audit.cards), state.audit.scores
+    margin = _margin(state) if state.has_rows else scores.margin
     for part in parts:
         models, samples = zip(*state.held_out(part), strict=True)
         if not len(samples[0]):
@@ -23,21 +28,40 @@ def audited(state: FitState, parts: Sequence[str] = ("validation", "holdout")) -
         scorer = Scorer(samples, state.setup.sharpness, state.seed, state.level)
         functions = scorer.functions([model.forecast for model in models])
         cards[part] = scorer.score(functions)
-        scores = _held_out_scores(part, models, scorer, functions)
+        scores = _held_out_scores(part, models, scorer, functions, margin)
         if len(models) > 1:
             scores = _within_reach(scores, scorer.rows.y, state.model)
     return replace(state, audit=Audit(cards, scores))
 
 
+def _margin(state: FitState) -> Margin | None:
+    """Fix the family of intervals by the training rows. Point masses keep the model's own."""
+    design, model = state.judge("holdout")
+    models = (state.model, model, state.judge("validation")[1])
+    if any(member.masses for each in models for member in each.members):
+        return None
+    rows = Sample.of(design, model.outcome, *state.kept_rows().part("train"))
+    function = model.forecast(rows.at_most(_MARGIN_ROWS).features())
+    return Margin.of(function, model.outcome.link.forward(rows.y), rows.effective_size)
+
+
 def _held_out_scores(
-    source: str, models: Sequence[Model], scorer: Scorer, functions: Sequence[QuantileFunction]
+    source: str,
+    models: Sequence[Model],
+    scorer: Scorer,
+    functions: Sequence[QuantileFunction],
+    margin: Margin | None,
 ) -> HeldOutScores:
     rows, positions, distances = scorer.rows, [], []
     is_scaled = models[0].scales_intervals and not any(model.masses for model in models)
     for function, chunk in zip(functions, scorer.chunks, strict=True):
         y, draws = rows.y[chunk.place], scorer.draws[chunk.place]
         positions.append(
-            [*function.pit_bounds(y), function.pit_z(y, draws), np.full(len(y), chunk.fold)]
+            [
+                *(margin.scores(function, y) if margin else function.pit_bounds(y)),
+                function.pit_z(y, draws),
+                np.full(len(y), chunk.fold),
+            ]
         )
         if is_scaled:
             distances.append(side_distances(function, y))
@@ -52,6 +76,7 @@ def _held_out_scores(
         time=None if rows.time is None else pd.factorize(rows.time, sort=True)[0],
         fold=fold.astype(int) if len(models) > 1 else None,
         distances=np.concatenate(distances) if is_scaled else None,
+        margin=margin,
         knots=function.knots[len(function.knots) // 2 :] if is_scaled else None,
     )
 

@@ -23,7 +23,7 @@ def _plain_rule(state: FitState, request: Request) -> tuple[_Rule, list[str]]:
     ends = interval_ends(scores, request)
     z = np.array([ends.lower, 0.0, ends.upper])
     found = caveats(scores, request, ends, state.setup.label(scores.source))
-    return lambda tidy: read_ends(state.raw_forecast(tidy), z, ends.stretch), found
+    return lambda tidy: read_ends(state.raw_forecast(tidy), z, ends.stretch, scores.margin), found
 
 
 def _conformalized_rule(
@@ -49,9 +49,9 @@ def _conformalized_rule(
             f"These levels of {maps.by!r} share a pool, and have no guarantee of their own: "
             f"{names}. A {request.name} needs {request.rows_needed:,} {source} rows of each."
         )
-    return lambda tidy: read_ends(state.raw_forecast(tidy), z[maps.strata(tidy)]), list(
-        dict.fromkeys(found)
-    )
+    return lambda tidy: read_ends(
+        state.raw_forecast(tidy), z[maps.strata(tidy)], None, scores.margin
+    ), list(dict.fromkeys(found))
 
 
 def _comparator_rule(state: FitState, request: Request, kind: str) -> _Rule:

@@ -56,8 +56,11 @@ class Run:
     patience : int or None
         Stop after this many checkpoints without a lower validation loss.
     checkpoints : iterator of (step, network)
+    restart : int
+        The checkpoint from which training starts afresh. The patience counts from there at first.
     """
 
     planned: int
     patience: int | None
     checkpoints: Iterator[tuple[int, Network]]
+    restart: int = 0

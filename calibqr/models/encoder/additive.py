@@ -11,6 +11,7 @@ from calibqr.plain import Floats, Integers, stored
 _GRID = np.linspace(0, 1, 33)
 # The work of a fit grows as rows times columns squared. On many rows the network finds the curves.
 _MOST_WORK, _MOST_CURVE_COLUMNS = 1e8, 160
+_SHAPES, _FEWEST_SHAPES, _MOST_SHAPES = 60, 5, 14  # In all, and for each curve.
 _WIDEST = 1500  # Beyond this the linear algebra would outlast the training.
 
 
@@ -53,7 +54,7 @@ def _spline_basis(x: Floats, rank: int) -> tuple[Floats, Floats]:
         / (1 + np.exp((unit - unit[:, None]) / (0.25 * np.sqrt(mass @ (unit - mass @ unit) ** 2))))
         @ mass
     )
-    position = _RANK * smooth_rank + (1 - _RANK) * unit
+    position = (smooth_rank + unit) / 2
     root = np.sqrt(mass)
 
     def without_line(values: Floats, along: Floats) -> Floats:
@@ -63,17 +64,10 @@ def _spline_basis(x: Floats, rank: int) -> tuple[Floats, Floats]:
     cubic = np.abs(position - position[:, None]) ** 3 * np.outer(root, root)
     cubic = without_line(without_line(cubic, position).T, position)
     bend = root * (position - mass @ position)
-    kernel = cubic / np.trace(cubic) + _BEND * np.outer(bend, bend) / (bend @ bend)
+    kernel = cubic / np.trace(cubic) + np.outer(bend, bend) / (bend @ bend)
     strengths, shapes = np.linalg.eigh(without_line(without_line(kernel, unit).T, unit))
     strengths = strengths[-rank:].clip(0)
     return grid, (shapes[:, -rank:] * np.sqrt(strengths / strengths.sum()) / root[:, None]).T
-
-
-import os
-
-_RANK, _BEND, _MOSTRANK = (
-    float(os.environ.get(k, v)) for k, v in (("RANK", 0.5), ("BEND", 1), ("MOSTRANK", 60))
-)
 
 
 Spline = tuple[Floats, Floats]
@@ -83,7 +77,9 @@ def splines_of(continuous: Floats, columns: int) -> list[Spline]:
     """Return a spline basis for each continuous input, of as many shapes as there is room for."""
     count, rows = continuous.shape
     room = min(_MOST_CURVE_COLUMNS, int((_MOST_WORK / rows) ** 0.5) - columns)
-    rank = min(room // max(count, 1), int(np.clip(_MOSTRANK // max(count, 1), 5, 14)))
+    rank = min(
+        room // max(count, 1), int(np.clip(_SHAPES // max(count, 1), _FEWEST_SHAPES, _MOST_SHAPES))
+    )
     return [_spline_basis(x, rank) for x in _usual(continuous)] if rank > 1 else []
 
 

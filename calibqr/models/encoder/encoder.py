@@ -28,7 +28,8 @@ class Encoder:
 
     `target_encodings` maps each factor of many levels to a (levels + 1, 3) table. The network
     predicts (y − line) / spread. The line is `centre`; the spread is `scale` times the exponential
-    of `log_spread`, whose first input is the line.
+    of `log_spread`, whose first input is the line. `inflation` widens the quantiles, more so in the
+    tails, for the error of estimation that the training rows' own residuals do not show.
     """
 
     scaler: NumericScaler
@@ -38,6 +39,7 @@ class Encoder:
     log_spread: Additive | None = None
     spread_limits: tuple[float, float] = (0.0, 0.0)
     scale: float = 1.0
+    inflation: float = 0.0
 
     @property
     def continuous(self) -> int:

@@ -1,7 +1,7 @@
 """What a network learns from."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -42,6 +42,19 @@ class Examples:
     def targets(self) -> Floats:
         """The middle of each target's range."""
         return (self.low + self.high) / 2
+
+    def at_most(self, rows: int, seed: int) -> Self:
+        """Return a uniform sample of the examples, or all of them if they are few."""
+        if len(self) <= rows:
+            return self
+        kept = np.sort(np.random.default_rng(seed).choice(len(self), rows, replace=False))
+        return replace(
+            self,
+            features=lambda which: self.features(kept[which]),
+            low=self.low[kept],
+            high=self.high[kept],
+            weights=None if self.weights is None else self.weights[kept],
+        )
 
     def in_chunks(self, width: int = 0) -> Iterator[tuple[Integers, Features]]:
         """Yield positions and features, in chunks that stay small with `width` more columns."""

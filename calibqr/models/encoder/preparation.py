@@ -1,6 +1,5 @@
 """Learning an encoder from training rows, and making those rows ready for a network."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +15,7 @@ from calibqr.models.encoder.robust import robust_scale
 from calibqr.plain import Floats, Integers
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 10_000_000
+_INFLATION = 0.75  # On 100 rows, a 95% interval is then 15% wider.
 
 
 class _Preparation:
@@ -83,31 +83,33 @@ class _Preparation:
         return dense, codes, line, spread
 
 
-def prepare(examples: Examples, rng: np.random.Generator) -> Prepared:
-    """Fit the centre and the spread, and give each row's target in their units."""
+def prepare(examples: Examples, rng: np.random.Generator, is_additive: bool = False) -> Prepared:
+    """Fit the model that a network starts from, and give each row's target in its units.
+
+    It is a straight line or, with `is_additive`, smooth curves for the centre and the spread.
+    """
     work = _Preparation(examples, rng)
     y, weights = examples.targets[work.sampled], work.weights[work.sampled]
     excess = work.encoder.scaler.excess(work.sample.numeric)
     # Rows with outlying inputs count for less, or a few of them would set a slope.
     precision = 1 / np.sqrt(1 + np.square(excess).sum(axis=0))
     encoded = work.encoded_sample()
-    splines = work.splines(encoded)
+    splines = work.splines(encoded) if is_additive else []
     work.encoder, pull = start.fit_centre(work.encoder, encoded, splines, y, weights, precision)
     work.encoder = start.with_trends(work.encoder, excess, y - work.encoder.line(encoded))
-    encoded = work.encoded_sample()
     if work.many_levelled:
         work.target_encode(is_event=False)
         encoded = work.encoded_sample()
         work.encoder, pull = start.fit_centre(work.encoder, encoded, splines, y, weights, precision)
     low, high = examples.low[work.sampled], examples.high[work.sampled]
     drawn = low + rng.random(len(y)) * (high - low)
-    for _ in range(int(os.environ.get("PASSES", 1))):
+    if is_additive:
+        encoded = work.encoded_sample()
         residuals = drawn - work.encoder.line(encoded) + pull
         work.encoder = start.fit_spread(work.encoder, encoded, splines, residuals, weights)
-        scaled = precision / work.encoder.spread(encoded) ** float(os.environ.get("WP", 0.5))
-        work.encoder, pull = start.fit_centre(work.encoder, encoded, splines, y, weights, scaled)
-    if os.environ.get("NOSPREAD"):
-        work.encoder = replace(work.encoder, log_spread=None)
+        # Half the way to weighted least squares, since the spread is itself an estimate.
+        precision = precision / np.sqrt(work.encoder.spread(encoded))
+        work.encoder, pull = start.fit_centre(work.encoder, encoded, splines, y, weights, precision)
     dense, codes, line, spread = work.all_rows()
     # With many columns the centre fits its own rows too well, and quantiles would be too narrow.
     line[work.sampled] -= pull
@@ -118,10 +120,9 @@ def prepare(examples: Examples, rng: np.random.Generator) -> Prepared:
         for end in (examples.low, examples.high)
     )
     used = None if examples.weights is None else work.weights.astype(np.float32)
-    if p := float(os.environ.get("LW", 0)):
-        used = work.weights * spread**p
-        used = (used / used.mean()).astype(np.float32)
-    return Prepared(replace(work.encoder, scale=float(scale)), dense, codes, low, high, used)
+    inflation = is_additive * _INFLATION / len(examples) ** 0.5
+    encoder = replace(work.encoder, scale=float(scale), inflation=inflation)
+    return Prepared(encoder, dense, codes, low, high, used)
 
 
 def prepare_event(examples: Examples, rng: np.random.Generator, curved: bool) -> Prepared:

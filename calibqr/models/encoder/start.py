@@ -4,7 +4,6 @@ The amount of smoothing is chosen on the training rows alone, so the validation 
 no part in any candidate.
 """
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,7 +15,7 @@ from calibqr.models.encoder.ridge import winsorised
 from calibqr.models.encoder.robust import robust_scale
 from calibqr.plain import Floats
 
-_WIDEST_LOG_SPREAD = float(os.environ.get("WLS", 2))
+_WIDEST_LOG_SPREAD = 2
 
 
 def fit_centre(
@@ -41,7 +40,7 @@ def fit_centre(
     # Where it is slight, undoing it would only blur a response that has little noise.
     share = np.interp(
         leverage.mean(),
-        [float(os.environ.get("H0", 0.1)), float(os.environ.get("H1", 0.2))],
+        [0.1, 0.2] if splines else [0.05, 0.1],
         [0, 1],
     )
     return encoder, share * pull * leverage / (1 - leverage)
@@ -62,7 +61,12 @@ def fit_spread(
     inputs = np.vstack([line, encoded.straight])
     splines = [*splines_of(line[None], 0), *splines] if splines else []
     basis = AdditiveBasis(inputs, np.append(0, 1 + encoder.terms), splines)
-    model = basis.model(basis.ridge.log_scale(sizes / typical, weights))
+    # A spread that is too small costs more than one that is too large, so it is shrunk further.
+    trust = max(0.0, 1 - 2 / len(sizes) ** 0.5)
+    model = basis.model(
+        basis.ridge.log_scale(sizes / typical, weights),
+        trust,
+    )
     logs = model.predict(inputs)
     middle = float(np.median(logs))
     low, high = np.quantile(logs - middle, [0.005, 0.995]).clip(

@@ -105,7 +105,7 @@ class Ensemble:
             values *= values
             values += np.square(knots) * np.square(self._spread(medians))
             np.sqrt(values, out=values)
-            values *= np.sign(knots)
+            values *= np.sign(knots) + self.encoder.inflation * knots
             values += median
             # Rounding in the products could undo a step that is all but zero.
             if (values[1:] < values[:-1]).any():

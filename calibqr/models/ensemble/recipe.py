@@ -50,6 +50,11 @@ class Recipe:
         shares = (np.arange(1, self.checkpoints + 1) / self.checkpoints) ** 2
         return sorted({math.ceil(self.steps * share) for share in shares})
 
+    @property
+    def additive_steps(self) -> list[int]:
+        """The first checkpoints, which start from the additive model and not from the line."""
+        return self.checkpoint_steps[: self.checkpoints // 3]
+
     def overridden(self, control: Control, rows: int) -> Self:
         """Return the recipe with whatever the user set."""
         given = {k: v for k, v in vars(control).items() if v is not None and hasattr(self, k)}
@@ -84,12 +89,20 @@ def default_recipe(rows: int, inputs: int, effort: str, folds: int = 1) -> Recip
         members={"quick": 4, "default": 8, "best": 16}[effort] // min(folds, 2),
         width=_multiple(_by_size(rows, {3e4: 32, 1e6: 64}) * (1.5 if effort == "best" else 1), 8),
         depth=3,
-        steps=_steps(rows, effort, {1000: 600, 5000: 1600, 3e4: 2400, 1e6: 6000, 1e7: 16_000}),
+        steps=_steps(rows, effort, {1000: 900, 5000: 1600, 3e4: 2400, 1e6: 6000, 1e7: 16_000}),
         batch_size=_multiple(_by_size(rows, {1000: 64, 5000: 256, 3e4: 256, 1e6: 512}), 16),
-        learning_rate=_by_size(rows, {1000: 0.025, 5000: 0.05, 3e4: 0.04, 1e6: 0.01}),
+        learning_rate=_by_size(
+            rows,
+            {
+                1000: 0.025,
+                5000: 0.05,
+                3e4: 0.04,
+                1e6: 0.01,
+            },
+        ),
         weight_decay=0.02,
         checkpoints={"quick": 12, "default": 24, "best": 48}[effort],
-        patience={"quick": 6, "default": 12, "best": 32}[effort],
+        patience={"quick": 4, "default": 7, "best": 24}[effort],
         frequencies=max(1, min(frequencies, _MOST_FOURIER_FEATURES // max(inputs, 1))),
         top_frequency=_by_size(rows, {1000: 8, 5000: 32}),
     )

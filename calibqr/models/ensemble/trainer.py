@@ -21,6 +21,8 @@ from calibqr.models.ensemble.recipe import Recipe, default_recipe
 from calibqr.models.training import Run, Task
 from calibqr.plain import Floats
 
+_FEWEST_EARLY_ROWS = 200_000
+
 
 class Step(Protocol):
     """AdamW on the loss summed over knots and rows. Later steps may overwrite what it returns."""
@@ -81,19 +83,34 @@ class Trainer:
             arrays["head"] = (sharing(self.recipe.knots) @ arrays["head"]).astype(np.float32)
         return Ensemble(self.encoder, self.recipe.spread_factor, **arrays, single_precision=True)
 
-    def checkpoints(self) -> Iterator[tuple[int, Ensemble]]:
-        """Train, and yield the ensemble at each planned step."""
-        for step in self.recipe.checkpoint_steps:
+    def checkpoints(self, steps: Sequence[int] | None = None) -> Iterator[tuple[int, Ensemble]]:
+        """Train, and yield the ensemble at each of these steps, or at each planned one."""
+        for step in self.recipe.checkpoint_steps if steps is None else steps:
             self.advance(step - self.steps_taken)
             yield step, self.freeze()
 
 
 def start(task: Task, examples: Examples | None = None) -> Run:
-    """Begin a run on the task's rows, or on other `examples`."""
-    examples = Examples.of(task.rows) if examples is None else examples
-    data = prepare(examples, np.random.default_rng([task.seed, 6]))
-    rows = task.planned_rows or len(examples)
-    recipe = default_recipe(rows, data.encoder.continuous, task.effort, task.folds)
-    recipe = recipe.overridden(task.control, rows)
-    trainer = Trainer(data, recipe, task.seed, range(recipe.members), task.device)
-    return Run(len(recipe.checkpoint_steps), recipe.patience, trainer.checkpoints())
+    """Begin a run on the task's rows, or on other `examples`.
+
+    Its early checkpoints correct a penalised additive model a little, which is what few or noisy
+    rows can support. The later ones correct a straight line, since a network that trains for
+    long finds better curves by itself than it does by mending others.
+    """
+    rows = Examples.of(task.rows) if examples is None else examples
+    plain = prepare(rows, np.random.default_rng([task.seed, 6]))
+    size = task.planned_rows or len(rows)
+    recipe = default_recipe(size, plain.encoder.continuous, task.effort, task.folds)
+    recipe = recipe.overridden(task.control, size)
+    members, early = range(recipe.members), recipe.additive_steps
+
+    def checkpoints() -> Iterator[tuple[int, Ensemble]]:
+        if early:
+            # The early steps reach no more rows than these.
+            some = rows.at_most(max(early[-1] * recipe.batch_size, _FEWEST_EARLY_ROWS), task.seed)
+            data = prepare(some, np.random.default_rng([task.seed, 6]), is_additive=True)
+            yield from Trainer(data, recipe, task.seed, members, task.device).checkpoints(early)
+        later = recipe.checkpoint_steps[len(early) :]
+        yield from Trainer(plain, recipe, task.seed, members, task.device).checkpoints(later)
+
+    return Run(len(recipe.checkpoint_steps), recipe.patience, checkpoints(), restart=len(early))

@@ -61,6 +61,8 @@ def train_and_score(
         still = selection.may_be_chosen([history.candidates[i] for i in kept], slack)
         history.networks = {kept[i]: history.networks[kept[i]] for i in sorted(still)}
         stopping.improves(card.pinball)
+        if len(history.candidates) <= runs[0].restart:
+            stopping.waited = 0
         if stopping.should_stop:
             break
     return history

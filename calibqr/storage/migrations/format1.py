@@ -26,7 +26,7 @@ _ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "rows": {"folds": None},
     "fit": {"earlier": None, "conformalization": None},
     "summary": {"advice": ""},
-    "encoder": {"log_spread": None, "spread_limits": (0.0, 0.0)},
+    "encoder": {"inflation": 0.0, "log_spread": None, "spread_limits": (0.0, 0.0)},
     "lines": {"se": "ker", "draws": None, "caveats": ()},
 }
 _OLD_WEIGHTED_ERRORS = (
@@ -92,7 +92,7 @@ def _gather_scores(audit: dict[str, Any], model: Record) -> None:
         knots = model.fields["decomposition"].fields["knots"]
         knots, conformity = knots[len(knots) // 2 :], np.zeros(len(conformity))
     scores = dict.fromkeys(("first", "last", "pit"), conformity)
-    scores |= dict.fromkeys(("groups", "strata", "time", "fold"))
+    scores |= dict.fromkeys(("groups", "strata", "time", "fold", "margin"))
     scores |= {"source": audit.pop("source"), "weights": audit.pop("weights"), "signed": False}
     audit["scores"] = Record("held-out scores", scores | {"distances": distances, "knots": knots})
 

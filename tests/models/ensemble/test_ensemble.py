@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import calibqr
-from calibqr.models.encoder.encoder import prepare
 from calibqr.models.encoder.examples import Examples
+from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble import ensemble as module
 from calibqr.models.ensemble import torch_layers
 from calibqr.models.ensemble.kernel import prediction

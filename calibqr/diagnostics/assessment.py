@@ -54,6 +54,11 @@ class Assessment:
     periods: pd.DataFrame
 
     @property
+    def conformalized(self) -> bool:
+        """Whether these rows calibrated the quantiles in `conformalize`, and so are no evidence."""
+        return bool((self.findings["check"] == "rows conformalized").any())
+
+    @property
     def rows(self) -> str:
         """The rows measured, in words."""
         return counted(int(self.metrics["n"]), f"{self.label} row")
@@ -73,13 +78,14 @@ def assess(
     failing = list(filter(faults.fails, searched))
     causes = [faults.leading(checks, tests) for tests in failing]
     overall = [] if scores.one_sided else overall_findings(checks, causes, curve, histogram)
-    overall += exceedance_findings(checks, exceedances)
+    overall += [*exceedance_findings(checks, exceedances), *local_findings(checks, failing)]
+    # Rows that calibrated the quantiles can still fail a check, but not pass one.
     if rows.used.get("conformalize"):
         overall = [finding for finding in overall if finding.verdict in ("fail", "note")]
     given = list(findings)
     found = [
         *(finding for finding in given if finding.check == "interval"),
-        *([EXACT] if scores.exact else [*overall, *local_findings(checks, failing)]),
+        *([EXACT] if scores.exact else overall),
         *(finding for finding in given if finding.check != "interval"),
         *skill_findings(skill, rows.label),
         *row_findings(rows, scores.crossed),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -57,6 +57,9 @@ class Inspection:
         low, high = central_levels(level)
         draws = state.tie_draws(len(rows))
         scores = score_forecast(state.forecast, rows, draws, (low, high), state.model.fitted_levels)
+        if state.conformalization is not None:
+            # Every level is then calibrated, whether or not it has a line.
+            scores = replace(scores, fitted=None)
         ends = interval_table(state, rows.frame.take(rows.positions), level, quiet=True)
         return Checks(rows, scores, Band(*ends[["fit", "lower", "upper"]].to_numpy().T))
 
@@ -67,7 +70,6 @@ class Inspection:
         if not checks.scores.exact:
             findings += remarks
             on_mean = mean_finding(checks, state.forecast)
-            # Rows that calibrated the quantiles can still fail a check, but not pass one.
             if on_mean.verdict in ("fail", "note") or not rows.used.get("conformalize"):
                 findings.append(on_mean)
         findings += caveats.limit_findings(rows, state.model.outcome)
@@ -76,7 +78,8 @@ class Inspection:
         # Held-out rows come from the training rows' range, unless they are later in time.
         if self.new is not None or rows.time is not None:
             trained_on = state.setup.counts["train"]
-            findings += caveats.range_findings(rows, state.design.ranges, trained_on)
+            design = state.judge(source)[0] if source and self.new is None else state.design
+            findings += caveats.range_findings(rows, design, trained_on)
         # On the rows that sized it, interval() has its nominal coverage by construction.
         if self.new is not None and not any(map(rows.used.get, (source or "", "conformalize"))):
             coverage = checks.sampling.mean(checks.covered.possibly)

@@ -72,6 +72,8 @@ class Scores:
     fitted : tuple of float or None
         The levels at which a whole quantile function was fitted, if it is only interpolated
         between them and extrapolated beyond.
+    is_linear : bool
+        Whether the model is a line at each level, which decides what to advise.
     exact : bool
         Whether every prediction is its response, but for rounding. All rows then count as tied.
     """
@@ -90,6 +92,7 @@ class Scores:
     crossed: Flags
     raw: bool
     fitted: tuple[float, ...] | None = None
+    is_linear: bool = False
     exact: bool = False
 
     @property
@@ -196,6 +199,7 @@ def score_forecast(
         first=np.maximum(scores.first - _LEVEL_ROUNDING, 0),
         last=np.minimum(scores.last + _LEVEL_ROUNDING, 1),
         fitted=None if fitted is None else tuple(sorted(round(tau, 9) for tau in fitted)),
+        is_linear=fitted is not None,
     )
     # Networks work in single precision, and lines in double.
     return _without_rounding(scores, rows.y, draws, _SINGLE if fitted is None else _DOUBLE)

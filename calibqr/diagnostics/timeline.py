@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibqr.data.frames import as_frame
 from calibqr.data.roles import read_time
 from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.columns import as_numbers
@@ -53,7 +52,7 @@ def forecast_table(state: FitState, new: Any, coverage: float) -> tuple[pd.DataF
         tidy, time, y = rows.frame.take(rows.positions), rows.time, rows.y
         index, label = rows.index, rows.label
     else:
-        frame, design = as_frame(new, "data"), state.design
+        frame, design = state.frame_with_response(new, "data"), state.design
         time, (tidy, index), label = _time_of(state, frame), state.tidy(frame), "new"
         y = np.full(len(frame), np.nan)
         if {column.name for column in design.columns} <= set(map(str, frame.columns)):

@@ -29,6 +29,8 @@ def interval_name(assessment: Assessment, level: float | None = None) -> str:
 def noise_floor(assessment: Assessment) -> str:
     """Say what ECE chance alone gives. Groups and ties are read at their least favourable."""
     floor = fixed(assessment.metrics["noise_floor"])
+    if assessment.conformalized:
+        return "low by construction on these rows"
     if assessment.tied and not assessment.conformal:
         return f"with these ties, a perfect model scores up to {floor}"
     return f"a perfect model scores {'about' if assessment.groups is None else 'up to'} {floor}"
@@ -122,8 +124,10 @@ def coverage_by_group(assessment: Assessment, cells: pd.DataFrame) -> Table:
     note = ""
     if len(shown) < len(cells):
         note = f"The {len(shown)} most uneven of {len(cells):,} groups. See coverage_by for all."
+    if assessment.conformalized:
+        note += " These rows calibrated the fit, so a good coverage here is no evidence."
     title = f"Coverage of the {interval_name(assessment)} by {term}, on {assessment.rows}"
-    return _of_columns(title, columns, note)
+    return _of_columns(title, columns, note.strip())
 
 
 def misses(assessment: Assessment) -> Table:

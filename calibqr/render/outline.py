@@ -54,7 +54,7 @@ def of_fit(
 
 def fit_findings(overview: Overview, findings: pd.DataFrame, rows: str) -> pd.DataFrame:
     """Return the findings as a fit shows them, with one line for all that needs more rows."""
-    return folded(findings, rows, getattr(overview, "advice", ""))
+    return folded(findings, rows, overview.advice)
 
 
 def fit_facts(overview: Overview) -> dict[str, str]:

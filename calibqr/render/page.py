@@ -87,10 +87,9 @@ def _tiles(checked: Assessment) -> list[Tile]:
     if checked.side == "both":
         width = number(values[f"{prefix}width"], 4)
         tiles.append(("Its mean width", width, f"in units of {checked.response}"))
-    floor = check_tables.noise_floor(checked)
-    if (checked.findings["check"] == "rows conformalized").any():
-        floor = "low by construction on these rows"
-    tiles.append(("Calibration error (ECE)", fixed(values["ece"]), floor))
+    tiles.append(
+        ("Calibration error (ECE)", fixed(values["ece"]), check_tables.noise_floor(checked))
+    )
     if "marginal" in checked.skill.index:
         skill = percent(checked.skill.loc["marginal", "skill"])
         tiles.append(("Skill", skill, "of the loss saved by using the predictors"))

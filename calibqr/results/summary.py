@@ -25,11 +25,14 @@ class Summary(Printable, Overview):
     title, call, scale : str
         The method, the call, and the scale of predictions and scores.
     rows : dict
-        Counts under `train`, `validation`, `holdout`, `missing`, `weightless` and `unsampled`.
+        Counts under `train`, `validation`, `holdout`, `missing`, `weightless` and `unsampled`;
+        and, where there are any, of `copies` and `folds`.
     eps, level : float
         The tolerance, and the level of the widths and coverages.
     selection, notes : tuple of str
         Which candidate was chosen and why; what weakens the guarantees.
+    advice : str
+        A sentence on cross-fitting, where that would do much better.
     candidates, bounds : DataFrame
         As `Fit.candidates` and `Fit.bounds()`.
     choices : DataFrame
@@ -39,7 +42,7 @@ class Summary(Printable, Overview):
     candidate_names, has_steps : tuple of str, bool
         What to call each candidate, and whether they are checkpoints along training.
     scores : DataFrame
-        A column for each of `validation` and `holdout` that has rows.
+        A column for each of `validation` (or `out-of-fold`) and `holdout` that has rows.
     widening : float
         The mean width of `interval()` over that of the raw quantiles.
     parameters, tables : dict

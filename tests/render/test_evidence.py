@@ -2,7 +2,6 @@
 
 import html
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,6 @@ from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 
 from calibqr import CalibqrError, cgqr, diagnose
-from calibqr.diagnostics.findings import headline
-from calibqr.diagnostics.inspection import Inspection
 from reports.diagnostics.scenarios import normal_quantiles
 from tests.simulate import METHODS, small_fit
 
@@ -135,10 +132,25 @@ def test_any_kind_of_time_can_be_drawn(time):
         assert result.plot(kind, Figure().subplots()).has_data()
 
 
-def test_rows_that_calibrated_the_quantiles_are_no_evidence(fit):
-    looking = Inspection(fit._state)
-    vars(looking)["rows"] = replace(looking.rows, used={"conformalize": len(looking.rows)})
-    findings = looking.assessment(0.95).findings
-    assert {"bias", "coverage", "calibration", "tails", "mean"}.isdisjoint(findings["check"])
-    assert "no longer evidence" in " ".join(findings["message"])
-    assert headline(findings).endswith("are no evidence")
+def test_rows_that_calibrated_the_quantiles_are_no_evidence(new, tmp_path):
+    fit = small_fit("linear", simulate(2000, 0), "y ~ x")
+    fit = fit.conformalize(simulate(1000, 2), by="shop")
+    findings = fit.evaluate().findings
+    assert findings.query("verdict == 'pass'")["check"].str.startswith("skill").all()
+    page = fit.report(tmp_path / "report.html").read_text("utf-8")
+    for words in ("no longer evidence", "calibrated the fit and are no evidence", "Not tested"):
+        assert words in page
+    assert "evidence" not in str(fit.evaluate(new))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_cross_fitted_fit_names_its_rows_and_prints_in_ascii(method):
+    fit = small_fit(method, simulate(120, 0), "y ~ x", folds=3)
+    text = " ".join(str(fit.summary()).split())
+    assert text.isascii()
+    assert "cross-fitted in 3 folds" in text
+    assert text.count("Too few rows to tell") == 1
+    assert "used in fitting the model" not in text
+    assert (
+        fit.plot("pareto", Figure().subplots()).get_title("left").endswith("120 out-of-fold rows")
+    )

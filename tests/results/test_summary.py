@@ -102,7 +102,14 @@ def test_clear_summary_gives_its_parameters_and_the_source_of_the_width():
 
 @pytest.fixture(scope="module")
 def small():
-    return cgqr("y ~ x", simulate(250), eps=0.1, method="linear", quantiles=[0.025, 0.5, 0.975])
+    return cgqr(
+        "y ~ x",
+        simulate(250),
+        eps=0.1,
+        method="linear",
+        validation=0.2,
+        quantiles=[0.025, 0.5, 0.975],
+    )
 
 
 def test_all_that_needs_more_rows_is_one_line(small, tmp_path):
@@ -112,6 +119,7 @@ def test_all_that_needs_more_rows_is_one_line(small, tmp_path):
     for text in (flat(small.summary()), small.summary()._repr_html_(), page):
         (line,) = re.findall(r"Too few rows to tell[^.]*", text)
         assert all(check in line for check in unsure)
+        assert f"{line}. On so few rows folds=5" in text
 
 
 def test_coefficients_come_first_and_bounds_that_do_not_exist_get_no_table(tmp_path):

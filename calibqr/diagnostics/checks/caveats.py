@@ -3,13 +3,13 @@
 import itertools
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 
 from calibqr.calibration.bounds import LARGEST_ECE, LOOSE_BOUND, holdout_bound
 from calibqr.calibration.outcome import Outcome
-from calibqr.diagnostics.columns import written
+from calibqr.design.design import Design
+from calibqr.design.extrapolation import outside_range, well_outside_range
 from calibqr.diagnostics.findings import Finding
 from calibqr.diagnostics.observations import Observations
 from calibqr.errors import counted
@@ -129,36 +129,25 @@ def bound_findings(bounds: pd.DataFrame, eps: float, plain: bool) -> list[Findin
     return [Finding("bound", None, "note", message)]
 
 
-def range_findings(
-    rows: Observations, ranges: Mapping[str, tuple[Any, Any]], training_rows: int
-) -> list[Finding]:
-    """Name the predictors that leave their training range more often or further than by chance."""
+def range_findings(rows: Observations, design: Design, training_rows: int) -> list[Finding]:
+    """Name the variables that leave their training range more often or further than by chance."""
     # A new row from the same source is outside the range with chance 2 / (n + 1).
     expected = 2 * len(rows) / (training_rows + 1)
-    usual = 5 * expected + 3 * math.sqrt(expected)
-    strays = []
-    for name, (low, high) in ranges.items():
-        column = rows.column(name)
-        count = int(((column < low) | (column > high)).sum())
-        if count > usual or (count and _reach(column, low, high) > (high - low) / 2):
-            strays.append((count, name, written(pd.Series([low, high], dtype=column.dtype))))
-    strays.sort(key=lambda stray: -stray[0])
+    usual, tidy = 5 * expected + 3 * math.sqrt(expected), rows.frame.take(rows.positions)
+    far = {each.name for each in well_outside_range(design, tidy)}
+    strays = [each for each in outside_range(design, tidy) if each.rows > usual or each.name in far]
     findings = [
         Finding(
             "extrapolation",
-            name,
+            each.name,
             "note",
-            f"{name} is outside its training range ({low} to {high}) in {count:,} of "
+            f"{each.name} is outside its training range ({each.limits}) in {each.rows:,} of "
             f"{rows.phrase}. Predictions there are extrapolations, with no guarantee: train on "
             "rows that cover it.",
         )
-        for count, name, (low, high) in strays[:_MOST_COLUMNS]
+        for each in strays[:_MOST_COLUMNS]
     ]
-    if others := [name for _, name, _ in strays[_MOST_COLUMNS:]]:
+    if others := [each.name for each in strays[_MOST_COLUMNS:]]:
         message = f"Also outside the training range: {listed(others, most=8)}."
         findings.append(Finding("extrapolation", None, "note", message))
     return findings
-
-
-def _reach(column: pd.Series, low: Any, high: Any) -> Any:
-    return max(low - column.min(), column.max() - high)

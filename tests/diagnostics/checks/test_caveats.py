@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from calibqr import cgqr
 from calibqr.calibration.bounds import holdout_bound
-from calibqr.diagnostics.checks.caveats import bound_findings, range_findings
+from calibqr.diagnostics.checks.caveats import bound_findings
 
 
 def on_holdout(ece, n, plain=True):
@@ -34,10 +35,29 @@ def test_a_tight_bound_draws_no_remark():
     assert on_holdout(0.02, 2000) == []
 
 
-def test_extrapolation_is_reported_only_beyond_chance(observed):
-    x = np.linspace(0, 1, 1000)
-    columns = {"shifted": x + 0.1, "grazing": 1.002 * x, "wild": np.append(x[1:], 30)}
-    rows = observed(x, pd.DataFrame(columns))
-    findings = range_findings(rows, dict.fromkeys(columns, (0.0, 1.0)), training_rows=1000)
-    assert [finding.term for finding in findings] == ["shifted", "wild"]
-    assert "(0 to 1) in 100 of 1,000 new rows" in findings[0].message
+def extrapolations(fit, new=None):
+    findings = fit.evaluate(new).findings.query("check == 'extrapolation'")
+    return dict(zip(findings["term"], findings["message"], strict=True))
+
+
+def test_extrapolation_is_reported_only_beyond_chance():
+    columns = ["shifted", "grazing", "wild", "y"]
+    data, new = (
+        pd.DataFrame(each, columns=columns)
+        for each in np.random.default_rng(0).random((2, 1000, 4))
+    )
+    fit = cgqr("y ~ .", data, method="linear", quantiles=[0.1, 0.9])
+    new = new.assign(shifted=new["shifted"] + 0.1, grazing=1.002 * new["grazing"])
+    new.loc[0, "wild"] = 30
+    found = extrapolations(fit, new)
+    assert list(found) == ["shifted", "wild"]
+    outside = (new["shifted"] > data["shifted"][fit.split == "train"].max()).sum()
+    assert f"in {outside} of 1,000 new rows" in found["shifted"]
+
+
+def test_a_derived_term_is_judged_by_its_own_range():
+    times = pd.date_range("2024-01-01", periods=1000, freq="h")
+    data = pd.DataFrame({"t": times, "y": np.random.default_rng(0).normal(size=1000)})
+    for formula, expected in [("y ~ hour(t)", []), ("y ~ t", ["t"])]:
+        fit = cgqr(formula, data, method="linear", quantiles=[0.1, 0.9], time="t")
+        assert list(extrapolations(fit)) == expected

@@ -281,11 +281,13 @@ class Fit(Explanations, LinearResults, ClearResults):
         Parameters
         ----------
         kind : str
-            `calibration`, `pit`, `coverage`, `intervals`, `pareto`, `training`, `effects`,
-            `importance`, `components` or `coefficients`.
+            `calibration`, `pit`, `coverage`, `bias`, `exceedances`, `intervals`, `pareto`,
+            `training`, `effects`, `importance`, `components`, `coefficients` or `lambda`; for a
+            fit with a time, also `forecast` and `rolling`.
         ax : Axes, optional
         **options
-            `term`, for the predictor to draw along.
+            `term`, for the predictor to draw along; `data`, for rows other than the held-out ones;
+            `level`, for the coverage of a `forecast`.
         """
         from calibqr.results import figures
 

@@ -13,12 +13,13 @@ _FOLDS, _MOST_ROWS = 4, 3_000
 _MOST_COLUMNS, _MOST_LEVELS, _ROWS_PER_COLUMN = 60, 20, 20
 
 
-def crossfitted_lines(rows: Observations, taus: Floats) -> Floats | None:
+def crossfitted_lines(rows: Observations, taus: Floats, unseen: bool = False) -> Floats | None:
     """Return quantiles whose loss estimates that of the best straight lines; NaN beyond a sample.
 
     A line scores better than the best on the rows it was fitted to, and worse by as much on
     others. So each row gets the mean of the two kinds of prediction, with groups kept whole. The
     result is None if the rows are too few for the predictors, or these too many to be quick.
+    With `unseen`, a row gets only the lines that were fitted without it.
     """
     if not 0 < len(rows.predictors) <= _MOST_COLUMNS:
         return None
@@ -36,7 +37,7 @@ def crossfitted_lines(rows: Observations, taus: Floats) -> Floats | None:
     blend = np.zeros((len(some), len(taus)))
     for held in range(_FOLDS):
         fitted = fold != held
-        share = np.where(fitted, 0.5 / (_FOLDS - 1), 0.5)
+        share = 1.0 * ~fitted if unseen else np.where(fitted, 0.5 / (_FOLDS - 1), 0.5)
         blend += share[:, None] * (x @ _lines(x[fitted], y[fitted], weights[fitted], taus))
     quantiles = np.full((len(rows), len(taus)), np.nan)
     quantiles[chosen] = centre + scale * np.sort(blend, axis=1)

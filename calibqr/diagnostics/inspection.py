@@ -103,14 +103,11 @@ class Inspection:
         some = self.rows.take(self.rows.subsample(SKILL_ROWS))
         known = state.part("train") if state.has_rows else self.rows
         baselines = {"marginal": marginal_quantiles(known.y, known.weights, levels)}
-        if some.label == "out-of-fold":
+        if state.model.may_beat_a_line and some.label == "out-of-fold":
             # These rows are the training rows too, on which a line would look too good.
-            if (
-                state.model.may_beat_a_line
-                and (lines := crossfitted_lines(some, levels)) is not None
-            ):
+            if (lines := crossfitted_lines(some, levels, unseen=True)) is not None:
                 baselines["linear"] = lines
-        elif state.has_rows and state.model.may_beat_a_line:
+        elif state.model.may_beat_a_line and state.has_rows:
             from calibqr.models.linear.method import baseline
 
             if (line := baseline(state.part("train"), state.seed)) is not None:

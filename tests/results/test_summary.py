@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,10 @@ import pytest
 from statsmodels.datasets import engel
 
 from calibqr import cgqr, clear, load
+from calibqr.calibration.metrics import STANDARD_LEVELS, pinball
+from calibqr.diagnostics.baselines import crossfitted_lines
+from calibqr.diagnostics.inspection import Inspection
+from calibqr.diagnostics.scores import quantiles_of
 
 
 def simulate(n):
@@ -71,7 +76,7 @@ def test_to_dict_is_strict_json(fit):
 
 
 def test_a_fit_to_32_rows_is_frank():
-    summary = cgqr("y ~ x", simulate(32), eps=0.2, effort="quick").summary()
+    summary = cgqr("y ~ x", simulate(32), eps=0.2, folds=None, effort="quick").summary()
     verdicts = summary.findings.set_index("check")["verdict"]
     assert "pass" not in set(verdicts)
     assert verdicts[["bound", "rows used"]].tolist() == ["note", "note"]
@@ -136,3 +141,16 @@ def test_a_summary_that_was_stored_with_greek_letters_prints_in_ascii():
     text = str(load(path).summary())
     assert text.isascii()
     assert "lambda = " in text
+
+
+def test_a_cross_fitted_model_is_set_against_lines_that_are_cross_fitted_too():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.normal(size=(120, 5)), columns=[*"abcdy"])
+    looking = Inspection(cgqr("y ~ .", data, folds=3, effort="quick")._state)
+    rows, levels = looking.rows, np.array(STANDARD_LEVELS)
+    moved = replace(rows, y=np.append(-rows.y[0], rows.y[1:]))
+    lines, others = (crossfitted_lines(each, levels, unseen=True) for each in (rows, moved))
+    assert others[0] == pytest.approx(lines[0], abs=0.02)
+    own = quantiles_of(looking.state.forecast, rows, levels)
+    skill = 1 - pinball(rows.y, own, levels).mean() / pinball(rows.y, lines, levels).mean()
+    assert looking.assessment(0.95).skill.loc["linear", "skill"] == pytest.approx(skill)

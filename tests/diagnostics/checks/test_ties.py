@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 
 from calibqr import cgqr, compare, diagnose
-from tests.simulate import METHODS, small_fit
+from calibqr.calibration.quantiles import QuantileFunction
+from reports.diagnostics.scenarios import as_a_fit
 
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 
@@ -39,16 +40,25 @@ def test_what_is_wrong_beyond_the_fitted_levels_is_a_note_and_at_them_a_failure(
     )
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_a_response_without_noise_does_not_fail(method):
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ year"])
+def test_a_response_without_noise_does_not_fail(formula):
     x = np.random.default_rng(0).normal(size=800)
-    fit = small_fit(
-        method, pd.DataFrame({"year": 2000 + 10 * x, "y": 1 + 2 * x}), "y ~ year", eps=0.49
-    )
+    data = pd.DataFrame({"x": x, "year": 2000 + 10 * x, "y": 1 + 2 * x})
+    fit = cgqr(formula, data, method="linear")
     findings = fit.summary().findings
     assert set(findings["verdict"]) == {"note", "pass"}
     assert "exact" in set(findings["check"])
     assert not findings["message"].str.contains("more rows").any()
+
+
+def test_the_rounding_of_single_precision_does_not_fail_either():
+    data = pd.DataFrame({"x": np.random.default_rng(0).normal(size=800)})
+
+    def forecast(frame):
+        centre = frame["x"].to_numpy(np.float32).astype(float)
+        return QuantileFunction(np.array([0.0, 1.0]), np.c_[centre, centre + 3e-7])
+
+    assert "fail" not in set(as_a_fit(forecast, data["x"], data)["verdict"])
 
 
 def test_small_noise_is_not_taken_for_rounding():

@@ -48,9 +48,14 @@ class Precision:
 
     def band(self, expected: ArrayLike, tail: ArrayLike) -> tuple[Floats, Floats]:
         """Return the shares below and above which the chance is `tail`."""
-        return self._least(expected, tail), 1 - self._least(1 - np.asarray(expected), tail)
+        return self.lowest(expected, tail), self.highest(expected, tail)
 
-    def _least(self, expected: ArrayLike, tail: ArrayLike) -> Floats:
+    def highest(self, expected: ArrayLike, tail: ArrayLike) -> Floats:
+        """Return the upper end of `band`."""
+        return 1 - self.lowest(1 - np.asarray(expected), tail)
+
+    def lowest(self, expected: ArrayLike, tail: ArrayLike) -> Floats:
+        """Return the lower end of `band`."""
         low = np.zeros(np.broadcast(self.size, expected).shape)
         for step in 0.5 ** np.arange(1, 21):
             low += step * (self.at_most(low + step, expected) < np.asarray(tail))

@@ -88,8 +88,8 @@ def shares_by_cell(checks: Checks, tests: Sequence[CellTest]) -> pd.DataFrame:
     size, shape, least, most, floor, ceiling, failed = np.concatenate(measured, axis=1)
     owner = np.repeat(np.arange(len(cuts)), [len(cut) for cut in cuts])
     precision, tails = Precision(size, shape), np.array([checks.cell_tail(c) for c in cuts])[owner]
-    low = precision.band(floor, tails)[0]
-    high = np.minimum(precision.band(ceiling, tails)[1] + most - least, 1)
+    low = precision.lowest(floor, tails)
+    high = np.minimum(precision.highest(ceiling, tails) + most - least, 1)
     facts = [(c.term, c.source, t.fails, c.has_levels) for c, t in zip(cuts, tests, strict=True)]
     table = pd.DataFrame(facts, columns=[*_BY_CELL[:3], "is_group"]).take(owner)
     gap = np.clip(event.chance, least, most) - event.chance

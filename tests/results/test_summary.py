@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,10 @@ import pytest
 from statsmodels.datasets import engel
 
 from calibqr import cgqr, clear, load
+from calibqr.calibration.metrics import STANDARD_LEVELS, pinball
+from calibqr.diagnostics.baselines import crossfitted_lines
+from calibqr.diagnostics.inspection import Inspection
+from calibqr.diagnostics.scores import quantiles_of
 
 
 def simulate(n):
@@ -71,7 +76,7 @@ def test_to_dict_is_strict_json(fit):
 
 
 def test_a_fit_to_32_rows_is_frank():
-    summary = cgqr("y ~ x", simulate(32), eps=0.2, effort="quick").summary()
+    summary = cgqr("y ~ x", simulate(32), eps=0.2, folds=None, effort="quick").summary()
     verdicts = summary.findings.set_index("check")["verdict"]
     assert "pass" not in set(verdicts)
     assert verdicts[["bound", "rows used"]].tolist() == ["note", "note"]
@@ -102,7 +107,14 @@ def test_clear_summary_gives_its_parameters_and_the_source_of_the_width():
 
 @pytest.fixture(scope="module")
 def small():
-    return cgqr("y ~ x", simulate(250), eps=0.1, method="linear", quantiles=[0.025, 0.5, 0.975])
+    return cgqr(
+        "y ~ x",
+        simulate(250),
+        eps=0.1,
+        method="linear",
+        validation=0.2,
+        quantiles=[0.025, 0.5, 0.975],
+    )
 
 
 def test_all_that_needs_more_rows_is_one_line(small, tmp_path):
@@ -112,6 +124,7 @@ def test_all_that_needs_more_rows_is_one_line(small, tmp_path):
     for text in (flat(small.summary()), small.summary()._repr_html_(), page):
         (line,) = re.findall(r"Too few rows to tell[^.]*", text)
         assert all(check in line for check in unsure)
+        assert f"{line}. On so few rows folds=5" in text
 
 
 def test_coefficients_come_first_and_bounds_that_do_not_exist_get_no_table(tmp_path):
@@ -128,3 +141,16 @@ def test_a_summary_that_was_stored_with_greek_letters_prints_in_ascii():
     text = str(load(path).summary())
     assert text.isascii()
     assert "lambda = " in text
+
+
+def test_a_cross_fitted_model_is_set_against_lines_that_are_cross_fitted_too():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.normal(size=(120, 5)), columns=[*"abcdy"])
+    looking = Inspection(cgqr("y ~ .", data, folds=3, effort="quick")._state)
+    rows, levels = looking.rows, np.array(STANDARD_LEVELS)
+    moved = replace(rows, y=np.append(-rows.y[0], rows.y[1:]))
+    lines, others = (crossfitted_lines(each, levels, unseen=True) for each in (rows, moved))
+    assert others[0] == pytest.approx(lines[0], abs=0.02)
+    own = quantiles_of(looking.state.forecast, rows, levels)
+    skill = 1 - pinball(rows.y, own, levels).mean() / pinball(rows.y, lines, levels).mean()
+    assert looking.assessment(0.95).skill.loc["linear", "skill"] == pytest.approx(skill)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -59,6 +59,9 @@ class Inspection:
         low, high = central_levels(level)
         draws = state.tie_draws(len(rows))
         scores = score_forecast(state.forecast, rows, draws, (low, high), state.model.fitted_levels)
+        if state.conformalization is not None:
+            # Every level is then calibrated, whether or not it has a line.
+            scores = replace(scores, fitted=None)
         ends = interval_table(state, rows.frame.take(rows.positions), level, quiet=True)
         return Checks(rows, scores, Band(*ends[["fit", "lower", "upper"]].to_numpy().T))
 
@@ -69,7 +72,6 @@ class Inspection:
         if not checks.scores.exact:
             findings += remarks
             on_mean = mean_finding(checks, state.forecast)
-            # Rows that calibrated the quantiles can still fail a check, but not pass one.
             if on_mean.verdict in ("fail", "note") or not rows.used.get("conformalize"):
                 findings.append(on_mean)
         findings += caveats.limit_findings(rows, state.model.outcome)
@@ -78,7 +80,8 @@ class Inspection:
         # Held-out rows come from the training rows' range, unless they are later in time.
         if self.new is not None or rows.time is not None:
             trained_on = state.setup.counts["train"]
-            findings += caveats.range_findings(rows, state.design.ranges, trained_on)
+            design = state.judge(source)[0] if source and self.new is None else state.design
+            findings += caveats.range_findings(rows, design, trained_on)
         # On the rows that sized it, interval() has its nominal coverage by construction.
         if self.new is not None and not any(map(rows.used.get, (source or "", "conformalize"))):
             coverage = checks.sampling.mean(checks.covered.possibly)
@@ -102,14 +105,11 @@ class Inspection:
         some = self.rows.take(self.rows.subsample(SKILL_ROWS))
         known = state.part("train") if state.has_rows else self.rows
         baselines = {"marginal": marginal_quantiles(known.y, known.weights, levels)}
-        if some.label == "out-of-fold":
+        if state.model.may_beat_a_line and some.label == "out-of-fold":
             # These rows are the training rows too, on which a line would look too good.
-            if (
-                state.model.may_beat_a_line
-                and (lines := crossfitted_lines(some, levels)) is not None
-            ):
+            if (lines := crossfitted_lines(some, levels, unseen=True)) is not None:
                 baselines["linear"] = lines
-        elif state.has_rows and state.model.may_beat_a_line:
+        elif state.model.may_beat_a_line and state.has_rows:
             from calibqr.models.linear.method import baseline
 
             if (line := baseline(state.part("train"), state.seed)) is not None:

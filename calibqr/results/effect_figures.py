@@ -10,9 +10,10 @@ from calibqr.diagnostics.explain import centiles
 from calibqr.diagnostics.explain import effects as fans
 from calibqr.diagnostics.explain.dependence import Dependence
 from calibqr.diagnostics.inspection import Inspection
-from calibqr.diagnostics.marginal.averages import averaged_rows
+from calibqr.diagnostics.marginal.averages import Averages, averaged_rows
 from calibqr.diagnostics.marginal.table import Kept, marginal_table
 from calibqr.errors import CalibqrError, check_levels, counted
+from calibqr.fitting.state import FitState
 from calibqr.render.charts import centiles as centile_charts
 from calibqr.render.charts import terms as term_charts
 from calibqr.render.charts.chart import Chart
@@ -47,18 +48,19 @@ def effect_chart(
 
 
 def marginal_chart(
-    subject: tuple[Inspection, Kept],
+    subject: tuple[FitState, Kept],
     term: Any = None,
     quantiles: Any = _DECILES,
     by: Any = None,
     level: float = 0.95,
 ) -> Chart:
-    """Chart one predictor's marginal effect across the levels."""
-    looking, kept = subject
+    """Chart one predictor's marginal effect across the levels; by default the formula's first."""
+    state, kept = subject
     if pd.api.types.is_list_like(term):
         raise CalibqrError("The plot shows one term. For several, draw each on an ax of its own.")
-    state, name = looking.state, _leading(looking)[0] if term is None else term
-    table = marginal_table(state, kept, name, quantiles, by, level)
+    if term is None:
+        term = next(iter(Averages.of(state, ()).every_term()), state.design.predictors[0])
+    table = marginal_table(state, kept, term, quantiles, by, level)
     rows = counted(len(averaged_rows(state)))
     return marginal_effect(table, state.design.response_name, level, rows)
 

@@ -77,9 +77,7 @@ def plot(
             f"The {kind} plot shows the fit itself, and takes no data. Leave it out."
         )
     if kind == "marginal_effects":
-        return chart_of({kind: effect_figures.marginal_chart}, kind, (looking, kept), options).on(
-            ax
-        )
+        return chart_of({kind: effect_figures.marginal_chart}, kind, (state, kept), options).on(ax)
     if kind in _OF_OVERVIEW:
         return chart_of(_OF_OVERVIEW, kind, looking.overview, options).on(ax)
     view = methods.view_of(looking.overview, kind)

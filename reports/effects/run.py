@@ -1,4 +1,4 @@
-"""Do the intervals of marginal effects cover the truth, and what do they cost?"""
+"""The coverage, width and cost of the network's intervals for marginal effects."""
 
 import time
 import warnings

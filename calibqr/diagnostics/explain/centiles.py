@@ -55,6 +55,8 @@ def centiles(dependence: Dependence, taus: Sequence[float]) -> list[Centiles]:
             is_shown = is_shown & (rows.column(name) == value.iloc[0]).to_numpy()
     levels = [None] if by is None else dependence.levels()
     names = [""] if by is None else [f"{by} = {name}" for name in written(pd.concat(levels))]
+    fixed = [f"{name} = {written(value)[0]}" for name, value in dependence.at.items()]
+    names = [", ".join(filter(None, [name, *fixed])) for name in names]
     groups, ordered = [], sorted(taus)
     for level, name in zip(levels, names, strict=True):
         is_own = True if by is None else (rows.column(by) == level.iloc[0]).to_numpy()

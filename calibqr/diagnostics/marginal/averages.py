@@ -13,7 +13,7 @@ from calibqr.data.frames import listing
 from calibqr.diagnostics.columns import as_numbers, is_factor
 from calibqr.diagnostics.explain import predictors
 from calibqr.diagnostics.explain.effects import levels_of
-from calibqr.diagnostics.marginal.contrasts import Contrast, contrasts_of
+from calibqr.diagnostics.marginal.contrasts import Contrast, contrasts_of, known_values
 from calibqr.diagnostics.marginal.debiased import Forecaster, OneStep, Residuals
 from calibqr.diagnostics.marginal.delta import DeltaMethod
 from calibqr.diagnostics.marginal.estimator import Estimator, Quantiles, clustered
@@ -111,7 +111,9 @@ class Averages:
 
     def every_term(self) -> list[str]:
         """Return the predictors that vary, but for factors whose levels would fill the table."""
-        counts = {name: self.tidy[name].nunique() for name in self.view.names}
+        counts = {
+            name: len(known_values(self.view.design, self.tidy[name])) for name in self.view.names
+        }
         many = [n for n in counts if is_factor(self.tidy[n]) and counts[n] > _USUAL_LEVELS]
         if many:
             warn(

@@ -36,15 +36,13 @@ def contrasts_of(design: Design, column: pd.Series, is_smooth: bool) -> list[Con
     A number with two values counts as a factor. Only a model that `is_smooth` is differentiated
     exactly: any other is known only at the scale at which the rows lie.
     """
-    numbers = as_numbers(column)
-    distinct = np.unique(numbers[np.isfinite(numbers)])
-    levels = _trained_levels(design, column, distinct) if is_factor(column) else distinct
+    levels = known_values(design, column)
     if len(levels) < 2:
         raise CalibqrError(
-            f"{column.name!r} has one value in the fitted rows, so it has no effect to estimate."
+            f"{column.name!r} has one value in the training rows, so it has no effect to estimate."
         )
     if not is_factor(column) and len(levels) > 2:
-        return [_slope(column, numbers, distinct, is_smooth)]
+        return [_slope(column, as_numbers(column), levels, is_smooth)]
     values, ones = like(column, levels), np.ones(len(column))
     names = written(values)
     reference, *others = (values.array.take(np.full(len(column), at)) for at in range(len(levels)))
@@ -54,8 +52,12 @@ def contrasts_of(design: Design, column: pd.Series, is_smooth: bool) -> list[Con
     ]
 
 
-def _trained_levels(design: Design, column: pd.Series, codes: Floats) -> Floats:
-    """Return the codes of the levels that training rows had, the formula's reference first."""
+def known_values(design: Design, column: pd.Series) -> Floats:
+    """Return a number's distinct values, or the codes of the trained levels, reference first."""
+    numbers = as_numbers(column)
+    codes = np.unique(numbers[np.isfinite(numbers)])
+    if not is_factor(column):
+        return codes
     present = {column.cat.categories[int(code)]: code for code in codes}
     for variable in design.variables:
         if isinstance(variable, Factor) and variable.expression.columns == (column.name,):

@@ -28,15 +28,15 @@ def centiles(
     groups: Sequence[Centiles], response: str, rows: str, among: Sequence[Centiles] = ()
 ) -> Chart:
     """Chart the groups on one pair of axes, a colour each, on a scale that holds all `among`."""
-    term = str(groups[0].x.name)
+    term, is_one = str(groups[0].x.name), len(groups) == 1
 
     def draw(ax: Axes) -> None:
         entries: dict[str, Artist] = {}
         for position, group in enumerate(groups):
-            style = chart.series_style(position) if len(groups) > 1 else {"color": MUTED}
+            style = chart.series_style(position) if not is_one else {"color": MUTED}
             size = np.clip(70 / len(group.y) ** 0.4, 2, 10)
-            ax.scatter(chart.positions(group.x), group.y, size, alpha=0.35, linewidths=0, **style)
-            colour, dashes = style["color"] if len(groups) > 1 else INK, _DASHES[position % 4]
+            ax.scatter(chart.positions(group.x), group.y, size, alpha=0.5, linewidths=0, **style)
+            colour, dashes = style["color"] if not is_one else INK, _DASHES[position % 4]
             x = chart.positions(group.values)
             for tau, curve in group.curves.items():
                 width = 1.8 if tau == 0.5 else 0.9
@@ -46,16 +46,18 @@ def centiles(
         if high > low:
             ax.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))
         ax.margins(x=0.015)
-        if len(groups) > 1:
+        if not is_one:
             chart.legend(ax, entries)
         for position, group in enumerate(groups):
-            colour = chart.series_style(position)["color"] if len(groups) > 1 else INK
+            colour = chart.series_style(position)["color"] if not is_one else INK
             _label_curves(ax, group, position, colour)
         chart.value_axis(ax.xaxis, groups[0].values, most=7)
         chart.number_axis(ax.yaxis, most=7)
         chart.label(ax, chart.axis_name(groups[0].values, term), response)
 
-    title = f"Centiles of {response}" + (f", {groups[0].group}" if among else "")
+    title = f"Centiles of {response}" + (
+        f", {groups[0].group}" if is_one and groups[0].group else ""
+    )
     return Chart(title, rows, _READING, draw, _SIZE)
 
 

@@ -59,7 +59,7 @@ def centiles(dependence: Dependence, taus: Sequence[float]) -> list[Centiles]:
     names = [", ".join(filter(None, [name, *fixed])) for name in names]
     groups, ordered = [], sorted(taus)
     for level, name in zip(levels, names, strict=True):
-        is_own = True if by is None else (rows.column(by) == level.iloc[0]).to_numpy()
+        is_own = True if level is None else (rows.column(str(by)) == level.iloc[0]).to_numpy()
         if len(own := rows.take(is_shown & is_own)):
             table = dependence.curve(ordered, level, _grid(as_numbers(own.column(term))))
             curves = pd.DataFrame(
@@ -78,5 +78,5 @@ def _grid(numbers: Floats) -> Floats:
     distinct, steps = np.unique(numbers), np.linspace(0, 1, _POINTS)
     if len(distinct) <= _FEW_VALUES:
         return distinct
-    grid = np.union1d(np.quantile(numbers, steps), np.linspace(*distinct[[0, -1]], _POINTS))
+    grid = np.union1d(np.quantile(numbers, steps), np.linspace(distinct[0], distinct[-1], _POINTS))
     return np.unique(grid.round()) if (distinct == distinct.round()).all() else grid

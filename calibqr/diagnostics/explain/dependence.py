@@ -79,7 +79,7 @@ class Dependence:
         self, taus: Sequence[float], level: pd.Series | None = None, grid: Floats | None = None
     ) -> pd.DataFrame:
         """Return the `effect_table` with `by` set to a level, given as a Series of one value."""
-        rows, held = self.background, self.at | ({} if self.by is None else {self.by: level})
+        rows, held = self.background, self.at | ({} if level is None else {str(self.by): level})
         if held:
             frame = rows.frame.take(rows.positions).reset_index(drop=True)
             for name, value in held.items():

@@ -88,25 +88,19 @@ class Averages:
     def predictor(self, name: Any, argument: str = "term") -> str:
         """Return the predictor that a column or a term stands for."""
         view, design = self.view, self.state.design
-        known = {name: (name,) for name in design.predictors}
-        known |= {each.label: (each.label,) for each in predictors.cycles(design)}
-        known |= dict(zip(design.terms, view.design.terms.values(), strict=True))
-        known = {key: tuple(n for n in read if not n.startswith(predictors.UNNAMED)) or (key,)
-                 for key, read in known.items()}  # fmt: skip
-        found = predictors.look_up(name, known | {n: (n,) for n in view.names}, argument)
-        if found in view.names:
+        raw_columns = design.terms | {name: (name,) for name in design.predictors}
+        raw_columns |= {each.label: each.columns for each in predictors.cycles(design)}
+        known: dict[str, tuple[str, ...]] = {name: (name,) for name in (*raw_columns, *view.names)}
+        for label, read in zip(design.terms, view.design.terms.values(), strict=True):
+            known[label] = tuple(name for name in read if name in view.names) or (label,)
+        if (found := predictors.look_up(name, known, argument)) in view.names:
             return found
-        raw = {*design.terms.get(found, ()), found}
-        raw |= {
-            c for each in predictors.cycles(design) if each.label == found for c in each.columns
-        }
-        steps = [n for n in view.names if n in view.derived and raw & {*view.derived[n].columns}]
+        derived = {name: view.derived[name] for name in view.names if name in view.derived}
+        steps = [name for name, each in derived.items() if {*each.columns} & {*raw_columns[found]}]
         fix = f"Ask for {listing(steps)}." if steps else "See effects() for its steps."
-        problem = (
-            "cannot be differentiated" if argument == "term" else f"cannot serve as {argument}"
-        )
+        problem = "be differentiated" if argument == "term" else f"serve as {argument}"
         raise CalibqrError(
-            f"{found!r} {problem}: the formula uses it only through a step function. {fix}"
+            f"{found!r} cannot {problem}: the formula uses it only through a step function. {fix}"
         )
 
     def every_term(self) -> list[str]:
@@ -214,7 +208,7 @@ class Averages:
 
 def _held_out_scores(state: FitState) -> Floats:
     """Return normal scores of held-out rows, each by a model that did not train on it."""
-    scores = [np.empty(0)]
+    scores: list[Floats] = [np.empty(0)]
     for model, sample in (*state.held_out("validation"), *state.held_out("holdout")):
         if len(rows := sample.at_most(_SCORED_ROWS)):
             scores.append(model.forecast(rows.features()).pit_z(rows.y, state.tie_draws(len(rows))))

@@ -95,7 +95,7 @@ def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
 
     def draw_curve(ax: Axes) -> None:
         x, name = chart.positions(values), chart.axis_name(values, term)
-        marked = 1 if len(x) <= 10 else 8 if len(groups) > 1 else []
+        marked: int | list[int] = 1 if len(x) <= 10 else 8 if len(groups) > 1 else []
         for fan, style in zip(fans, styles, strict=True):
             band = {"color": style["color"], "alpha": 0.18 / len(groups) ** 0.5, "linewidth": 0}
             for low, high in pairs:

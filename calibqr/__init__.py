@@ -5,6 +5,7 @@ from types import ModuleType
 
 from calibqr.api import cgqr, clear
 from calibqr.calibration.bounds import ece_bound, validation_size
+from calibqr.cross_validation import cross_validate
 from calibqr.errors import CalibqrError, CalibqrWarning
 from calibqr.models.control import Control
 from calibqr.results.comparison import Comparison, compare
@@ -26,6 +27,7 @@ __all__ = [
     "cgqr",
     "clear",
     "compare",
+    "cross_validate",
     "diagnose",
     "ece_bound",
     "load",

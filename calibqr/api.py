@@ -7,10 +7,11 @@ from dataclasses import fields
 from typing import Any, ParamSpec
 
 import numpy as np
+import pandas as pd
 
 from calibqr.data.dask_frames import DASK_ROWS, is_dask, sample_partitions
 from calibqr.data.frames import as_frame
-from calibqr.errors import CalibqrError, check_choice, suggestion
+from calibqr.errors import CalibqrError, check_choice, unknown_argument
 from calibqr.fitting.call import Call, is_frame
 from calibqr.fitting.pipeline import fit_state
 from calibqr.fitting.responses import Declaration
@@ -27,26 +28,11 @@ _UNPRINTED = ("eps", "progress", "n_jobs", "context")
 
 
 def _refusing_strays(function: Callable[_Arguments, Fit]) -> Callable[_Arguments, Fit]:
-    """Refuse arguments that are unknown or belong to another method, even at their defaults."""
-    defaults = {name: p.default for name, p in inspect.signature(function).parameters.items()}
+    """Check the names of the arguments before Python does, so that the error can give advice."""
 
     @functools.wraps(function)
     def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Fit:
-        method = kwargs.get("method", defaults["method"])
-        check_choice("method", method, METHODS)
-        for name, value in kwargs.items():
-            if name not in defaults:
-                raise CalibqrError(f"There is no argument {name!r}.{suggestion(name, defaults)}")
-            users = [f'"{key}"' for key, known in METHODS.items() if name in known.arguments]
-            is_left_out = value is None and defaults[name] is None
-            if users and f'"{method}"' not in users and not is_left_out:
-                later = {"level": " or to interval()", "quantiles": " or to predict()"}.get(
-                    name, ""
-                )
-                raise CalibqrError(
-                    f'method="{method}" does not use {name}. Leave it out: it belongs to '
-                    f"method={' and '.join(users)}{later}."
-                )
+        complete_arguments(kwargs)
         return function(*args, **kwargs)
 
     return checked
@@ -174,37 +160,7 @@ def cgqr(
     >>> fit.params[0.5].round(2).tolist()
     [81.48, 0.56]
     """
-    given = {k: v.item() if isinstance(v, np.generic) else v for k, v in locals().items()}
-    options = Options(**{field.name: given[field.name] for field in fields(Options)})
-    chosen, source_rows = METHODS[method], None
-    roles = {role: given[role] for role in ("weights", "groups", "time") if given[role] is not None}
-    if is_dask(data):
-        max_rows = DASK_ROWS if max_rows is None else max_rows
-        data, roles, source_rows = sample_partitions(
-            data, roles, max_rows, (validation, holdout), options.seed
-        )
-    parts, names = {"validation": validation, "holdout": holdout}, names_in(formula, roles.values())
-    sources = {"data": data} | {name: part for name, part in parts.items() if is_frame(part)}
-    frames = {name: as_frame(source, name, names) for name, source in sources.items()}
-    frame = frames.pop("data")
-    call = Call(
-        formula=formula,
-        method=chosen,
-        options=options,
-        parts=parts | frames,
-        roles=roles,
-        folds=given["folds"],
-        refit=given["refit"],
-        response=Declaration(support, given["discrete"], chosen.is_flexible),
-        missing=missing,
-        context=context,
-        max_rows=max_rows,
-        printed=_printed(given),
-    )
-    state = fit_state(call, frame)
-    if source_rows is not None:
-        state.setup.counts["unsampled"] += source_rows - len(frame)
-    return Fit(state, origin=Origin(arguments=_changed(given)).with_sources(sources))
+    return fit_with(dict(locals()))
 
 
 def clear(formula: str, data: Any, eps: float = 0.05, **arguments: Any) -> Fit:
@@ -215,6 +171,57 @@ def clear(formula: str, data: Any, eps: float = 0.05, **arguments: Any) -> Fit:
     if arguments.setdefault("method", "clear") != "clear":
         raise CalibqrError('clear() is method="clear". For another method, call cgqr().')
     return cgqr(formula, data, eps, **arguments)
+
+
+def complete_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Add the defaults of `cgqr`. Refuse arguments that are unknown or are another method's."""
+    defaults = {name: p.default for name, p in inspect.signature(cgqr).parameters.items()}
+    method = arguments.get("method", defaults["method"])
+    check_choice("method", method, METHODS)
+    for name, value in arguments.items():
+        if name not in defaults:
+            raise unknown_argument(name, defaults)
+        users = [f'"{key}"' for key, known in METHODS.items() if name in known.arguments]
+        is_left_out = value is None and defaults[name] is None
+        if users and f'"{method}"' not in users and not is_left_out:
+            later = {"level": " or to interval()", "quantiles": " or to predict()"}.get(name, "")
+            raise CalibqrError(
+                f'method="{method}" does not use {name}. Leave it out: it belongs to '
+                f"method={' and '.join(users)}{later}."
+            )
+    return defaults | dict(arguments)
+
+
+def fit_with(arguments: Mapping[str, Any], known_rows: Sequence[pd.DataFrame] = ()) -> Fit:
+    """Fit by all the arguments of `cgqr`. The levels of factors in `known_rows` count as seen."""
+    given = {k: v.item() if isinstance(v, np.generic) else v for k, v in arguments.items()}
+    options = Options(**{field.name: given[field.name] for field in fields(Options)})
+    data, max_rows, source_rows = given["data"], given["max_rows"], None
+    parts = {name: given[name] for name in ("validation", "holdout")}
+    roles = {role: given[role] for role in ("weights", "groups", "time") if given[role] is not None}
+    if is_dask(data):
+        max_rows = DASK_ROWS if max_rows is None else max_rows
+        shares = parts["validation"], parts["holdout"]
+        data, roles, source_rows = sample_partitions(data, roles, max_rows, shares, options.seed)
+    names, method = names_in(given["formula"], roles.values()), METHODS[given["method"]]
+    sources = {"data": data} | {name: part for name, part in parts.items() if is_frame(part)}
+    frames = {name: as_frame(source, name, names) for name, source in sources.items()}
+    frame = frames.pop("data")
+    call = Call(
+        method=method,
+        options=options,
+        parts=parts | frames,
+        roles=roles,
+        response=Declaration(given["support"], given["discrete"], method.is_flexible),
+        max_rows=max_rows,
+        printed=_printed(given),
+        known_rows=known_rows,
+        **{name: given[name] for name in ("formula", "folds", "refit", "missing", "context")},
+    )
+    state = fit_state(call, frame)
+    if source_rows is not None:
+        state.setup.counts["unsampled"] += source_rows - len(frame)
+    return Fit(state, origin=Origin(arguments=_changed(given)).with_sources(sources))
 
 
 def _changed(given: dict[str, Any]) -> dict[str, Any]:

@@ -5,12 +5,26 @@ import functools
 import inspect
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 _PACKAGE = str(Path(__file__).parent / "_")[:-1]
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+_LEVELS = (
+    " Levels of quantiles are quantiles=, as in predict(new, quantiles=0.9) or in a fit with "
+    'method="linear".'
+)
+# What R, statsmodels and MAPIE call our arguments.
+_OTHER_NAMES = {
+    **dict.fromkeys(("tau", "taus", "q", "qu", "probs"), _LEVELS),
+    **dict.fromkeys(
+        ("alpha", "confidence_level"), " Give the coverage, as in interval(new, level=0.95)."
+    ),
+    "newdata": " The rows to predict are new=, the first argument.",
+}
 
 
 class CalibqrError(ValueError):
@@ -19,6 +33,10 @@ class CalibqrError(ValueError):
 
 class CalibqrWarning(UserWarning):
     """Something that the analyst should know, though the call went on."""
+
+
+class _UnknownArgumentError(CalibqrError, TypeError):
+    """Also the error that Python raises for an unknown keyword."""
 
 
 def warn(message: str) -> None:
@@ -34,6 +52,25 @@ def suggestion(name: object, known: Iterable[object]) -> str:
     by_lower_case = {str(option).lower(): str(option) for option in known}
     near = difflib.get_close_matches(str(name).lower(), by_lower_case, n=3)
     return f" Did you mean {' or '.join(repr(by_lower_case[n]) for n in near)}?" if near else ""
+
+
+def unknown_argument(name: str, known: Iterable[str]) -> CalibqrError:
+    """Return the error for an argument that does not exist, with its name here if it has one."""
+    advice = _OTHER_NAMES.get(name) or suggestion(name, known)
+    return _UnknownArgumentError(f"There is no argument {name!r}.{advice}")
+
+
+def naming_strays(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Make a function answer an unknown keyword with advice, where Python gives none."""
+    known = inspect.signature(function).parameters.keys() - {"self"}
+
+    @functools.wraps(function)
+    def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        for name in kwargs.keys() - known:
+            raise unknown_argument(name, known)
+        return function(*args, **kwargs)
+
+    return checked
 
 
 def missing_extra(what: str, extra: str) -> str:

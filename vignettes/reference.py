@@ -20,6 +20,7 @@ _ORDER = [
     "diagnose",
     "Diagnosis",
     "compare",
+    "cross_validate",
     "Comparison",
 ]
 

@@ -1,10 +1,11 @@
 """The arguments of a fit, as the stages take them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from calibqr.data.folds import check_folds
 from calibqr.errors import CalibqrError, check_choice, is_number
@@ -35,6 +36,8 @@ class Call:
         Those of `weights`, `groups` and `time` that were given.
     printed : dict
         The arguments that differ from their defaults, as text.
+    known_rows : sequence of DataFrame
+        Rows that take no part, but whose levels count as seen.
     """
 
     formula: str
@@ -49,6 +52,7 @@ class Call:
     context: Mapping[str, Any] | None
     max_rows: int | None
     printed: dict[str, str]
+    known_rows: Sequence[pd.DataFrame] = ()
 
     def __post_init__(self) -> None:
         check_choice("refit", self.refit, ["auto", True, False])

@@ -42,7 +42,7 @@ def stage(call: Call, frame: pd.DataFrame) -> tuple[Draft, Design, Parts, Setup]
         missing=call.missing,
         reserved=filter(None, reserved),
         context=call.context,
-        also=own.values(),
+        also=[*own.values(), *call.known_rows],
     )
     data = Dataset.of(frame, draft.tidy, draft.y, roles)
     usable, weightless = _usable(draft, data, call.missing)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import pandas as pd
+
 from calibqr.diagnostics.comparing.shared_rows import compare_models
 from calibqr.diagnostics.comparing.tables import ComparisonTables
 from calibqr.errors import CalibqrError
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Printable, ComparisonTables):
-    """Several models on the same rows: what `compare` returns.
+    """Several models on the same rows: what `compare` and `cross_validate` return.
 
     Attributes
     ----------
@@ -34,7 +36,18 @@ class Comparison(Printable, ComparisonTables):
         Which models are worse than the best, and each one's failures of calibration.
     diagnoses : dict
         Each model's `Diagnosis` on these rows and levels, without the skill scores.
+    predictions : dict or None
+        From `cross_validate`: each model's out-of-fold quantiles, with a row for each row of the
+        data and a column for each level.
+    by_fold : DataFrame or None
+        From `cross_validate`: the scores of each `model` on each `fold`.
+    folds : Series or None
+        From `cross_validate`: each row's fold, from 0; missing for a row in none.
     """
+
+    predictions: dict[str, pd.DataFrame] | None = None
+    by_fold: pd.DataFrame | None = None
+    folds: pd.Series | None = None
 
     @classmethod
     def of(cls, tables: ComparisonTables) -> Self:
@@ -113,7 +126,7 @@ def compare(
 
     Examples
     --------
-    >>> import pandas as pd
+    >>> import numpy as np, pandas as pd
     >>> y = pd.Series(np.random.default_rng(0).normal(size=1000))
     >>> right = pd.DataFrame({0.1: -1.28, 0.9: 1.28}, index=y.index)
     >>> compare({"right": right, "wide": 2 * right}, y).table["coverage"].round(2).to_dict()

@@ -14,7 +14,7 @@ from calibqr.data.dask_frames import is_dask, map_partitions
 from calibqr.data.dataset import PARTS
 from calibqr.diagnostics.description import candidate_table
 from calibqr.diagnostics.inspection import Inspection
-from calibqr.errors import check_choice, check_share, warn
+from calibqr.errors import check_choice, check_share, naming_strays, warn
 from calibqr.files import PathLike
 from calibqr.fitting import updates
 from calibqr.fitting.guarantees import bounds_table, floor_warning
@@ -105,6 +105,7 @@ class Fit(Explanations, LinearResults, ClearResults):
             return map_partitions(partial(function, self._state.portable(), *arguments), new)
         return function(self._state, *arguments, new)
 
+    @naming_strays
     def predict(
         self, new: Any = None, quantiles: float | Sequence[float] = (0.05, 0.5, 0.95)
     ) -> pd.DataFrame | pd.Series:
@@ -119,6 +120,7 @@ class Fit(Explanations, LinearResults, ClearResults):
         """
         return self._per_row(predictions.predict, new, quantiles)
 
+    @naming_strays
     def interval(
         self,
         new: Any = None,
@@ -154,6 +156,7 @@ class Fit(Explanations, LinearResults, ClearResults):
         options = {"side": side, "confidence": confidence, "components": components, "kind": kind}
         return self._per_row(predictions.interval, new, level, options)
 
+    @naming_strays
     def mean(self, new: Any = None) -> pd.Series:
         """Return the integral of each row's quantile function.
 
@@ -162,6 +165,7 @@ class Fit(Explanations, LinearResults, ClearResults):
         """
         return self._per_row(predictions.mean, new)
 
+    @naming_strays
     def expected_shortfall(
         self, new: Any = None, level: float = 0.975, *, side: str = "upper"
     ) -> pd.Series:
@@ -171,10 +175,12 @@ class Fit(Explanations, LinearResults, ClearResults):
         """
         return self._per_row(predictions.expected_shortfall, new, level, side)
 
+    @naming_strays
     def cdf(self, new: Any = None, y: Any = None) -> pd.Series:
         """Return P(Y ≤ y) for each row, for one `y` or one per row."""
         return predictions.cdf(self._state, y, new)
 
+    @naming_strays
     def sample(self, new: Any = None, size: int = 1, seed: int = 0) -> pd.DataFrame:
         """Return `size` independent draws from each row's distribution, a column per draw."""
         return predictions.sample(self._state, size, seed, new)
@@ -241,6 +247,7 @@ class Fit(Explanations, LinearResults, ClearResults):
         state = updates.conformalized(self._state, data, by, roles, self._origin.frames)
         return Fit(state, origin=self._origin.with_sources({"holdout": data}))
 
+    @naming_strays
     def track(
         self, data: Any, level: float | None = None, *, delay: Any = 1, side: str = "both"
     ) -> pd.DataFrame:
@@ -270,6 +277,7 @@ class Fit(Explanations, LinearResults, ClearResults):
             self._summary = summarise(self._state)
         return self._summary
 
+    @naming_strays
     def evaluate(self, new: Any = None, level: float = 0.95) -> Diagnosis:
         """Check the fit on rows that have a response: by default the holdout, else validation."""
         checked = Inspection(self._state, new).assessment(check_share("level", level, 0.95))

@@ -1,7 +1,7 @@
 """What every objective starts from, and the lazy run that it ends in."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -51,6 +51,10 @@ def lazy_run(
     """Plan a run, and leave all work to the drawing of its checkpoints."""
     rows = task.rows if task.rows.weights is None else task.rows.take(task.rows.weights > 0)
     schedule = plan(task.control, task.planned_rows or len(rows), task.effort, changes)
+
+    # The schedule may be planned for more rows than there are here.
+    pairwise = len(rows) if schedule.literal else min(schedule.pairwise_rows, len(rows))
+    schedule = replace(schedule, pairwise_rows=pairwise)
 
     def checkpoints() -> Checkpoints:
         # Training would not reach more rows than these.

@@ -150,7 +150,7 @@ def diagnose(
 
     Examples
     --------
-    >>> import pandas as pd
+    >>> import numpy as np, pandas as pd
     >>> y = np.random.default_rng(0).normal(size=2000)
     >>> too_narrow = pd.DataFrame({0.05: -1.2, 0.95: 1.2}, index=range(2000))
     >>> print(diagnose(y, too_narrow).findings["message"][0].split(". ")[0])

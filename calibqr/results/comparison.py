@@ -113,7 +113,7 @@ def compare(
 
     Examples
     --------
-    >>> import pandas as pd
+    >>> import numpy as np, pandas as pd
     >>> y = pd.Series(np.random.default_rng(0).normal(size=1000))
     >>> right = pd.DataFrame({0.1: -1.28, 0.9: 1.28}, index=y.index)
     >>> compare({"right": right, "wide": 2 * right}, y).table["coverage"].round(2).to_dict()

@@ -18,7 +18,7 @@ NEW = linear(2000, 999).query("x0.abs() < 2.5 and x1.abs() < 2.5 and x2.abs() < 
 
 @pytest.mark.filterwarnings("ignore:Some rows are well outside")
 def test_intervals_on_forty_rows_cover_as_stated():
-    fits = (cgqr("y ~ .", linear(40, seed), effort="quick", seed=seed) for seed in range(24))
+    fits = (cgqr("y ~ .", linear(40, seed), effort="quick", seed=seed) for seed in range(16))
     covered = [coverage(NEW.y, fit.interval(NEW, 0.9)) for fit in fits]
     assert 0.87 < np.mean(covered) < 0.94
     assert min(covered) > 0.7

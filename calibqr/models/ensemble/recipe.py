@@ -55,6 +55,11 @@ class Recipe:
         """The first checkpoints, which start from the additive model and not from the line."""
         return self.checkpoint_steps[: self.checkpoints // 3]
 
+    @property
+    def smooth(self) -> Self:
+        """The recipe of those checkpoints, which need no sharp features."""
+        return replace(self, frequencies=1, top_frequency=1.0, learning_rate=self.learning_rate / 2)
+
     def overridden(self, control: Control, rows: int) -> Self:
         """Return the recipe with whatever the user set."""
         given = {k: v for k, v in vars(control).items() if v is not None and hasattr(self, k)}

@@ -109,7 +109,9 @@ def start(task: Task, examples: Examples | None = None) -> Run:
             # The early steps reach no more rows than these.
             some = rows.at_most(max(early[-1] * recipe.batch_size, _FEWEST_EARLY_ROWS), task.seed)
             data = prepare(some, np.random.default_rng([task.seed, 6]), is_additive=True)
-            yield from Trainer(data, recipe, task.seed, members, task.device).checkpoints(early)
+            yield from Trainer(data, recipe.smooth, task.seed, members, task.device).checkpoints(
+                early
+            )
         later = recipe.checkpoint_steps[len(early) :]
         yield from Trainer(plain, recipe, task.seed, members, task.device).checkpoints(later)
 

@@ -7,16 +7,20 @@ from functools import partial
 import numpy as np
 
 from calibqr.calibration import selection
+from calibqr.calibration.metrics import average, effective_size
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.selection import Candidate
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError, warn
 from calibqr.models.jobs import with_progress
 from calibqr.models.objectives import OBJECTIVES
+from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
 from calibqr.models.stopping import EarlyStopping
 from calibqr.models.training import Network, Task
+from calibqr.plain import Floats
 
+_PENALTY_ROWS = 15  # As in AIC, the gain must be this over the number of rows: 5% on 300.
 DIVERGED = "Try a lower rate, as in control=Control(learning_rate=0.001)."
 
 
@@ -43,9 +47,14 @@ def train_and_score(
     slack: float | None,
     progress: str | bool = False,
 ) -> History:
-    """Train one objective. The validation rows may stop it, and steer it in no other way."""
+    """Train one objective. The validation rows may stop it, and steer it in no other way.
+
+    The checkpoints after a restart are more flexible, so they are kept only if the best of them
+    clearly beats the best before it. Otherwise a few noisy rows would often choose a wiggly fit.
+    """
     runs = [OBJECTIVES[objective](task) for task in tasks]
     history, stopping = History(runs[0].planned), EarlyStopping(runs[0].patience)
+    restart, early, best = runs[0].restart, None, dict[bool, tuple[float, Floats]]()
     together = zip(*(run.checkpoints for run in runs), strict=False)
     for checkpoints in with_progress(together, history.planned, objective, progress):
         (step, *_), networks = zip(*checkpoints, strict=True)
@@ -53,7 +62,10 @@ def train_and_score(
         functions = scorer.functions(forecasts)
         if not all(np.isfinite(function.values).all() for function in functions):
             return History(history.planned, diverged_at=step)
-        card = scorer.score(functions)
+        card, losses = scorer.score_by_row(functions)
+        stage = len(history.candidates) >= restart
+        if card.pinball < best.get(stage, (np.inf,))[0]:
+            best[stage] = card.pinball, losses
         history.networks[len(history.candidates)] = networks
         history.candidates.append(card.candidate(step, objective))
         # A checkpoint that is ruled out stays so, which keeps this comparison small.
@@ -61,11 +73,29 @@ def train_and_score(
         still = selection.may_be_chosen([history.candidates[i] for i in kept], slack)
         history.networks = {kept[i]: history.networks[kept[i]] for i in sorted(still)}
         stopping.improves(card.pinball)
-        if len(history.candidates) <= runs[0].restart:
+        if len(history.candidates) <= restart:
             stopping.waited = 0
+            early = History(history.planned, list(history.candidates), dict(history.networks))
         if stopping.should_stop:
             break
+    control = tasks[0].control
+    is_our_schedule = slack is not None and control.checkpoints is None and control.patience is None
+    if (
+        early
+        and is_our_schedule
+        and len(best) == 2
+        and not _is_gain(best[False][1], best[True][1], scorer.rows, len(tasks[0].rows))
+    ):
+        return early
     return history
+
+
+def _is_gain(before: Floats, after: Floats, rows: Sample, trained_on: int) -> bool:
+    """Tell whether the loss falls by more than its standard error, and a penalty for complexity."""
+    gain = average(before - after, rows.weights)
+    variance = average(np.square(before - after - gain), rows.weights)
+    penalty = _PENALTY_ROWS / trained_on * average(before, rows.weights)
+    return bool(gain > max(np.sqrt(variance / effective_size(len(rows), rows.weights)), penalty))
 
 
 def pool(histories: dict[str, History]) -> tuple[History, tuple[str, ...]]:

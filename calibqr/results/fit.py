@@ -27,6 +27,7 @@ from calibqr.results.clear_results import ClearResults
 from calibqr.results.diagnosis import Diagnosis
 from calibqr.results.display import field_values
 from calibqr.results.explanations import Explanations
+from calibqr.results.habits import Habits
 from calibqr.results.linear_results import LinearResults
 from calibqr.results.origin import Origin
 from calibqr.results.summary import Summary, summarise
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Fit(Explanations, LinearResults, ClearResults):
+class Fit(Explanations, Habits, LinearResults, ClearResults):
     """A fitted model of the whole distribution of the response, from `cgqr`, `clear` or `load`.
 
     Wherever a call takes `new`, None means the data that was fitted. A per-row result has one row
@@ -290,16 +291,18 @@ class Fit(Explanations, LinearResults, ClearResults):
         ----------
         kind : str
             `calibration`, `pit`, `coverage`, `bias`, `exceedances`, `intervals`, `pareto`,
-            `training`, `effects`, `importance`, `components`, `coefficients` or `lambda`; for a
-            fit with a time, also `forecast` and `rolling`.
+            `training`, `effects`, `importance`, `marginal_effects`, `centiles`, `components`,
+            `coefficients` or `lambda`; for a fit with a time, also `forecast` and `rolling`.
         ax : Axes, optional
         **options
             `term`, for the predictor to draw along; `data`, for rows other than the held-out ones;
-            `level`, for the coverage of a `forecast`.
+            `level`, for the coverage of a `forecast` or the confidence of `marginal_effects`;
+            `quantiles`, `by` and `at`, as in `effects`. `centiles` with `by` draws a panel for each
+            level and returns the first, or on `ax` a colour for each.
         """
         from calibqr.results import figures
 
-        return figures.plot(self._state, kind, ax, **options)
+        return figures.plot(self._state, self._kept_effects, kind, ax, **options)
 
     def report(self, path: PathLike, data: Any = None) -> Path:
         """Write one HTML file that opens offline. With `data`, the checks use those rows."""

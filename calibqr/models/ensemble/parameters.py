@@ -30,10 +30,16 @@ def _starting_bias(data: Prepared, knots: int, rng: np.random.Generator) -> Floa
     """Return the head's bias at which it predicts the distribution of the line's residuals."""
     if data.offset is not None:
         return np.zeros(knots)
-    rows = rng.integers(len(data.low), size=5000)
+    n = len(data.low)
+    weights = None if data.weights is None else data.weights.astype(float)
+    rows = rng.choice(n, 20_000, p=None if weights is None else weights / weights.sum())
     residual = data.low[rows] + rng.random(len(rows)) * (data.high[rows] - data.low[rows])
     quantiles = np.quantile(np.sort(residual), knots_tau(knots))
-    steps = (0.7 * np.diff(quantiles) + 0.24 * np.diff(knots_z(knots))).clip(max=20)
+    # A normal shape steadies the quantiles of few rows. On many it would cut a heavy tail short.
+    normal = np.clip(100 / n, 0.03, 0.3)
+    steps = ((1 - normal) * np.diff(quantiles) + 0.8 * normal * np.diff(knots_z(knots))).clip(
+        max=20
+    )
     return np.insert(np.log(np.expm1(steps)), knots // 2, quantiles[knots // 2])
 
 

@@ -1,8 +1,8 @@
 """Generalised Pareto tails, with one shape ξ for each side and a scale for each row.
 
 Beyond level u, Q(x, τ) = Q(x, u) + σ(x)·(((1 − τ) / (1 − u))^(−ξ) − 1) / ξ. The scale σ(x) makes
-that curve pass through the row's own quantile at a level further in, the anchor. The tail is
-thus the row's outer slope times a function of the normal score that all rows share.
+that curve pass through the row's own quantile at a level further in, the anchor. A row's outer
+quantiles are noisy, so σ(x) is kept within limits that all the rows together set for a far level.
 """
 
 from dataclasses import dataclass, replace
@@ -11,7 +11,8 @@ from typing import Self
 
 import numpy as np
 
-from calibqr.calibration.normal import normal_level
+from calibqr.calibration.normal import normal_level, normal_score
+from calibqr.calibration.peaks_over_threshold import LIGHT_SHAPE, fit_far_tail
 from calibqr.calibration.recalibration import Recalibration
 from calibqr.plain import Floats, stored
 
@@ -21,10 +22,10 @@ _EARLIEST, _LATEST, _ANCHOR_GAP = 1.645, 2.3264, 1.045
 # No tail is flatter than this share of the row's mean slope, or one response beyond it would
 # get a huge conformal score, and every other row a huge interval.
 _LEAST_SLOPE = 0.5
-_SHAPES = np.linspace(-0.5, 1.5, 51) + 1e-6
-# A normal tail looks like ξ = −0.15 at these levels.
-_PRIOR_MEAN, _PRIOR_SD = -0.05, 0.25
-_MISTYPED = 0.02  # The share of exceedances that may be data errors of any size.
+_FAR = 0.1  # The far level leaves this share of a tail beyond it.
+_MOST_RAISE = 4  # Rows may differ in shape, so the others do not overrule a row without limit.
+# Rows that make up this share cannot exceed a value more than 1 / share times as often as all do.
+_WIDEST_SHARE = 0.01
 
 
 @stored("tails")
@@ -38,12 +39,18 @@ class Tails:
         The size of the normal score at which each starts.
     shapes : tuple of float
         Each one's ξ. It is heavy above 0, with an infinite mean from 1.
+    reaches : tuple of float
+        The least distance from the anchor to the far level, in distances between the two anchors.
+    ceilings : tuple of float
+        The most that this distance can be, on the model's scale.
     rows : float
         The effective number of rows that they were fitted to.
     """
 
     starts: tuple[float, float]
-    shapes: tuple[float, float] = (0.0, 0.0)
+    shapes: tuple[float, float] = (LIGHT_SHAPE, LIGHT_SHAPE)
+    reaches: tuple[float, float] = (0.0, 0.0)
+    ceilings: tuple[float, float] = (np.inf, np.inf)
     rows: float = 1.0
 
     @classmethod
@@ -54,9 +61,10 @@ class Tails:
 
     @classmethod
     def averaged(cls, each: list[Self]) -> Self:
-        """Return tails of the mean shapes."""
-        low, high = np.mean([tails.shapes for tails in each], axis=0).tolist()
-        return cls(each[0].starts, (low, high), max(tails.rows for tails in each))
+        """Return tails of the mean shapes and limits."""
+        means = np.mean([(t.shapes, t.reaches, t.ceilings) for t in each], axis=0)
+        shapes, reaches, ceilings = map(tuple, means.tolist())
+        return cls(each[0].starts, shapes, reaches, ceilings, max(t.rows for t in each))
 
     @property
     def probes(self) -> Floats:
@@ -64,12 +72,20 @@ class Tails:
         low, high = self.starts
         return np.array([-low, _ANCHOR_GAP - low, high - _ANCHOR_GAP, high])
 
+    @property
+    def _far_chances(self) -> Floats:
+        return _FAR * normal_level(np.negative(self.starts))
+
     def slopes(self, probed: Floats) -> tuple[Floats, Floats]:
         """Return each row's lower and upper slope, given its quantiles at the `probes`."""
-        least = _LEAST_SLOPE * (probed[:, 3] - probed[:, 0]) / sum(self.starts)
-        low, high = (
-            np.maximum((probed[:, j + 1] - probed[:, j]) / _ANCHOR_GAP, least) for j in (0, 2)
-        )
+        gaps = np.diff(probed, axis=1).T
+        outer, middle = gaps[[0, 2]], gaps[1]
+        least = _LEAST_SLOPE * gaps.sum(axis=0) / sum(self.starts)
+        own = np.maximum(outer / _ANCHOR_GAP, least)
+        far = np.abs(self.warp.to_raw(normal_score(self._far_chances) * [1, -1])) - self.starts
+        pooled = (np.outer(self.reaches, middle) - outer) / far[:, None]
+        most = (np.array(self.ceilings)[:, None] - outer) / far[:, None]
+        low, high = np.clip(pooled, own, _MOST_RAISE * own).clip(max=np.maximum(most, least))
         return low, high
 
     @cached_property
@@ -83,47 +99,33 @@ class Tails:
     def fitted(
         self, probed: Floats, y: Floats, weights: Floats | None, rows: float, heaviest: float
     ) -> Self:
-        """Fit the shapes to the rows' exceedances of their anchors, in units of their slopes."""
-        weights = np.ones(len(y)) if weights is None else weights
-        weights = weights * rows / weights.sum()
-        shapes = []
-        for excess, slope in zip(
-            (probed[:, 1] - y, y - probed[:, 2]), self.slopes(probed), strict=True
+        """Fit the shapes and limits. `rows` is the effective size; `heaviest` caps the upper ξ."""
+        middle = probed[:, 2] - probed[:, 1]
+        if not (usable := middle > 0).any():
+            return replace(self, rows=rows)
+        weights = np.ones(usable.sum()) if weights is None else weights[usable]
+        weights = weights * rows * usable.mean() / weights.sum()
+        sides = []
+        excesses = (probed[:, 1] - y)[usable], (y - probed[:, 2])[usable]
+        for excess, chance, cap in zip(
+            excesses, self._far_chances, (np.inf, heaviest), strict=True
         ):
-            beyond = (excess > 0) & (slope > 0)
-            shapes.append(fit_shape(excess[beyond] / slope[beyond], weights[beyond]))
-        return replace(self, shapes=(shapes[0], min(shapes[1], heaviest)), rows=rows)
+            plain = fit_far_tail(excess, weights, chance * _WIDEST_SHARE, cap)
+            # A mixture's tail is as heavy as that of its heaviest part.
+            scaled = fit_far_tail(excess / middle[usable], weights, chance, cap)
+            sides.append(
+                (min(scaled.shape, plain.shape), scaled.quantile, plain.quantile or np.inf)
+            )
+        shapes, reaches, ceilings = zip(*sides, strict=True)
+        return type(self)(self.starts, shapes, reaches, ceilings, rows)
 
 
 def _warp(start: float, shape: float) -> Floats:
     from scipy.special import exprel
 
-    z = np.linspace(start, 8, 60)
+    z = np.linspace(start, 8, 120)
     rarity = np.log(normal_level(_ANCHOR_GAP - start) / normal_level(-z))
     rise = rarity * exprel(shape * rarity)
     # A negative shape has an end point, which no finite sample can show to be real.
     steps = np.maximum(_ANCHOR_GAP * np.diff(rise) / rise[0], _LEAST_SLOPE * np.diff(z))
     return np.stack([z, start + np.append(0, np.cumsum(steps))])
-
-
-def fit_shape(exceedances: Floats, weights: Floats) -> float:
-    """Return the posterior mean of ξ, which is that of a light tail where exceedances are few.
-
-    The likelihood is a mixture with a law that is flat in the logarithm, so that a few mistyped
-    responses do not set the shape.
-    """
-    if len(exceedances) < 3:
-        return _PRIOR_MEAN
-    logs = np.log(exceedances / np.median(exceedances)).clip(-8, 40)
-    bins, place = np.unique(np.round(logs * 12), return_inverse=True)
-    x, counts = np.exp(bins / 12), np.bincount(place, weights)
-    shapes = _SHAPES[:, None, None]
-    # Scales are listed by the median that they give, which hardly depends on the shape.
-    medians = np.exp(np.linspace(-3.5, 3.5, 11) * min(1.5 / np.sqrt(weights.sum()), 0.4))[:, None]
-    scales = medians * shapes / (2**shapes - 1)
-    base = 1 + shapes * x / scales
-    density = np.exp(-(1 / shapes + 1) * np.log(base.clip(1e-12))) * (base > 0) / scales
-    mixed = (1 - _MISTYPED) * density + _MISTYPED / (30 * np.maximum(x, 1))
-    posterior = np.log(mixed) @ counts - ((_SHAPES[:, None] - _PRIOR_MEAN) / _PRIOR_SD) ** 2 / 2
-    chances = np.exp(posterior - posterior.max()).sum(axis=1)
-    return float(_SHAPES @ chances / chances.sum())

@@ -1,0 +1,64 @@
+"""A Bayesian fit of the generalised Pareto law to the largest values of a sample."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from calibqr.plain import Floats
+
+LIGHT_SHAPE, _PRIOR_SD = -0.05, 0.35  # A normal tail looks like ξ = −0.15 at these levels.
+_SHAPES = np.linspace(-0.5, 1.5, 41)[:, None, None] + 1e-6
+_MISTYPED = 0.02  # The share of exceedances that may be data errors of any size.
+_EXCESSES = np.geomspace(0.1, 1e4, 50)
+
+
+class FarTail(NamedTuple):
+    """The posterior mean of ξ, and a quantile of the posterior predictive distribution."""
+
+    shape: float
+    quantile: float
+
+
+def fit_far_tail(values: Floats, weights: Floats, chance: float, heaviest: float) -> FarTail:
+    """Fit the largest 4√n values, or the top quarter if that is fewer. The weights add up to n.
+
+    A new value exceeds the `quantile` with this `chance`, allowing for the error of estimation.
+    Few exceedances give a light tail, and no ξ is above `heaviest`.
+    """
+    order = np.argsort(values)[::-1]
+    n, totals = weights.sum(), np.cumsum(weights[order])
+    threshold = values[order[np.searchsorted(totals, min(4 * np.sqrt(n), n / 4))]]
+    excess, weights = values[values > threshold] - threshold, weights[values > threshold]
+    if len(excess) < 3:
+        return FarTail(LIGHT_SHAPE, 0.0)
+    unit = np.median(excess)
+    # Scales are listed by the median that they give, which hardly depends on the shape.
+    medians = np.exp(np.linspace(-3.5, 3.5, 11) * min(1.5 / np.sqrt(weights.sum()), 0.4))[:, None]
+    posterior = _posterior(excess / unit, weights, medians)
+    shapes = np.minimum(_SHAPES, heaviest + 1e-6)
+    beyond = posterior.ravel() @ _survival(_EXCESSES, shapes, medians).reshape(posterior.size, -1)
+    rarity = -np.log((beyond * weights.sum() / n).clip(1e-300))
+    far = np.exp(np.interp(-np.log(chance), rarity, np.log(_EXCESSES)))
+    shape = min(float(_SHAPES.ravel() @ posterior.sum(axis=1)), heaviest)
+    return FarTail(shape, float(threshold + unit * far))
+
+
+def _survival(x: Floats, shapes: Floats, medians: Floats) -> Floats:
+    base = 1 + (2**shapes - 1) * x / medians
+    return np.asarray(np.exp(-np.log(base.clip(1e-12)) / shapes) * (base > 0))
+
+
+def _posterior(excess: Floats, weights: Floats, medians: Floats) -> Floats:
+    """Return the chance of each shape and median.
+
+    The likelihood is a mixture with a law that is flat in the logarithm, so that a few mistyped
+    responses do not set the shape.
+    """
+    bins, place = np.unique(np.round(12 * np.log(excess).clip(-8, 40)), return_inverse=True)
+    x, counts = np.exp(bins / 12), np.bincount(place, weights)
+    scales = medians * _SHAPES / (2**_SHAPES - 1)
+    density = _survival(x, _SHAPES, medians) / (scales + _SHAPES * x).clip(1e-12)
+    mixed = (1 - _MISTYPED) * density + _MISTYPED / (30 * np.maximum(x, 1))
+    logs = np.log(mixed) @ counts - ((_SHAPES[:, 0] - LIGHT_SHAPE) / _PRIOR_SD) ** 2 / 2
+    chances = np.exp(logs - logs.max())
+    return np.asarray(chances / chances.sum())

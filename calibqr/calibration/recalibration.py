@@ -36,6 +36,11 @@ class Recalibration:
         nominal = np.union1d(self.nominal, self.to_nominal(inner.nominal))
         return Recalibration(nominal, inner.to_raw(self.to_raw(nominal)))
 
+    def within(self, tau: float) -> "Recalibration":
+        """Return the map without its points below the level τ, or above 1 − τ."""
+        kept = np.abs(self.nominal) <= max(-normal_score(tau), np.abs(self.nominal).min())
+        return Recalibration(self.nominal[kept], self.raw[kept])
+
     def damped(self, strength: float) -> "Recalibration":
         """Return the map that moves each level only this share of the way."""
         return Recalibration(self.nominal, self.nominal + strength * (self.raw - self.nominal))

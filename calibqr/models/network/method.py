@@ -64,7 +64,9 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
     source, strength = pooled.candidates[best], 1.0
     if options.recalibrate is not True:
         strength = evidence(source.ece, noise_floor(scorer.rows.effective_size))
-    recalibration = fit_recalibration(scorer.pit_z(functions), scorer.rows.weights).damped(strength)
+    recalibration = fit_recalibration(scorer.pit_z(functions), scorer.rows.weights)
+    # The few outermost rows would set every far level, which the fitted tails know better.
+    recalibration = recalibration.within(min(4 / len(scorer.rows), 0.1)).damped(strength)
     recalibrated = scorer.score(function.recalibrated(recalibration) for function in functions)
     return [
         NetworkModel(

@@ -42,7 +42,7 @@ def with_ties(
     An end is a limit if 2% of the rows share it, and it is a spike, or zero, or so common that a
     value beyond it would have been seen. With `only_masses`, it must be a point mass.
     """
-    values, counts = np.unique(y, return_counts=True)
+    values, counts = np.unique(y + 0.0, return_counts=True)  # Adding 0 turns −0 into 0.
     shares = np.full(len(values), _LEAST_INNER_SHARE)
     shares[[0, -1]] = np.where(may_limit, _LEAST_END_SHARE, _LEAST_INNER_SHARE)
     is_common = counts >= np.maximum(_FEWEST_TIES, shares * len(y))

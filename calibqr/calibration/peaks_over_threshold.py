@@ -6,8 +6,9 @@ import numpy as np
 
 from calibqr.plain import Floats
 
-LIGHT_SHAPE, _PRIOR_SD = -0.05, 0.35  # A normal tail looks like ξ = −0.15 at these levels.
-_SHAPES = np.linspace(-0.5, 1.5, 41)[:, None, None] + 1e-6
+LIGHT_SHAPE = -0.05  # A normal tail looks like ξ = −0.15 at these levels.
+_PRIOR_SCALE = 0.28  # Of Student's t on 4 degrees of freedom, which yields to strong evidence.
+_SHAPES = np.linspace(-0.5, 2, 51)[:, None, None] + 1e-6
 _MISTYPED = 0.02  # The share of exceedances that may be data errors of any size.
 _EXCESSES = np.geomspace(0.1, 1e4, 50)
 
@@ -59,6 +60,8 @@ def _posterior(excess: Floats, weights: Floats, medians: Floats) -> Floats:
     scales = medians * _SHAPES / (2**_SHAPES - 1)
     density = _survival(x, _SHAPES, medians) / (scales + _SHAPES * x).clip(1e-12)
     mixed = (1 - _MISTYPED) * density + _MISTYPED / (30 * np.maximum(x, 1))
-    logs = np.log(mixed) @ counts - ((_SHAPES[:, 0] - LIGHT_SHAPE) / _PRIOR_SD) ** 2 / 2
+    logs = np.log(mixed) @ counts - 2.5 * np.log1p(
+        ((_SHAPES[:, 0] - LIGHT_SHAPE) / _PRIOR_SCALE) ** 2 / 4
+    )
     chances = np.exp(logs - logs.max())
     return np.asarray(chances / chances.sum())

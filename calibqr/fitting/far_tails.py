@@ -12,7 +12,7 @@ from calibqr.errors import warn
 from calibqr.fitting.state import FitState
 from calibqr.plain import Floats
 
-_PROBED_ROWS = 100
+_PROBED_ROWS, _FEWEST_ROWS = 100, 50
 _NOTABLE_SHARE = 0.25
 
 
@@ -39,11 +39,13 @@ def warn_of_far_integrals(
         return
     function = state.forecast(tidy.iloc[:: -(-len(tidy) // _PROBED_ROWS)])
     # With very few rows even a normal tail has much of its mass beyond them.
-    whole, within = read(function, None), read(function, min(1 / tails.rows, 0.001))
-    spread = (
-        function.expected_shortfall(0.5, 1, 1 / max(tails.rows, 1000)) - function.at([0.5])[:, 0]
+    rarest = 1 / max(tails.rows, _FEWEST_ROWS)
+    whole, within = read(function, None), read(function, rarest)
+    median = function.at([0.5])[:, 0]
+    spread = function.expected_shortfall(0.5, 1, rarest) - function.expected_shortfall(
+        0.5, -1, rarest
     )
-    usual = np.nansum(np.maximum(np.abs(within - function.at([0.5])[:, 0]), spread / 2))
+    usual = np.nansum(np.maximum(np.abs(within - median), spread / 3))
     if max(tails.shapes) >= 1 or np.nansum(np.abs(whole - within)) > _NOTABLE_SHARE * usual:
         warn(
             f"The {name} depends on values further out than any fitted row, because the tail is "

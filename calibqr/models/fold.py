@@ -14,6 +14,7 @@ from calibqr.models.masses.model import MassModel
 from calibqr.models.sample import Sample
 
 _TAIL_ROWS = 20_000
+_STEPS_PER_ROW = 0.25
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,18 @@ class Fold:
     def rest(self) -> Sample:
         """The training rows whose response is no point mass."""
         return self.train.without_masses()
+
+    @property
+    def most_steps(self) -> float:
+        """How long a network may train on the `rest`; without point masses, there is no limit.
+
+        The masses drown a rare rest in the validation scores, which then cannot tell when a
+        network has begun to learn its noise.
+        """
+        in_masses = len(self.train) - len(self.rest)
+        return (
+            _STEPS_PER_ROW * len(self.rest) * len(self.train) / in_masses if in_masses else np.inf
+        )
 
     def fit_tails(
         self,

@@ -42,6 +42,7 @@ def train_and_score(
     scorer: Scorer,
     slack: float | None,
     progress: str | bool = False,
+    most_steps: float = np.inf,
 ) -> History:
     """Train one objective. The validation rows may stop it, and steer it in no other way."""
     runs = [OBJECTIVES[objective](task) for task in tasks]
@@ -49,6 +50,8 @@ def train_and_score(
     together = zip(*(run.checkpoints for run in runs), strict=False)
     for checkpoints in with_progress(together, history.planned, objective, progress):
         (step, *_), networks = zip(*checkpoints, strict=True)
+        if history.candidates and step > most_steps:
+            break
         forecasts = [partial(quick_forecast, *pair) for pair in zip(tasks, networks, strict=True)]
         functions = scorer.functions(forecasts)
         if not all(np.isfinite(function.values).all() for function in functions):

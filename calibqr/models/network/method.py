@@ -41,6 +41,7 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
         tasks=tasks,
         scorer=scorer,
         slack=options.slack,
+        most_steps=max(f.most_steps for f in folds) if options.control is None else np.inf,
         progress=in_turn and options.progress,
     )
     histories = run_jobs(job, names, options.n_jobs, "objectives", not in_turn and options.progress)

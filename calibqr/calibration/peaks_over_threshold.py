@@ -32,7 +32,7 @@ def fit_far_tail(values: Floats, weights: Floats, chance: float, heaviest: float
     excess, weights = values[values > threshold] - threshold, weights[values > threshold]
     if len(excess) < 3:
         return FarTail(LIGHT_SHAPE, 0.0)
-    unit = np.median(excess)
+    unit = values[order[np.searchsorted(totals, weights.sum() / 2)]] - threshold
     # Scales are listed by the median that they give, which hardly depends on the shape.
     medians = np.exp(np.linspace(-3.5, 3.5, 11) * min(1.5 / np.sqrt(weights.sum()), 0.4))[:, None]
     posterior = _posterior(excess / unit, weights, medians)

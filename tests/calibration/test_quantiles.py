@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from calibqr.calibration.masses import Masses
 from calibqr.calibration.metrics import GRID, ece
-from calibqr.calibration.outcome import Link, Outcome, detect_outcome
+from calibqr.calibration.outcome import Link, Outcome
 from calibqr.calibration.quantiles import QuantileFunction
-from calibqr.calibration.recalibration import fit_recalibration
+from calibqr.calibration.recalibration import Recalibration, fit_recalibration
+from calibqr.calibration.tails import Tails
 
 
 def normal(rows, mean=0.0, sd=1.0, outcome=None):
@@ -53,11 +55,85 @@ def test_recalibration_mends_new_rows_and_has_slope_one_beyond_its_own():
     assert np.diff(mended.at_z([6.0, 7.0])[0]) == pytest.approx(1)
 
 
-@pytest.mark.parametrize(
-    ("rows", "shared", "is_floor"),
-    [(100, 4, False), (100, 5, True), (1000, 19, False), (1000, 20, True)],
-)
-def test_a_floor_needs_two_percent_of_the_rows_and_five(rows, shared, is_floor):
-    y = np.maximum(np.arange(rows), shared - 1) + 0.5
-    outcome = detect_outcome(y, Link(), (-np.inf, np.inf), discrete=False, piles=(True, True))
-    assert (outcome.floor, outcome.cap) == (y[0] if is_floor else -np.inf, np.inf)
+def test_a_recalibration_without_its_outermost_points_ignores_one_wild_row():
+    scores = stats.norm.ppf(np.arange(1, 201) / 201)
+    whole = fit_recalibration(np.append(scores[:-1], 9))
+    assert whole.to_raw(np.array([3.0])) > 9
+    assert whole.within(0.02).to_raw(np.array([3.0])) == pytest.approx(3)
+
+
+def tangled(seed, rows=40):
+    """Rows with tails and three point masses, and for an odd seed a link and a recalibration."""
+    rng = np.random.default_rng(seed)
+    values = rng.exponential(0.3, size=(rows, 9)).cumsum(axis=1) - 1
+    shapes, reaches = rng.uniform(-0.4, 0 if seed % 2 else 0.4, 2), rng.uniform(0, 3, 2)
+    shift = Recalibration(np.array([-1.0, 0.5]), np.array([-0.9, 0.7]))
+    return QuantileFunction(
+        np.linspace(-2.6, 2.6, 9),
+        values,
+        Outcome(Link("log" if seed % 2 else "identity")),
+        shift if seed % 2 else None,
+        Tails((2.0, 2.3), tuple(shapes), tuple(reaches), (6.0, 6.0), rows=1e4),
+        Masses(np.array([0.2, 1.0, 3.0]), rng.dirichlet([1, 1, 1, 4], rows)[:, :3]),
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_quantiles_with_masses_and_tails_never_cross(seed):
+    quantiles = tangled(seed).at_z(np.linspace(-9, 9, 1500))
+    assert np.isfinite(quantiles).all()
+    assert (np.diff(quantiles) >= 0).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_levels_of_a_quantile_hold_its_own_and_are_a_range_only_at_a_mass(seed):
+    function = tangled(seed, rows=1000)
+    z = np.random.default_rng(seed).uniform(-5, 5, 1000)
+    y = function.at_z(z[:, None])[:, 0]
+    first, last = function.pit_bounds(y)
+    is_mass = np.isin(y, function.masses.values)
+    assert 50 < is_mass.sum() < 950
+    assert ((first <= z) & (z <= last))[is_mass].all()
+    assert first[~is_mass] == pytest.approx(z[~is_mass], abs=1e-6)
+    assert last[~is_mass] == pytest.approx(z[~is_mass], abs=1e-6)
+
+
+def test_the_cdf_with_a_mass_is_that_of_the_mixture():
+    function = replace(normal(4), masses=Masses(np.zeros(1), np.full((4, 1), 0.6)))
+    y = np.array([-1, -1e-12, 0, 2])
+    assert function.cdf(y) == pytest.approx(0.4 * stats.norm.cdf(y) + 0.6 * (y >= 0))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_mean_and_expected_shortfall_are_integrals_of_the_quantiles(seed):
+    function, middles = tangled(seed, rows=5), (np.arange(40_000) + 0.5) / 40_000
+    for found, levels in [
+        (function.mean(), middles),
+        (function.expected_shortfall(0.9, 1), 0.9 + 0.1 * middles),
+        (function.expected_shortfall(0.2, -1), 0.2 * middles),
+    ]:
+        assert found == pytest.approx(function.at(levels).mean(axis=1), rel=0.02, abs=0.01)
+
+
+@pytest.mark.parametrize("shape", [0.0, 0.2, 0.4])
+def test_a_tail_through_two_quantiles_of_scipys_genpareto_is_that_law(shape):
+    truth, tails = stats.genpareto(shape), Tails((2.3, 2.3), (0.0, shape), rows=1e8)
+    knots = np.union1d(np.linspace(-4, 2.3, 200), tails.probes)
+    function = QuantileFunction(knots, truth.ppf(stats.norm.cdf(knots))[None], tails=tails)
+    levels = [0.995, 0.9999, 0.999999]
+    assert function.at(levels)[0] == pytest.approx(truth.ppf(levels), rel=0.005)
+    assert function.mean()[0] == pytest.approx(truth.mean(), rel=0.005)
+    shortfall = truth.expect(lb=truth.ppf(0.99), conditional=True)
+    assert function.expected_shortfall(0.99, 1)[0] == pytest.approx(shortfall, rel=0.005)
+
+
+def test_a_tail_is_flat_for_the_mean_beyond_a_hundred_times_its_rows():
+    function = replace(normal(1), tails=Tails((2.3, 2.3), (0.0, 1.2), rows=100))
+    levels = ((np.arange(1_000_000) + 0.5) / 1_000_000).clip(1e-4, 1 - 1e-4)
+    assert function.mean()[0] == pytest.approx(function.at(levels).mean(), rel=0.01)
+
+
+def test_a_mass_that_one_function_lacks_has_half_its_chance_in_the_average():
+    one = replace(normal(1), masses=Masses(np.array([7.0]), np.array([[0.5]])))
+    averaged = QuantileFunction.averaged([one, normal(1, mean=2)], Outcome())
+    assert averaged.mean()[0] == pytest.approx(0.25 * 7 + 0.75 * 1)

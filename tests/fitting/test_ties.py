@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from calibqr import CalibqrError, cgqr
+from calibqr import CalibqrError, CalibqrWarning, cgqr
 from tests.simulate import METHODS, coverage, skewed, small_fit
 
 X = np.random.default_rng(0).uniform(0, 2, 4000)
@@ -52,9 +52,11 @@ def test_a_cap_is_found_and_named():
 @pytest.mark.parametrize("method", METHODS)
 def test_no_prediction_leaves_the_support(method):
     fit = small_fit(method, PLAIN, support=(-4, 9))
-    for table in (fit.predict(quantiles=[1e-12, 1 - 1e-12]), fit.interval(), fit.sample(size=9)):
+    with pytest.warns(CalibqrWarning, match="extrapolation"):
+        ends = fit.predict(quantiles=[1e-12, 1 - 1e-12])
+    for table in (ends, fit.interval(), fit.sample(size=9)):
         assert -4 <= table.min(axis=None) <= table.max(axis=None) <= 9
-    assert fit.predict(quantiles=1e-12).min() == -4
+    assert ends[1e-12].min() == -4
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def _leakage_notes(name: str, rows: Parts) -> tuple[str, ...]:
     note = None
     if own.time is not None and fitted.time is not None:
         times, latest = own.time.take(at), fitted.time.take(trained).max()
-        if early := _count_before(times, latest):
+        if early := count_before(times, latest):
             note = (
                 f"{early:,} of the {name} rows are earlier than some training rows, so their "
                 "scores do not show how the model does on the future."
@@ -86,7 +86,8 @@ def _leakage_notes(name: str, rows: Parts) -> tuple[str, ...]:
     return (note,)
 
 
-def _count_before(times: pd.Series, moment: Any) -> int:
+def count_before(times: pd.Series, moment: Any) -> int:
+    """Count the times that come before a moment of the fitted data."""
     try:
         return int((times < moment).sum())
     except TypeError:

@@ -92,7 +92,7 @@ def _gather_scores(audit: dict[str, Any], model: Record) -> None:
         knots = model.fields["decomposition"].fields["knots"]
         knots, conformity = knots[len(knots) // 2 :], np.zeros(len(conformity))
     scores = dict.fromkeys(("first", "last", "pit"), conformity)
-    scores |= dict.fromkeys(("groups", "strata", "time", "fold", "margin"))
+    scores |= dict.fromkeys(("groups", "strata", "time", "fold", "margin", "refitted"))
     scores |= {"source": audit.pop("source"), "weights": audit.pop("weights"), "signed": False}
     audit["scores"] = Record("held-out scores", scores | {"distances": distances, "knots": knots})
 

@@ -46,11 +46,17 @@ def exact_bound(n: float, confidence: float = 0.95, draws: int = DRAWS) -> float
     rows = int(n + 1e-9)
     if rows < 1:
         return LARGEST_ECE
-    rank = math.ceil(draws * confidence + 3 * math.sqrt(draws * confidence * (1 - confidence)))
-    if rank < draws - 10:
-        return min(LARGEST_ECE, float(_worst_errors(rows, draws)[rank]))
+    for size in (draws, DRAWS):
+        rank = math.ceil(size * confidence + 3 * math.sqrt(size * confidence * (1 - confidence)))
+        if rank < size - 10:
+            return min(LARGEST_ECE, float(_worst_errors(rows, size)[rank]))
     # Too far out to simulate, so the Dvoretzky–Kiefer–Wolfowitz inequality takes over.
     return min(LARGEST_ECE, math.sqrt(math.log(2 / (1 - confidence)) / (2 * rows)) + 2 / rows)
+
+
+def shared_confidence(confidence: float, bounds: int) -> float:
+    """Return the confidence that each of some bounds needs for all to hold together."""
+    return 1 - (1 - confidence) / bounds
 
 
 def rows_for_bound(eps: float, confidence: float = 0.95) -> int:

@@ -57,6 +57,12 @@ class Request:
         """Tell whether there are scores enough to guarantee it."""
         return self.size(scores) >= self.rows_needed
 
+    def rank(self, n: int) -> int:
+        """Return how many of the n + 1 gaps between n scores an interval must span."""
+        if self.confidence is None:
+            return order_statistics.conformal_rank(n, self.coverage)
+        return order_statistics.tolerance_rank(n, self.coverage, self.confidence)
+
     def critical(self, conformity: Floats, scores: HeldOutScores) -> float:
         """Return the order statistic that new conformity scores stay under, or else the largest."""
         if self.confidence is None:
@@ -64,8 +70,7 @@ class Request:
                 order_statistics.conformal_quantile(conformity, self.coverage, scores.weights)
             )
         n = int(self.size(scores))
-        share = order_statistics.tolerance_rank(n, self.coverage, self.confidence) / n
-        return float(weighted_quantile(conformity, min(share, 1), scores.weights))
+        return float(weighted_quantile(conformity, min(self.rank(n) / n, 1), scores.weights))
 
 
 class Ends(NamedTuple):
@@ -108,10 +113,13 @@ def _widest(conformity: Floats, scores: HeldOutScores, request: Request, own: fl
 
 
 def _equal_tailed(scores: HeldOutScores, request: Request) -> Ends | None:
-    """Return an order statistic for each end, which recentres a biased model; None if too few."""
+    """Return an order statistic for each end, which recentres a biased model; None if too few.
+
+    The interval holds `inside` of Tukey's statistically equivalent blocks, with ties too.
+    """
     n = int(request.size(scores))
-    inside = order_statistics.conformal_rank(n, request.coverage)
-    if request.confidence is not None or (below := (n + 1 - inside) // 2) < 1:
+    inside = request.rank(n)
+    if (below := (n + 1 - inside) // 2) < 1:
         return None
     lower = min(float(weighted_quantile(scores.last, below / n, scores.weights)), _FARTHEST)
     upper = max(

@@ -6,7 +6,7 @@ row, as conformalized quantile regression does. Otherwise one miss in a row that
 to be narrow would get a huge score, and would multiply the width of every other row.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from calibqr.plain import Floats, stored
 _SUPPORTING_ROWS, _EARLIEST_START = 5, 1.96
 # An end slows down once it is past all training responses, and this many units past its start.
 _FREE_UNITS, _SLOWDOWN = 2, 8
+_NO_LIMIT = 1e300
 
 
 @stored("margin")
@@ -41,8 +42,12 @@ class Margin:
             cls(start, unit, (float(linked_y.min()), float(linked_y.max()))) if unit > 0 else None
         )
 
+    def without_limits(self) -> Self:
+        """Return the family that never slows down, for responses that may drift anywhere."""
+        return replace(self, limits=(-_NO_LIMIT, _NO_LIMIT))
+
     def _sides(self, function: Distributions) -> list[tuple[int, Floats, Floats]]:
-        """Return each side's sign, each row's quantile at its start, and its room until it slows."""
+        """Return each side's sign, each row's quantile at its start, and its room at full pace."""
         starts = function.linked_at([-self.start, self.start]).T
         return [
             (sign, start, np.maximum(sign * (limit - start), _FREE_UNITS * self.unit))

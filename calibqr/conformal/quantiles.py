@@ -23,14 +23,15 @@ def pools(
     the rows.
     """
     if scores.strata is None:
-        return np.zeros(0, dtype=bool), [scores]
+        return np.zeros(0, dtype=bool), [scores.of_final_model()]
     order = np.argsort(scores.strata, kind="stable")
     each = np.split(order, np.searchsorted(scores.strata[order], np.arange(1, levels + 1)))
     by_level = [scores.take(rows) for rows in each[:levels]]
     is_own = np.array([request.is_met_by(own) for own in by_level], dtype=bool)
     pool = scores.take(~np.append(is_own, False)[scores.strata])
     kept = [own for own, is_enough in zip(by_level, is_own, strict=True) if is_enough]
-    return is_own, [*kept, pool if request.is_met_by(pool) else scores]
+    pool = pool if request.is_met_by(pool) else scores
+    return is_own, [own.of_final_model() for own in (*kept, pool)]
 
 
 def pool_codes(is_own: Flags) -> Integers:

@@ -5,13 +5,25 @@ from typing import Self
 
 import numpy as np
 
-from calibqr.calibration.metrics import effective_size
+from calibqr.calibration.distributions import Distributions
+from calibqr.calibration.metrics import effective_size, weighted_quantile
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.conformal.margin import Margin
 from calibqr.errors import CalibqrError
 from calibqr.plain import Flags, Floats, Integers, stored
 
-_PER_ROW = ("first", "last", "pit", "weights", "groups", "strata", "time", "fold", "distances")
+_PER_ROW = (
+    "first",
+    "last",
+    "pit",
+    "weights",
+    "groups",
+    "strata",
+    "time",
+    "fold",
+    "distances",
+    "refitted",
+)
 
 
 @stored("held-out scores")
@@ -37,6 +49,8 @@ class HeldOutScores:
         response, and then to its quantile at each of the `knots` on that side.
     margin : Margin or None
         The family of intervals in which `first` and `last` are measured, beyond its start.
+    refitted : ndarray or None
+        After a refit on these rows as the latest: their `placed` scores under the final model.
     signed : bool
         False if the scores tell only how far out a response lies, and not on which side.
     """
@@ -53,6 +67,7 @@ class HeldOutScores:
     distances: Floats | None = None
     knots: Floats | None = None
     margin: Margin | None = None
+    refitted: Floats | None = None
     signed: bool = True
 
     def __post_init__(self) -> None:
@@ -79,6 +94,33 @@ class HeldOutScores:
         """Return the scores of some rows."""
         return replace(self, **{name: values[which] for name, values in self._per_row().items()})  # type: ignore[arg-type]
 
+    @property
+    def is_distinct(self) -> bool:
+        """Whether the PIT values are finite and all different, as the exact bound assumes."""
+        return bool(np.isfinite(self.pit).all()) and len(np.unique(self.pit)) == len(self)
+
+    def placed(self) -> Floats:
+        """Return two columns: the PIT, and the nearest score to it from `first` to `last`."""
+        return np.column_stack([self.pit, np.clip(self.pit, self.first, self.last)])
+
+    def of_final_model(self) -> Self:
+        """Return the scores without the part of their bias that a refit has removed.
+
+        Under drift the earlier model is biased on the latest rows. The final model has learned
+        from them, so correcting it by that bias would put it wrong the other way. Its own scores
+        on them are too narrow, but do show where the middle now lies.
+        """
+        if self.refitted is None or not len(self):
+            return self
+        before, after = (
+            np.array([weighted_quantile(z, 0.5, self.weights) for z in each.T])
+            for each in (self.placed(), self.refitted)
+        )
+        if not np.isfinite([before, after]).all():
+            return self
+        level, end = after - before
+        return replace(self, first=self.first + end, last=self.last + end, pit=self.pit + level)
+
     def require_signs(self, purpose: str) -> None:
         """Refuse a use that needs to know on which side each response lies."""
         if not self.signed:
@@ -99,6 +141,14 @@ class HeldOutScores:
         side = QuantileFunction(self.knots, self.distances[:, 1:]).linked_at([z])[:, 0]
         misses = self.distances[:, 0]
         return np.divide(misses, side, out=np.where(misses > 0, np.inf, 0), where=side > 0)
+
+
+def locate(
+    function: Distributions, y: Floats, draws: Floats, margin: Margin | None
+) -> tuple[Floats, Floats, Floats]:
+    """Return `HeldOutScores.first`, `last` and `pit` for some responses."""
+    first, last = margin.scores(function, y) if margin else function.pit_bounds(y)
+    return first, last, function.pit_z(y, draws)
 
 
 def side_distances(function: QuantileFunction, y: Floats) -> Floats:

@@ -1,11 +1,15 @@
 """Sentences on how a fit used its rows, and on what weakens or would strengthen its guarantees."""
 
+import math
+
 from calibqr.calibration.tails import HEAVY
-from calibqr.conformal.exact_bound import exact_bound, rows_for_bound
+from calibqr.conformal.exact_bound import rows_for_bound, shared_confidence
 from calibqr.conformal.intervals import Request
+from calibqr.conformal.quantiles import Conformalization
 from calibqr.errors import counted
-from calibqr.fitting.guarantees import floor_warning, is_exact
+from calibqr.fitting.guarantees import conformal_bound, floor_warning, is_exact
 from calibqr.fitting.state import FitState
+from calibqr.fitting.updates import FEWEST_SCORES
 from calibqr.phrases import listed, nominal
 
 _FEW_GROUPS = 20
@@ -128,48 +132,55 @@ def _weaknesses(state: FitState) -> list[str]:
 
 def _conformal(state: FitState, bound: float) -> list[str]:
     """Say what `conformalize` would give or, once it is done, whether `eps` is certified."""
-    scores, maps, eps = state.audit.scores, state.conformalization, state.eps
+    scores, maps = state.audit.scores, state.conformalization
     if state.setup.reused.get(scores.source or ""):
         return []
-    if maps is None:
-        bound = exact_bound(scores.effective_size)
     rows = counted(len(scores), f"{state.setup.label(scores.source)} row")
     about = "" if is_exact(state) else "about "
-    more = ""
-    if bound > eps:
-        each = " of each level" * bool(maps and maps.by)
-        more = (
-            f"About {rows_for_bound(eps):,} independent holdout rows{each} would bring it "
-            f"under eps={eps:g}."
-        )
-    if maps is None and not len(scores):
-        return [f"conformalize(data) on fresh rows would bound the true ECE. {more}"]
     if maps is None:
+        bound = conformal_bound(scores)
         offer = f"conformalize() would bound the true ECE by {about}{bound:.3f}, on the {rows}."
-        return [f"{offer} {more}".strip()]
-    verdict = (
-        "is not certified"
-        if more
-        else "is certified"
-        if is_exact(state)
-        else "is met, but only approximately"
-    )
+        if len(scores) < FEWEST_SCORES:
+            offer, bound = "conformalize(data) on fresh rows would bound the true ECE.", math.inf
+        return [offer + _shortfall(state, bound)]
+    verdict = "is certified" if is_exact(state) else "is met, but only approximately"
     notes = [
-        f"eps={eps:g} {verdict}: with 95% confidence the true ECE of these conformal quantiles is "
-        f"at most {about}{bound:.3f}. {more}".strip(),
+        f"eps={state.eps:g} {verdict if bound <= state.eps else 'is not certified'}: with 95% "
+        f"confidence the true ECE of these conformal quantiles is at most {about}{bound:.3f}."
+        + _shortfall(state, bound),
         f"The quantiles are calibrated on the {rows}, which are therefore no evidence for them. "
         "The table of scores is for the model before that step.",
     ]
-    if maps.by is not None:
-        own, pooled = (
-            [n for n, is_own in zip(maps.levels, maps.is_own, strict=True) if is_own == kind]
-            for kind in (True, False)
-        )
-        note = (
-            f"Levels of {maps.by} with their own guarantee at {nominal(state.level)}: "
-            f"{listed(own, 12) or 'none'}."
-        )
+    if scores.refitted is not None:
         notes.append(
-            note + f" Pooled for having too few rows: {listed(pooled, 12)}." * bool(pooled)
+            "The calibration uses the earlier model's scores, less the part of their bias that the "
+            "refit removed. Rows that the final model has not seen are better: conformalize(data)."
         )
-    return notes
+    return notes if maps.by is None else [*notes, _strata(maps, state.level)]
+
+
+def _shortfall(state: FitState, bound: float) -> str:
+    """Say what would bring a bound under `eps`, if it is not."""
+    scores, maps, eps = state.audit.scores, state.conformalization, state.eps
+    if bound <= eps:
+        return ""
+    strata = len(maps.levels) if maps else 0
+    needed = rows_for_bound(eps, shared_confidence(0.95, strata or 1))
+    if not scores.is_distinct and scores.effective_size >= needed * (strata or 1):
+        return (
+            " More rows may not lower it, since many share a PIT value. If the response is whole "
+            "numbers, fit with discrete=True."
+        )
+    each = " of each level" * bool(strata)
+    return f" About {needed:,} independent holdout rows{each} would bring it under eps={eps:g}."
+
+
+def _strata(maps: Conformalization, coverage: float) -> str:
+    own, pooled = (
+        [name for name, is_own in zip(maps.levels, maps.is_own, strict=True) if is_own == kind]
+        for kind in (True, False)
+    )
+    return (
+        f"Levels of {maps.by} with their own guarantee at {nominal(coverage)}: "
+        f"{listed(own, 12) or 'none'}."
+    ) + f" Pooled for having too few rows: {listed(pooled, 12)}." * bool(pooled)

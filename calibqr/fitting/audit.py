@@ -8,11 +8,13 @@ import pandas as pd
 
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.conformal.margin import Margin
-from calibqr.conformal.scores import HeldOutScores, side_distances
+from calibqr.conformal.scores import HeldOutScores, locate, side_distances
+from calibqr.design.per_row import per_row
 from calibqr.fitting.state import Audit, FitState
 from calibqr.models.model import Model
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
+from calibqr.plain import Floats
 
 _MARGIN_ROWS = 300
 
@@ -20,7 +22,9 @@ _MARGIN_ROWS = 300
 def audited(state: FitState, parts: Sequence[str] = ("validation", "holdout")) -> FitState:
     """Score the model on those of the parts that have rows. The last sizes the intervals."""
     cards, scores = dict(state.audit.cards), state.audit.scores
-    margin = _margin(state) if state.has_rows else scores.margin
+    # Scores of an older file have no margin, and keep the intervals that they were saved with.
+    is_new_model = scores.source is None or ("validation" in parts and scores.margin is not None)
+    margin = _margin(state) if is_new_model and state.has_rows else scores.margin
     for part in parts:
         models, samples = zip(*state.held_out(part), strict=True)
         if not len(samples[0]):
@@ -31,7 +35,18 @@ def audited(state: FitState, parts: Sequence[str] = ("validation", "holdout")) -
         scores = _held_out_scores(part, models, scorer, functions, margin)
         if len(models) > 1:
             scores = _within_reach(scores, scorer.rows.y, state.model)
+        if "time" in state.setup.roles and state.is_refitted_on(part):
+            scores = replace(scores, refitted=_under_final_model(state, scorer, margin))
     return replace(state, audit=Audit(cards, scores))
+
+
+def _under_final_model(state: FitState, scorer: Scorer, margin: Margin | None) -> Floats:
+    def placed(chunk: pd.DataFrame, at: slice) -> Floats:
+        located = locate(state.raw_forecast(chunk), rows.y[at], scorer.draws[at], margin)
+        return HeldOutScores(None, *located).placed()
+
+    rows = scorer.rows
+    return per_row(rows.frame.take(rows.positions), state.design.width, 2, placed)
 
 
 def _margin(state: FitState) -> Margin | None:
@@ -56,13 +71,7 @@ def _held_out_scores(
     is_scaled = models[0].scales_intervals and not any(model.masses for model in models)
     for function, chunk in zip(functions, scorer.chunks, strict=True):
         y, draws = rows.y[chunk.place], scorer.draws[chunk.place]
-        positions.append(
-            [
-                *(margin.scores(function, y) if margin else function.pit_bounds(y)),
-                function.pit_z(y, draws),
-                np.full(len(y), chunk.fold),
-            ]
-        )
+        positions.append([*locate(function, y, draws, margin), np.full(len(y), chunk.fold)])
         if is_scaled:
             distances.append(side_distances(function, y))
     first, last, pit, fold = np.concatenate(positions, axis=1)

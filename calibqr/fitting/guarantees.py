@@ -8,7 +8,8 @@ import pandas as pd
 
 from calibqr.calibration import bounds, metrics
 from calibqr.calibration.normal import normal_level
-from calibqr.conformal.exact_bound import FEWER_DRAWS, exact_bound
+from calibqr.calibration.recalibration import fit_recalibration
+from calibqr.conformal.exact_bound import DRAWS, FEWER_DRAWS, exact_bound, shared_confidence
 from calibqr.conformal.intervals import Request
 from calibqr.conformal.quantiles import pool_codes, pools
 from calibqr.conformal.scores import HeldOutScores
@@ -33,9 +34,10 @@ def is_proven(state: FitState, part: str | None) -> bool:
     """Tell whether a part's rows are independent, and new to the model that predicts."""
     setup = state.setup
     is_out_of_fold = part == "validation" and setup.is_cross_fitted
-    return not (
-        setup.roles or "copies" in setup.counts or is_out_of_fold or state.is_refitted_on(part)
+    has_copies = "copies" in setup.counts or (
+        part == state.audit.source and state.audit.scores.weights is not None
     )
+    return not (setup.roles or has_copies or is_out_of_fold or state.is_refitted_on(part))
 
 
 def _obstacle(name: str, part: str, state: FitState) -> str | None:
@@ -73,7 +75,8 @@ def _note(
     note = counted(rows, f"{state.setup.label(part)} row")
     note += f" (effective sample size {size:,.0f})" * (round(size) != rows) + f", {basis}"
     is_lines = state.setup.is_cross_fitted and part == "validation"
-    note += "; for the model before the refit" * (state.is_refitted_on(part) and not is_lines)
+    is_earlier = state.is_refitted_on(part) and not is_lines
+    note += "; for the model before the refit" * is_earlier
     note += "; approximate" * (not proven)
     note += "; see the summary's notes on these rows" * bool(
         state.setup.leakage_notes.get(part or "")
@@ -101,7 +104,7 @@ def bounds_table(state: FitState, confidence: float) -> pd.DataFrame:
                 basis = f"all {counted(models, 'planned checkpoint')}"
             else:
                 bound, basis = (
-                    bounds.holdout_bound(ece, n, confidence, state.setup.is_plain),
+                    bounds.holdout_bound(ece, n, confidence, state.setup.is_plain and n == card.n),
                     "1 model",
                 )
             note = _note(state, part, card.n, n, basis, bound, is_proven(state, part))
@@ -112,58 +115,73 @@ def bounds_table(state: FitState, confidence: float) -> pd.DataFrame:
 
 
 def is_exact(state: FitState) -> bool:
-    """Tell whether the proof of the bound for conformal quantiles holds on the fit's scores."""
-    scores = state.audit.scores
-    is_finite = bool(np.isfinite(scores.pit).all())
-    return (
-        scores.source == "holdout"
-        and is_proven(state, "holdout")
-        and scores.weights is None
-        and is_finite
-    )
+    """Tell whether the proof of the bound for conformal quantiles holds on the fit's scores.
+
+    It does not for a pool of small strata, whose rows are chosen by how few there are of each.
+    """
+    scores, maps = state.audit.scores, state.conformalization
+    has_pool = maps is not None and maps.is_own.any() and _strata(state)[-1] is not None
+    return _is_exact_on(state, scores) and not has_pool
+
+
+def _is_exact_on(state: FitState, scores: HeldOutScores) -> bool:
+    return scores.source == "holdout" and is_proven(state, "holdout") and scores.is_distinct
+
+
+def _remaining_ece(scores: HeldOutScores) -> float:
+    """Return the ECE that the rows' own map leaves them. Only ties make it more than 1/n."""
+    recalibration = fit_recalibration(scores.pit, scores.weights)
+    return metrics.ece(normal_level(recalibration.to_nominal(scores.pit)), scores.weights)
+
+
+def conformal_bound(scores: HeldOutScores, confidence: float = 0.95, draws: int = DRAWS) -> float:
+    """Bound the true ECE of quantiles calibrated on these scores.
+
+    No map of levels can part rows that share a PIT value, so what those leave is added.
+    """
+    bound = exact_bound(scores.effective_size, confidence, draws)
+    return bound if scores.is_distinct else min(bounds.LARGEST_ECE, bound + _remaining_ece(scores))
+
+
+def _strata(state: FitState) -> list[HeldOutScores | None]:
+    """Return the scores behind each map; None for a pool that borrows the map of all the rows."""
+    maps, scores = state.conformalization, state.audit.scores
+    assert maps is not None
+    each = pools(scores, len(maps.levels), Request(state.level))[1]
+    return [*each[:-1], each[-1] if len(each[-1]) < len(scores) else None]
 
 
 def _exact_bounds(state: FitState, confidence: float) -> dict[str, dict[str, Any]]:
     """Return the bound of conformal quantiles, and that of each stratum with its own map."""
     maps, scores = state.conformalization, state.audit.scores
     assert maps is not None
-    codes = (
-        np.zeros(len(scores), dtype=int)
-        if scores.strata is None
-        else pool_codes(maps.is_own)[scores.strata]
-    )
-    pit = np.empty(len(scores))
-    for code, recalibration in enumerate(maps.maps):
-        pit[codes == code] = normal_level(recalibration.to_nominal(scores.pit[codes == code]))
 
-    def row(rows: Any, bound: float, basis: str) -> dict[str, Any]:
-        own: HeldOutScores = scores.take(rows)
-        note = _note(
-            state, scores.source, len(own), own.effective_size, basis, bound, is_exact(state)
-        )
-        ece = metrics.ece(pit[rows], own.weights)
-        return {"bound": bound, "ece": ece, "n": own.effective_size, "models": 1, "note": note}
+    def row(
+        own: HeldOutScores, bound: float, ece: float, basis: str, exact: bool
+    ) -> dict[str, Any]:
+        size, basis = own.effective_size, f"conformal quantiles{basis}"
+        basis += "; some PIT values are tied or infinite" * (not own.is_distinct)
+        note = _note(state, scores.source, len(own), size, basis, bound, exact)
+        return {"bound": bound, "ece": ece, "n": size, "models": 1, "note": note}
 
-    everyone = np.ones(len(scores), dtype=bool)
-    if len(maps.maps) == 1:
-        return {
-            "holdout": row(
-                everyone, exact_bound(scores.effective_size, confidence), "conformal quantiles"
-            )
-        }
-    each = pools(scores, len(maps.levels), Request(state.level))[1]
-    shares = (
-        np.bincount(codes, scores.weights, len(each)) / np.bincount(codes, scores.weights).sum()
-    )
-    # A pool that is too small borrows the map of all the rows, which bounds nothing for it.
-    sizes = [0.0 if own is scores else own.effective_size for own in each]
-    shared = 1 - (1 - confidence) / np.count_nonzero(sizes)
-    overall = float(shares @ [exact_bound(n, shared, FEWER_DRAWS) for n in sizes])
-    table = {"holdout": row(everyone, overall, f"conformal quantiles within each {maps.by}")}
+    if scores.strata is None or not maps.is_own.any():
+        bound = conformal_bound(scores, confidence)
+        return {"holdout": row(scores, bound, _remaining_ece(scores), "", is_exact(state))}
+    each, table = _strata(state), {}
     names = [level for level, is_own in zip(maps.levels, maps.is_own, strict=True) if is_own]
-    for code, (name, size) in enumerate(zip([*names, "(pooled levels)"], sizes, strict=True)):
-        if size:
-            table[f"{maps.by} = {name}"] = row(
-                codes == code, exact_bound(size, confidence, FEWER_DRAWS), "conformal quantiles"
+    shared = shared_confidence(confidence, sum(own is not None for own in each))
+    # A pool that borrows its map has no bound but the largest ECE there is.
+    parts, errors = np.full(len(each), bounds.LARGEST_ECE), np.zeros(len(each))
+    for code, (name, own) in enumerate(zip([*names, "(pooled levels)"], each, strict=True)):
+        if own is not None:
+            parts[code], errors[code] = (
+                conformal_bound(own, shared, FEWER_DRAWS),
+                _remaining_ece(own),
             )
-    return table
+            bound = conformal_bound(own, confidence, FEWER_DRAWS)
+            exact = code < len(names) and _is_exact_on(state, own)
+            table[f"{maps.by} = {name}"] = row(own, bound, errors[code], "", exact)
+    shares = np.bincount(pool_codes(maps.is_own)[scores.strata], scores.weights, len(each))
+    bound, ece = (metrics.average(values, shares) for values in (parts, errors))
+    basis = f" within each {maps.by}, averaged in these rows' shares"
+    return {"holdout": row(scores, bound, ece, basis, is_exact(state))} | table

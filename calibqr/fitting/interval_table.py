@@ -19,7 +19,8 @@ _Rule = Callable[[pd.DataFrame], Floats]
 
 
 def _plain_rule(state: FitState, request: Request) -> tuple[_Rule, list[str]]:
-    scores = state.audit.scores
+    # A two-sided interval allows for the earlier model's bias in both directions.
+    scores = state.audit.scores if request.side == "both" else state.audit.scores.of_final_model()
     ends = interval_ends(scores, request)
     z = np.array([ends.lower, 0.0, ends.upper])
     found = caveats(scores, request, ends, state.setup.label(scores.source))
@@ -49,9 +50,16 @@ def _conformalized_rule(
             f"These levels of {maps.by!r} share a pool, and have no guarantee of their own: "
             f"{names}. A {request.name} needs {request.rows_needed:,} {source} rows of each."
         )
-    return lambda tidy: read_ends(
-        state.raw_forecast(tidy), z[maps.strata(tidy)], None, scores.margin
-    ), list(dict.fromkeys(found))
+
+    def rule(tidy: pd.DataFrame) -> Floats:
+        function, own = state.raw_forecast(tidy), z[maps.strata(tidy)]
+        lower, _, upper = read_ends(function, own, None, scores.margin).T
+        median = function.at_z(own[:, 1:2])[:, 0]  # As `predict` reads it, with no margin.
+        if request.side == "both":
+            lower, upper = np.minimum(lower, median), np.maximum(upper, median)
+        return np.column_stack([lower, median, upper])
+
+    return rule, list(dict.fromkeys(found))
 
 
 def _comparator_rule(state: FitState, request: Request, kind: str) -> _Rule:

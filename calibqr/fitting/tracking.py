@@ -7,21 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibqr.calibration.normal import normal_score
-from calibqr.conformal.intervals import Request, interval_ends, read_ends
-from calibqr.conformal.scores import HeldOutScores
-from calibqr.conformal.tracking import track_scores
+from calibqr.conformal.intervals import Request, read_ends
+from calibqr.conformal.scores import HeldOutScores, locate
+from calibqr.conformal.tracking import Start, track_scores
 from calibqr.data.dataset import PARTS, Dataset
 from calibqr.data.folds import time_ticks
 from calibqr.data.overlap import count_reused
 from calibqr.design.per_row import per_row
 from calibqr.design.reading import read_dataset
 from calibqr.errors import CalibqrError, counted, warn
+from calibqr.fitting.refitting import rows_of_refit
 from calibqr.fitting.state import FitState
+from calibqr.fitting.supplied_splits import count_before
 from calibqr.fitting.updates import with_signed_scores
 from calibqr.plain import Floats, Integers
-
-_HISTORY = np.linspace(0.005, 0.995, 100)
 
 
 def track_table(
@@ -34,20 +33,31 @@ def track_table(
     data = _read(state, frame)
     order, starts, known = _schedule(data, delay)
     tidy, y = state.with_strata(data.frame, frame).take(order), data.y[order]
-    draws, width = state.tie_draws(len(y)), state.design.width
+    margin, width = state.audit.scores.margin, state.design.width
+    margin = margin and margin.without_limits()
+    # Rows that have no response take no draw, so that they change nothing.
+    draws = state.tie_draws(len(y))[np.cumsum(~np.isnan(y)) - 1]
 
     # The fitted tails are left out, so that a step in the score is a step in proportion.
-    def pit(chunk: pd.DataFrame, rows: slice) -> Floats:
-        return state.forecast(chunk).stretched(1).pit_z(y[rows], draws[rows])
+    def score(chunk: pd.DataFrame, rows: slice) -> Floats:
+        first, last, pit = locate(state.forecast(chunk).stretched(1), y[rows], draws[rows], margin)
+        return np.column_stack([first, np.clip(pit, first, last), last])
 
-    scores = per_row(tidy, width, 1, pit)[:, 0]
+    def ends(chunk: pd.DataFrame, rows: slice) -> Floats:
+        return read_ends(state.forecast(chunk).stretched(1), z[rows], margin=margin)
+
+    scores = per_row(tidy, width, 3, score)
     scores[np.isnan(y)] = np.nan
-    tracked = track_scores(scores, starts, known, *_start(state, request))
-    z = np.repeat(tracked, np.diff(starts), axis=0)
-    values = np.full((len(data), 3), np.nan)
-    values[order] = per_row(
-        tidy, width, 3, lambda chunk, rows: read_ends(state.forecast(chunk), z[rows], 1)
-    )
+    if beyond := np.count_nonzero(np.isinf(scores[:, 1])):
+        warn(
+            f"The response lies where the model never predicts in {counted(beyond)}, such as "
+            "beyond a floor or cap. No interval can cover those. Fit again with a wider support."
+        )
+    # Conformal quantiles have absorbed the held-out scores already.
+    held_out = HeldOutScores.none() if state.conformalization else state.audit.scores
+    tracked = track_scores(scores, starts, known, Start.of(held_out, request))
+    z, values = np.repeat(tracked, np.diff(starts), axis=0), np.full((len(data), 3), np.nan)
+    values[order] = per_row(tidy, width, 3, ends)
     lower, centre, upper = values.T
     covered = pd.arrays.BooleanArray(
         (lower <= data.y) & (data.y <= upper), np.isnan(centre + data.y)
@@ -76,6 +86,15 @@ def _read(state: FitState, frame: pd.DataFrame) -> Dataset:
             f"{counted(min(sum(used), len(answered)))} of data were used in fitting, so their "
             "intervals would depend on their own responses. Give only the rows that came later."
         )
+    if data.time is not None and state.has_rows:
+        fitted, trained = rows_of_refit(state)
+        if fitted.time is not None and (
+            early := count_before(data.time, fitted.time.take(trained).max())
+        ):
+            warn(
+                f"The model was trained on responses later than {counted(early)} of data, so their "
+                "intervals are not forecasts. Give only the rows that came later."
+            )
     return data
 
 
@@ -109,15 +128,3 @@ def _span(delay: Any) -> pd.Timedelta:
             f"{delay!r}. A row's own response is never known when its interval is made."
         )
     return span
-
-
-def _start(state: FitState, request: Request) -> tuple[Floats, Floats, Floats]:
-    """Return the starting thresholds, each tail's target, and scores to size the first steps by."""
-    miss = 1 - request.coverage
-    rates = {"both": [miss / 2] * 2, "upper": [0, miss], "lower": [miss, 0]}[request.side]
-    # Conformal quantiles have absorbed the scores already.
-    scores = HeldOutScores.none() if state.conformalization else state.audit.scores
-    own = interval_ends(HeldOutScores.none(), request)[:2]
-    thresholds = np.array(interval_ends(scores, request, equal_tailed=True)[:2])
-    thresholds = np.where(np.isfinite(thresholds), thresholds, own)
-    return thresholds, np.array(rates), normal_score(np.random.default_rng(0).permutation(_HISTORY))

@@ -18,7 +18,7 @@ from calibqr.fitting.state import FitState, with_column
 from calibqr.fitting.supplied_splits import check_fresh, read_supplied
 from calibqr.models.sample import Sample
 
-_FEWEST_SCORES = 9  # Fewer cannot place even the outer deciles.
+FEWEST_SCORES = 9  # Fewer cannot place even the outer deciles.
 
 
 def reselected(state: FitState, eps: float) -> FitState:
@@ -127,9 +127,9 @@ def conformalized(
             "are optimistic and nothing would be guaranteed. Give fresh rows, or call "
             "conformalize() without data to use the fit's own held-out rows."
         )
-    if (size := len(state.audit.scores)) < _FEWEST_SCORES:
+    if (size := len(state.audit.scores)) < FEWEST_SCORES:
         raise CalibqrError(
-            f"conformalize needs at least {_FEWEST_SCORES} held-out rows, and there are {size}. "
+            f"conformalize needs at least {FEWEST_SCORES} held-out rows, and there are {size}. "
             "Pass fresh rows as data, or fit with a holdout or with folds=5."
         )
     state = with_signed_scores(state, "conformalize")

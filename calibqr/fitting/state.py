@@ -202,8 +202,20 @@ class FitState:
 
     def forecast(self, tidy: pd.DataFrame) -> Distributions:
         """Return the predicted distributions for one chunk, NaN where there are none."""
-        function = self.raw_forecast(tidy)
-        return self.conformalization.apply(function, tidy) if self.conformalization else function
+        function, maps = self.raw_forecast(tidy), self.calibrated_for(tidy).conformalization
+        return maps.apply(function, tidy) if maps else function
+
+    def calibrated_for(self, tidy: pd.DataFrame) -> Self:
+        """Return the state whose calibration suits the model that predicts these rows.
+
+        The model from before a refit still has the bias that the final one has lost.
+        """
+        scores, maps = self.audit.scores, self.conformalization
+        if maps is None or scores.refitted is None or FOLD_COLUMN not in tidy:
+            return self
+        scores = replace(scores, refitted=None)
+        maps = Conformalization.of(scores, maps.by, maps.levels, self.level)
+        return replace(self, audit=replace(self.audit, scores=scores), conformalization=maps)
 
 
 def with_column(tidy: pd.DataFrame, name: str, values: Any) -> pd.DataFrame:

@@ -253,8 +253,9 @@ class Fit(Explanations, LinearResults, ClearResults):
     ) -> pd.DataFrame:
         """Return intervals that adapt as responses arrive: `fit`, `lower`, `upper` and `covered`.
 
-        In the long run they miss 1 − `level` of the responses, however the data drift. There is
-        nothing to tune. No row's interval depends on its own or a later response.
+        In the long run they miss at most 1 − `level` of the rows, whatever the drift. There is
+        nothing to tune. No row's interval depends on its own or a later response. `fit` adapts
+        too. All rows share one correction and count alike, whatever their weight or group.
 
         Parameters
         ----------

@@ -18,6 +18,7 @@ from calibqr.calibration.metrics import GRID
 from calibqr.plain import Floats
 
 DRAWS, FEWER_DRAWS = 20_000, 4000
+_MOST_ROWS = 10**15  # Ranks must stay whole numbers of 64 bits.
 
 
 @lru_cache(maxsize=64)
@@ -48,7 +49,7 @@ def exact_bound(n: float, confidence: float = 0.95, draws: int = DRAWS) -> float
         return LARGEST_ECE
     for size in (draws, DRAWS):
         rank = math.ceil(size * confidence + 3 * math.sqrt(size * confidence * (1 - confidence)))
-        if rank < size - 10:
+        if rank < size - 10 and rows < _MOST_ROWS:
             return min(LARGEST_ECE, float(_worst_errors(rows, size)[rank]))
     # Too far out to simulate, so the Dvoretzky–Kiefer–Wolfowitz inequality takes over.
     return min(LARGEST_ECE, math.sqrt(math.log(2 / (1 - confidence)) / (2 * rows)) + 2 / rows)

@@ -123,7 +123,7 @@ class HeldOutScores:
 
     def require_signs(self, purpose: str) -> None:
         """Refuse a use that needs to know on which side each response lies."""
-        if not self.signed:
+        if len(self) and not self.signed:
             raise CalibqrError(
                 f"{purpose} needs signed scores. This fit was saved without its rows by an older "
                 "calibqr, whose scores serve two-sided intervals only. Call calibrate(data) on "

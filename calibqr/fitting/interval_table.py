@@ -100,7 +100,7 @@ def interval_table(
     if state.conformalization is None:
         rule, found = _plain_rule(state, request)
     else:
-        rule, found = _conformalized_rule(state, request, tidy)
+        rule, found = _conformalized_rule(state.calibrated_for(tidy), request, tidy)
     if kind is not None:
         rule = _comparator_rule(state, request, kind)
     for caveat in () if quiet else found:

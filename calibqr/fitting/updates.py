@@ -123,7 +123,7 @@ def conformalized(
         state = with_holdout(state, new, roles, by)
     if reused := state.setup.reused.get(state.audit.source or ""):
         raise CalibqrError(
-            f"{counted(reused)} of those to conformalize on were used in fitting, so their scores "
+            f"{reused:,} of the rows to conformalize on were used in fitting, so their scores "
             "are optimistic and nothing would be guaranteed. Give fresh rows, or call "
             "conformalize() without data to use the fit's own held-out rows."
         )
@@ -155,9 +155,13 @@ def _check_by(state: FitState, by: str, sources: dict[str, pd.DataFrame]) -> Non
     if by in frame:
         return
     if not sources:
+        remedy = "Pass fresh rows that have it, or conformalize before saving."
+        if source == "holdout" and not state.is_refitted_on(source):
+            remedy = (
+                f'Pass rows that have it: conformalize(data[fit.split == "holdout"], by={by!r}).'
+            )
         raise CalibqrError(
-            f"by={by!r} is not a column of the formula, and a saved fit keeps no others. Pass rows "
-            f'that have it, such as conformalize(data[fit.split == "holdout"], by={by!r}).'
+            f"by={by!r} is not a column of the formula, and a saved fit keeps no others. {remedy}"
         )
     known = [*frame.columns, *(name for each in sources.values() for name in each.columns)]
     raise CalibqrError(

@@ -98,7 +98,7 @@ def test_a_fit_keeps_its_own_copy_of_the_rows():
     ("rows", "parts"), [(20, [15, 5]), (126, [94, 32]), (1000, [700, 150, 150])]
 )
 def test_the_split_and_the_repr(rows, parts):
-    fit = small_fit("network", skewed(rows))
+    fit = small_fit("network", skewed(rows), folds=None)
     assert fit.split.value_counts().tolist() == pytest.approx(parts, abs=1)
     assert f'"y ~ x + z + g": Calibration-guided quantile regression, {rows:,} rows' in repr(fit)
     assert fit.xlevels == {"g": ["a", "b", "c"]}
@@ -106,6 +106,7 @@ def test_the_split_and_the_repr(rows, parts):
 
 @each_method
 @pytest.mark.parametrize("formula", ["y ~ 1", "y ~ x - 1", "y ~ g", "y ~ . + x:g"])
+@pytest.mark.filterwarnings("ignore:Columns that are constant or collinear")
 def test_odd_designs_fit(method, formula):
     data = DATA.assign(constant=1.0, copy=DATA.x, flag=DATA.z > 0, one_level="only")
     fit = small_fit(method, data, formula)
@@ -119,6 +120,7 @@ def test_two_thousand_columns_fit():
     assert np.isfinite(small_fit("network", wide, "x0 ~ .").predict()).all(axis=None)
 
 
+@pytest.mark.filterwarnings("ignore::calibqr.CalibqrWarning")
 def test_any_formula_gives_a_fit_or_our_error():
     rng, fitted = np.random.default_rng(0), 0
     terms = (

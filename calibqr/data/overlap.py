@@ -32,7 +32,7 @@ def count_reused(new: Dataset, rows: Integers, old: Dataset, used: Integers) -> 
     """Count the `rows` of `new` that are `used` rows of `old`; from a sample if they are many.
 
     Rows are matched by their values, and by their values and labels. Equal rows also arise by
-    chance, as in ratings. Matches are exact if chance explains under a tenth of them, and
+    chance, as in ratings. Matches are exact if chance explains under a fifth of them, and
     otherwise likely if they are significantly more than chance.
     """
     from scipy.special import pdtrc
@@ -57,7 +57,10 @@ def count_reused(new: Dataset, rows: Integers, old: Dataset, used: Integers) -> 
         (is_match.sum(), by_chance),
         (by_label, by_wrong_label + min(by_chance / len(probed), 1)),
     ]
-    exact = max(found * (found > 10 * chance) for found, chance in tests)
+    # Two rows can share all their values by a rare chance, but hardly their label as well.
+    exact = max(
+        n * (n > 5 * chance + spare) for (n, chance), spare in zip(tests, (2, 0), strict=True)
+    )
     likely = max(
         (found - chance) * (found > 0 and pdtrc(found - 1, 2 * chance + 1) < 1e-3)
         for found, chance in tests

@@ -55,7 +55,7 @@ def test_frames_of_ones_own_validate_and_hold_out(method):
 
 
 def test_a_holdout_that_was_trained_on_voids_its_bound():
-    with pytest.warns(CalibqrWarning, match="had already served the fit"):
+    with pytest.warns(CalibqrWarning, match="were used in fitting"):
         fit = small_fit("linear", DATA, holdout=DATA[:200])
     assert np.isnan(fit.bounds().bound["holdout"])
 
@@ -64,7 +64,7 @@ def test_a_holdout_that_was_trained_on_voids_its_bound():
 def test_a_few_repeats_in_a_relabelled_holdout_do_not_hide_its_reuse(fresh):
     rows = pd.concat([skewed(20, seed=3)[:fresh], DATA[500:540]])
     holdout = pd.concat([rows, rows[:2]], ignore_index=True)
-    with pytest.warns(CalibqrWarning, match="had already served the fit"):
+    with pytest.warns(CalibqrWarning, match="were used in fitting"):
         fit = small_fit("linear", DATA, holdout=holdout)
     assert np.isnan(fit.bounds().bound["holdout"])
 

@@ -17,7 +17,7 @@ DATA, LATER = (
 def test_a_fit_without_rows_can_be_calibrated_summarised_and_saved(method, tmp_path):
     fit = small_fit(method, DATA)
     fresh = load(fit.save(tmp_path / "a", rows=False)).calibrate(LATER)
-    assert "untouched" not in fresh.bounds().note["holdout"]
+    assert "see the summary" in fresh.bounds().note["holdout"]
     for rows in (True, False):
         again = load(fresh.save(tmp_path / "b", rows=rows))
         assert "cannot check" in " ".join(again.summary().notes)
@@ -30,7 +30,10 @@ def test_calibrating_on_known_groups_is_warned_of_and_noted():
     with pytest.warns(CalibqrWarning, match="70 groups are in both"):
         shared = fit.calibrate(LATER.assign(id=LATER.id.astype(float)))
     assert "groups are in both" in " ".join(shared.summary().notes)
-    assert "untouched" in fit.calibrate(LATER.assign(id=LATER.id + 100)).bounds().note["holdout"]
+    assert (
+        "see the summary"
+        not in fit.calibrate(LATER.assign(id=LATER.id + 100)).bounds().note["holdout"]
+    )
 
 
 def test_a_holdout_from_the_past_is_warned_of():
@@ -47,6 +50,7 @@ def test_calibrate_checks_the_support_takes_weights_and_frees_the_old_holdout():
     assert "holdout" not in set(fresh.split)
 
 
+@pytest.mark.filterwarnings("ignore:Some rows are well outside")
 def test_a_trend_is_no_cap_and_a_false_cap_is_named():
     t = np.arange(600)
     trend = pd.DataFrame({"t": t, "x": t / 60, "y": t // 60})

@@ -75,6 +75,8 @@ def test_rows_that_cannot_be_predicted_are_nan_in_place(fit, call):
     assert result.iloc[[0, 3]].notna().all(axis=None)
 
 
+@pytest.mark.filterwarnings("ignore:Some rows are well outside")
+@pytest.mark.filterwarnings("ignore:The .* fitted rows say nothing directly")
 def test_quantiles_are_finite_and_never_cross_even_far_outside_the_data(fit):
     rng = np.random.default_rng(0)
     new = pd.DataFrame(rng.standard_cauchy((500, 2)) ** 5, columns=["x", "z"]).assign(g="a")
@@ -90,6 +92,7 @@ def test_levels_are_the_columns_in_the_order_asked(fit):
     assert_same(fit.predict(), fit.predict(DATA))
 
 
+@pytest.mark.filterwarnings("ignore:The .* fitted rows say nothing directly")
 def test_cdf_mean_and_sample_come_from_the_same_function(fit):
     assert fit.cdf(NEW, fit.predict(NEW, 0.3)).to_numpy() == pytest.approx(0.3)
     integral = fit.predict(NEW, (np.arange(4000) + 0.5) / 4000).mean(axis=1)
@@ -114,6 +117,7 @@ def test_components_sum_to_the_width(fit):
     assert np.allclose(table["fit"], fit.predict(NEW, 0.5))
 
 
+@pytest.mark.filterwarnings("ignore:The .* fitted rows say nothing directly")
 def test_a_level_beyond_the_holdout_warns_and_is_no_narrower_than_the_models(fit):
     with pytest.warns(CalibqrWarning, match="at least 999 holdout rows, and this fit has 90"):
         ends = fit.interval(NEW, 0.999)

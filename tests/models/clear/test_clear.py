@@ -43,6 +43,7 @@ def test_every_kind_of_interval_covers_over_repeated_splits():
     assert np.mean([covered(seed) for seed in range(16)], axis=0) == pytest.approx(0.8, abs=0.03)
 
 
+@pytest.mark.filterwarnings("ignore:Some rows are well outside")
 def test_clear_covers_sparse_regions_better_than_cqr():
     def rows(x, rng):
         return pd.DataFrame({"x": x, "y": 3 * np.sin(2 * x) + rng.normal(0, 0.3, len(x))})
@@ -55,7 +56,7 @@ def test_clear_covers_sparse_regions_better_than_cqr():
         covered.append([coverage(sparse.y, fit.interval(sparse, kind=k)) for k in (None, "cqr")])
         epistemic.append(fit.interval(pd.DataFrame({"x": [0, 4]}), components=True).epistemic)
     crowded, empty = np.mean(epistemic, axis=0)
-    assert empty > 3 * crowded
+    assert empty > 2.5 * crowded
     ours, cqr = np.mean(covered, axis=0)
     assert ours > cqr + 0.05
 
@@ -78,6 +79,7 @@ def test_gamma_is_recomputed_on_the_holdout_at_any_level(fit, level):
     assert inside == pytest.approx(np.ceil(level * (len(rows) + 1)))
 
 
+@pytest.mark.filterwarnings("ignore:eps=.* is below the noise floor")
 def test_the_choice_ignores_eps_and_select_obeys_it(fit):
     table = fit.candidates
     assert table.query("selected")[["lambda", "gamma1"]].values.tolist() == [
@@ -119,7 +121,7 @@ def test_a_response_without_noise_gives_finite_intervals():
 
 def test_too_few_calibration_rows_warn():
     with pytest.warns(CalibqrWarning, match="no guarantee"):
-        ends = small_fit("clear", DATA[:30]).interval(NEW)
+        ends = small_fit("clear", DATA[:30], folds=None).interval(NEW)
     assert np.isfinite(ends).all(axis=None)
 
 

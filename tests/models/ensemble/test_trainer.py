@@ -1,6 +1,7 @@
 """Training, whichever step does it."""
 
 import _thread
+import signal
 import threading
 from dataclasses import replace
 
@@ -44,7 +45,10 @@ def test_neither_threads_nor_pauses_change_the_result(data, rows, monkeypatch):
     assert (found[0] == found[2]).all()
 
 
-def test_ctrl_c_stops_the_kernel(data):
+def test_ctrl_c_stops_the_kernel(data, request):
+    # A shell starts a background job with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     recipe = replace(RECIPE, width=128, steps=20_000, batch_size=64)
     trainer = Trainer(data, recipe, 0, range(3), "cpu")
 

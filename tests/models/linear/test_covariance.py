@@ -137,6 +137,7 @@ def test_a_level_with_one_row_has_no_standard_error_and_is_named(se):
     assert "one training row: 'lone' of g" in " ".join(str(fit.summary()).split())
 
 
+@pytest.mark.filterwarnings("ignore:Column 'g' has levels that differ only in case")
 def test_a_reference_level_with_one_row_leaves_only_the_other_terms_their_errors():
     data = SURVEY.copy()
     data.loc[0, "g"] = "A"

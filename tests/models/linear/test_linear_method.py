@@ -56,6 +56,7 @@ def test_collinear_columns_are_named_and_left_out():
     pd.testing.assert_frame_equal(fit.predict(), rq().predict(), rtol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:Some rows are well outside")
 def test_lines_that_cross_are_sorted():
     fit, far = rq(), pd.DataFrame({"income": [-5000.0]})
     lines = fit.params.T @ [1, -5000]

@@ -35,6 +35,7 @@ def test_the_candidates_scores_are_those_of_its_predictions():
 
 
 @pytest.mark.parametrize("slack", [None, 0.01])
+@pytest.mark.filterwarnings("ignore:eps=.* is below the noise floor")
 def test_select_gives_what_a_new_fit_would(slack):
     first = small_fit("network", DATA, eps=0.3, slack=slack, control=LONGER)
     for eps in (1e-4, first.candidates.ece.min()):
@@ -64,6 +65,7 @@ def test_with_no_feasible_candidate_the_lowest_loss_is_recalibrated():
     assert "recalibrated because" in str(fit.summary())
 
 
+@pytest.mark.filterwarnings("ignore:eps=.* is below the noise floor")
 def test_without_recalibration_the_error_gives_an_eps_that_works():
     with pytest.raises(CalibqrError, match="No candidate") as refusal:
         small_fit("network", DATA, eps=0.001, recalibrate=False)

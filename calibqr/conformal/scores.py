@@ -99,6 +99,11 @@ class HeldOutScores:
         """Whether the PIT values are finite and all different, as the exact bound assumes."""
         return bool(np.isfinite(self.pit).all()) and len(np.unique(self.pit)) == len(self)
 
+    @property
+    def has_ties(self) -> bool:
+        """Whether some response is its row's quantile at a whole range of levels."""
+        return bool((self.first < self.last).any())
+
     def placed(self) -> Floats:
         """Return two columns: the PIT, and the nearest score to it from `first` to `last`."""
         return np.column_stack([self.pit, np.clip(self.pit, self.first, self.last)])

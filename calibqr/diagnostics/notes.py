@@ -153,6 +153,11 @@ def _conformal(state: FitState, bound: float) -> list[str]:
         f"The quantiles are calibrated on the {rows}, which are therefore no evidence for them. "
         "The table of scores is for the model before that step.",
     ]
+    if scores.has_ties:
+        notes.append(
+            "The response has ties, so the bound is on how far each level lies outside the range "
+            "from P(Y < quantile) to P(Y <= quantile). The ECE from evaluate() can be larger."
+        )
     if scores.refitted is not None:
         notes.append(
             "The calibration uses the earlier model's scores, less the part of their bias that the "

@@ -161,6 +161,7 @@ def _exact_bounds(state: FitState, confidence: float) -> dict[str, dict[str, Any
     ) -> dict[str, Any]:
         size, basis = own.effective_size, f"conformal quantiles{basis}"
         basis += "; some PIT values are tied or infinite" * (not own.is_distinct)
+        basis += "; ties are broken on the model's own scale" * own.has_ties
         note = _note(state, scores.source, len(own), size, basis, bound, exact)
         return {"bound": bound, "ece": ece, "n": size, "models": 1, "note": note}
 

@@ -96,11 +96,14 @@ def interval_ends(scores: HeldOutScores, request: Request, equal_tailed: bool = 
         )
     if equal_tailed and (ends := _equal_tailed(scores, request)):
         return ends
-    z = outer_z(request.coverage)
+    z, least = outer_z(request.coverage), 0.0
+    # The model before a refit may have been the wider one. The final one's own rows set a floor.
+    if (final := scores.in_sample()) is not None and len(final):
+        least = request.critical(final.central(), final)
     if scores.distances is not None and not equal_tailed:
-        stretch = _widest(scores.stretches(z), scores, request, 1.0)
+        stretch = max(_widest(scores.stretches(z), scores, request, 1.0), least / z)
         return Ends(-z, z, stretch) if math.isfinite(stretch) else Ends(-math.inf, math.inf)
-    z = _widest(scores.central(), scores, request, z)
+    z = max(_widest(scores.central(), scores, request, z), least)
     return Ends(-z, z)
 
 

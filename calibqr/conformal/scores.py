@@ -1,5 +1,6 @@
 """The record of held-out scores, from which every interval is read."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -50,7 +51,7 @@ class HeldOutScores:
     margin : Margin or None
         The family of intervals in which `first` and `last` are measured, beyond its start.
     refitted : ndarray or None
-        After a refit on these rows as the latest: their `placed` scores under the final model.
+        After a refit on these rows as the latest: the final model's `first`, `last` and `pit`.
     signed : bool
         False if the scores tell only how far out a response lies, and not on which side.
     """
@@ -104,27 +105,42 @@ class HeldOutScores:
         """Whether some response is its row's quantile at a whole range of levels."""
         return bool((self.first < self.last).any())
 
-    def placed(self) -> Floats:
-        """Return two columns: the PIT, and the nearest score to it from `first` to `last`."""
-        return np.column_stack([self.pit, np.clip(self.pit, self.first, self.last)])
+    @property
+    def drawn(self) -> Floats:
+        """The score from `first` to `last` that is nearest to the PIT."""
+        return np.clip(self.pit, self.first, self.last)
+
+    def middle(self, z: Floats) -> tuple[float, float]:
+        """Return the median of some scores of these rows, and a robust standard deviation."""
+        low, median, high = weighted_quantile(z, [0.16, 0.5, 0.84], self.weights).tolist()
+        return median, (high - low) / 2
+
+    def in_sample(self) -> Self | None:
+        """Return the rows' scores under the final model, if it was refitted on them."""
+        if self.refitted is None:
+            return None
+        first, last, pit = self.refitted.T
+        return replace(self, first=first, last=last, pit=pit, distances=None, refitted=None)
 
     def of_final_model(self) -> Self:
         """Return the scores without the part of their bias that a refit has removed.
 
         Under drift the earlier model is biased on the latest rows. The final model has learned
         from them, so correcting it by that bias would put it wrong the other way. Its own scores
-        on them are too narrow, but do show where the middle now lies.
+        on them are optimistic, but they show where the middle now lies, and the least spread.
         """
-        if self.refitted is None or not len(self):
+        final = self.in_sample()
+        if final is None or not len(self):
             return self
-        before, after = (
-            np.array([weighted_quantile(z, 0.5, self.weights) for z in each.T])
-            for each in (self.placed(), self.refitted)
-        )
-        if not np.isfinite([before, after]).all():
-            return self
-        level, end = after - before
-        return replace(self, first=self.first + end, last=self.last + end, pit=self.pit + level)
+
+        def moved(z: Floats, before: Floats, after: Floats) -> Floats:
+            (old, spread), (new, least) = self.middle(before), self.middle(after)
+            if not (0 < spread < math.inf and math.isfinite(least)):
+                return z
+            return new + (z - old) * max(1, least / spread)
+
+        first, last = (moved(z, self.drawn, final.drawn) for z in (self.first, self.last))
+        return replace(self, first=first, last=last, pit=moved(self.pit, self.pit, final.pit))
 
     def require_signs(self, purpose: str) -> None:
         """Refuse a use that needs to know on which side each response lies."""

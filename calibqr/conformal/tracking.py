@@ -11,7 +11,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from calibqr.calibration.metrics import weighted_quantile
 from calibqr.conformal.intervals import Request, interval_ends
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.plain import Floats, Integers
@@ -25,7 +24,7 @@ _RIDGES = np.array([15.0, 50.0])  # For the centre and the spread, in units of t
 _KEPT = 1 - 1 / 500
 _LARGEST_ERROR = 4.0  # In spreads, so that one mistyped response moves the forecasts little.
 _LARGEST_LOG_SPREAD = 10.0
-_FEWEST_SCORES, _ONE_SD = 20, (0.16, 0.5, 0.84)
+_FEWEST_SCORES = 20
 _MEAN_ERROR = math.sqrt(2 / math.pi)  # Of a standard normal.
 
 
@@ -46,11 +45,11 @@ class Start(NamedTuple):
         miss = 1 - request.coverage
         rates = {"both": [miss / 2] * 2, "upper": [0, miss], "lower": [miss, 0]}[request.side]
         own = np.array(interval_ends(HeldOutScores.none(), request)[:2]) * [-1, 1]
-        finite = scores.take(np.isfinite(scores.placed()).all(axis=1)).of_final_model()
+        finite = scores.take(np.isfinite(scores.drawn)).of_final_model()
         if len(finite) < _FEWEST_SCORES:
             return cls(0.0, 1.0, own, np.array(rates))
-        low, centre, high = weighted_quantile(finite.placed()[:, 1], _ONE_SD, finite.weights)
-        ends, spread = interval_ends(finite, request, equal_tailed=True), (high - low) / 2 or 1.0
+        centre, spread = finite.middle(finite.drawn)
+        ends, spread = interval_ends(finite, request, equal_tailed=True), spread or 1.0
         # Only misses move a reach, so a start far from the model's own would take long to undo.
         reaches = (np.array(ends[:2]) - centre) / spread * [-1, 1]
         return cls(centre, spread, reaches.clip(own - 0.5, own + 0.5), np.array(rates))

@@ -143,12 +143,12 @@ def _conformal(state: FitState, bound: float) -> list[str]:
         if len(scores) < FEWEST_SCORES:
             offer, bound = "conformalize(data) on fresh rows would bound the true ECE.", math.inf
         return [offer + _shortfall(state, bound)]
-    verdict = "is certified" if bound <= state.eps and is_exact(state) else "is not certified"
-    reason = ", since the bound is only approximate on these rows" * (
-        bound <= state.eps and not is_exact(state)
-    )
+    verdict = "is not certified"
+    if bound <= state.eps:
+        reason = ", since the bound is only approximate on these rows"
+        verdict = "is certified" if is_exact(state) else verdict + reason
     notes = [
-        f"eps={state.eps:g} {verdict}{reason}: with 95% confidence the true ECE of these conformal "
+        f"eps={state.eps:g} {verdict}: with 95% confidence the true ECE of these conformal "
         f"quantiles is at most {about}{bound:.3f}.{_shortfall(state, bound)}",
         f"The quantiles are calibrated on the {rows}, which are therefore no evidence for them. "
         "The table of scores is for the model before that step.",

@@ -41,12 +41,12 @@ def audited(state: FitState, parts: Sequence[str] = ("validation", "holdout")) -
 
 
 def _under_final_model(state: FitState, scorer: Scorer, margin: Margin | None) -> Floats:
-    def placed(chunk: pd.DataFrame, at: slice) -> Floats:
-        located = locate(state.raw_forecast(chunk), rows.y[at], scorer.draws[at], margin)
-        return HeldOutScores(None, *located).placed()
+    def located(chunk: pd.DataFrame, at: slice) -> Floats:
+        function = state.raw_forecast(chunk)
+        return np.column_stack(locate(function, rows.y[at], scorer.draws[at], margin))
 
     rows = scorer.rows
-    return per_row(rows.frame.take(rows.positions), state.design.width, 2, placed)
+    return per_row(rows.frame.take(rows.positions), state.design.width, 3, located)
 
 
 def _margin(state: FitState) -> Margin | None:

@@ -183,6 +183,6 @@ def _exact_bounds(state: FitState, confidence: float) -> dict[str, dict[str, Any
             exact = code < len(names) and _is_exact_on(state, own)
             table[f"{maps.by} = {name}"] = row(own, bound, errors[code], "", exact)
     shares = np.bincount(pool_codes(maps.is_own)[scores.strata], scores.weights, len(each))
-    bound, ece = (metrics.average(values, shares) for values in (parts, errors))
+    bound, ece = (float(np.average(values, weights=shares)) for values in (parts, errors))
     basis = f" within each {maps.by}, averaged in these rows' shares"
     return {"holdout": row(scores, bound, ece, basis, is_exact(state))} | table

@@ -48,7 +48,7 @@ def track_table(
 
     scores = per_row(tidy, width, 3, score)
     scores[np.isnan(y)] = np.nan
-    if beyond := np.count_nonzero(np.isinf(scores[:, 1])):
+    if beyond := int(np.isinf(scores[:, 1]).sum()):
         warn(
             f"The response lies where the model never predicts in {counted(beyond)}, such as "
             "beyond a floor or cap. No interval can cover those. Fit again with a wider support."

@@ -163,6 +163,9 @@ def cgqr(
     return fit_with(dict(locals()))
 
 
+Fit._fitter = cgqr
+
+
 def clear(formula: str, data: Any, eps: float = 0.05, **arguments: Any) -> Fit:
     """Fit CLEAR, which splits an interval into noise and the model's uncertainty.
 

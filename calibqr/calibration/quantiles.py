@@ -159,10 +159,14 @@ class QuantileFunction(Distributions):
         limit = np.inf
         if self.tails is not None:
             limit = -float(normal_score(rarest or 1 / (_HORIZON * self.tails.rows)))
+        # The limit is on the level asked for, which a recalibration may read much further out.
+        z = _NODES.clip(-limit, limit)
+        z = z if self.recalibration is None else self.recalibration.to_raw(z)
         if self.masses is None:
-            z = _NODES if self.recalibration is None else self.recalibration.to_raw(_NODES)
-            return self.outcome.observe(self._rest_at(z.clip(-limit, limit))), _NODE_CHANCES
-        rest = self.outcome.observe(self._rest_at(_NODES.clip(-limit, limit)))
+            return self.outcome.observe(self._rest_at(z)), _NODE_CHANCES
+        rest = self.outcome.observe(
+            self._rest_at(_NODES.clip(min(z[0], -limit), max(z[-1], limit)))
+        )
         values = np.hstack([rest, np.broadcast_to(self.masses.values, self.masses.chances.shape)])
         chances = np.hstack([self.masses.rest[:, None] * _NODE_CHANCES, self.masses.chances])
         if self.recalibration is None:

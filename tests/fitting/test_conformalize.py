@@ -110,6 +110,14 @@ def test_nothing_is_certified_where_the_proof_does_not_hold(arguments):
     assert true_ece(fit) < 0.05
 
 
+@pytest.mark.parametrize("arguments", [{"folds": 3}, {"refit": True}], ids=str)
+def test_fresh_rows_bring_the_proofs_back(arguments):
+    fit = small_fit("linear", DATA, **arguments).calibrate(FRESH[:200])
+    for each in (fit, fit.conformalize()):
+        assert each.bounds().bound["holdout"] < 0.2
+        assert "approximate" not in each.bounds().note["holdout"]
+
+
 def test_rows_that_share_a_pit_value_widen_the_bound():
     fresh, test = (rows.assign(y=2 * (rows.y / 2).round()) for rows in (FRESH, TEST))
     fit = small_fit("linear", DATA, "y ~ 1").conformalize(fresh)

@@ -152,7 +152,7 @@ def has_qgam() -> bool:
 
 
 # Each with the modules to import before the clock starts.
-_OURS = "calibqr.models.network.method scipy.special"
+_OURS = "calibqr.api calibqr.models.network.method scipy.special"
 CONTENDERS: dict[str, tuple[str, Callable[..., Forecast]]] = {
     "calibqr": (_OURS, _calibqr),
     "calibqr quick": (_OURS, partial(_calibqr, effort="quick")),

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr import CalibqrWarning, cgqr
-from reports import datasets, harness
+from reports import datasets
 
 TAUS = (0.1, 0.5, 0.9)
 R_METHODS = ("fn", "pfn")
@@ -106,5 +106,6 @@ def linear_speed(directory: Path, repeats: int = 3) -> pd.DataFrame:
     return table.assign(ratio=table.calibqr / table[list(R_METHODS)].min(axis=1))
 
 
-if __name__ == "__main__":
-    print(linear_speed(harness.parser(__doc__).parse_args().data).round(3))
+def records(directory: Path) -> dict[str, dict[str, float]]:
+    """Return the table of `linear_speed` as plain values."""
+    return linear_speed(directory).round(3).to_dict("index")

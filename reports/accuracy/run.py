@@ -1,36 +1,66 @@
 """calibqr beside its peers: same splits, same threads, each in its own process."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from reports import datasets, harness
-from reports.contenders import CONTENDERS, measure
+from reports.accuracy import linear_speed, three_levels
+from reports.contenders import has_qgam, measure
 
 HERE = Path(__file__).parent
-SUITES = {"main": datasets.MAIN, "noisy": list(datasets.NOISY), "linear": list(datasets.LINEAR)}
 LARGE = 5000
+PEERS = ["CatBoost", "LightGBM", "quantile forest", "NGBoost", "QuantReg", "MAPIE"]
+SMALL_PEERS = ["qgam", "QuantReg", "quantile forest", "CatBoost"]
 
 
-def run_seeds(name: str, method: str, directory: Path) -> list[dict[str, float]]:
-    """Score one method on one set: three splits, or one where the set is large."""
+class Suite(NamedTuple):
+    """Data sets, the methods that meet on them, and how they are scored."""
+
+    sets: list[str]
+    methods: list[str]
+    levels: list[float] = datasets.LEVELS
+    seeds: int = 3
+
+
+SUITES = {
+    "main": Suite(datasets.MAIN, ["calibqr", "calibqr quick", "calibqr best", *PEERS]),
+    "small": Suite(
+        datasets.SMALL, ["calibqr", "calibqr folds=5", *SMALL_PEERS], datasets.SMALL_LEVELS, 4
+    ),
+    "noisy": Suite(list(datasets.NOISY), ["calibqr", *PEERS]),
+    "linear": Suite(list(datasets.LINEAR), ["calibqr", "calibqr folds=5", *PEERS]),
+}
+
+
+def run_seeds(suite: Suite, name: str, method: str, directory: Path) -> list[dict[str, float]]:
+    """Score one method on one set: several splits, or one where the set is large."""
     frame = datasets.load(name, directory)
     return [
         {"rows": len(frame), "seed": seed}
-        | measure(method, *datasets.standard_split(frame, seed), seed)
-        for seed in range(1 if len(frame) > LARGE else 3)
+        | measure(method, *datasets.standard_split(frame, seed), seed, suite.levels)
+        for seed in range(1 if len(frame) > LARGE else suite.seeds)
     ]
 
 
-def collect(directory: Path, methods: list[str]) -> pd.DataFrame:
+def collect(directory: Path, skipped: set[str]) -> pd.DataFrame:
     """Run whatever has not been run, and return a row per set, method and seed."""
     return pd.DataFrame(
-        {"suite": suite, "data": name, "method": method, **scores}
-        for suite, names in SUITES.items()
-        for name in names
-        for method in methods
+        {"suite": title, "data": name, "method": method, **scores}
+        for title, suite in SUITES.items()
+        for name in suite.sets
+        for method in suite.methods
+        if method not in skipped
         for scores in harness.resumable(
-            HERE, f"{method}-{name}", harness.in_own_process, run_seeds, name, method, directory
+            HERE,
+            f"{method}-{name}",
+            harness.in_own_process,
+            run_seeds,
+            suite,
+            name,
+            method,
+            directory,
         )
     )
 
@@ -57,50 +87,43 @@ def standings(scores: pd.DataFrame) -> pd.DataFrame:
         "time": methods.time.agg(mean),
         "time, large sets": scores[scores.rows > LARGE].groupby("method").time.agg(mean),
     }
-    text = pd.DataFrame(table).loc[list(CONTENDERS)].dropna(axis=1).map("{:.3f}".format)
+    text = pd.DataFrame(table).loc[scores.method.unique()].dropna(axis=1).map("{:.3f}".format)
     return text.assign(**{"peak MB": methods.peak_mb.max().map("{:.0f}".format)})
 
 
 def by_set(scores: pd.DataFrame) -> pd.DataFrame:
-    """Return each method's relative pinball loss on each set, and two methods' seconds."""
+    """Return each method's relative pinball loss on each set, and our seconds."""
     wide = scores.pivot(index="data", columns="method").loc[scores.data.unique()]
-    table = wide.loss[list(CONTENDERS)].map("{:.2f}".format)
+    table = wide.loss[scores.method.unique()].map("{:.2f}".format).replace("nan", "")
     table.insert(0, "rows", wide.rows.calibqr.map("{:,.0f}".format))
-    for method in ("calibqr", "CatBoost"):
-        table[f"{method}, seconds"] = wide.seconds[method].map("{:.2f}".format)
-    return table
+    return table.assign(**{"calibqr, seconds": wide.seconds.calibqr.map("{:.2f}".format)})
 
 
-def targets(scores: pd.DataFrame) -> pd.DataFrame:
-    """Set the defaults' figures beside the project's targets."""
-    mean = harness.geometric_mean
-    main = scores.query("suite == 'main' and method == 'calibqr'").set_index("data")
-    linear = scores.query("suite == 'linear'").pivot(index="data", columns="method").pinball
-    worst = main.loss.drop("wine")
-    return harness.targets(
-        ("Pinball loss, twelve sets", mean(main.loss), 0, 0.86),
-        (f"The worst set but wine ({worst.idxmax()})", worst.max(), 0, 1.05),
-        ("wine", main.loss["wine"], 0, 1.25),
-        ("Small linear data, over QuantReg's", mean(linear.calibqr / linear.QuantReg), 0, 1.03),
-        ("95% interval score", mean(main.interval), 0, 0.85),
-        ("Mean coverage", main.coverage.mean(), 0.94, 0.97),
-        ("Time", mean(main.time), 0, 0.7),
-        ("Time, large sets", mean(main.time[main.rows > LARGE]), 0, 0.4),
-    )
+def cost_of_folds(scores: pd.DataFrame) -> str:
+    """Say how many single fits a cross-fit costs."""
+    seconds = scores.query("suite == 'small'").pivot(index="data", columns="method").seconds
+    ratio = harness.geometric_mean(seconds["calibqr folds=5"] / seconds.calibqr)
+    return f"On these sets `folds=5` takes {ratio:.1f} times as long as the default."
 
 
 def main() -> None:
     """Run the benchmark and rewrite its results."""
-    runs = collect(harness.parser(__doc__).parse_args().data, list(CONTENDERS))
+    directory = harness.parser(__doc__).parse_args().data
+    skipped = set() if has_qgam() else {"qgam"}
+    runs = collect(directory, skipped)
     runs.to_csv(HERE / "results.csv", index=False, float_format="%.5g")
     scores = relative(runs)
-    harness.publish(
-        HERE,
-        hardware=harness.hardware(),
-        targets=targets(scores),
-        sets=by_set(scores),
-        **{suite: standings(scores[scores.suite == suite]) for suite in SUITES},
-    )
+    tables = {suite: standings(scores[scores.suite == suite]) for suite in SUITES}
+    # R's start-up is most of qgam's time, so the small sets compare accuracy alone.
+    tables["small"] = tables["small"].drop(columns=["time", "peak MB"])
+    folds = cost_of_folds(scores)
+    if skipped:
+        print(missing := "qgam was skipped, since R or its package qgam is not installed.")
+        folds = f"{folds} {missing}"
+    harness.publish(HERE, hardware=harness.hardware(), folds=folds, sets=by_set(scores), **tables)
+    harness.publish(HERE, **three_levels.tables(HERE, directory))
+    rq = harness.resumable(HERE, "rq", linear_speed.records, directory)
+    harness.publish(HERE, rq=pd.DataFrame.from_dict(rq, orient="index"))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from reports import contenders, datasets, harness
 
 HERE = Path(__file__).parent
 SIZES = [10**4, 10**5, 10**6, 10**7]
-WIDTH, CONTEST_ROWS, TEST_ROWS = 35, 10**6, 100_001
+WIDTH, COMPARISON_ROWS, TEST_ROWS = 35, 10**6, 100_001
 
 
 def seconds(call: Callable[[], object]) -> float:
@@ -79,7 +79,7 @@ def main() -> None:
         {f"{n:,}": run(f"stages-{n}", harness.in_own_process, stages, n) for n in SIZES}
     ).T
     ours, theirs = (
-        run(f"comparison-{name}", harness.in_own_process, comparison, name, CONTEST_ROWS)
+        run(f"comparison-{name}", harness.in_own_process, comparison, name, COMPARISON_ROWS)
         for name in ("calibqr", "CatBoost")
     )
     allowed = 3 * sizes["frame, MB"] + 1000

@@ -1,0 +1,150 @@
+"""Fitting and predicting beside the boosters, for a user who wants only three quantiles."""
+
+import importlib
+import itertools
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from reports import datasets, harness
+from reports.contenders import PATIENCE, THREADS
+
+LEVELS = [0.05, 0.5, 0.95]
+SETS = ["concrete", "airfoil", "power", "sulfur", "ca_housing", "protein", "diamonds", "Friedman"]
+BOOSTERS = ["CatBoost", "LightGBM", "XGBoost"]
+GRID = [
+    {"num_leaves": leaves, "min_child_samples": least}
+    for leaves, least in itertools.product((15, 63), (10, 50))
+]
+
+Predictor = Callable[[pd.DataFrame], np.ndarray]
+
+
+def _parts(train: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series, pd.DataFrame, pd.Series]:
+    x, y, cut = train.iloc[:, :-1], train.iloc[:, -1], int(0.85 * len(train))
+    return x.iloc[:cut], y.iloc[:cut], x.iloc[cut:], y.iloc[cut:]
+
+
+def _calibqr(train: pd.DataFrame, **options: Any) -> Predictor:
+    from calibqr import cgqr
+
+    fit = cgqr(datasets.formula_for(train), train, device="cpu", progress=False, **options)
+    return lambda new: fit.predict(new, LEVELS).to_numpy()
+
+
+def _catboost(train: pd.DataFrame) -> Predictor:
+    from catboost import CatBoostRegressor
+
+    x, y, *validation = _parts(train)
+    model = CatBoostRegressor(
+        loss_function="MultiQuantile:alpha=" + ",".join(map(str, LEVELS)),
+        iterations=1000,
+        learning_rate=0.1,
+        early_stopping_rounds=PATIENCE,
+        thread_count=THREADS,
+        allow_writing_files=False,
+        verbose=False,
+    )
+    return model.fit(x, y, eval_set=tuple(validation)).predict
+
+
+def _xgboost(train: pd.DataFrame) -> Predictor:
+    from xgboost import XGBRegressor
+
+    x, y, *validation = _parts(train)
+    model = XGBRegressor(
+        objective="reg:quantileerror",
+        quantile_alpha=np.array(LEVELS),
+        n_estimators=1000,
+        learning_rate=0.1,
+        early_stopping_rounds=PATIENCE,
+        n_jobs=THREADS,
+    )
+    return model.fit(x, y, eval_set=[tuple(validation)], verbose=False).predict
+
+
+def _lightgbm(train: pd.DataFrame, grid: list[dict[str, int]]) -> Predictor:
+    import lightgbm
+
+    x, y, x_held, y_held = (part.to_numpy(float) for part in _parts(train))
+
+    def fitted(level: float, settings: dict[str, int]) -> Any:
+        model = lightgbm.LGBMRegressor(
+            objective="quantile", alpha=level, n_estimators=1000, n_jobs=THREADS, verbose=-1
+        )
+        stop = lightgbm.early_stopping(PATIENCE, verbose=False)
+        return model.set_params(**settings).fit(x, y, eval_set=[(x_held, y_held)], callbacks=[stop])
+
+    def validation_loss(model: Any) -> float:
+        return model.best_score_["valid_0"]["quantile"]
+
+    models = [min(map(partial(fitted, level), grid), key=validation_loss) for level in LEVELS]
+    return lambda new: np.column_stack([model.predict(new.to_numpy(float)) for model in models])
+
+
+# Each with the module to import before the clock starts.
+FITTERS: dict[str, tuple[str, Callable[[pd.DataFrame], Predictor]]] = {
+    "calibqr": ("calibqr.models.network.method", _calibqr),
+    "calibqr folds=5": ("calibqr.models.network.method", partial(_calibqr, folds=5)),
+    "CatBoost": ("catboost", _catboost),
+    "LightGBM": ("lightgbm", partial(_lightgbm, grid=[{}])),
+    "XGBoost": ("xgboost", _xgboost),
+    "LightGBM, tuned": ("lightgbm", partial(_lightgbm, grid=GRID)),
+}
+
+
+def measure(method: str, name: str, directory: Path) -> dict[str, float]:
+    """Return the seconds of a fit, the microseconds to predict a row, and the pinball loss."""
+    frame = datasets.friedman(250_000, 35) if name == "Friedman" else datasets.load(name, directory)
+    train, test = datasets.standard_split(frame, 0)
+    module, fitter = FITTERS[method]
+    importlib.import_module(module)
+    with warnings.catch_warnings(action="ignore"):
+        start = time.perf_counter()
+        predict = fitter(train)
+        fitted = time.perf_counter()
+        quantiles = predict(test.iloc[:, :-1])
+        # Enough rows that the cost of a call does not hide the cost of a row.
+        many = test.iloc[:, :-1].sample(20_000, replace=True, random_state=0)
+        before = time.perf_counter()
+        predict(many)
+        microseconds = (time.perf_counter() - before) / len(many) * 1e6
+    residual = test.iloc[:, -1].to_numpy(float)[:, None] - np.sort(quantiles, axis=1)
+    tau = np.array(LEVELS)
+    pinball = np.maximum(tau * residual, (tau - 1) * residual).mean()
+    return {"fit": fitted - start, "predict": microseconds, "pinball": pinball}
+
+
+def tables(folder: Path, directory: Path) -> dict[str, pd.DataFrame]:
+    """Run what has not been run, and return the standings and the seconds on each set."""
+    runs = pd.DataFrame(
+        {"data": name, "method": method}
+        | harness.resumable(
+            folder,
+            f"three-{method}-{name}",
+            harness.in_own_process,
+            measure,
+            method,
+            name,
+            directory,
+        )
+        for name in SETS
+        for method in FITTERS
+    )
+    wide = runs.pivot(index="data", columns="method").loc[SETS]
+    ratios = {
+        "pinball loss, over calibqr's": wide.pinball.div(wide.pinball.calibqr, axis=0),
+        "fit, over the fastest booster's": wide.fit.div(wide.fit[BOOSTERS].min(axis=1), axis=0),
+        "predict, over CatBoost's": wide.predict.div(wide.predict.CatBoost, axis=0),
+    }
+    standings = {title: ratio.apply(harness.geometric_mean) for title, ratio in ratios.items()}
+    return {
+        "three": pd.DataFrame(standings).loc[list(FITTERS)].map("{:.2f}".format),
+        "three seconds": wide.fit[list(FITTERS)].map("{:.2f}".format),
+    }

@@ -26,7 +26,7 @@ _NO_LIMIT = 1e300
 class Margin:
     """Beyond the normal score `start`, an end moves by `unit` per score, on the model's scale.
 
-    `limits` are the least and the greatest training response on that scale.
+    `limits` are about the least and the greatest training response on that scale.
     """
 
     start: float
@@ -38,9 +38,14 @@ class Margin:
         """Fix the family by some training rows' forecasts; None if those have no spread."""
         start = max(_EARLIEST_START, -float(normal_score(min(_SUPPORTING_ROWS / rows, 0.5))))
         unit = float(np.median(np.diff(function.linked_at([-start, start])))) / (2 * start)
-        return (
-            cls(start, unit, (float(linked_y.min()), float(linked_y.max()))) if unit > 0 else None
-        )
+        if unit <= 0:
+            return None
+        # Rounded, so that a file saved without rows holds no row's response.
+        grain = unit / _SLOWDOWN
+        lowest, highest = (
+            grain * np.round([linked_y.min() / grain, linked_y.max() / grain])
+        ).tolist()
+        return cls(start, unit, (lowest, highest))
 
     def without_limits(self) -> Self:
         """Return the family that never slows down, for responses that may drift anywhere."""

@@ -20,6 +20,7 @@ from calibqr.models.stopping import EarlyStopping
 from calibqr.models.training import Network, Task
 from calibqr.plain import Floats
 
+_CRITICAL_Z = 1.2816  # A one-sided test at 10%.
 _PENALTY_ROWS = 15  # As in AIC, the gain must be this over the number of rows: 5% on 300.
 DIVERGED = "Try a lower rate, as in control=Control(learning_rate=0.001)."
 
@@ -94,11 +95,12 @@ def train_and_score(
 
 
 def _is_gain(before: Floats, after: Floats, rows: Sample, trained_on: int) -> bool:
-    """Tell whether the loss falls by more than its standard error, and a penalty for complexity."""
+    """Tell whether the loss falls by more than chance explains, and a penalty for complexity."""
     gain = average(before - after, rows.weights)
     variance = average(np.square(before - after - gain), rows.weights)
     penalty = _PENALTY_ROWS / trained_on * average(before, rows.weights)
-    return bool(gain > max(np.sqrt(variance / effective_size(len(rows), rows.weights)), penalty))
+    standard_error = np.sqrt(variance / effective_size(len(rows), rows.weights))
+    return bool(gain > max(_CRITICAL_Z * standard_error, penalty))
 
 
 def pool(histories: dict[str, History]) -> tuple[History, tuple[str, ...]]:

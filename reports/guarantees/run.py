@@ -1,83 +1,107 @@
-"""How often the bounds hold and the intervals cover, where the truth is known."""
+"""How often the bounds hold and the intervals cover, where the truth is known and under drift."""
 
+import itertools
 import warnings
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import torch
 
-from calibqr import CalibqrWarning, cgqr
 from reports import harness
-from reports.guarantees.truth import NOISES, Population, simulate
+from reports.guarantees import drift, fits, holdouts
+from reports.guarantees.cells import means
+from reports.guarantees.truth import NOISES, REGIONS
 
 HERE = Path(__file__).parent
-REPEATS = {200: 50, 2000: 30, 20_000: 10}
-SLACKS = {"0.01": 0.01, "None": None}
-BOUNDS = ["feasible", "uniform", "holdout"]
-# At 95% no bound would come near failing, so a lower confidence is tried too.
-CONFIDENCES = {"": 0.95, " at 50%": 0.5}
+Target = tuple[str, float, float, float]
 
 
-def trials(noise: str, rows: int, slack: str) -> list[dict[str, float]]:
-    """Fit fresh samples, and set each fit's bounds beside its true scores."""
-    population, results = Population(noise), []
-    for repeat in range(REPEATS[rows]):
-        seed = 1000 * list(NOISES).index(noise) + repeat
-        fit = cgqr("y ~ .", simulate(noise, rows, seed), slack=SLACKS[slack], seed=seed)
-        scores = population.score(fit) | {"recalibrated": fit.candidates.recalibrated.sum()}
-        for suffix, confidence in CONFIDENCES.items():
-            scores |= fit.bounds(confidence).bound.add_suffix(suffix).to_dict()
-        results.append(scores | {"repeat": repeat})
-    return results
+def gathered(job: Callable[..., Any], names: list[str], cases: Iterable[Any]) -> pd.DataFrame:
+    """Run a job on each case that has not been run, and return a row for each of its trials."""
+    return pd.DataFrame(
+        dict(zip(names, case, strict=True)) | scores
+        for case in cases
+        for scores in harness.resumable(
+            HERE, "-".join(map(str, (job.__name__, *case))).replace(" ", "_"), job, *case
+        )
+    )
 
 
-def _mean(values: pd.Series) -> str:
-    return f"{values.mean():.3f} ± {values.sem():.3f}"
-
-
-def _standing(runs: pd.DataFrame, bound: str) -> str:
-    margins = (runs[bound] - runs["true ECE"]).dropna()
-    return f"{(margins >= 0).sum()}/{len(margins)}, {_mean(margins)}"
-
-
-def summarised(runs: pd.DataFrame, by: list[str], suffix: str = "") -> pd.DataFrame:
-    """For each group: the true ECE, how each bound stands to it, and true coverage."""
-    table = {
-        ", ".join(map(str, key)): {"true ECE": _mean(group["true ECE"])}
-        | {bound: _standing(group, bound + suffix) for bound in BOUNDS}
-        | {name: _mean(group[name]) for name in ("interval 90%", "raw 90%") if not suffix}
-        for key, group in runs.groupby(by, sort=False)
+def _holdout_targets(runs: pd.DataFrame) -> Iterator[Target]:
+    """Judge the exact bound without ties, and coverage by its worst cell in the tables."""
+    untied = runs[~runs.tied]
+    yield (
+        "Exact bound at 95%: share of holdouts where it fails",
+        untied["fails at 95%"].mean(),
+        0,
+        0.05,
+    )
+    for rows, share in untied[untied.rows >= 100].groupby("rows")["fails at 50%"].mean().items():
+        yield f"Exact bound at 50%, {rows:,} rows: share where it fails", share, 0.25, 0.5
+    kinds = {
+        "One-sided and two-sided": holdouts.MEAN_COVERAGE,
+        "Tolerance": holdouts.TOLERANCE,
+        "Each region": {f"{region}, with by": 0.9 for region in REGIONS},
     }
-    return pd.DataFrame(table).T.rename_axis(", ".join(by))
+    cells = runs.groupby(["tied", "model", "rows"])
+    for kind, stated in kinds.items():
+        names, levels = list(stated), pd.Series(stated)
+        errors = cells[names].sem()
+        if kind == "Tolerance":  # A share of holdouts has a binomial error.
+            errors = cells[names].count().rdiv(levels * (1 - levels)) ** 0.5
+        worst = ((levels - cells[names].mean()) / errors).max().max()
+        yield f"{kind}: largest shortfall, in standard errors", max(worst, 0), 0, 3
 
 
-def slack_effect(runs: pd.DataFrame) -> pd.DataFrame:
-    """Compare the paper's rule with the default on the same samples."""
-    wide = runs.pivot(index=["rows", "noise", "repeat"], columns="slack")
-    table = {"loss, None over 0.01": wide.pinball["None"] / wide.pinball["0.01"]}
-    table |= {f"recalibrated, {slack}": wide.recalibrated[slack] for slack in SLACKS}
-    return pd.DataFrame(table).groupby("rows").agg(_mean)
+def _drift_targets(year: pd.DataFrame) -> Iterator[Target]:
+    tracked, scores = year.loc["track"], year["interval score"]
+    yield "track on elecdemand: coverage", tracked["coverage"], 0.89, 0.91
+    yield "track: lowest month", tracked["lowest month"], 0.85, 0.95
+    yield "track: highest month", tracked["highest month"], 0.85, 0.95
+    yield "track with a day's delay: coverage", year.coverage["track, a day's delay"], 0.88, 0.92
+    yield "track's interval score over interval's", scores["track"] / scores["interval"], 0, 1
+    best = scores.filter(like="MAPIE").min()
+    yield "track's interval score over MAPIE's best", scores["track"] / best, 0, 1
 
 
 def main() -> None:
     """Run whatever has not been run, and rewrite the results."""
-    harness.parser(__doc__).parse_args()
+    directory = harness.parser(__doc__).parse_args().data
     torch.set_num_threads(1)
-    warnings.simplefilter("ignore", CalibqrWarning)
-    runs = pd.DataFrame(
-        {"noise": noise, "rows": rows, "slack": slack} | scores
-        for slack in SLACKS
-        for rows in REPEATS
-        for noise in NOISES
-        for scores in harness.resumable(HERE, f"{noise}-{rows}-{slack}", trials, noise, rows, slack)
-    )
+    warnings.simplefilter("ignore", UserWarning)
+    cases = [(noise, *key) for key in fits.FOLD_REPEATS for noise in NOISES]
+    crossed = gathered(fits.fold_trials, ["noise", "rows", "folds"], cases)
+    year = pd.DataFrame(harness.resumable(HERE, "elecdemand", drift.electricity, directory)).T
+    series = gathered(drift.series, ["series"], zip(drift.SERIES))
+    cases = itertools.product(holdouts.REPEATS, holdouts.MODELS, holdouts.SIZES)
+    fresh = gathered(holdouts.holdout_trials, ["noise", "model", "rows"], cases)
+    fresh["tied"] = fresh.noise.isin(holdouts.TIED)
+    fresh["response"] = fresh.tied.map({False: "continuous", True: "tied"})
+    cases = itertools.product(NOISES, fits.REPEATS, fits.SLACKS)
+    runs = gathered(fits.fit_trials, ["noise", "rows", "slack"], cases)
+
+    by_size = crossed[crossed.folds == "auto"].groupby("rows")["interval 90%"].mean()
+    small = [(f"Default on {n} rows: 90% coverage", c, 0.88, 0.94) for n, c in by_size.items()]
+    cell, regional = ["response", "model", "rows"], fresh[fresh.rows >= holdouts.ROWS_BY_REGION]
+    regions = [f"{region}, {how} by" for how in ("without", "with") for region in REGIONS]
     harness.publish(
         HERE,
         hardware=harness.hardware(),
-        overall=summarised(runs, ["slack", "rows"]),
-        halves=summarised(runs, ["slack", "rows"], " at 50%"),
-        noises=summarised(runs[runs.slack == "0.01"], ["noise", "rows"]),
-        slack=slack_effect(runs),
+        targets=harness.targets(*_holdout_targets(fresh), *_drift_targets(year), *small),
+        exact=means(
+            fresh, cell, ["ECE before", "ECE after", "bound", "fails at 95%", "fails at 50%"]
+        ),
+        sides=means(fresh, cell, [*holdouts.MEAN_COVERAGE, *holdouts.TOLERANCE]),
+        regions=means(regional, cell, regions),
+        year=year.map("{:.3f}".format),
+        series=means(series, ["series"], list(series.columns[1:])),
+        folds=means(crossed, ["rows", "folds"], ["interval 90%", "raw 90%", "true ECE"]),
+        overall=fits.summarised(runs, ["slack", "rows"]),
+        halves=fits.summarised(runs, ["slack", "rows"], " at 50%"),
+        noises=fits.summarised(runs[runs.slack == "0.01"], ["noise"]),
+        slack=fits.slack_effect(runs),
     )
 
 

@@ -85,7 +85,19 @@ class Ends(NamedTuple):
 
 
 def interval_ends(scores: HeldOutScores, request: Request, equal_tailed: bool = False) -> Ends:
-    """Return the ends of an interval. With too few scores, they are at least the model's own."""
+    """Return the ends of an interval."""
+    ends, final = _sized(scores, request, equal_tailed), scores.in_sample()
+    if final is None:
+        return ends
+    # The model before a refit may have been the wider one. The final one's own rows set a floor.
+    least = _sized(final, request, equal_tailed)
+    if ends.stretch is not None and math.isfinite(least.upper):
+        return ends._replace(stretch=max(ends.stretch, least.upper / ends.upper))
+    return Ends(min(ends.lower, least.lower), max(ends.upper, least.upper))
+
+
+def _sized(scores: HeldOutScores, request: Request, equal_tailed: bool) -> Ends:
+    """Size an interval by order statistics. With too few, its scores are at least the nominal."""
     if request.side == "upper":
         return Ends(
             -math.inf, _widest(scores.first, scores, request, float(normal_score(request.coverage)))
@@ -96,14 +108,11 @@ def interval_ends(scores: HeldOutScores, request: Request, equal_tailed: bool = 
         )
     if equal_tailed and (ends := _equal_tailed(scores, request)):
         return ends
-    z, least = outer_z(request.coverage), 0.0
-    # The model before a refit may have been the wider one. The final one's own rows set a floor.
-    if (final := scores.in_sample()) is not None and len(final):
-        least = request.critical(final.central(), final)
+    z = outer_z(request.coverage)
     if scores.distances is not None and not equal_tailed:
-        stretch = max(_widest(scores.stretches(z), scores, request, 1.0), least / z)
+        stretch = _widest(scores.stretches(z), scores, request, 1.0)
         return Ends(-z, z, stretch) if math.isfinite(stretch) else Ends(-math.inf, math.inf)
-    z = max(_widest(scores.central(), scores, request, z), least)
+    z = _widest(scores.central(), scores, request, z)
     return Ends(-z, z)
 
 
@@ -166,9 +175,10 @@ def caveats(scores: HeldOutScores, request: Request, ends: Ends, source: str | N
         )
     asked = {"both": ends[:2], "upper": ends[1:2], "lower": ends[:1]}[request.side]
     if not np.isfinite(asked).all():
+        reach = "is the whole" if np.isinf(ends[:2]).all() else "runs to the end of the"
         found.append(
             f"No finite interval covers {nominal(request.coverage)} of the {source} rows, since "
             "some lie where the model never predicts, such as beyond a floor or cap. The interval "
-            "runs to the end of the support. Ask for a lower level, or add rows."
+            f"{reach} support. Ask for a lower level, or add rows."
         )
     return found

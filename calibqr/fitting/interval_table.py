@@ -7,6 +7,7 @@ import pandas as pd
 
 from calibqr.conformal.intervals import Request, caveats, interval_ends, read_ends
 from calibqr.conformal.quantiles import pool_codes, pools
+from calibqr.conformal.scores import HeldOutScores
 from calibqr.data.frames import listing
 from calibqr.design.per_row import per_row
 from calibqr.errors import CalibqrError, warn
@@ -62,6 +63,18 @@ def _conformalized_rule(
     return rule, list(dict.fromkeys(found))
 
 
+def _at_least_predicted(rule: _Rule, state: FitState, request: Request) -> _Rule:
+    """Widen a rule to the predicted quantiles, whose tails go further than few scores can see."""
+    lowest, highest, _ = interval_ends(HeldOutScores.none(), request)
+
+    def widened(tidy: pd.DataFrame) -> Floats:
+        lower, median, upper = rule(tidy).T
+        low, high = read_ends(state.forecast(tidy), np.array([lowest, highest])).T
+        return np.column_stack([np.minimum(lower, low), median, np.maximum(upper, high)])
+
+    return widened
+
+
 def _comparator_rule(state: FitState, request: Request, kind: str) -> _Rule:
     from calibqr.conformal.comparators import comparator
 
@@ -101,6 +114,8 @@ def interval_table(
         rule, found = _plain_rule(state, request)
     else:
         rule, found = _conformalized_rule(state.calibrated_for(tidy), request, tidy)
+    if not request.is_met_by(state.audit.scores):
+        rule = _at_least_predicted(rule, state, request)
     if kind is not None:
         rule = _comparator_rule(state, request, kind)
     for caveat in () if quiet else found:

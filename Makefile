@@ -9,7 +9,7 @@ INSTALL = pip install --quiet --disable-pip-version-check
 # Named after the pin, so that another TORCH installs again.
 READY = $(VENV)/ready-$(shell echo '$(TORCH)' | cksum | cut -d' ' -f1)
 
-.PHONY: always kernel demo test lint wheel docs accuracy scale gpu clear diagnostics pareto guarantees effects
+.PHONY: always kernel demo test lint wheel docs accuracy scale gpu clear diagnostics pareto guarantees effects tails
 
 demo: $(READY)
 	$(BIN)/python -m calibqr.demo
@@ -33,7 +33,7 @@ docs: $(READY)
 accuracy scale: $(READY)-peers
 	$(BIN)/python -m reports.$@.run --data $(DATA)
 
-gpu clear diagnostics pareto guarantees effects: $(READY)
+gpu clear diagnostics pareto guarantees effects tails: $(READY)
 	$(BIN)/python -m reports.$@.run --data $(DATA)
 
 kernel: $(READY)

@@ -53,6 +53,11 @@ def training_device(device: Any, rows: int | None = None) -> str:
     return name
 
 
+def checked_device(device: Any) -> str:
+    """Return the name under which a fit stores a device, or refuse one that is not here."""
+    return "auto" if isinstance(device, str) and device == "auto" else training_device(device)
+
+
 def prediction_device(name: str) -> str:
     """Return the device that a fit named, if it can predict here, and otherwise the CPU.
 

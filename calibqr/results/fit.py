@@ -20,6 +20,7 @@ from calibqr.fitting import updates
 from calibqr.fitting.guarantees import bounds_table, floor_warning
 from calibqr.fitting.state import FitState
 from calibqr.fitting.tracking import track_table
+from calibqr.models.devices import checked_device
 from calibqr.models.options import check_eps
 from calibqr.phrases import as_typed
 from calibqr.results import predictions
@@ -330,9 +331,17 @@ class Fit(Explanations, Habits, LinearResults, ClearResults):
         return archive.save(path, content)
 
 
-def load(path: PathLike) -> Fit:
-    """Read a fit that `Fit.save` wrote. No code from the file is ever run."""
-    return archive.load(path, _restored)
+def load(path: PathLike, device: Any = None) -> Fit:
+    """Read a fit that `Fit.save` wrote. No code from the file is ever run.
+
+    Parameters
+    ----------
+    path : str or Path
+    device : str or torch.device, optional
+        Where to predict. By default that is the device that the fit named, if it is present, and
+        otherwise the CPU.
+    """
+    return archive.load(path, _restored, None if device is None else checked_device(device))
 
 
 def _restored(state: object, summary: object) -> Fit:

@@ -58,7 +58,7 @@ def _read_array(archive: zipfile.ZipFile, number: int) -> np.ndarray:
         return np.lib.format.read_array(member, allow_pickle=False)
 
 
-def _read(archive: zipfile.ZipFile, source: Path) -> Any:
+def _read(archive: zipfile.ZipFile, source: Path, device: str | None) -> Any:
     sizes = {member.filename: member.file_size for member in archive.infolist()}
     is_ours = 0 < sizes.get("format.json", 0) < 1000
     header = json.loads(archive.read("format.json")) if is_ours else {}
@@ -75,6 +75,9 @@ def _read(archive: zipfile.ZipFile, source: Path) -> Any:
         raise ValueError("it claims far more bytes than it has")
     content = codec.parse(json.loads(archive.read("fit.json")), partial(_read_array, archive))
     migrate(content, header["version"])
+    for fields in tree.records(content):
+        if device and "device" in fields:
+            fields["device"] = device
     return tree.build(content)
 
 
@@ -85,7 +88,7 @@ def _foreign(source: Path) -> CalibqrError:
     )
 
 
-def load(path: PathLike, restore: Callable[..., _Result]) -> _Result:
+def load(path: PathLike, restore: Callable[..., _Result], device: str | None = None) -> _Result:
     """Return `restore(*content)`, or say that the file is cut short, foreign, newer or damaged."""
     source = as_path(path)
     if not source.is_file():
@@ -99,7 +102,7 @@ def load(path: PathLike, restore: Callable[..., _Result]) -> _Result:
         raise _foreign(source)
     try:
         with zipfile.ZipFile(source) as archive:
-            return restore(*_read(archive, source))
+            return restore(*_read(archive, source, device))
     except (CalibqrError, MemoryError, ImportError):
         raise
     except Exception as error:  # A damaged file can fail anywhere in rebuilding.

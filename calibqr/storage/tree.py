@@ -33,13 +33,13 @@ class Record:
     fields: dict[str, Any]
 
 
-def records(node: Any, name: str) -> Iterator[dict[str, Any]]:
-    """Yield the fields of every record of this name in a tree, the innermost first."""
+def records(node: Any, name: str | None = None) -> Iterator[dict[str, Any]]:
+    """Yield the fields of a tree's records, or of those of one name, the innermost first."""
     children = node.fields if isinstance(node, Record) else node
     if isinstance(children, dict | list | tuple):
         for child in list(children.values() if isinstance(children, dict) else children):
             yield from records(child, name)
-    if isinstance(node, Record) and node.name == name:
+    if isinstance(node, Record) and name in (None, node.name):
         yield node.fields
 
 

@@ -45,6 +45,10 @@ KINDS = {
     "no-rows": ("y ~ x + g", _NETWORK),
     "no-rows-clear": ("log(cost) ~ x", _CLEAR),
     "no-rows-linear": ("y ~ x + g", _LINEAR),
+    "folds": ("y ~ x + g", _NETWORK | {"folds": 2, "groups": "site"}),
+    "folds-clear": ("y ~ x", _CLEAR | {"folds": 2}),
+    "folds-linear": ("y ~ x", _LINEAR | {"folds": 2, "time": "day"}),
+    "conformal": ("y ~ x + g", _NETWORK),
 }
 
 
@@ -104,6 +108,8 @@ def main():
         if not (path := SAVED / f"format-{FORMAT_VERSION}-{kind}.calibqr").exists():
             with warnings.catch_warnings(action="ignore"):
                 fit = cgqr(formula, frame(200, 0), **arguments)
+                if kind == "conformal":
+                    fit = fit.conformalize(frame(200, 2), by="g")
             fit.save(path, rows=not kind.startswith("no-rows"))
             path.with_suffix(".json").write_text(json.dumps(results(fit)))
 

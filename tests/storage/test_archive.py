@@ -5,6 +5,7 @@ import io
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -160,3 +161,33 @@ def test_a_fit_made_for_a_gpu_that_is_not_here_predicts_on_the_cpu(tmp_path):
     fit = small_fit("network", DATA, device="cpu")
     content = fit.save(tmp_path / "cpu").read_bytes()
     assert_same_fit(load(rewritten(content, tmp_path / "gpu", "fit.json", to_gpu)), fit)
+
+
+@pytest.mark.parametrize("method", ["network", "clear"])
+def test_load_says_where_to_predict(method, tmp_path):
+    fit = small_fit(method, DATA, device="cpu")
+    content = fit.save(tmp_path / "cpu").read_bytes()
+    path = rewritten(
+        content, tmp_path / "gpu", "fit.json", lambda text: text.replace(b'"cpu"', b'"cuda:99"')
+    )
+    moved = load(path, device="cpu")
+    assert_same_fit(moved, fit)
+    assert b"cuda:99" not in zipfile.ZipFile(moved.save(tmp_path / "moved")).read("fit.json")
+    with pytest.raises(CalibqrError, match="not available"):
+        load(path, device="cuda:99")
+
+
+def test_a_number_replaced_by_null_is_damage_at_load_or_harmless(content, tmp_path):
+    text = zipfile.ZipFile(io.BytesIO(content)).read("fit.json")
+    numbers = list(re.finditer(rb"(?<=[,:\[])-?\d+(\.\d+)?(e-?\d+)?(?=[,\]}])", text))
+    refused = 0
+    for i in np.random.default_rng(0).choice(len(numbers), 40, replace=False):
+        broken = text[: numbers[i].start()] + b"null" + text[numbers[i].end() :]
+        path = rewritten(content, tmp_path / "null", "fit.json", lambda _, broken=broken: broken)
+        try:
+            loaded = load(path)
+        except CalibqrError as error:
+            refused += "damaged" in str(error)
+        else:
+            assert loaded.interval(DATA.head()).notna().all(axis=None)
+    assert refused > 30

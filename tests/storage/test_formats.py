@@ -33,10 +33,14 @@ def test_each_method_and_objective_gives_its_recorded_intervals(path):
 @each("format-*.json")
 def test_each_kind_of_fit_gives_its_recorded_results_and_can_be_saved_again(path, tmp_path):
     fit = load(path.with_suffix(".calibqr"))
+    # From format 2 networks predict in single precision, whose last digits differ by processor.
+    tolerance = 1e-9 if path.name.startswith("format-1-") else 1e-4
     for each_fit in (fit, load(fit.save(tmp_path / "again"))):
         found = results(each_fit)
         for name, expected in json.loads(path.read_text()).items():
-            np.testing.assert_allclose(found[name], expected, rtol=1e-9, atol=1e-12, err_msg=name)
+            np.testing.assert_allclose(
+                found[name], expected, rtol=tolerance, atol=tolerance / 10, err_msg=name
+            )
     assert fit.formula in str(fit.summary())
 
 

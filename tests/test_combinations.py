@@ -1,0 +1,63 @@
+"""The fitting arguments against each other: any mix gives a sound fit, or our error."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from calibqr import CalibqrError, load
+from tests.simulate import METHODS, skewed, small_fit
+
+ARGUMENTS = {"folds": 3, "time": "day", "groups": "site", "weights": "w"}
+SWITCHES = [*ARGUMENTS, "zeros", "conformalize"]
+LEVELS = [0.001, 0.05, 0.3, 0.5, 0.7, 0.95, 0.999]
+
+
+def mixes():
+    """Yield half of all the mixes, dealt among the methods. Any five switches meet in every way."""
+    every = itertools.product([False, True], repeat=len(SWITCHES))
+    half = [mix for mix in every if sum(mix) % 2 == 0]
+    for i in np.random.default_rng(0).permutation(len(half)):
+        chosen = list(itertools.compress(SWITCHES, half[i]))
+        method = METHODS[i % len(METHODS)]
+        yield pytest.param(method, chosen, id="-".join([method, *chosen]))
+
+
+def rows(count, seed, zeros, start):
+    rng, data = np.random.default_rng(seed), skewed(count, seed)
+    return data.assign(
+        y=np.exp(data.y / 3) * (rng.random(count) < 0.6) if zeros else data.y,
+        day=pd.date_range(start, periods=count),
+        site=100 * seed + rng.integers(60, size=count),
+        w=rng.uniform(0.5, 2, count),
+    )
+
+
+@pytest.mark.filterwarnings("ignore::calibqr.CalibqrWarning")
+@pytest.mark.parametrize(("method", "chosen"), list(mixes()))
+def test_any_mix_gives_ordered_quantiles_and_a_true_summary(method, chosen, tmp_path):
+    zeros = "zeros" in chosen
+    data, new = rows(400, 0, zeros, "2020-01-01"), rows(600, 1, zeros, "2022-01-01")
+    fit = small_fit(method, data, **{k: v for k, v in ARGUMENTS.items() if k in chosen})
+    if "conformalize" in chosen:
+        try:
+            fit = fit.conformalize()
+        except CalibqrError:
+            fit = fit.conformalize(rows(300, 2, zeros, "2021-03-01"))
+    quantiles, ends = fit.predict(new, LEVELS), fit.interval(new, 0.8)
+    assert (np.diff(quantiles, axis=1) >= 0).all()
+    assert 0.65 < new.y.between(ends.lower, ends.upper).mean() < 0.95
+
+    text = str(fit.summary())
+    if set(chosen) & {"time", "groups", "weights"} or chosen == ["folds", "zeros"]:
+        assert "approximate" in text.lower()
+    assert ("point mass" in text) == zeros
+
+    loaded = load(fit.save(tmp_path / "fit"))
+    assert_frame_equal(loaded.predict(new, LEVELS), quantiles)
+    assert_frame_equal(loaded.interval(new, 0.8), ends)
+    assert str(loaded.summary()) == text
+    if len(chosen) >= 5:
+        assert fit.formula in loaded.report(tmp_path / "fit.html").read_text("utf-8")

@@ -96,15 +96,7 @@ def default_recipe(rows: int, inputs: int, effort: str, folds: int = 1) -> Recip
         depth=3,
         steps=_steps(rows, effort, {1000: 900, 5000: 1600, 3e4: 2400, 1e6: 6000, 1e7: 16_000}),
         batch_size=_multiple(_by_size(rows, {1000: 64, 5000: 256, 3e4: 256, 1e6: 512}), 16),
-        learning_rate=_by_size(
-            rows,
-            {
-                1000: 0.025,
-                5000: 0.05,
-                3e4: 0.04,
-                1e6: 0.01,
-            },
-        ),
+        learning_rate=_by_size(rows, {1000: 0.025, 5000: 0.05, 3e4: 0.04, 1e6: 0.01}),
         weight_decay=0.02,
         checkpoints={"quick": 12, "default": 24, "best": 48}[effort],
         patience={"quick": 4, "default": 7, "best": 24}[effort],

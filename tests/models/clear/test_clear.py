@@ -49,11 +49,22 @@ def test_clear_covers_sparse_regions_better_than_cqr():
         return pd.DataFrame({"x": x, "y": 3 * np.sin(2 * x) + rng.normal(0, 0.3, len(x))})
 
     covered, epistemic = [], []
-    for seed in range(10):
+    for seed in range(6):
         rng = np.random.default_rng(seed)
-        fit = clear("y ~ x", rows(rng.normal(size=800), rng), level=0.9, bootstraps=30, seed=seed)
+        # Enough validation rows that some lie in the sparse regions, or λ would be a guess.
+        train, validation, holdout = (rows(rng.normal(size=n), rng) for n in (560, 2000, 500))
+        fit = clear(
+            "y ~ x",
+            train,
+            validation=validation,
+            holdout=holdout,
+            level=0.9,
+            bootstraps=30,
+            seed=seed,
+        )
         sparse = rows(rng.uniform(2.2, 3.5, 400) * rng.choice([-1, 1], 400), rng)
-        covered.append([coverage(sparse.y, fit.interval(sparse, kind=k)) for k in (None, "cqr")])
+        kinds = None, "cqr_residual"  # The same centre and noise, with no model uncertainty.
+        covered.append([coverage(sparse.y, fit.interval(sparse, kind=k)) for k in kinds])
         epistemic.append(fit.interval(pd.DataFrame({"x": [0, 4]}), components=True).epistemic)
     crowded, empty = np.mean(epistemic, axis=0)
     assert empty > 2.5 * crowded

@@ -53,7 +53,7 @@ def _on_misses(assessment: Assessment) -> str:
 
 def intervals(assessment: Assessment) -> Chart:
     """Chart the intervals against the observed values, for a sample of the rows."""
-    table, side = assessment.intervals.sort_values("fit", kind="stable"), assessment.side
+    table, side = assessment.intervals.sort_values(["fit", "upper", "lower"]), assessment.side
 
     def draw(ax: Axes) -> None:
         place = np.arange(1, len(table) + 1)

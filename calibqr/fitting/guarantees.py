@@ -161,6 +161,7 @@ def _exact_bounds(state: FitState, confidence: float) -> dict[str, dict[str, Any
     ) -> dict[str, Any]:
         size, basis = own.effective_size, f"conformal quantiles{basis}"
         basis += "; some PIT values are tied or infinite" * (not own.is_distinct)
+        basis += "; ties are broken on the model's own scale" * own.has_ties
         note = _note(state, scores.source, len(own), size, basis, bound, exact)
         return {"bound": bound, "ece": ece, "n": size, "models": 1, "note": note}
 
@@ -182,6 +183,6 @@ def _exact_bounds(state: FitState, confidence: float) -> dict[str, dict[str, Any
             exact = code < len(names) and _is_exact_on(state, own)
             table[f"{maps.by} = {name}"] = row(own, bound, errors[code], "", exact)
     shares = np.bincount(pool_codes(maps.is_own)[scores.strata], scores.weights, len(each))
-    bound, ece = (metrics.average(values, shares) for values in (parts, errors))
+    bound, ece = (float(np.average(values, weights=shares)) for values in (parts, errors))
     basis = f" within each {maps.by}, averaged in these rows' shares"
     return {"holdout": row(scores, bound, ece, basis, is_exact(state))} | table

@@ -30,10 +30,10 @@ docs: $(READY)
 	$(BIN)/python -m vignettes.build
 	$(BIN)/python -m vignettes.screenshot
 
-accuracy scale: $(READY)-peers
+accuracy scale tails: $(READY)-peers
 	$(BIN)/python -m reports.$@.run --data $(DATA)
 
-gpu clear diagnostics pareto guarantees effects tails: $(READY)
+gpu clear diagnostics pareto guarantees effects: $(READY)
 	$(BIN)/python -m reports.$@.run --data $(DATA)
 
 kernel: $(READY)

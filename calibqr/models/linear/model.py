@@ -79,7 +79,7 @@ class LinearModel(Model):
         notes = inference_notes(self.lines)
         if self.rest_lines is not None:
             notes.append(
-                "The coefficients are fitted to all the rows, as rq fits them. Predictions differ "
+                "The coefficients are those of rq, point masses included. Predictions differ "
                 "from those lines: they combine a logistic regression for each point mass with "
                 "lines through the other rows."
             )

@@ -27,7 +27,7 @@ def row_counts(overview: Overview) -> str:
     }
     used = ", ".join(f"{counts[key]:,} {name}" for key, name in parts.items() if counts.get(key))
     if counts.get("folds"):
-        used += f"; cross-fitted in {counts['folds']:,} folds"
+        used = used.replace(" training", f" cross-fitted in {counts['folds']:,} folds")
     lost = "".join(f"; {counts[key]:,} {why}" for key, why in losses.items() if counts.get(key))
     return f"{sum(counts.get(key, 0) for key in parts):,} ({used}){lost}"
 

@@ -30,7 +30,7 @@ def seconds(call: Callable[[], object]) -> float:
 
 def stages(rows: int) -> dict[str, float]:
     """Time a default fit, predictions for all its rows and for one, and the report."""
-    importlib.import_module("calibqr.models.network.method")  # Loading torch is not timed.
+    importlib.import_module("calibqr.models.network.method")  # Loading modules is not timed.
     data, start = datasets.friedman(rows, WIDTH), time.perf_counter()
     fit = calibqr.cgqr("y ~ .", data, device="cpu", progress=False)
     result = {"fit": time.perf_counter() - start, "predict": seconds(partial(fit.predict, data))}
@@ -59,16 +59,25 @@ def comparison(method: str, rows: int) -> dict[str, float]:
     return scores | {"seconds": max(scores["seconds"], logged)}
 
 
-def import_ratio() -> float:
-    """Return the time of `import calibqr` over that of `import pandas`, as a median of pairs."""
+def over_importing_pandas(code: str) -> float:
+    """Return the time of some code in a fresh process over `import pandas`'s, as a median."""
 
-    def importing(name: str) -> float:
-        script = f"from time import time; start = time(); import {name}; print(time() - start)"
+    def timed(code: str) -> float:
+        script = f"from time import time; start = time(); {code}; print(time() - start)"
         return float(subprocess.check_output([sys.executable, "-c", script]))
 
     # An installed package has bytecode, as pandas does; a checkout may have none.
     compileall.compile_dir(Path(calibqr.__file__).parent, quiet=1)
-    return statistics.median(importing("calibqr") / importing("pandas") for _ in range(15))
+    return statistics.median(timed(code) / timed("import pandas") for _ in range(9))
+
+
+def cold_start() -> float:
+    """Return the time from a fresh process to a saved fit's first interval, over pandas's."""
+    data = datasets.friedman(SIZES[0], WIDTH)
+    with tempfile.TemporaryDirectory() as folder:
+        path = calibqr.cgqr("y ~ .", data, progress=False).save(Path(folder) / "fit")
+        row = data.iloc[0].to_dict()
+        return over_importing_pandas(f"import calibqr; calibqr.load({str(path)!r}).interval({row})")
 
 
 def main() -> None:
@@ -104,8 +113,19 @@ def main() -> None:
                 0,
                 1,
             ),
-            ("`import calibqr` over `import pandas`", run("import", import_ratio), 0, 1.3),
-            ("One row, ms, at worst", sizes["one row, ms"].max(), 0, 10),
+            (
+                "`import calibqr` over `import pandas`",
+                run("import", over_importing_pandas, "import calibqr"),
+                0,
+                1.3,
+            ),
+            (
+                "A first interval from a cold process, over the same",
+                run("cold", cold_start),
+                0,
+                2.5,
+            ),
+            ("One row, ms, at worst", sizes["one row, ms"].max(), 0, 1.5),
         ),
     )
 

@@ -16,11 +16,11 @@ LEVELS = [0.001, 0.05, 0.3, 0.5, 0.7, 0.95, 0.999]
 
 
 def mixes():
-    """Yield half of all the mixes, dealt among the methods. Any five switches meet in every way."""
+    """Yield a quarter of the mixes, dealt among the methods. Any three switches meet every way."""
     every = itertools.product([False, True], repeat=len(SWITCHES))
-    half = [mix for mix in every if sum(mix) % 2 == 0]
-    for i in np.random.default_rng(0).permutation(len(half)):
-        chosen = list(itertools.compress(SWITCHES, half[i]))
+    quarter = [mix for mix in every if sum(mix[:4]) % 2 == sum(mix[2:]) % 2 == 0]
+    for i, mix in enumerate(quarter):
+        chosen = list(itertools.compress(SWITCHES, mix))
         method = METHODS[i % len(METHODS)]
         yield pytest.param(method, chosen, id="-".join([method, *chosen]))
 

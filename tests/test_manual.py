@@ -22,7 +22,7 @@ def test_a_pages_code_runs_and_prints_where_it_says(page, tmp_path):
         for register, before in registers:  # The page on the architecture adds to them.
             register.clear()
             register.update(before)
-    assert fresh.count("```text") == page.read_text(encoding="utf-8").count("```text")
+    assert fresh.count("```text") == page.read_text(encoding="utf-8").count("```text"), fresh
 
 
 def test_the_reference_is_current_and_whole():

@@ -10,17 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibqr.data.frames import listing, which_rows
+from calibqr.data.dates import as_times, read_times, time_kind, zone_name
+from calibqr.data.frames import unusable, which_rows
 from calibqr.data.levels import TRUTHS, distinct, factor_type, in_order, label, to_factor
 from calibqr.data.text import as_number, holds_numbers, not_numbers
-from calibqr.data.times import as_times, zone_name
 from calibqr.errors import CalibqrError, check_choice
 from calibqr.plain import Floats, Integers, stored
 
-_TIME_TYPES: dict[str, Any] = {
-    "date": (datetime.date, np.datetime64, pd.Period),
-    "span": (datetime.timedelta, np.timedelta64),
-}
 _LEVEL_TYPES = (str, bytes, Real, Decimal, np.bool_, datetime.time)
 
 
@@ -56,14 +52,14 @@ class Column:
         if self.kind == "number":
             return read_numbers(self.name, series)
         if self.kind != "factor":
-            return self._read_times(series)
+            return read_times(self.name, series, self.kind, self.zone)
         values = series.array
         if isinstance(values, pd.Categorical) and values.categories.equals(self.dtype.categories):
             return values.as_unordered() if values.ordered else values
         try:
             return to_factor(series, self.dtype)
         except (TypeError, NotImplementedError):
-            raise _unusable(self.name, series) from None
+            raise unusable(self.name, series) from None
 
     def read_cells(self, cells: list[Any]) -> Any:
         """Read a few values that are plain numbers or known levels. For any others, return None."""
@@ -80,28 +76,6 @@ class Column:
     def _codes(self) -> dict[str, int]:
         return {level: code for code, level in enumerate(self.levels)}
 
-    def _read_times(self, series: pd.Series) -> Any:
-        if series.isna().all():
-            empty = pd.array(
-                np.full(len(series), "NaT", "M8[us]" if self.kind == "date" else "m8[us]")
-            )
-            return empty.tz_localize(self.zone) if self.zone else empty
-        if _time_kind(self.name, series) != self.kind:
-            what = "dates: convert it with pd.to_datetime"
-            if self.kind == "span":
-                what = "time spans: convert it with pd.to_timedelta"
-            raise CalibqrError(
-                f"Column {self.name!r} has {listing(series.dropna(), 2)}, but the fit read it as "
-                f"{what}."
-            )
-        times = _converted(self.name, series, self.kind)
-        if (getattr(times, "tz", None) is None) != (self.zone is None):
-            raise CalibqrError(
-                f"Column {self.name!r} must have {'a' if self.zone else 'no'} time zone, as in the "
-                f"fitted data. Use .dt.tz_localize({self.zone!r})."
-            )
-        return times.tz_convert(self.zone) if self.zone else times
-
 
 def describe(name: str, series: pd.Series, *, as_factor: bool = False) -> Column:
     """Decide how a column is read, or refuse one that is ambiguous."""
@@ -110,12 +84,12 @@ def describe(name: str, series: pd.Series, *, as_factor: bool = False) -> Column
         return Column(name, "factor", _levels(name, series))
     if series.dtype.kind in "iuf":
         return Column(name, "number")
-    if kind := _time_kind(name, series):
-        times = _converted(name, series, kind)
+    if kind := time_kind(name, series):
+        times = as_times(name, series, kind)
         return Column(name, kind, zone=zone_name(getattr(times, "tz", None)))
     codes, uniques = _distinct(name, series)
     if not all(isinstance(value, _LEVEL_TYPES) for value in uniques):
-        raise _unusable(name, series)
+        raise unusable(name, series)
     counts: dict[str, int] = {}
     for value, count in zip(uniques, np.bincount(codes + 1)[1:].tolist(), strict=True):
         if text := label(value):
@@ -158,35 +132,4 @@ def _distinct(name: str, series: pd.Series) -> tuple[Integers, list[Any]]:
     try:
         return distinct(series)
     except (TypeError, NotImplementedError):
-        raise _unusable(name, series) from None
-
-
-def _time_kind(name: str, series: pd.Series) -> str | None:
-    if series.dtype.kind in "Mm" or isinstance(series.dtype, pd.PeriodDtype):
-        return "span" if series.dtype.kind == "m" else "date"
-    if series.dtype == object or isinstance(series.dtype, pd.CategoricalDtype):
-        first = series.iloc[series.notna().argmax()] if len(series) else None
-        for kind, types in _TIME_TYPES.items():
-            if isinstance(first, types) and first is not pd.NaT:
-                if not all(isinstance(value, types) for value in series.dropna()):
-                    raise _unusable(name, series)
-                return kind
-    return None
-
-
-def _converted(name: str, series: pd.Series, kind: str) -> Any:
-    try:
-        return as_times(series, kind)
-    except (ValueError, TypeError, OverflowError, AttributeError) as error:
-        raise CalibqrError(
-            f"Column {name!r} cannot be read as dates or spans ({error}). Convert it with "
-            "pd.to_datetime or pd.to_timedelta."
-        ) from None
-
-
-def _unusable(name: str, series: pd.Series) -> CalibqrError:
-    types = sorted({type(value).__name__ for value in series.dropna().iloc[:1000]})
-    return CalibqrError(
-        f"Column {name!r} holds values of type {', '.join(types)}. A column must be all numbers, "
-        "all levels, all dates or all time spans: convert it, or leave it out."
-    )
+        raise unusable(name, series) from None

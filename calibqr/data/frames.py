@@ -205,3 +205,12 @@ def which_rows(flagged: Flags, index: pd.Index) -> str:
     label = index[first : first + 1].tolist()[0]
     shown = repr(label) if isinstance(label, str) else label
     return f"{counted(int(flagged.sum()))} (first: row {shown})"
+
+
+def unusable(name: str, series: pd.Series) -> CalibqrError:
+    """Return the error for a column whose values are of mixed or unknown types."""
+    types = sorted({type(value).__name__ for value in series.dropna().iloc[:1000]})
+    return CalibqrError(
+        f"Column {name!r} holds values of type {', '.join(types)}. A column must be all numbers, "
+        "all levels, all dates or all time spans: convert it, or leave it out."
+    )

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calibqr.data.dates import in_days
 from calibqr.data.frames import listing
 from calibqr.data.levels import factor_type, to_factor
-from calibqr.data.times import in_days
 from calibqr.errors import CalibqrError
 from calibqr.plain import Flags, Floats
 

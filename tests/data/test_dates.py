@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from calibqr.data.times import zone_name
+from calibqr.data.dates import zone_name
 from calibqr.errors import CalibqrError
 
 DAYS = pd.date_range("2024-03-01", periods=60)

@@ -152,12 +152,12 @@ def has_qgam() -> bool:
 
 
 # Each with the modules to import before the clock starts.
-_OURS = "calibqr.api calibqr.models.network.method scipy.special"
+OUR_MODULES = "calibqr.api calibqr.models.network.method scipy.special"
 CONTENDERS: dict[str, tuple[str, Callable[..., Forecast]]] = {
-    "calibqr": (_OURS, _calibqr),
-    "calibqr quick": (_OURS, partial(_calibqr, effort="quick")),
-    "calibqr best": (_OURS, partial(_calibqr, effort="best")),
-    "calibqr folds=5": (_OURS, partial(_calibqr, folds=5)),
+    "calibqr": (OUR_MODULES, _calibqr),
+    "calibqr quick": (OUR_MODULES, partial(_calibqr, effort="quick")),
+    "calibqr best": (OUR_MODULES, partial(_calibqr, effort="best")),
+    "calibqr folds=5": (OUR_MODULES, partial(_calibqr, folds=5)),
     "qgam": ("", _qgam),
     "CatBoost": ("catboost", _catboost),
     "LightGBM": ("lightgbm", _lightgbm),

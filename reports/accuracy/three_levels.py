@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from reports import datasets, harness
-from reports.contenders import PATIENCE, THREADS
+from reports.contenders import OUR_MODULES, PATIENCE, THREADS
 
 LEVELS = [0.05, 0.5, 0.95]
 SETS = ["concrete", "airfoil", "power", "sulfur", "ca_housing", "protein", "diamonds", "Friedman"]
@@ -88,10 +88,10 @@ def _lightgbm(train: pd.DataFrame, grid: list[dict[str, int]]) -> Predictor:
     return lambda new: np.column_stack([model.predict(new.to_numpy(float)) for model in models])
 
 
-# Each with the module to import before the clock starts.
+# Each with the modules to import before the clock starts.
 FITTERS: dict[str, tuple[str, Callable[[pd.DataFrame], Predictor]]] = {
-    "calibqr": ("calibqr.models.network.method", _calibqr),
-    "calibqr folds=5": ("calibqr.models.network.method", partial(_calibqr, folds=5)),
+    "calibqr": (OUR_MODULES, _calibqr),
+    "calibqr folds=5": (OUR_MODULES, partial(_calibqr, folds=5)),
     "CatBoost": ("catboost", _catboost),
     "LightGBM": ("lightgbm", partial(_lightgbm, grid=[{}])),
     "XGBoost": ("xgboost", _xgboost),
@@ -103,8 +103,9 @@ def measure(method: str, name: str, directory: Path) -> dict[str, float]:
     """Return the seconds of a fit, the microseconds to predict a row, and the pinball loss."""
     frame = datasets.friedman(250_000, 35) if name == "Friedman" else datasets.load(name, directory)
     train, test = datasets.standard_split(frame, 0)
-    module, fitter = FITTERS[method]
-    importlib.import_module(module)
+    modules, fitter = FITTERS[method]
+    for module in modules.split():
+        importlib.import_module(module)
     with warnings.catch_warnings(action="ignore"):
         start = time.perf_counter()
         predict = fitter(train)

@@ -37,7 +37,7 @@ gpu clear diagnostics pareto guarantees effects: $(READY)
 	$(BIN)/python -m reports.$@.run --data $(DATA)
 
 kernel: $(READY)
-	$(BIN)/python -m calibqr.models.ensemble.kernel.build
+	$(BIN)/python $(KERNEL)/build.py
 
 # Installing compiles the kernel, so it is done again if that has changed or is missing.
 $(READY): pyproject.toml $(KERNEL)/kernel.c $(KERNEL)/vectors.h $(if $(wildcard $(KERNEL)/*.so),,always)

@@ -42,7 +42,7 @@ def _say_once_that_the_kernel_is_missing() -> None:
     warn(
         "calibqr's compiled kernel is missing, so networks train through torch, several times "
         "more slowly. On Linux or macOS, install a C compiler and then install calibqr again. "
-        "In a checkout, run: python -m calibqr.models.ensemble.kernel.build"
+        "In a checkout, run `make kernel`."
     )
 
 

@@ -8,7 +8,7 @@ from calibqr.design.draft import read_formula
 from calibqr.models.encoder.examples import Examples
 from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble.kernel import library
-from calibqr.models.ensemble.kernel.build import library_path
+from calibqr.models.ensemble.kernel.build import VARIANTS, library_path
 from calibqr.models.sample import Sample
 from tests.simulate import skewed
 
@@ -35,7 +35,9 @@ def data(rows):
     return prepare(Examples.of(rows), np.random.default_rng(0))
 
 
-@pytest.fixture(params=["fastest", "baseline"])
+@pytest.fixture(params=VARIANTS)
 def _each_variant(request, monkeypatch):
-    if request.param == "baseline":
-        monkeypatch.setattr(library, "library", lambda: ctypes.CDLL(str(library_path("baseline"))))
+    if request.param > library.library().most_lanes():
+        pytest.skip("This processor's vectors are shorter.")
+    variant = ctypes.CDLL(str(library_path(request.param)))
+    monkeypatch.setattr(library, "library", lambda: variant)

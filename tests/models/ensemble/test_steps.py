@@ -1,6 +1,8 @@
 """The two hand-written training steps, against autograd and each other."""
 
+import ctypes
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from calibqr.models.encoder.examples import Examples
 from calibqr.models.encoder.preparation import prepare
+from calibqr.models.ensemble.kernel import library
+from calibqr.models.ensemble.kernel.build import library_path
 from calibqr.models.ensemble.kernel.step import KernelStep
 from calibqr.models.ensemble.plan import make_plan
 from calibqr.models.ensemble.recipe import default_recipe
@@ -90,3 +94,16 @@ def test_the_update_is_torchs_adamw(rows):
         optimiser.param_groups[0]["lr"] = RECIPE.learning_rate * (taken + 1) / 20 * (1 - taken / 40)
         optimiser.step()
     np.testing.assert_allclose(step.averaged().head, head, atol=1e-6)
+
+
+def test_avx2_and_avx512_train_the_same_network(rows, monkeypatch):
+    if library.library().most_lanes() < 16:
+        pytest.skip("This processor has no AVX-512.")
+    plan, trained = random_plan(rows, {"width": 41, "batch_size": 55}), []
+    for lanes in (8, 16):
+        monkeypatch.setattr(library, "library", partial(ctypes.CDLL, str(library_path(lanes))))
+        step = KernelStep(plan)
+        step.advance(40)
+        trained.append(step.averaged())
+    for narrow, wide in zip(*trained, strict=True):
+        np.testing.assert_array_equal(narrow, wide)

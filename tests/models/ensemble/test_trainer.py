@@ -28,7 +28,7 @@ def trained(data, recipe=RECIPE, members=range(3), pauses=()):
 
 
 def test_the_kernel_was_built():
-    assert library.library(), "Run: python -m calibqr.models.ensemble.kernel.build"
+    assert library.library(), "Run `make kernel`."
 
 
 def test_a_member_does_not_depend_on_who_trains_beside_it(data):

@@ -11,7 +11,7 @@
 
 #include "vectors.h"
 
-enum { PAD = 8, TILE = 48, ROWS_PER_JOB = 4 * TILE, MOST_THREADS = 64 };
+enum { PAD = LANES < 8 ? 8 : LANES, TILE = 48, ROWS_PER_JOB = 4 * TILE, MOST_THREADS = 64 };
 
 typedef struct {
   count members, continuous, fourier, plain, width, depth, knots;
@@ -267,12 +267,11 @@ static void differentiate_multiplying(const Training *job, Parameters w, Paramet
   count width = padded(s.width), knots = padded(s.knots);
   product(g.head, SET, rows_of(t.by_head, knots), job->sharing_back, s.width, s.knots, knots);
   EACH(i, s.fourier + s.plain) {
-    vec by_gate = all(0);
-    for (count j = i * width; j < (i + 1) * width; j += LANES) {
-      by_gate = mul_add(AT(g.first + j), AT(w.first + j), by_gate);
-      AT(g.first + j) *= w.gate[i];
-    }
-    EACH(lane, LANES) g.gate[i] += by_gate[lane];
+    /* Summed by eights whatever the lanes, so that AVX2 and AVX-512 train the same network. */
+    float *by_first = g.first + i * width, *first = w.first + i * width, sums[8] = {0};
+    for (count j = 0; j < width; j += 8) EACH(k, 8) sums[k] += by_first[j + k] * first[j + k];
+    EACH(k, 8) g.gate[i] += sums[k];
+    EACH_VECTOR(j, width) AT(by_first + j) *= w.gate[i];
   }
 }
 
@@ -391,10 +390,13 @@ int predict(const Prediction *job, int threads) {
   return share_out((Queue){predict_rows, job, job->sizes, parts, 0}, threads);
 }
 
-int has_avx2(void) {
+int padding(void) { return PAD; }
+
+/* The floats in this processor's longest vector, for which there is a build of this file. */
+int most_lanes(void) {
 #ifdef __x86_64__
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-#else
-  return 0;
+  if (__builtin_cpu_supports("avx512f")) return 16;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return 8;
 #endif
+  return 4;
 }

@@ -4,20 +4,14 @@ import math
 
 import numpy as np
 
-from calibqr.models.ensemble.kernel.library import Sizes
+from calibqr.models.ensemble.kernel.library import Sizes, padded_size
 from calibqr.models.ensemble.parameters import Parameters
 from calibqr.plain import Floats
-
-_PAD = 8
-
-
-def _padded(size: int) -> int:
-    return -(-size // _PAD) * _PAD
 
 
 def padded(array: Floats) -> Floats:
     """Return a float32 copy whose last axis is padded with zeros."""
-    result = np.zeros((*array.shape[:-1], _padded(array.shape[-1])), np.float32)
+    result = np.zeros((*array.shape[:-1], padded_size(array.shape[-1])), np.float32)
     result[..., : array.shape[-1]] = array
     return result
 
@@ -39,13 +33,13 @@ class Layout:
             *((fourier,), (fourier,), (inputs,)),
             *((inputs, width), (layers, width, width), (width, knots), (knots,)),
         ]
-        self.length = sum(math.prod(kept[:-1]) * _padded(kept[-1]) for kept in self._kept)
+        self.length = sum(math.prod(kept[:-1]) * padded_size(kept[-1]) for kept in self._kept)
 
     def views(self, vectors: Floats) -> Parameters[Floats]:
         """Return the parameters, in their usual shapes, as views of (members, length) vectors."""
         start, found = 0, []
         for kept, shape in zip(self._kept, self._shapes, strict=True):
-            whole = (*kept[:-1], _padded(kept[-1]))
+            whole = (*kept[:-1], padded_size(kept[-1]))
             part = vectors[:, start : (start := start + math.prod(whole))]
             part = part.reshape(len(vectors), *whole)[..., : kept[-1]]
             found.append(part.reshape(shape) if len(kept) == 1 else part.swapaxes(-1, -2))

@@ -50,10 +50,18 @@ class Prediction(ctypes.Structure):
 def library() -> ctypes.CDLL | None:
     """Return the fastest variant that this processor runs, or None if none was built."""
     try:
-        baseline = ctypes.CDLL(str(library_path("baseline")))
-        return ctypes.CDLL(str(library_path("avx2"))) if baseline.has_avx2() else baseline
+        lanes = ctypes.CDLL(str(library_path(4))).most_lanes()
+        return ctypes.CDLL(str(library_path(lanes)))
     except OSError:
         return None
+
+
+def padded_size(size: int) -> int:
+    """Round a number of floats up to whole vectors, as the library in use does."""
+    compiled = library()
+    assert compiled is not None
+    lanes: int = compiled.padding()
+    return -(-size // lanes) * lanes
 
 
 def addresses(arrays: dict[str, np.ndarray]) -> dict[str, int]:

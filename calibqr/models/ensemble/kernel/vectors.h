@@ -6,7 +6,13 @@
  */
 #include <stdint.h>
 
-#if defined(__AVX2__) && defined(__FMA__)
+#if defined(__AVX512F__)
+#include <immintrin.h>
+#define LANES 16
+#define FMA(a, b, c) _mm512_fmadd_ps(a, b, c)
+#define MIN(a, b) _mm512_min_ps(a, b)
+#define SQRT(a) _mm512_sqrt_ps(a)
+#elif defined(__AVX2__) && defined(__FMA__)
 #include <immintrin.h>
 #define LANES 8
 #define FMA(a, b, c) _mm256_fmadd_ps(a, b, c)
@@ -122,13 +128,14 @@ INLINE void stripe(int rows, int vectors, float *c, Strided a, const float *b, c
 
 enum { SET, ADD };
 
-/* c (m, n) is set to, or increased by, a (m, inner) times b (inner, n). Vectors fill n exactly. */
+/* c (m, n) is set to, or increased by, a (m, inner) times b (inner, n). Vectors fill n exactly.
+ * With 16 lanes come twice the registers, so the blocks can be taller. */
 static void product(float *c, int add, Strided a, const float *b, count m, count inner, count n) {
   for (count j = 0, left = n / LANES; left > 0;) {
     int vectors = left == 1 ? 1 : left == 2 || left == 4 ? 2 : 3;
     if (vectors == 1) stripe(8, 1, c + j, a, b + j, m, inner, n, add);
-    if (vectors == 2) stripe(6, 2, c + j, a, b + j, m, inner, n, add);
-    if (vectors == 3) stripe(4, 3, c + j, a, b + j, m, inner, n, add);
+    if (vectors == 2) stripe(LANES == 16 ? 8 : 6, 2, c + j, a, b + j, m, inner, n, add);
+    if (vectors == 3) stripe(LANES == 16 ? 8 : 4, 3, c + j, a, b + j, m, inner, n, add);
     j += vectors * LANES, left -= vectors;
   }
 }

@@ -8,8 +8,14 @@ import numpy as np
 
 from calibqr.models.control import Control
 
-_LENGTH = {"quick": 0.4, "default": 1, "best": 3}
+# The multiple of the steps, by number of rows. A long run only overfits few rows.
+_LENGTH: dict[str, dict[float, float]] = {
+    "quick": {1000: 0.4},
+    "default": {1000: 1},
+    "best": {1000: 2, 5000: 3},
+}
 _MOST_FOURIER_FEATURES = 150  # Over all inputs: wide data would spend its time on cosines.
+_MOST_ADDITIVE_CHECKPOINTS = 8  # With more, a long run would be overfitted when first scored.
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class Recipe:
     @property
     def additive_steps(self) -> list[int]:
         """The first checkpoints, which start from the additive model and not from the line."""
-        return self.checkpoint_steps[: self.checkpoints // 3]
+        return self.checkpoint_steps[: min(self.checkpoints // 3, _MOST_ADDITIVE_CHECKPOINTS)]
 
     @property
     def smooth(self) -> Self:
@@ -75,7 +81,7 @@ def _by_size(rows: int, values: dict[float, float]) -> float:
 
 
 def _steps(rows: int, effort: str, values: dict[float, float]) -> int:
-    return int(round(_by_size(rows, values) * _LENGTH[effort], -1))
+    return int(round(_by_size(rows, values) * _by_size(rows, _LENGTH[effort]), -1))
 
 
 def _multiple(value: float, unit: int) -> int:

@@ -18,6 +18,7 @@ from reports.contenders import OUR_MODULES, PATIENCE, THREADS
 LEVELS = [0.05, 0.5, 0.95]
 SETS = ["concrete", "airfoil", "power", "sulfur", "ca_housing", "protein", "diamonds", "Friedman"]
 BOOSTERS = ["CatBoost", "LightGBM", "XGBoost"]
+ROUNDS = 3
 GRID = [
     {"num_leaves": leaves, "min_child_samples": least}
     for leaves, least in itertools.product((15, 63), (10, 50))
@@ -128,17 +129,18 @@ def tables(folder: Path, directory: Path) -> dict[str, pd.DataFrame]:
         {"data": name, "method": method}
         | harness.resumable(
             folder,
-            f"three-{method}-{name}",
+            f"three-{method}-{name}-{turn}",
             harness.in_own_process,
             measure,
             method,
             name,
             directory,
         )
+        for turn in range(ROUNDS)
         for name in SETS
         for method in FITTERS
     )
-    wide = runs.pivot(index="data", columns="method").loc[SETS]
+    wide = runs.pivot_table(index="data", columns="method", aggfunc="median").loc[SETS]
     ratios = {
         "pinball loss, over calibqr's": wide.pinball.div(wide.pinball.calibqr, axis=0),
         "fit, over the fastest booster's": wide.fit.div(wide.fit[BOOSTERS].min(axis=1), axis=0),

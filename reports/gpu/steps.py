@@ -13,8 +13,8 @@ import torch
 from calibqr.calibration.outcome import Outcome
 from calibqr.design.draft import read_formula
 from calibqr.models.devices import thread_count
-from calibqr.models.encoder.encoder import prepare
 from calibqr.models.encoder.examples import Examples
+from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble.capture import CAPTURES
 from calibqr.models.ensemble.kernel.step import KernelStep
 from calibqr.models.ensemble.plan import Plan, make_plan

@@ -45,15 +45,12 @@ class Judge:
     """Scores checkpoints on some rows, with sharpness as a share of the response's range."""
 
     def __init__(self, rows: Sample, y_range: float, seed: int) -> None:
-        self._scorer, self._range = Scorer(rows, "interval", seed), y_range
+        self._scorer, self._range = Scorer([rows], "interval", seed), y_range
 
     def score(self, network: Network, recalibration: Recalibration | None = None) -> Scores:
         """Return the ECE, the pinball loss, the 95% coverage and each measure of sharpness."""
-        functions = [
-            replace(_forecast(network, features), recalibration=recalibration)
-            for features, _ in self._scorer.chunks()
-        ]
-        card = self._scorer.score_functions(iter(functions))
+        functions = [replace(f, recalibration=recalibration) for f in self._functions(network)]
+        card = self._scorer.score(functions)
         scores = {"ece": card.ece, "pinball": card.pinball, "coverage": card.coverage}
         for measure in MEASURES:
             spreads = np.concatenate([metrics.sharpness(f, measure) for f in functions])
@@ -62,7 +59,10 @@ class Judge:
 
     def recalibration(self, network: Network) -> Recalibration:
         """Return the map that calibrates a checkpoint on these rows."""
-        return fit_recalibration(self._scorer.pit_z(lambda rows: _forecast(network, rows)))
+        return fit_recalibration(self._scorer.pit_z(self._functions(network)))
+
+    def _functions(self, network: Network) -> list[QuantileFunction]:
+        return self._scorer.functions([lambda features: _forecast(network, features)])
 
 
 def _forecast(network: Network, features: Features) -> QuantileFunction:
@@ -84,7 +84,7 @@ def _follow(run: Run, validation: Judge) -> tuple[list[tuple[int, Network, Score
             kept = [kept[i] for i in np.flatnonzero(np.any(fronts, axis=0))]
         if run.patience is not None:
             since_best = np.argmin([s["pinball"] for s in reversed(history)])
-            if since_best >= run.patience:
+            if min(since_best, len(history) - run.restart) >= run.patience:
                 break
     return kept, min(s["ece"] for s in history)
 

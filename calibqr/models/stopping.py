@@ -12,22 +12,30 @@ _Checkpoint = TypeVar("_Checkpoint")
 
 @dataclass
 class EarlyStopping:
-    """Counts the checkpoints since the lowest loss. With `patience=None` it never stops."""
+    """Counts the checkpoints since the lowest loss. With `patience=None` it never stops.
+
+    The first `restart` checkpoints use up no patience.
+    """
 
     patience: int | None
+    restart: int = 0
     least: float = math.inf
-    waited: int = 0
+    seen: int = 0
+    least_at: int = 0
 
     def improves(self, loss: float) -> bool:
         """Take the next checkpoint's loss, and tell whether it is the lowest so far."""
+        self.seen += 1
         is_lower = loss < self.least
-        self.least, self.waited = (loss, 0) if is_lower else (self.least, self.waited + 1)
+        if is_lower:
+            self.least, self.least_at = loss, self.seen
         return is_lower
 
     @property
     def should_stop(self) -> bool:
         """Whether the patience has run out."""
-        return self.patience is not None and self.waited >= self.patience
+        waited = self.seen - max(self.least_at, self.restart)
+        return self.patience is not None and waited >= self.patience
 
 
 def best_checkpoint(

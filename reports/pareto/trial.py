@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from calibqr.calibration.pareto import on_front
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.recalibration import Recalibration, fit_recalibration
 from calibqr.design.draft import read_formula
-from calibqr.design.features import Features
 from calibqr.models.control import Control
+from calibqr.models.network.history import quick_forecast
 from calibqr.models.objectives import OBJECTIVES
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
+from calibqr.models.stopping import EarlyStopping
 from calibqr.models.training import Network, Run, Task
 from reports import datasets
 
@@ -44,8 +46,9 @@ def split(frame: pd.DataFrame, seed: int) -> list[Sample]:
 class Judge:
     """Scores checkpoints on some rows, with sharpness as a share of the response's range."""
 
-    def __init__(self, rows: Sample, y_range: float, seed: int) -> None:
-        self._scorer, self._range = Scorer([rows], "interval", seed), y_range
+    def __init__(self, task: Task, rows: Sample, y_range: float) -> None:
+        self._task, self._range = task, y_range
+        self._scorer = Scorer([rows], "interval", task.seed)
 
     def score(self, network: Network, recalibration: Recalibration | None = None) -> Scores:
         """Return the ECE, the pinball loss, the 95% coverage and each measure of sharpness."""
@@ -62,17 +65,14 @@ class Judge:
         return fit_recalibration(self._scorer.pit_z(self._functions(network)))
 
     def _functions(self, network: Network) -> list[QuantileFunction]:
-        return self._scorer.functions([lambda features: _forecast(network, features)])
-
-
-def _forecast(network: Network, features: Features) -> QuantileFunction:
-    return QuantileFunction(network.knots, network.quantiles(features, CPU, exact=False))
+        return self._scorer.functions([partial(quick_forecast, self._task, network)])
 
 
 def _follow(run: Run, validation: Judge) -> tuple[list[tuple[int, Network, Scores]], float]:
     """Return the checkpoints on some measure's validation front, and the least ECE of all."""
     kept: list[tuple[int, Network, Scores]] = []
     history: list[Scores] = []
+    stopping = EarlyStopping(run.patience, run.restart)
     for step, network in run.checkpoints:
         history.append(scores := validation.score(network))
         if scores["ece"] <= LARGEST_EPS:
@@ -82,10 +82,9 @@ def _follow(run: Run, validation: Judge) -> tuple[list[tuple[int, Network, Score
                 for measure in MEASURES
             ]
             kept = [kept[i] for i in np.flatnonzero(np.any(fronts, axis=0))]
-        if run.patience is not None:
-            since_best = np.argmin([s["pinball"] for s in reversed(history)])
-            if min(since_best, len(history) - run.restart) >= run.patience:
-                break
+        stopping.improves(scores["pinball"])
+        if stopping.should_stop:
+            break
     return kept, min(s["ece"] for s in history)
 
 
@@ -93,9 +92,9 @@ def trial(frame: pd.DataFrame, objective: str, control: Control, seed: int) -> d
     """Train one objective, and score its front on the test rows, raw and recalibrated."""
     began = time.process_time()
     train, *others = split(frame, seed)
-    validation, test = (Judge(rows, np.ptp(frame.iloc[:, -1]), seed) for rows in others)
-    run = OBJECTIVES[objective](Task(train, control, "default", seed, CPU))
-    kept, least_ece = _follow(run, validation)
+    task = Task(train, control, "default", seed, CPU)
+    validation, test = (Judge(task, rows, np.ptp(frame.iloc[:, -1])) for rows in others)
+    kept, least_ece = _follow(OBJECTIVES[objective](task), validation)
     front = [
         {
             "step": step,

@@ -55,8 +55,8 @@ def train_and_score(
     clearly beats the best before it. Otherwise a few noisy rows would often choose a wiggly fit.
     """
     runs = [OBJECTIVES[objective](task) for task in tasks]
-    history, stopping = History(runs[0].planned), EarlyStopping(runs[0].patience)
     restart, early, best = runs[0].restart, None, dict[bool, tuple[float, Floats]]()
+    history, stopping = History(runs[0].planned), EarlyStopping(runs[0].patience, restart)
     together = zip(*(run.checkpoints for run in runs), strict=False)
     for checkpoints in with_progress(together, history.planned, objective, progress):
         (step, *_), networks = zip(*checkpoints, strict=True)
@@ -78,7 +78,6 @@ def train_and_score(
         history.networks = {kept[i]: history.networks[kept[i]] for i in sorted(still)}
         stopping.improves(card.pinball)
         if len(history.candidates) <= restart:
-            stopping.waited = 0
             early = History(history.planned, list(history.candidates), dict(history.networks))
         if stopping.should_stop:
             break

@@ -9,7 +9,7 @@ INSTALL = pip install --quiet --disable-pip-version-check
 # Named after the pin, so that another TORCH installs again.
 READY = $(VENV)/ready-$(shell echo '$(TORCH)' | cksum | cut -d' ' -f1)
 
-.PHONY: always kernel demo test lint wheel docs accuracy scale gpu clear diagnostics pareto guarantees effects tails
+.PHONY: always kernel demo test lint wheel docs accuracy scale gpu clear diagnostics pareto guarantees effects tails robustness robustness-quick heuristics
 
 demo: $(READY)
 	$(BIN)/python -m calibqr.demo
@@ -30,8 +30,14 @@ docs: $(READY)
 	$(BIN)/python -m vignettes.build
 	$(BIN)/python -m vignettes.screenshot
 
-accuracy scale tails: $(READY)-peers
+accuracy scale tails robustness: $(READY)-peers
 	$(BIN)/python -m reports.$@.run --data $(DATA)
+
+robustness-quick: $(READY)-peers
+	$(BIN)/python -m reports.robustness.run --quick
+
+heuristics: $(READY)-peers
+	$(BIN)/python -m reports.robustness.heuristics --data $(DATA)
 
 gpu clear diagnostics pareto guarantees effects: $(READY)
 	$(BIN)/python -m reports.$@.run --data $(DATA)

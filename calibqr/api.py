@@ -55,6 +55,7 @@ def cgqr(
     support: tuple[float | None, float | None] | None = None,
     discrete: str | bool = "auto",
     missing: str = "drop",
+    copies: str = "auto",
     slack: float | None = 0.01,
     sharpness: str = "interval",
     objective: str | Sequence[str] = "pinball",
@@ -110,6 +111,10 @@ def cgqr(
         Whether the response is whole numbers. "auto" looks, except for the linear method.
     missing : {"drop", "keep", "raise"}
         "keep" imputes and flags a missing number, and makes a missing level a level.
+    copies : {"auto", "merge", "keep"}
+        "merge" counts equal rows once, as after a bad join, and "keep" takes every row as an
+        observation of its own. "auto" merges them where chance cannot explain them, and warns
+        where the rows cannot tell.
     slack : float or None
         Network only: how far above the lowest validation pinball loss the selected candidate may
         be. None is the paper's rule, the sharpest feasible candidate whatever its loss.
@@ -219,7 +224,10 @@ def fit_with(arguments: Mapping[str, Any], known_rows: Sequence[pd.DataFrame] = 
         max_rows=max_rows,
         printed=_printed(given),
         known_rows=known_rows,
-        **{name: given[name] for name in ("formula", "folds", "refit", "missing", "context")},
+        **{
+            name: given[name]
+            for name in ("formula", "folds", "refit", "missing", "copies", "context")
+        },
     )
     state = fit_state(call, frame)
     if source_rows is not None:

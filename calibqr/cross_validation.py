@@ -166,7 +166,10 @@ def _deal(
     predictors = tidy.columns.difference(draft.left.expression.columns, sort=False)
     units = data.groups
     if units is None:
-        units = without_copies(data, positions, predictors)[0].copy_of
+        asked = {each["copies"] for each in arguments.values()}
+        # A model that merges copies must not be tested on them.
+        copies = min(asked, key=lambda choice: (choice != "merge", choice == "keep"))
+        units = without_copies(data, positions, predictors, copies)[0].copy_of
         data = replace(data, groups=units)
     ticks = None if data.time is None else time_ticks(data.time)[positions]
     dealt = np.full(len(frame), NO_FOLD)

@@ -67,8 +67,9 @@ class CGQRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         As in `cgqr`, but by default rows with missing predictors are modelled.
     random_state : int, RandomState or None
         The `seed` of `cgqr`.
-    eps, method, validation, holdout, folds, refit, support, discrete, slack, sharpness, \
-objective, recalibrate, control, level, bootstraps, models, se, effort, max_rows, device, n_jobs
+    eps, method, validation, holdout, folds, refit, support, discrete, copies, slack, \
+sharpness, objective, recalibrate, control, level, bootstraps, models, se, effort, max_rows, \
+device, n_jobs
         As in `cgqr`.
 
     Attributes
@@ -98,6 +99,7 @@ objective, recalibrate, control, level, bootstraps, models, se, effort, max_rows
         support: tuple[float | None, float | None] | None = None,
         discrete: str | bool = "auto",
         missing: str = "keep",
+        copies: str = "auto",
         slack: float | None = 0.01,
         sharpness: str = "interval",
         objective: str | Sequence[str] = "pinball",

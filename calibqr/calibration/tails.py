@@ -22,10 +22,11 @@ _EARLIEST, _LATEST, _ANCHOR_GAP = 1.645, 2.3264, 1.045
 # No tail is flatter than this share of the row's mean slope, or one response beyond it would
 # get a huge conformal score, and every other row a huge interval.
 _LEAST_SLOPE = 0.5
+_FARTHEST_START = 7
 _FAR = 0.1  # The far level leaves this share of a tail beyond it.
-_MOST_RAISE = 4  # Rows may differ in shape, so the others do not overrule a row without limit.
 # Rows that make up this share cannot exceed a value more than 1 / share times as often as all do.
 _WIDEST_SHARE = 0.01
+_BEYOND_LARGEST = 2
 
 
 @stored("tails")
@@ -45,6 +46,10 @@ class Tails:
         The most that this distance can be, on the model's scale.
     rows : float
         The effective number of rows that they were fitted to.
+    most_raise : float
+        The largest multiple of its own slope that a row can be given. Only older files limit it.
+    saw_validation : bool
+        Whether the validation rows had a part in them.
     """
 
     starts: tuple[float, float]
@@ -52,9 +57,11 @@ class Tails:
     reaches: tuple[float, float] = (0.0, 0.0)
     ceilings: tuple[float, float] = (np.inf, np.inf)
     rows: float = 1.0
+    most_raise: float = 1e9
+    saw_validation: bool = False
 
     @classmethod
-    def beyond(cls, lowest: float, highest: float) -> Self:
+    def beyond(cls, lowest: float = -np.inf, highest: float = np.inf) -> Self:
         """Return tails for a model whose own quantiles reach these normal scores."""
         low, high = np.clip([-lowest, highest], _EARLIEST, _LATEST).tolist()
         return cls((low, high))
@@ -64,7 +71,25 @@ class Tails:
         """Return tails of the mean shapes and limits."""
         means = np.mean([(t.shapes, t.reaches, t.ceilings) for t in each], axis=0)
         shapes, reaches, ceilings = map(tuple, means.tolist())
-        return cls(each[0].starts, shapes, reaches, ceilings, max(t.rows for t in each))
+        rows = max(t.rows for t in each)
+        return replace(each[0], shapes=shapes, reaches=reaches, ceilings=ceilings, rows=rows)
+
+    def widened_to(self, other: Self) -> Self:
+        """Return the tails with limits that reach at least as far as the other's."""
+        reaches = np.maximum(self.reaches, other.reaches)
+        limits = np.array([self.ceilings, other.ceilings])
+        # A ceiling is infinite only where its rows were too few to give one.
+        ceilings = np.where(np.isinf(limits).any(axis=0), limits.min(axis=0), limits.max(axis=0))
+        return replace(self, reaches=tuple(reaches.tolist()), ceilings=tuple(ceilings.tolist()))
+
+    def beyond_map(self, recalibration: Recalibration) -> Self | None:
+        """Return tails that start past every level that a recalibration reads for the ECE.
+
+        The `uniform` bound needs that. Where those levels are absurdly far out, there are none.
+        """
+        low, high = recalibration.to_raw(np.array([-_LATEST, _LATEST])).tolist()
+        starts = max(self.starts[0], -low), max(self.starts[1], high)
+        return replace(self, starts=starts) if max(starts) < _FARTHEST_START else None
 
     @property
     def probes(self) -> Floats:
@@ -85,7 +110,7 @@ class Tails:
         far = np.abs(self.warp.to_raw(normal_score(self._far_chances) * [1, -1])) - self.starts
         pooled = (np.outer(self.reaches, middle) - outer) / far[:, None]
         most = (np.array(self.ceilings)[:, None] - outer) / far[:, None]
-        low, high = np.clip(pooled, own, _MOST_RAISE * own).clip(max=np.maximum(most, least))
+        low, high = np.clip(pooled, own, self.most_raise * own).clip(max=np.maximum(most, least))
         return low, high
 
     @cached_property
@@ -113,9 +138,10 @@ class Tails:
             plain = fit_far_tail(excess, weights, chance * _WIDEST_SHARE, cap)
             # A mixture's tail is as heavy as that of its heaviest part.
             scaled = fit_far_tail(excess / middle[usable], weights, chance, cap)
-            sides.append(
-                (min(scaled.shape, plain.shape), scaled.quantile, plain.quantile or np.inf)
-            )
+            # Few rows allow almost any far quantile, so the largest excess sets a limit too.
+            rarity = max(1, 1 / (chance * rows)) ** max(plain.shape, HEAVY)
+            ceiling = min(plain.quantile or np.inf, _BEYOND_LARGEST * rarity * max(excess.max(), 0))
+            sides.append((min(scaled.shape, plain.shape), scaled.quantile, ceiling or np.inf))
         shapes, reaches, ceilings = zip(*sides, strict=True)
         return type(self)(self.starts, shapes, reaches, ceilings, rows)
 

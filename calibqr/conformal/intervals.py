@@ -1,6 +1,7 @@
 """The kinds of interval. Each reads the held-out scores, and says where to read any row's ends."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from calibqr.calibration import order_statistics
 from calibqr.calibration.distributions import Distributions
 from calibqr.calibration.metrics import effective_size, weighted_quantile
 from calibqr.calibration.normal import normal_score, outer_z
-from calibqr.conformal.margin import Margin
+from calibqr.conformal.margin import Margin, Stretch
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.errors import check_choice, check_share, counted
 from calibqr.phrases import nominal
@@ -96,6 +97,22 @@ def interval_ends(scores: HeldOutScores, request: Request, equal_tailed: bool = 
     return Ends(min(ends.lower, least.lower), max(ends.upper, least.upper))
 
 
+def widened(ends: Ends, others: Iterable[HeldOutScores], request: Request) -> Ends:
+    """Widen ends to hold the widest interval that each of some other sets of scores gives."""
+    lower, upper = ends[:2]
+    for scores in others:
+        for each in filter(None, (scores, scores.in_sample())):
+            low, high = each.last.min(), each.first.max()
+            if request.side == "both":
+                high = max(each.central().max(), abs(each.middle(each.drawn)[0]))
+                low = -high
+            lower, upper = (
+                min(lower, low - _NUDGE * abs(low)),
+                max(upper, high + _NUDGE * abs(high)),
+            )
+    return Ends(float(lower), float(upper))
+
+
 def _sized(scores: HeldOutScores, request: Request, equal_tailed: bool) -> Ends:
     """Size an interval by order statistics. With too few, its scores are at least the nominal."""
     if request.side == "upper":
@@ -106,10 +123,11 @@ def _sized(scores: HeldOutScores, request: Request, equal_tailed: bool) -> Ends:
         return Ends(
             -_widest(-scores.last, scores, request, float(normal_score(request.coverage))), math.inf
         )
-    if equal_tailed and (ends := _equal_tailed(scores, request)):
-        return ends
     z = outer_z(request.coverage)
-    if scores.distances is not None and not equal_tailed:
+    if equal_tailed:
+        least = 0.0 if request.is_met_by(scores) else z
+        return _equal_tailed(scores, request) or widened(Ends(-least, least), [scores], request)
+    if scores.distances is not None:
         stretch = _widest(scores.stretches(z), scores, request, 1.0)
         return Ends(-z, z, stretch) if math.isfinite(stretch) else Ends(-math.inf, math.inf)
     z = _widest(scores.central(), scores, request, z)
@@ -137,12 +155,17 @@ def _equal_tailed(scores: HeldOutScores, request: Request) -> Ends | None:
     upper = max(
         float(weighted_quantile(scores.first, (below + inside) / n, scores.weights)), -_FARTHEST
     )
-    lower, upper = sorted([lower, upper])  # With many ties they can pass each other.
+    # With many ties the two can pass each other, so every interval holds the middle score.
+    middle = float(np.clip(scores.middle(scores.drawn)[0], -_FARTHEST, _FARTHEST))
+    lower, upper = min(lower, middle), max(upper, middle)
     return Ends(lower - _NUDGE * abs(lower), upper + _NUDGE * abs(upper))
 
 
 def read_ends(
-    function: Distributions, z: Floats, stretch: float | None = None, margin: Margin | None = None
+    function: Distributions,
+    z: Floats,
+    stretch: float | None = None,
+    margin: Margin | Stretch | None = None,
 ) -> Floats:
     """Return the lower end, median and upper end, at three normal scores or three for each row."""
     finite = np.where(np.isinf(z), 0, z)

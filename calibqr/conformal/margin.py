@@ -80,3 +80,32 @@ class Margin:
             moved = function.outcome.observe(start[:, None] + sign * distance)
             values = np.where(free > 0, moved, values)
         return values
+
+
+@stored("stretch")
+@dataclass(frozen=True)
+class Stretch:
+    """CLEAR's family: beyond the normal score `start`, an interval stretches about its median."""
+
+    start: float
+
+    def without_limits(self) -> Self:
+        """Return the same family, which never slows down."""
+        return self
+
+    def scores(self, function: Distributions, y: Floats) -> tuple[Floats, Floats]:
+        """Return `pit_bounds` for this family: the first and last score at which it reaches y."""
+        (first, last), targets = function.pit_bounds(y), function.outcome.preimage(y)
+        low, median, high = function.linked_at([-self.start, 0, self.start]).T
+        for sign, end in ((-1, low), (1, high)):
+            for z, target in zip((first, last), targets, strict=True):
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    stretched = self.start * (target - median) / np.abs(end - median)
+                np.copyto(z, stretched, where=sign * (target - end) > 0)
+        return first, last
+
+    def at_z(self, function: Distributions, z: Floats) -> Floats:
+        """Return the family's values at finite scores."""
+        inner, median = z.clip(-self.start, self.start), function.linked_at([0.0])
+        stretched = median + (function.linked_at(inner) - median) * np.abs(z) / self.start
+        return np.where(z == inner, function.at_z(inner), function.outcome.observe(stretched))

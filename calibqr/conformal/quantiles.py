@@ -1,5 +1,6 @@
 """Conformal quantiles: levels remapped on held-out rows, overall or within strata."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from calibqr.calibration.distributions import Distributions, Stitched
 from calibqr.calibration.recalibration import Recalibration, fit_recalibration
-from calibqr.conformal.intervals import Request
+from calibqr.conformal.intervals import Ends, Request, interval_ends, widened
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.data.levels import factor_type, to_factor
 from calibqr.plain import Flags, Integers, stored
@@ -32,6 +33,12 @@ def pools(
     kept = [own for own, is_enough in zip(by_level, is_own, strict=True) if is_enough]
     pool = pool if request.is_met_by(pool) else scores
     return is_own, [own.of_final_model() for own in (*kept, pool)]
+
+
+def _until_enough(chain: list[HeldOutScores], request: Request) -> list[HeldOutScores]:
+    """Return the sets of scores up to the first that can guarantee the interval, or else all."""
+    enough = [request.is_met_by(scores) for scores in chain]
+    return chain[: enough.index(True) + 1] if any(enough) else chain
 
 
 def pool_codes(is_own: Flags) -> Integers:
@@ -72,6 +79,30 @@ class Conformalization:
         if self.by is None:
             return np.zeros(len(tidy), dtype=int)
         return stratum_codes(tidy[self.by], self.levels)
+
+    def ends(
+        self, scores: HeldOutScores, request: Request, codes: Integers
+    ) -> Iterator[tuple[Ends, HeldOutScores, bool]]:
+        """Yield each stratum's ends, the scores that sized them, and whether those are its own.
+
+        Where its own scores are too few, the pool's serve, and then those of all the rows. The
+        interval still holds the widest that the fewer scores give, so that intervals nest.
+        """
+        everything = scores.of_final_model()
+        strata = np.zeros(len(scores), dtype=int) if scores.strata is None else scores.strata
+        is_pooled = ~np.append(self.is_own, False)
+        pool, sized = scores.take(is_pooled[strata]).of_final_model(), dict[int, Ends]()
+        for code in codes.tolist():
+            own = [scores.take(strata == code).of_final_model()] * (code < len(self.levels))
+            *fewer, sizing = _until_enough(
+                [*own, *[pool] * int(is_pooled[code]), everything], request
+            )
+            if sizing is not pool and sizing is not everything:
+                yield interval_ends(sizing, request, equal_tailed=True), sizing, True
+                continue
+            if id(sizing) not in sized:
+                sized[id(sizing)] = interval_ends(sizing, request, equal_tailed=True)
+            yield widened(sized[id(sizing)], fewer, request), sizing, False
 
     def apply(self, function: Distributions, tidy: pd.DataFrame) -> Distributions:
         """Return the rows' distributions, each read through its stratum's map."""

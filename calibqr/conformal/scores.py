@@ -8,11 +8,13 @@ import numpy as np
 
 from calibqr.calibration.distributions import Distributions
 from calibqr.calibration.metrics import effective_size, weighted_quantile
+from calibqr.calibration.normal import normal_level
 from calibqr.calibration.quantiles import QuantileFunction
-from calibqr.conformal.margin import Margin
+from calibqr.conformal.margin import Margin, Stretch
 from calibqr.errors import CalibqrError
 from calibqr.plain import Flags, Floats, Integers, stored
 
+_CERTAIN = 0.95
 _PER_ROW = (
     "first",
     "last",
@@ -67,7 +69,7 @@ class HeldOutScores:
     fold: Integers | None = None
     distances: Floats | None = None
     knots: Floats | None = None
-    margin: Margin | None = None
+    margin: Margin | Stretch | None = None
     refitted: Floats | None = None
     signed: bool = True
 
@@ -165,18 +167,18 @@ class HeldOutScores:
 
 
 def locate(
-    function: Distributions, y: Floats, draws: Floats, margin: Margin | None
+    function: Distributions, y: Floats, draws: Floats, margin: Margin | Stretch | None
 ) -> tuple[Floats, Floats, Floats]:
-    """Return `HeldOutScores.first`, `last` and `pit` for some responses."""
+    """Return `HeldOutScores.first`, `last` and `pit` for some responses.
+
+    A row whose median is all but certain lies in every interval. If it scored 0, the intervals of
+    the other rows would shrink until they took all the misses. So it scores its drawn PIT, which
+    is never less.
+    """
     first, last = margin.scores(function, y) if margin else function.pit_bounds(y)
-    return first, last, function.pit_z(y, draws)
-
-
-def side_distances(function: QuantileFunction, y: Floats) -> Floats:
-    """Return `HeldOutScores.distances` for a function whose knots lie evenly about the median."""
-    middle = len(function.knots) // 2
-    centre = function.values[:, middle]
-    misses, offsets = function.outcome.miss(y, centre), function.values - centre[:, None]
-    side = np.where(misses[:, None] > 0, offsets[:, middle:], -offsets[:, middle::-1])
-    # In a unit of its own, so that the record tells nothing of the row's response.
-    return np.asarray(np.column_stack([np.abs(misses), side]) / side[:, -1:].clip(1e-300))
+    pit = function.pit_z(y, draws)
+    if (first < last).any():
+        start, end = map(normal_level, function.pit_bounds(function.at_z(np.zeros(1))[:, 0]))
+        is_certain = end - start > _CERTAIN
+        first, last = (np.where(is_certain, np.clip(pit, first, last), z) for z in (first, last))
+    return first, last, pit

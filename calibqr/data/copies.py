@@ -1,4 +1,9 @@
-"""Rows that are copies of one another, and so hold no more information than one of them."""
+"""Rows that are copies of one another, and so hold no more information than one of them.
+
+Equal rows also arise by chance, where the predictors take few values and so does the response at
+each of them. Such rows are observations of their own, so "auto" merges only what chance cannot
+explain.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,10 +14,12 @@ from pandas.util import hash_pandas_object
 
 from calibqr.data.dataset import Dataset
 from calibqr.data.limits import FEWEST_ROWS
+from calibqr.errors import CalibqrError, check_choice, warn
 from calibqr.plain import Integers
 
 _NOTABLE_SHARE = 0.05  # Fewer copies than this move no figure by as much as its noise.
 _LEAST_KAPPA = 0.6
+_FEWEST_ROWS_PER_LEVEL = 5
 
 
 def _pairs(codes: Integers) -> float:
@@ -20,7 +27,7 @@ def _pairs(codes: Integers) -> float:
     return float(counts @ (counts - 1) / 2)
 
 
-def _are_copies(x: Integers, y: Integers) -> bool:
+def _agree_beyond_chance(x: Integers, y: Integers) -> bool:
     """Tell whether rows that agree on one side of the formula nearly always agree on the other.
 
     `x` codes the predictors and `y` orders the responses. The measure is Cohen's kappa. Chance
@@ -41,16 +48,46 @@ def _are_copies(x: Integers, y: Integers) -> bool:
     return equal > chance and equal - chance > _LEAST_KAPPA * (min(same_x, same_y) - chance)
 
 
+def _are_copies(x: Integers, y: Integers, counts: Integers, levels: int) -> bool:
+    """Tell copies from a strong discrete relation, and warn where the rows cannot tell.
+
+    `counts` says how often each distinct row occurs, and `levels` is the most that a factor has.
+    """
+    distinct = len(counts)
+    if distinct < FEWEST_ROWS or not _agree_beyond_chance(x, y):
+        return False
+    # Sampling does not repeat every row equally often. And where many rows occur once, a new
+    # row is likely to be new too (Good and Turing), so the fit must be checked on unseen rows.
+    is_stacked, single_share = np.gcd.reduce(counts) > 1, np.sum(counts == 1) / len(y)
+    if not is_stacked and max(x.max(), y.max()) < distinct / 2:
+        return False  # Few predictor values and few responses must meet often.
+    has_rows_to_spare = distinct >= _FEWEST_ROWS_PER_LEVEL * levels
+    if has_rows_to_spare and (is_stacked or single_share >= _NOTABLE_SHARE):
+        return True
+    warn(
+        f"Only {distinct:,} of the {len(y):,} rows are distinct. Each row is taken as an "
+        "observation of its own, which is right if the predictors nearly fix the response. If the "
+        "rows are copies, as after a bad join, the intervals are too narrow: fit with "
+        'copies="merge". Otherwise copies="keep" silences this warning.'
+    )
+    return False
+
+
 def without_copies(
-    data: Dataset, positions: Integers, predictors: Iterable[str]
+    data: Dataset, positions: Integers, predictors: Iterable[str], copies: str = "auto"
 ) -> tuple[Dataset, Integers]:
     """Keep the first of each row's copies, with the weight of them all.
 
-    Rows that are equal by chance, as with a few discrete columns, are left alone.
+    `copies` is the argument of `cgqr`.
     """
+    check_choice("copies", copies, ["auto", "merge", "keep"])
+    if copies == "keep" or not len(positions):
+        return data, positions
     columns = [data.frame[name] for name in predictors]
+    levels = max((len(c.cat.categories) for c in columns if c.dtype == "category"), default=1)
     columns += [pd.Series(role) for role in (data.group_keys, data.time) if role is not None]
-    responses, fewest = pd.Series(data.y[positions]), _NOTABLE_SHARE * len(positions)
+    responses = pd.Series(data.y[positions] + 0.0)  # Adding 0 turns −0 into 0.
+    fewest = 1 if copies == "merge" else _NOTABLE_SHARE * len(positions)
     y_keys = hash_pandas_object(responses, index=False).to_numpy()
     x_keys = np.zeros(len(positions), dtype=np.uint64)
     for done in range(len(columns) + 1):
@@ -59,11 +96,13 @@ def without_copies(
         if is_due and pd.Series(x_keys + y_keys).duplicated().sum() < fewest:
             return data, positions
         if done < len(columns):
-            hashes = hash_pandas_object(columns[done].take(positions), index=False).to_numpy()
+            values = columns[done].take(positions)
+            values = values + 0.0 if values.dtype.kind == "f" else values
+            hashes = hash_pandas_object(values, index=False).to_numpy()
             x_keys = (x_keys + hashes) * np.uint64(1_000_003)
     _, first, codes = np.unique(x_keys + y_keys, return_index=True, return_inverse=True)
     x, y = pd.factorize(x_keys)[0], pd.factorize(responses, sort=True)[0]
-    if len(first) < FEWEST_ROWS or not _are_copies(x, y):
+    if copies == "auto" and not _are_copies(x, y, np.bincount(codes), levels):
         return data, positions
     copy_of = np.arange(len(data))
     copy_of[positions] = positions[first][codes]
@@ -73,3 +112,12 @@ def without_copies(
         weights = np.ones(len(data)) if weights is None else weights.copy()
         weights[positions[first]] = totals
     return replace(data, weights=weights, copy_of=copy_of), np.sort(positions[first])
+
+
+def check_enough_distinct(distinct: int, usable: int) -> None:
+    """Refuse a merge that leaves too few rows to fit."""
+    if distinct < FEWEST_ROWS <= usable:
+        raise CalibqrError(
+            f'copies="merge" leaves {distinct} distinct rows of {usable:,}, and a fit needs at '
+            f'least {FEWEST_ROWS}. If equal rows are separate observations, use copies="keep".'
+        )

@@ -7,6 +7,7 @@ import pandas as pd
 from pandas.util import hash_pandas_object
 
 from calibqr.data.dataset import Dataset
+from calibqr.data.draws import hashed_labels
 from calibqr.plain import Integers
 
 _PROBED_ROWS = 20_000
@@ -22,10 +23,7 @@ class Reuse(NamedTuple):
 def _hashes(data: Dataset, positions: Integers, columns: pd.Index) -> tuple[Integers, Integers]:
     """Hash the rows' values, and their labels."""
     values = hash_pandas_object(data.frame.take(positions)[columns], index=False)
-    labels = data.index[positions]
-    if labels.dtype == object and not isinstance(labels, pd.MultiIndex):
-        labels = pd.Index(map(str, labels))  # They may be of mixed kinds.
-    return values.to_numpy(), hash_pandas_object(labels).to_numpy()
+    return values.to_numpy(), hashed_labels(data.index[positions])
 
 
 def count_reused(new: Dataset, rows: Integers, old: Dataset, used: Integers) -> Reuse:

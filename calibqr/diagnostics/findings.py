@@ -66,7 +66,8 @@ def headline(findings: pd.DataFrame) -> str:
     """Sum up the findings in a few words."""
     failures, checks = int((findings["verdict"] == "fail").sum()), set(findings["check"])
     if failures:
-        return f"{counted(failures, 'fault')} found in the calibration"
+        is_poor = findings["check"][findings["verdict"] == "fail"].str.startswith("skill").any()
+        return f"{counted(failures, 'fault')} found in the {'model' if is_poor else 'calibration'}"
     if "rows conformalized" in checks:
         return "No fault found, but these rows calibrated the fit and are no evidence"
     if is_unsure(findings):

@@ -23,10 +23,12 @@ from calibqr.diagnostics.explain.importance import importance_table
 from calibqr.diagnostics.explain.predictors import columns_by_term
 from calibqr.diagnostics.findings import Finding
 from calibqr.diagnostics.fitted_rows import new_rows, own_rows
+from calibqr.diagnostics.influence import influence_findings
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.scores import Band, quantiles_of, score_forecast
 from calibqr.diagnostics.skill import SKILL_ROWS, marginal_quantiles, skill_table
+from calibqr.diagnostics.trees import forest_findings
 from calibqr.errors import check_levels
 from calibqr.fitting.interval_table import interval_table
 from calibqr.fitting.state import FitState
@@ -71,6 +73,7 @@ class Inspection:
         findings, coverage, source = list[Finding](), math.nan, state.audit.source
         if not checks.scores.exact:
             findings += remarks
+            findings += self._against_trees(checks)
             on_mean = mean_finding(checks, state.forecast)
             if on_mean.verdict in ("fail", "note") or not rows.used.get("conformalize"):
                 findings.append(on_mean)
@@ -96,7 +99,18 @@ class Inspection:
         """Return the diagnosis at the fit's own level, with the findings on its bounds."""
         plain = self.state.setup.is_plain
         remarks = caveats.bound_findings(self.overview.bounds, self.overview.eps, plain)
+        if self.new is None:
+            remarks += influence_findings(self.state, self.rows)
         return self.assessment(self.state.level, remarks)
+
+    def _against_trees(self, checks: Checks) -> list[Finding]:
+        state, source = self.state, self.state.audit.source
+        if self.new is not None or not (source and state.has_rows and state.design.predictors):
+            return []
+        if not state.model.may_beat_a_line:
+            return []
+        folds = state.kept_rows().folds if source == "validation" else None
+        return forest_findings(own_rows(state, "train"), self.rows, checks.scores.centre, folds)
 
     def _skill(self) -> pd.DataFrame | None:
         state, levels = self.state, np.array(STANDARD_LEVELS)

@@ -75,7 +75,8 @@ def _use_of_rows(state: FitState) -> list[str]:
     if copies := setup.counts.get("copies"):
         notes.append(
             f"{counted(copies)} are copies of another row. Copies stay in one part and count once, "
-            "with their combined weight, so bounds and coverage are approximate."
+            "with their combined weight, so bounds and coverage are approximate. If they are "
+            'separate observations, fit with copies="keep".'
         )
     if setup.is_cross_fitted and state.audit.source == "validation":
         notes.append(

@@ -66,7 +66,9 @@ def skill_findings(table: pd.DataFrame, label: str) -> list[Finding]:
             degree = ", within chance" if row.skill > _NEGLIGIBLE else ""
             degree = ", and in fact worse" if row.high < -_NEGLIGIBLE else degree
             message = f"No better than {baseline}{degree}: {facts}. {_ADVICE[row.Index]}"
-            findings.append(Finding(check, None, "note", message))
+            # A line may well be the better model, but ignoring the predictors should never be.
+            is_fault = row.Index == "marginal" and row.high < -_NEGLIGIBLE
+            findings.append(Finding(check, None, "fail" if is_fault else "note", message))
         else:
             findings.append(too_few(check, f"the model beats {baseline}", facts))
     return findings

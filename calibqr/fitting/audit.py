@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.normal import outer_z
 from calibqr.calibration.quantiles import QuantileFunction
-from calibqr.conformal.margin import Margin
-from calibqr.conformal.scores import HeldOutScores, locate, side_distances
+from calibqr.conformal.margin import Margin, Stretch
+from calibqr.conformal.scores import HeldOutScores, locate
 from calibqr.design.per_row import per_row
 from calibqr.fitting.state import Audit, FitState
 from calibqr.models.model import Model
@@ -40,7 +41,7 @@ def audited(state: FitState, parts: Sequence[str] = ("validation", "holdout")) -
     return replace(state, audit=Audit(cards, scores))
 
 
-def _under_final_model(state: FitState, scorer: Scorer, margin: Margin | None) -> Floats:
+def _under_final_model(state: FitState, scorer: Scorer, margin: Margin | Stretch | None) -> Floats:
     def located(chunk: pd.DataFrame, at: slice) -> Floats:
         function = state.raw_forecast(chunk)
         return np.column_stack(locate(function, rows.y[at], scorer.draws[at], margin))
@@ -49,12 +50,14 @@ def _under_final_model(state: FitState, scorer: Scorer, margin: Margin | None) -
     return per_row(rows.frame.take(rows.positions), state.design.width, 3, located)
 
 
-def _margin(state: FitState) -> Margin | None:
+def _margin(state: FitState) -> Margin | Stretch | None:
     """Fix the family of intervals by the training rows. Point masses keep the model's own."""
     design, model = state.judge("holdout")
     models = (state.model, model, state.judge("validation")[1])
     if any(member.masses for each in models for member in each.members):
         return None
+    if model.scales_intervals:
+        return Stretch(outer_z(model.level))
     rows = Sample.of(design, model.outcome, *state.kept_rows().part("train"))
     function = model.forecast(rows.at_most(_MARGIN_ROWS).features())
     return Margin.of(function, model.outcome.link.forward(rows.y), rows.effective_size)
@@ -65,15 +68,12 @@ def _held_out_scores(
     models: Sequence[Model],
     scorer: Scorer,
     functions: Sequence[QuantileFunction],
-    margin: Margin | None,
+    margin: Margin | Stretch | None,
 ) -> HeldOutScores:
-    rows, positions, distances = scorer.rows, [], []
-    is_scaled = models[0].scales_intervals and not any(model.masses for model in models)
+    rows, positions = scorer.rows, []
     for function, chunk in zip(functions, scorer.chunks, strict=True):
         y, draws = rows.y[chunk.place], scorer.draws[chunk.place]
         positions.append([*locate(function, y, draws, margin), np.full(len(y), chunk.fold)])
-        if is_scaled:
-            distances.append(side_distances(function, y))
     first, last, pit, fold = np.concatenate(positions, axis=1)
     return HeldOutScores(
         source,
@@ -84,9 +84,7 @@ def _held_out_scores(
         groups=None if rows.groups is None else pd.factorize(rows.groups)[0],
         time=None if rows.time is None else pd.factorize(rows.time, sort=True)[0],
         fold=fold.astype(int) if len(models) > 1 else None,
-        distances=np.concatenate(distances) if is_scaled else None,
         margin=margin,
-        knots=function.knots[len(function.knots) // 2 :] if is_scaled else None,
     )
 
 
@@ -100,8 +98,4 @@ def _within_reach(scores: HeldOutScores, y: np.ndarray, model: Model) -> HeldOut
     first, last, pit = (
         np.where(is_lost, largest, z) for z in (scores.first, scores.last, scores.pit)
     )
-    distances = scores.distances
-    if distances is not None:
-        distances = distances.copy()
-        distances[is_lost] = distances[np.where(is_lost, 0, distances[:, 0]).argmax()]
-    return replace(scores, first=first, last=last, pit=pit, distances=distances)
+    return replace(scores, first=first, last=last, pit=pit)

@@ -49,6 +49,7 @@ class Call:
     refit: Any
     response: Declaration
     missing: str
+    copies: str
     context: Mapping[str, Any] | None
     max_rows: int | None
     printed: dict[str, str]

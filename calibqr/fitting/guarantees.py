@@ -15,6 +15,7 @@ from calibqr.conformal.quantiles import pool_codes, pools
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.errors import check_share, counted
 from calibqr.fitting.state import FitState
+from calibqr.models.model import Model
 from calibqr.models.options import DEFAULT_EPS
 
 
@@ -84,6 +85,17 @@ def _note(
     return note + "; too loose to mean much" * (bound > bounds.LOOSE_BOUND)
 
 
+def _fixed_ece(model: Model, ece: float) -> float:
+    """Return the validation ECE for the `uniform` bound, which counts checkpoints and not tails.
+
+    Tails start beyond the levels of the ECE, so without ties they do not change it. With ties they
+    move a row's drawn PIT by at most one step of the grid, and so the true ECE by at most that.
+    """
+    if model.outcome.has_ties and model.tails is not None and model.tails.saw_validation:
+        return model.candidates[model.selected].ece + float(metrics.GRID[0])
+    return ece
+
+
 def bounds_table(state: FitState, confidence: float) -> pd.DataFrame:
     """Return the `feasible`, `uniform` and `holdout` bounds, or the reason for each one's lack."""
     confidence, model = check_share("confidence", confidence, 0.95), state.model
@@ -100,7 +112,7 @@ def bounds_table(state: FitState, confidence: float) -> pd.DataFrame:
                 bound = bounds.ece_bound(model.eps, max(n, 1), models, confidence)
                 basis = f"{counted(models, 'feasible candidate')} (the paper's formula, not proven)"
             elif name == "uniform":
-                bound = bounds.uniform_bound(ece, n, models, confidence)
+                bound = bounds.uniform_bound(_fixed_ece(model, ece), n, models, confidence)
                 basis = f"all {counted(models, 'planned checkpoint')}"
             else:
                 bound, basis = (

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.conformal.intervals import Request, caveats, interval_ends, read_ends
-from calibqr.conformal.quantiles import pool_codes, pools
+from calibqr.conformal.quantiles import pool_codes
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.data.frames import listing
 from calibqr.design.per_row import per_row
@@ -34,18 +34,14 @@ def _conformalized_rule(
     """Size an interval within each stratum that has rows enough, and in the pool of the others."""
     maps, scores = state.conformalization, state.audit.scores
     assert maps is not None
-    is_own, each = pools(scores, len(maps.levels), request)
-    ends = [interval_ends(own, request, equal_tailed=True) for own in each]
-    medians = np.array([own.to_raw(np.zeros(1))[0] for own in maps.maps])[pool_codes(maps.is_own)]
-    lower, upper = np.array([own[:2] for own in ends])[pool_codes(is_own)].T
-    z, asked = np.column_stack([lower, medians, upper]), np.unique(maps.strata(rows))
-    source = state.setup.label(scores.source)
-    found = [
-        c
-        for at in np.unique(pool_codes(is_own)[asked])
-        for c in caveats(each[at], request, ends[at], source)
-    ]
-    if maps.by is not None and len(pooled := asked[~np.append(is_own, False)[asked]]):
+    asked, source = np.unique(maps.strata(rows)), state.setup.label(scores.source)
+    z, found, pooled = np.zeros((len(maps.levels) + 1, 3)), [], []
+    for code, (ends, sizing, is_own) in zip(asked, maps.ends(scores, request, asked), strict=True):
+        median = maps.maps[pool_codes(maps.is_own)[code]].to_raw(np.zeros(1))[0]
+        z[code] = ends.lower, median, ends.upper
+        found += caveats(sizing, request, ends, source)
+        pooled += [code] * (not is_own)
+    if maps.by is not None and pooled:
         names = listing([*maps.levels, "(new or missing)"][code] for code in pooled)
         found.append(
             f"These levels of {maps.by!r} share a pool, and have no guarantee of their own: "

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from calibqr.conformal.scores import HeldOutScores
@@ -68,10 +69,12 @@ def _folds(call: Call, design: Design, rows: Parts) -> list[Fold]:
     if rows.folds is None:
         return [_fold(call, design, rows.part("train"), rows.part("validation"))]
     data, positions = rows.part("train")
-    return [
-        _fold(call, design, (data, positions[train]), (data, positions[test]), number)
-        for number, (train, test) in enumerate(train_and_test(rows.folds, data.time is not None))
-    ]
+    folds = []
+    for number, (train, test) in enumerate(train_and_test(rows.folds, data.time is not None)):
+        # Equal responses have no distribution to learn, and would distort the folds' average.
+        trained = positions[train] if np.ptp(data.y[positions[train]]) else positions
+        folds.append(_fold(call, design, (data, trained), (data, positions[test]), number))
+    return folds
 
 
 def _refit(call: Call, draft: Draft, state: FitState) -> FitState:

@@ -32,6 +32,7 @@ class Setup:
     counts: dict[str, int]
     reused: dict[str, int]
     leakage_notes: dict[str, tuple[str, ...]]
+    copies: str
 
     @property
     def is_plain(self) -> bool:

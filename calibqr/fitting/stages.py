@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from calibqr.data.copies import without_copies
+from calibqr.data.copies import check_enough_distinct, without_copies
 from calibqr.data.dataset import PARTS, Dataset, Parts
 from calibqr.data.frames import as_frame, which_rows
 from calibqr.data.split import split_rows
+from calibqr.data.totals import warn_of_totals
 from calibqr.design.design import Design
 from calibqr.design.draft import Draft, read_formula
 from calibqr.errors import CalibqrError
@@ -47,7 +48,9 @@ def stage(call: Call, frame: pd.DataFrame) -> tuple[Draft, Design, Parts, Setup]
     data = Dataset.of(frame, draft.tidy, draft.y, roles)
     usable, weightless = _usable(draft, data, call.missing)
     predictors = draft.tidy.columns.difference(draft.left.expression.columns, sort=False)
-    data, distinct = without_copies(data, np.flatnonzero(usable), predictors)
+    warn_of_totals(data, np.flatnonzero(usable), predictors)
+    data, distinct = without_copies(data, np.flatnonzero(usable), predictors, call.copies)
+    check_enough_distinct(len(distinct), int(usable.sum()))
     is_distinct = np.zeros(len(data), dtype=bool)
     is_distinct[distinct] = True
     split = split_rows(
@@ -62,7 +65,9 @@ def stage(call: Call, frame: pd.DataFrame) -> tuple[Draft, Design, Parts, Setup]
     )
     design = draft.fit(split.train)
     positions = {name: getattr(split, name) for name in PARTS}
-    supplied = {name: read_supplied(name, design, given, names) for name, given in own.items()}
+    supplied = {
+        name: read_supplied(name, design, given, names, call.copies) for name, given in own.items()
+    }
     rows = Parts(data, positions, supplied, split.folds)
     call.response.check(rows)
     parts = {name: (data, at) for name, at in positions.items()} | supplied
@@ -85,5 +90,6 @@ def stage(call: Call, frame: pd.DataFrame) -> tuple[Draft, Design, Parts, Setup]
         counts,
         reused={name: reused for name, (reused, _) in checked.items()},
         leakage_notes={name: notes for name, (_, notes) in checked.items()},
+        copies=call.copies,
     )
     return draft, design, rows, setup

@@ -15,7 +15,7 @@ from calibqr.plain import Integers
 
 
 def read_supplied(
-    name: str, design: Design, frame: pd.DataFrame, roles: dict[str, Any]
+    name: str, design: Design, frame: pd.DataFrame, roles: dict[str, Any], copies: str
 ) -> tuple[Dataset, Integers]:
     """Read a part's frame, and return it with its usable positions."""
     for role, source in roles.items():
@@ -29,7 +29,7 @@ def read_supplied(
     if left_out:
         reasons = ", ".join(f"{count:,} for {reason}" for reason, count in left_out.items())
         warn(f"Some {name} rows are left out: {reasons}.")
-    return without_copies(data, positions, design.predictors)
+    return without_copies(data, positions, design.predictors, copies)
 
 
 def check_fresh(name: str, rows: Parts) -> tuple[int, tuple[str, ...]]:

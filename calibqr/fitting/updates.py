@@ -75,7 +75,9 @@ def with_holdout(
         state.frame_with_response(new, "data", [by, *given.values()]),
         _freeing_the_holdout(state),
     )
-    data, positions = read_supplied("holdout", state.design, frame, state.setup.roles | given)
+    data, positions = read_supplied(
+        "holdout", state.design, frame, state.setup.roles | given, state.setup.copies
+    )
     check_support(data, positions, state.model.outcome.support)
     data = replace(data, frame=state.with_strata(_with_by(data.frame, frame, by), frame))
     rows = (state.rows or Parts(data.take(positions[:0]), {}, {})).with_part(

@@ -40,7 +40,8 @@ class CrossFitted(Model):
     @property
     def tails(self) -> Tails | None:
         """The mean of the folds' tails."""
-        return Tails.averaged([model.tails for model in self.folds if model.tails])
+        each = [model.tails for model in self.folds if model.tails]
+        return Tails.averaged(each) if each else None
 
     def rest_forecast(self, features: Features) -> QuantileFunction:
         """Return the mean of the folds' quantile functions, without their point masses."""

@@ -14,6 +14,7 @@ from calibqr.calibration.selection import Candidate, rounded_up
 from calibqr.calibration.tails import Tails
 from calibqr.design.features import Features
 from calibqr.models.masses.model import MassModel
+from calibqr.models.sample import Sample
 from calibqr.plain import Floats
 
 
@@ -118,6 +119,13 @@ class Model(ABC):
     def tables(self) -> dict[str, pd.DataFrame]:
         """Return the method's own tables by name."""
         return {}
+
+    def influential_row(self, rows: Sample) -> tuple[int, float] | None:
+        """Return the place of a training row that alone moves the others' medians, and how far.
+
+        A network bounds the influence of every row, so it has none to name.
+        """
+        return None
 
     def epistemic_share(self, features: Features, coverage: float) -> Floats:
         """Return the share of each row's width that is due to the model's uncertainty."""

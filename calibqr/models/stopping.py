@@ -8,13 +8,15 @@ from typing import TypeVar
 from calibqr.errors import CalibqrError
 
 _Checkpoint = TypeVar("_Checkpoint")
+_FAST_FALL = 0.95
 
 
 @dataclass
 class EarlyStopping:
     """Counts the checkpoints since the lowest loss. With `patience=None` it never stops.
 
-    The first `restart` checkpoints use up no patience.
+    The first `restart` checkpoints use up no patience. Nor does a later one whose loss is still
+    falling fast, since it may yet pass the lowest from before the restart.
     """
 
     patience: int | None
@@ -22,6 +24,7 @@ class EarlyStopping:
     least: float = math.inf
     seen: int = 0
     least_at: int = 0
+    least_since_restart: float = math.inf
 
     def improves(self, loss: float) -> bool:
         """Take the next checkpoint's loss, and tell whether it is the lowest so far."""
@@ -29,6 +32,10 @@ class EarlyStopping:
         is_lower = loss < self.least
         if is_lower:
             self.least, self.least_at = loss, self.seen
+        if self.seen > self.restart:
+            if loss < _FAST_FALL * self.least_since_restart < math.inf:
+                self.least_at = self.seen
+            self.least_since_restart = min(loss, self.least_since_restart)
         return is_lower
 
     @property

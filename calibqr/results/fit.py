@@ -184,7 +184,10 @@ class Fit(Explanations, Habits, LinearResults, ClearResults):
 
     @naming_strays
     def sample(self, new: Any = None, size: int = 1, seed: int = 0) -> pd.DataFrame:
-        """Return `size` independent draws from each row's distribution, a column per draw."""
+        """Return `size` independent draws from each row's distribution, a column per draw.
+
+        A row's draws follow the seed and its label in the index, and not its place in the call.
+        """
         return predictions.sample(self._state, size, seed, new)
 
     def bounds(self, confidence: float = 0.95) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from calibqr.data.draws import row_draws, row_keys
 from calibqr.data.frames import listing
 from calibqr.design.per_row import per_row
 from calibqr.errors import CalibqrError, check_choice
@@ -36,7 +37,8 @@ class Habits(HoldsState):
         kind : {"quantile", "midpoint", "response"}
             "quantile" is Φ⁻¹ of the PIT: the z-score of a growth chart, standard normal if the
             model is right. A tied response, such as a count, spans a range of levels, from which
-            one is drawn by the fit's seed. "midpoint" takes the middle of that range, so equal
+            one is drawn by the fit's seed and the row's own label and values.
+            "midpoint" takes the middle of that range, so equal
             rows get equal scores. "response" is the response less the predicted median.
         """
         check_choice("kind", kind, ["quantile", "midpoint", "response"])
@@ -98,7 +100,8 @@ def _residuals(state: FitState, kind: str, new: Any) -> pd.Series:
         new = state.frame_with_response(new, "new")
         y = state.design.response(new)
     tidy, index = state.tidy(new)
-    draws = np.full(len(y), 0.5) if kind == "midpoint" else state.tie_draws(len(y))
+    keys = row_keys(state.seed, index, tidy[list(state.design.predictors)], pd.Series(y))
+    draws = np.full(len(y), 0.5) if kind == "midpoint" else row_draws(keys, 1)[:, 0]
 
     def read(chunk: pd.DataFrame, rows: slice) -> Floats:
         function = state.forecast(chunk)

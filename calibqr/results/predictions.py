@@ -8,6 +8,7 @@ import pandas as pd
 
 from calibqr.calibration.distributions import Distributions
 from calibqr.data.columns import read_numbers
+from calibqr.data.draws import row_draws, row_keys
 from calibqr.data.frames import as_values
 from calibqr.data.roles import values_by_row
 from calibqr.design.per_row import per_row
@@ -108,17 +109,15 @@ def cdf(state: FitState, y: Any, new: Any) -> pd.Series:
 
 def sample(state: FitState, size: int, seed: int, new: Any) -> pd.DataFrame:
     """Return `size` draws from each row's distribution."""
-    size, rng = check_count("size", size), np.random.default_rng(check_count("seed", seed, 0))
+    size, seed = check_count("size", size), check_count("seed", seed, 0)
     tidy, index = state.tidy(new)
     if size * len(tidy) > _MOST_DRAWS:
         raise CalibqrError(
             f"size={size:,} for {counted(len(tidy))} is more than the limit of {_MOST_DRAWS:,} "
             "draws in one call. Ask for fewer, or loop over seeds."
         )
+    keys = row_keys(seed, index)
     values = _read(
-        state,
-        tidy,
-        size,
-        lambda function, _: function.at_z(rng.normal(size=(len(function), size))),
+        state, tidy, size, lambda function, rows: function.at(row_draws(keys[rows], size))
     )
     return pd.DataFrame(values, index=index, copy=False)

@@ -73,7 +73,7 @@ def tangled(seed, rows=40):
         values,
         Outcome(Link("log" if seed % 2 else "identity")),
         shift if seed % 2 else None,
-        Tails((2.0, 2.3), tuple(shapes), tuple(reaches), (6.0, 6.0), rows=1e4),
+        Tails((2.0, 2.3), tuple(shapes), tuple(reaches), (6.0, 6.0), rows=1e4, most_raise=4),
         Masses(np.array([0.2, 1.0, 3.0]), rng.dirichlet([1, 1, 1, 4], rows)[:, :3]),
     )
 

@@ -1,5 +1,7 @@
 """Heavy tails, and what is said of results that rest on them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,10 +74,32 @@ def test_a_few_mistyped_responses_leave_the_tail_light(method):
     assert "tail is heavy" not in str(fit.summary())
 
 
-def test_the_tails_do_not_depend_on_held_out_rows():
+@pytest.mark.parametrize("method", METHODS)
+def test_the_tails_follow_the_validation_rows_and_never_the_holdout(method):
     train, first, second = (sample(stats.t(3), 500, seed) for seed in range(3))
-    fits = [
-        small_fit("linear", train, "y ~ x", validation=rows[:250], holdout=rows[250:], folds=None)
-        for rows in (first, second.assign(y=10 * second.y))
-    ]
-    pd.testing.assert_frame_equal(*(fit.predict(NEW, [0.002, 0.998]) for fit in fits))
+    wild = second.assign(y=10 * second.y)
+    usual, other_holdout, other_validation = (
+        small_fit(method, train, "y ~ x", validation=a, holdout=b).predict(NEW, [0.002, 0.998])
+        for a, b in ((first, second), (first, wild), (wild, first))
+    )
+    pd.testing.assert_frame_equal(usual, other_holdout)
+    assert (other_validation.abs() > 3 * usual.abs()).all(axis=None)
+
+
+@pytest.mark.parametrize("eps", [0.5, 0.02])
+def test_validation_rows_leave_every_level_of_the_ece_to_a_fixed_checkpoint(eps):
+    """The `uniform` bound rests on this, with a recalibration too."""
+    train, validation = sample(stats.norm(), 500), sample(stats.norm(scale=1.6), 500, 1)
+    fit = small_fit("network", train, "y ~ x", validation=validation, holdout=0, eps=eps)
+    assert fit.candidates.recalibrated.any() == (eps < 0.5)
+    function = fit._state.forecast(fit._state.tidy(NEW)[0])
+    grid, without_tails = np.arange(1, 100) / 100, replace(function, tails=None)
+    np.testing.assert_allclose(function.at(grid), without_tails.at(grid), atol=1e-9)
+    assert not np.allclose(function.at([0.9999]), without_tails.at([0.9999]))
+
+
+def test_with_ties_the_uniform_bound_allows_for_the_tails():
+    fit = small_fit("network", sample(stats.norm()).round(), "y ~ x", eps=0.5)
+    chosen, row = fit.candidates.query("selected"), fit.bounds().loc["uniform"]
+    deviation = np.sqrt(np.log(2 * row.models / 0.05) / (2 * row.n))
+    assert row.bound == pytest.approx(chosen.ece.item() + 0.01 + deviation)

@@ -44,7 +44,7 @@ def test_the_chance_of_a_claim_and_the_mean_are_right_with_any_link(method, shar
 def test_a_network_does_not_learn_a_few_claims_by_heart(seed):
     data = claims(0.03, 1500, seed)
     fit = cgqr("log1p(y) ~ x", data, seed=seed)
-    assert fit.candidates.step.max() < 15
+    assert fit.mean(NEW).max() < 3 * fit.mean(NEW).min()
     assert fit.mean(NEW).mean() == pytest.approx(data.y.mean(), abs=3 * data.y.sem())
 
 

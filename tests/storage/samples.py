@@ -48,6 +48,7 @@ KINDS = {
     "folds": ("y ~ x + g", _NETWORK | {"folds": 2, "groups": "site"}),
     "folds-clear": ("y ~ x", _CLEAR | {"folds": 2}),
     "folds-linear": ("y ~ x", _LINEAR | {"folds": 2, "time": "day"}),
+    "scales": ("scaled ~ x + g", _NETWORK),
     "conformal": ("y ~ x + g", _NETWORK),
 }
 
@@ -56,7 +57,7 @@ def frame(rows, seed):
     rng = np.random.default_rng(seed)
     x = rng.uniform(0, 4, rows)
     y = np.sin(x) + (0.3 + 0.1 * x) * rng.normal(size=rows)
-    return pd.DataFrame(
+    frame = pd.DataFrame(
         {
             "x": x,
             "gappy": np.where(rng.random(rows) < 0.1, np.nan, x),
@@ -70,6 +71,7 @@ def frame(rows, seed):
             "claim": np.maximum(y, 0),
         }
     )
+    return frame.assign(scaled=y * np.where(frame.g == "a", 100, 1))
 
 
 def new_rows():

@@ -38,6 +38,11 @@ def test_each_kind_of_fit_gives_its_recorded_results_and_can_be_saved_again(path
     for each_fit in (fit, load(fit.save(tmp_path / "again"))):
         found = results(each_fit)
         for name, expected in json.loads(path.read_text()).items():
+            if (path.stem, name) == ("format-2-conformal", "interval 99%"):
+                # Version 0.2 gave these strata narrower intervals at 99% than at 98%.
+                _, lower, upper, *_ = (np.array(found[name]) - expected).T
+                assert max(lower.max(), -upper.min()) < tolerance
+                continue
             np.testing.assert_allclose(
                 found[name], expected, rtol=tolerance, atol=tolerance / 10, err_msg=name
             )

@@ -7,6 +7,7 @@ import numpy as np
 
 from calibqr.calibration.metrics import average, pinball
 from calibqr.calibration.normal import normal_level, outer_z
+from calibqr.calibration.tails import Tails
 from calibqr.data.chunks import chunks
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError
@@ -26,6 +27,7 @@ from calibqr.models.fold import Fold
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
+from calibqr.models.tail_fitting import fit_tails
 from calibqr.models.tasks import tasks_for
 from calibqr.models.training import Task
 from calibqr.plain import Floats
@@ -163,46 +165,33 @@ def _settings(
     return tuple(settings), steps.index(best)
 
 
-def _with_tails(model: ClearModel, fold: Fold) -> ClearModel:
-    untailed = replace(model, fitted_tails=None)
-    return replace(model, fitted_tails=fold.fit_tails(untailed.rest_forecast))
-
-
 def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[ClearModel]:
     """Fit the two parts on the training rows, and choose λ and γ₁ on the validation rows."""
     decompositions, direct, stops = _decompose(folds, options, [None] * 3)
     settings, chosen = _settings(decompositions, folds, options)
-    return [
-        _with_tails(
-            ClearModel(
-                outcome=fold.outcome,
-                eps=options.eps,
-                level=options.level,
-                masses=fold.masses,
-                decomposition=decomposition,
-                direct=network,
-                settings=settings,
-                chosen=chosen,
-                fitted_tails=None,
-                stops=stops,
-            ),
-            fold,
+    models = [
+        ClearModel(
+            outcome=fold.outcome,
+            eps=options.eps,
+            level=options.level,
+            masses=fold.masses,
+            decomposition=decomposition,
+            direct=network,
+            settings=settings,
+            chosen=chosen,
+            fitted_tails=None,
+            stops=stops,
         )
         for fold, decomposition, network in zip(folds, decompositions, direct, strict=True)
     ]
+    tails = fit_tails(folds, [model.rest_forecast for model in models], Tails.beyond())
+    return [replace(model, fitted_tails=tails) for model in models]
 
 
 def refit(model: ClearModel, fold: Fold, options: Options) -> ClearModel:
-    """Fit the two parts to other rows, with the same checkpoints, λ and γ₁."""
+    """Fit the two parts to other rows, with the same checkpoints, λ, γ₁ and tails."""
     assert model.stops is not None
     [decomposition], [direct], _ = _decompose([fold], options, model.stops)
-    return _with_tails(
-        replace(
-            model,
-            outcome=fold.outcome,
-            masses=fold.masses,
-            decomposition=decomposition,
-            direct=direct,
-        ),
-        fold,
+    return replace(
+        model, outcome=fold.outcome, masses=fold.masses, decomposition=decomposition, direct=direct
     )

@@ -9,6 +9,7 @@ from calibqr.design.features import Features
 from calibqr.models.encoder.additive import Additive
 from calibqr.models.encoder.factors import Indicators
 from calibqr.models.encoder.numeric import NumericScaler
+from calibqr.models.encoder.units import LevelUnits
 from calibqr.plain import Floats, Integers, stored
 
 INDICATOR_SIZE = 1.5
@@ -29,7 +30,8 @@ class Encoder:
     `target_encodings` maps each factor of many levels to a (levels + 1, 3) table. The network
     predicts (y − line) / spread. The line is `centre`; the spread is `scale` times the exponential
     of `log_spread`, whose first input is the line. `inflation` widens the quantiles, more so in the
-    tails, for the error of estimation that the training rows' own residuals do not show.
+    tails, for the error of estimation that the training rows' own residuals do not show. With
+    `units`, y is first measured from its level's centre, in its level's spread.
     """
 
     scaler: NumericScaler
@@ -40,6 +42,7 @@ class Encoder:
     spread_limits: tuple[float, float] = (0.0, 0.0)
     scale: float = 1.0
     inflation: float = 0.0
+    units: LevelUnits | None = None
 
     @property
     def continuous(self) -> int:

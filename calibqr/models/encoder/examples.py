@@ -43,6 +43,11 @@ class Examples:
         """The middle of each target's range."""
         return (self.low + self.high) / 2
 
+    def narrowed(self, centres: Floats, share: float) -> Self:
+        """Return the examples with each target's range shrunk toward a centre."""
+        low, high = (centres + share * (end - centres) for end in (self.low, self.high))
+        return replace(self, low=low, high=high)
+
     def at_most(self, rows: int, seed: int) -> Self:
         """Return a uniform sample of the examples, or all of them if they are few."""
         if len(self) <= rows:

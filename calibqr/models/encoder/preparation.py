@@ -1,5 +1,6 @@
 """Learning an encoder from training rows, and making those rows ready for a network."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -12,9 +13,12 @@ from calibqr.models.encoder.examples import Examples
 from calibqr.models.encoder.factors import FOLDS, Indicators, factors_to_indicate, target_encode
 from calibqr.models.encoder.numeric import NumericScaler
 from calibqr.models.encoder.robust import robust_scale
+from calibqr.models.encoder.units import LevelUnits, factor_with_own_units, typical_spread
 from calibqr.plain import Floats, Integers
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 10_000_000
+_UNITS_MARGIN = 1.05  # Where both fit alike, units win, since they bring each level's spread.
+_OUTLYING_PENALTY, _REWEIGHTING = 1.0, 0.5
 _INFLATION = 0.75  # On 100 rows, a 95% interval is then 15% wider.
 
 
@@ -37,6 +41,24 @@ class _Preparation:
         )
         self.many_levelled = sorted(set(range(len(counts))) - set(indicated))
         self.tables: dict[int, Floats] = {}
+
+    def in_units(self, factor: int, y: Floats) -> "_Preparation":
+        """Return the work with its targets measured in the unit of each level of a factor."""
+        examples, work = self.examples, copy(self)
+        codes = np.concatenate([features.codes for _, features in examples.in_chunks()])
+        units = LevelUnits.fit(factor, codes[:, factor], examples.level_counts[factor], y)
+        centres, spreads = units.of(codes)
+        low, high = ((end - centres) / spreads for end in (examples.low, examples.high))
+        work.examples = replace(examples, low=low, high=high)
+        work.encoder = replace(self.encoder, units=units)
+        return work
+
+    def line_residuals(self) -> Floats:
+        """Return the sample's residuals from a straight line, on the response's own scale."""
+        y, weights = self.examples.targets[self.sampled], self.weights[self.sampled]
+        encoded, units = self.encoded_sample(), self.encoder.units
+        encoder, _ = start.fit_centre(self.encoder, encoded, [], y, weights, np.ones(len(y)))
+        return (y - encoder.line(encoded)) * (units.of(self.sample.codes)[1] if units else 1)
 
     def encode(self, which: Integers, features: Features) -> Encoded:
         """Encode training rows, each with the target encodings that left it out."""
@@ -83,16 +105,37 @@ class _Preparation:
         return dense, codes, line, spread
 
 
+def _with_best_units(work: _Preparation, rng: np.random.Generator) -> _Preparation:
+    """Give each level of a factor its own unit, if the levels are on very different scales.
+
+    Their spreads may also differ because another predictor varies more in some. One slope then
+    fits them all, and units would only hide it.
+    """
+    examples, counts = work.examples, work.examples.level_counts
+    if not counts:
+        return work
+    y = examples.low + rng.spawn(1)[0].random(len(examples)) * (examples.high - examples.low)
+    if (factor := factor_with_own_units(work.sample.codes, counts, y[work.sampled])) is None:
+        return work
+    scaled, noise = work.in_units(factor, y), (y - examples.targets)[work.sampled]
+    common, own = (
+        typical_spread(work.sample.codes[:, factor], counts[factor], each.line_residuals() + noise)
+        for each in (work, scaled)
+    )
+    return scaled if own < _UNITS_MARGIN * common else work
+
+
 def prepare(examples: Examples, rng: np.random.Generator, is_additive: bool = False) -> Prepared:
     """Fit the model that a network starts from, and give each row's target in its units.
 
     It is a straight line or, with `is_additive`, smooth curves for the centre and the spread.
     """
-    work = _Preparation(examples, rng)
+    work = _with_best_units(_Preparation(examples, rng), rng)
+    examples = work.examples
     y, weights = examples.targets[work.sampled], work.weights[work.sampled]
     excess = work.encoder.scaler.excess(work.sample.numeric)
     # Rows with outlying inputs count for less, or a few of them would set a slope.
-    precision = 1 / np.sqrt(1 + np.square(excess).sum(axis=0))
+    precision = 1 / np.sqrt(1 + _OUTLYING_PENALTY * np.square(excess).sum(axis=0))
     encoded = work.encoded_sample()
     splines = work.splines(encoded) if is_additive else []
     work.encoder, pull = start.fit_centre(work.encoder, encoded, splines, y, weights, precision)
@@ -108,7 +151,7 @@ def prepare(examples: Examples, rng: np.random.Generator, is_additive: bool = Fa
         residuals = drawn - work.encoder.line(encoded) + pull
         work.encoder = start.fit_spread(work.encoder, encoded, splines, residuals, weights)
         # Half the way to weighted least squares, since the spread is itself an estimate.
-        precision = precision / np.sqrt(work.encoder.spread(encoded))
+        precision = precision / work.encoder.spread(encoded) ** _REWEIGHTING
         work.encoder, pull = start.fit_centre(work.encoder, encoded, splines, y, weights, precision)
     dense, codes, line, spread = work.all_rows()
     # With many columns the centre fits its own rows too well, and quantiles would be too narrow.

@@ -1,16 +1,37 @@
-"""Ridge regression with a penalty for each term, chosen by the marginal likelihood."""
+"""Ridge regression with a penalty for each term, chosen by the marginal likelihood.
 
+One solver serves every loss. It takes Newton steps, halves each until the penalised loss falls,
+and stops only when a further step would gain next to nothing.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from calibqr.errors import warn
 from calibqr.plain import Floats, Integers
 
-_ROUNDS = 12
+# The penalties are tuned during the first steps, and then stay fixed so that the solver can end.
+_TUNING_STEPS, _MOST_STEPS, _MOST_HALVINGS = 11, 500, 40
+_TOLERANCE = 0.01  # A gain in log likelihood, of which one coefficient's noise makes 0.5.
 _HUBER = 2.25  # In median absolute residuals, which is 1.5 standard deviations of normal noise.
+_LEAST_LIMIT = (
+    1e-3  # Without noise the limit would vanish, and the penalty would outweigh the rows.
+)
+_LARGEST_SIZE = 4.0  # In expected sizes. A larger residual counts as this large.
 # A term's variance is drawn toward that of its kind, as by this many further coefficients.
 _POOLING = 1.0
 _LEAST_VARIANCE, _MOST_VARIANCE = 1e-8, 1e8
+
+
+class _Loss(NamedTuple):
+    """Each row's loss at some fitted values, its derivative, and a positive curvature."""
+
+    value: Floats
+    slope: Floats
+    curvature: Floats
 
 
 @dataclass
@@ -32,83 +53,128 @@ class Ridge:
     kinds: Integers
     variances: Floats
 
-    def _covariance(self, gram: Floats) -> Floats:
-        return np.linalg.inv(gram + np.diag(np.append(1e-9, 1 / self.variances[self.terms])))
-
-    def _update(self, covariance: Floats, coefficients: Floats, noise: float | None) -> None:
-        """Take one of MacKay's fixed-point steps toward the most likely variances."""
-        count = len(self.variances)
-        used = (1 - np.diag(covariance)[1:] / self.variances[self.terms]).clip(1e-12)
-        freedom = np.bincount(self.terms, used, count)
-        squares = np.bincount(self.terms, coefficients[1:] ** 2, count) / (noise or 1e-300)
-        pooled = (np.bincount(self.kinds, squares) / np.bincount(self.kinds, freedom).clip(1e-12))[
-            self.kinds
-        ]
-        updated = (squares + _POOLING * pooled) / (freedom + _POOLING)
-        self.variances = updated.clip(_LEAST_VARIANCE, _MOST_VARIANCE)
-
-    def _solve(self, gram: Floats, working: Floats, weights: Floats) -> tuple[Floats, Floats]:
-        covariance = self._covariance(gram)
-        return covariance, covariance @ (self.columns @ (weights * working))
-
-    def _noise(self, covariance: Floats, gram: Floats, squares: float) -> float:
-        return squares / max(self.columns.shape[1] - float(np.sum(covariance * gram)), 1.0)
+    @property
+    def _penalties(self) -> Floats:
+        return np.append(1e-9, 1 / self.variances[self.terms])
 
     def _gram(self, weights: Floats) -> Floats:
         scaled = self.columns * np.sqrt(weights)
         return np.asarray(scaled @ scaled.T)
 
-    def huber(self, y: Floats, weights: Floats, precision: Floats, start: Floats) -> Floats:
-        """Return the coefficients of a Huber regression. `precision` is 1 over each row's scale."""
-        weights = weights * precision**2
-        gram, fitted = self._gram(weights), start
-        for _ in range(_ROUNDS):
-            # Pulling in the far responses lets every round use the one Gram matrix.
-            working = fitted + winsorised((y - fitted) * precision) / precision
-            covariance, coefficients = self._solve(gram, working, weights)
-            fitted = coefficients @ self.columns
-            noise = self._noise(covariance, gram, float(weights @ (working - fitted) ** 2))
-            self._update(covariance, coefficients, noise)
+    def _tune(self, covariance: Floats, coefficients: Floats, noise: float) -> None:
+        """Take one of MacKay's fixed-point steps toward the most likely variances."""
+        count = len(self.variances)
+        used = (1 - np.diag(covariance)[1:] / self.variances[self.terms]).clip(1e-12)
+        freedom = np.bincount(self.terms, used, count)
+        squares = np.bincount(self.terms, coefficients[1:] ** 2, count) / (noise or 1e-300)
+        pooled = np.bincount(self.kinds, squares) / np.bincount(self.kinds, freedom).clip(1e-12)
+        updated = (squares + _POOLING * pooled[self.kinds]) / (freedom + _POOLING)
+        self.variances = updated.clip(_LEAST_VARIANCE, _MOST_VARIANCE)
+
+    def _minimise(
+        self,
+        loss_near: Callable[[Floats], Callable[[Floats], _Loss]],
+        weights: Floats,
+        intercept: float = 0.0,
+        noise: float | None = None,
+    ) -> Floats:
+        """Return the coefficients of least penalised loss.
+
+        `loss_near(fitted)` returns the loss, whose scale may follow the residuals while the
+        penalties are tuned. `noise` is the variance of a row's slope, if the loss fixes it.
+        """
+        coefficients = np.append(intercept, np.zeros(len(self.terms)))
+        fitted, dispersion = coefficients @ self.columns, noise or 1.0
+        for number in range(_MOST_STEPS):
+            if is_tuning := number <= _TUNING_STEPS:
+                loss = loss_near(fitted)
+            now, penalties = loss(fitted), self._penalties
+            gram = self._gram(weights * now.curvature)
+            covariance = np.linalg.inv(gram + np.diag(penalties))
+            gradient = self.columns @ (weights * now.slope) + penalties * coefficients
+            step = -covariance @ gradient
+            move, before = (
+                step @ self.columns,
+                weights @ now.value + penalties @ coefficients**2 / 2,
+            )
+            if not is_tuning and -gradient @ step <= _TOLERANCE * dispersion + 1e-6 * before:
+                return coefficients
+            for _ in range(_MOST_HALVINGS):
+                after = loss(fitted + move)
+                if weights @ after.value + penalties @ (coefficients + step) ** 2 / 2 < before:
+                    coefficients, fitted = coefficients + step, fitted + move
+                    break
+                step, move = step / 2, move / 2
+            else:
+                if not is_tuning:  # No step descends, so only rounding is left.
+                    return coefficients
+            if number < _TUNING_STEPS:
+                if noise is None:
+                    freedom = max(len(fitted) - float(np.sum(covariance * gram)), 1.0)
+                    dispersion = float(weights @ after.slope**2) / freedom
+                self._tune(covariance, coefficients, dispersion)
+        warn(
+            "The starting model did not converge, so the fit may be poor. Look for extreme values "
+            "in the response, the predictors and the weights."
+        )
         return coefficients
+
+    def huber(self, y: Floats, weights: Floats, precision: Floats, start: Floats) -> Floats:
+        """Return the coefficients of a Huber regression. `precision` is 1 over each row's scale.
+
+        `start` are fitted values from an earlier model, whose residuals set the first scale.
+        """
+        earlier = [start]
+
+        def loss_near(fitted: Floats) -> Callable[[Floats], _Loss]:
+            sizes = np.abs(y - (earlier.pop() if earlier and start.any() else fitted)) * precision
+            limit = max(_huber_limit(sizes), _LEAST_LIMIT * precision.min())
+            share, limits = np.mean(sizes <= limit), limit / precision
+
+            def loss(fitted: Floats) -> _Loss:
+                slope = np.clip(fitted - y, -limits, limits)
+                # This curvature lets one step reach a level whose rows are all far from the start.
+                curvature = limits / np.maximum(np.abs(fitted - y), limits)
+                return _Loss(slope * (fitted - y - slope / 2) / share, slope / share, curvature)
+
+            return loss
+
+        return self._minimise(loss_near, weights * precision**2)
 
     def log_scale(self, sizes: Floats, weights: Floats) -> Floats:
         """Return the coefficients of log E[size], by a gamma regression that caps outliers."""
-        gram, fitted = self._gram(weights), np.zeros(len(sizes))
-        for _ in range(_ROUNDS):
-            working = fitted + np.minimum(sizes / np.exp(fitted), 4) - 1
-            covariance, coefficients = self._solve(gram, working, weights)
-            fitted = coefficients @ self.columns
-            noise = self._noise(covariance, gram, float(weights @ (working - fitted) ** 2))
-            self._update(covariance, coefficients, noise)
-            fitted = fitted.clip(-5, 5)
-        return coefficients
+        logs = np.log(sizes.clip(1e-4))
+
+        def loss(fitted: Floats) -> _Loss:
+            excess = logs - fitted
+            capped = np.minimum(excess, np.log(_LARGEST_SIZE))
+            ratio = np.exp(capped)
+            return _Loss(ratio * (1 + excess - capped) - excess, 1 - ratio, np.ones(len(sizes)))
+
+        return self._minimise(lambda _: loss, weights)
 
     def logistic(self, labels: Floats, weights: Floats) -> Floats:
         """Return the coefficients of a logistic regression."""
         share = np.average(labels, weights=weights).clip(1e-9, 1 - 1e-9)
-        fitted = np.full(len(labels), np.log(share / (1 - share)))
-        for _ in range(_ROUNDS + 4):
-            chances = 1 / (1 + np.exp(-fitted.clip(-30, 30)))
-            information = (chances * (1 - chances)).clip(1e-6)
-            working = fitted + (labels - chances) / information
-            gram = self._gram(weights * information)
-            covariance, coefficients = self._solve(gram, working, weights * information)
-            target = coefficients @ self.columns
-            # A full Newton step overshoots where an event is rare.
-            fitted = fitted + (target - fitted) * min(
-                1, 3 / (np.quantile(abs(target - fitted) * (information > 1e-3), 0.99) + 1e-12)
-            )
-            self._update(covariance, coefficients, 1.0)
-        return coefficients
+
+        def loss(fitted: Floats) -> _Loss:
+            chances = (1 + np.tanh(fitted / 2)) / 2
+            value = np.logaddexp(0, fitted) - labels * fitted
+            return _Loss(value, chances - labels, (chances * (1 - chances)).clip(1e-9))
+
+        return self._minimise(lambda _: loss, weights, np.log(share / (1 - share)), noise=1.0)
 
     def leverage(self, weights: Floats) -> Floats:
         """Return how far each row's fitted value moves with its own response."""
-        covariance = self._covariance(self._gram(weights))
+        covariance = np.linalg.inv(self._gram(weights) + np.diag(self._penalties))
         return np.asarray(weights * np.einsum("ij,ij->j", covariance @ self.columns, self.columns))
+
+
+def _huber_limit(sizes: Floats) -> float:
+    return float(_HUBER * np.median(sizes) or sizes.max() or 1.0)
 
 
 def winsorised(residuals: Floats) -> Floats:
     """Return Huber's working residuals: clipped, then rescaled so that a step is Newton's."""
-    sizes = np.abs(residuals)
-    limit = _HUBER * np.median(sizes) or sizes.max()
+    limit = _huber_limit(sizes := np.abs(residuals))
     return np.asarray(np.clip(residuals, -limit, limit) / np.mean(sizes <= limit))

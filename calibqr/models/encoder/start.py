@@ -11,11 +11,13 @@ import numpy as np
 
 from calibqr.models.encoder.additive import AdditiveBasis, Spline, splines_of
 from calibqr.models.encoder.encoder import Encoded, Encoder
-from calibqr.models.encoder.ridge import winsorised
+from calibqr.models.encoder.ridge import Ridge, winsorised
 from calibqr.models.encoder.robust import robust_scale
 from calibqr.plain import Floats
 
-_WIDEST_LOG_SPREAD = 2
+_WIDEST_LOG_SPREAD, _SPREAD_SHRINKAGE = 2, 2
+_ROWS_PER_INPUT, _MOST_CHECKED_ROWS, _FOLDS = 5, 200, 5
+_CLEAR_SLOPE = 0.5  # In residual standard deviations, over the input's interquartile range.
 
 
 def fit_centre(
@@ -28,12 +30,18 @@ def fit_centre(
 ) -> tuple[Encoder, Floats]:
     """Fit the centre, with `precision` as 1 over each row's scale.
 
-    Second is how far each row pulled its own fitted value, against a fit that leaves it out.
+    Also return each row's leave-one-out correction: how far it moved its own fitted value.
     """
     middle, unit = float(np.median(y)), robust_scale(y) or 1.0
     basis = AdditiveBasis(encoded.straight, encoder.terms, splines)
     start = np.zeros(len(y)) if encoder.centre is None else encoder.line(encoded) - middle
-    coefficients = basis.ridge.huber((y - middle) / unit, weights, precision, start / unit)
+    y_units, ridge = (y - middle) / unit, basis.ridge
+    if _FOLDS < len(y) < min(_ROWS_PER_INPUT * len(encoded.straight), _MOST_CHECKED_ROWS):
+        trust, left_out = _cross_validated(ridge, y_units, weights, precision)
+        coefficients = trust * ridge.huber(y_units, weights, precision, start / unit)
+        encoder = replace(encoder, centre=basis.model(coefficients, unit, middle))
+        return encoder, unit * (coefficients @ ridge.columns - trust * left_out)
+    coefficients = ridge.huber(y_units, weights, precision, start / unit)
     encoder = replace(encoder, centre=basis.model(coefficients, unit, middle))
     leverage = basis.ridge.leverage(weights * precision**2).clip(max=0.9)
     pull = winsorised((y - encoder.line(encoded)) * precision) / precision
@@ -44,6 +52,23 @@ def fit_centre(
         [0, 1],
     )
     return encoder, share * pull * leverage / (1 - leverage)
+
+
+def _cross_validated(
+    ridge: Ridge, y: Floats, weights: Floats, precision: Floats
+) -> tuple[float, Floats]:
+    """Return the share of a regression that best predicts left-out rows, and those predictions.
+
+    With few rows for each input, the marginal likelihood can be wholly wrong about the penalties.
+    A share of 0 ignores the inputs, and predicts the median.
+    """
+    fold, predicted = np.arange(len(y)) % _FOLDS, np.zeros(len(y))
+    for kept in (fold != number for number in range(_FOLDS)):
+        some = replace(ridge, columns=ridge.columns[:, kept])
+        coefficients = some.huber(y[kept], weights[kept], precision[kept], np.zeros(kept.sum()))
+        predicted[~kept] = coefficients @ ridge.columns[:, ~kept]
+    shares = np.linspace(0, 1, 11)
+    return float(shares[(np.abs(y - shares[:, None] * predicted) @ weights).argmin()]), predicted
 
 
 def fit_spread(
@@ -62,7 +87,7 @@ def fit_spread(
     splines = [*splines_of(line[None], 0), *splines] if splines else []
     basis = AdditiveBasis(inputs, np.append(0, 1 + encoder.terms), splines)
     # A spread that is too small costs more than one that is too large, so it is shrunk further.
-    trust = max(0.0, 1 - 2 / len(sizes) ** 0.5)
+    trust = max(0.0, 1 - _SPREAD_SHRINKAGE / len(sizes) ** 0.5)
     model = basis.model(
         basis.ridge.log_scale(sizes / typical, weights),
         trust,
@@ -85,10 +110,11 @@ def fit_log_odds(
 
 
 def with_trends(encoder: Encoder, excess: Floats, residuals: Floats) -> Encoder:
-    """Let each slope go on past its input's limits, unless the rows out there speak against it.
+    """Let each clear slope go on past its input's limits, unless the rows there speak against it.
 
     `excess` is how far each input lies beyond its limits, as (columns, rows). Mistyped values,
-    and effects that level off, keep their limit; real values on the same line lift it.
+    and effects that level off, keep their limit; real values on the same line lift it. A weak
+    slope keeps it too, since far out it would mostly magnify its own error.
     """
     assert encoder.centre is not None
     limits, unit = encoder.scaler.limits.copy(), robust_scale(residuals) or 1e-300
@@ -96,7 +122,8 @@ def with_trends(encoder: Encoder, excess: Floats, residuals: Floats) -> Encoder:
     before, after = (
         np.log1p(np.abs(each).clip(max=20 * unit) / unit) for each in (residuals, moved)
     )
+    is_clear = np.abs(encoder.centre.slopes[: len(excess)]) > _CLEAR_SLOPE * unit
     for side, sign in enumerate((-1, 1)):
         beyond = sign * excess > 0
-        limits[side, ((after - before) * beyond).sum(axis=1) <= 0] = sign * np.inf
+        limits[side, is_clear & (((after - before) * beyond).sum(axis=1) <= 0)] = sign * np.inf
     return replace(encoder, scaler=replace(encoder.scaler, limits=limits))

@@ -94,7 +94,11 @@ class Ensemble:
         else:
             found = moments(self._layers, x)
         line = self.encoder.line(encoded)
-        return *found, line, self.encoder.spread(encoded, line)
+        unit = self.encoder.spread(encoded, line)
+        if self.encoder.units is not None:
+            centres, spreads = self.encoder.units.of(features.codes)
+            line, unit = centres + spreads * line, spreads * unit
+        return *found, line, unit
 
     def quantiles(self, features: Features, device: Device, exact: bool = True) -> Floats:
         """Average the members knot by knot, and add the spread of their medians in quadrature."""

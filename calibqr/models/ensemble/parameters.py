@@ -12,6 +12,7 @@ from calibqr.models.ensemble.recipe import Recipe
 from calibqr.plain import Floats
 
 _FOURIER_GATE = 0.3
+_NORMAL_SHARES = 0.03, 0.3
 
 
 class Parameters(NamedTuple, Generic[Array]):
@@ -36,7 +37,7 @@ def _starting_bias(data: Prepared, knots: int, rng: np.random.Generator) -> Floa
     residual = data.low[rows] + rng.random(len(rows)) * (data.high[rows] - data.low[rows])
     quantiles = np.quantile(np.sort(residual), knots_tau(knots))
     # A normal shape steadies the quantiles of few rows. On many it would cut a heavy tail short.
-    normal = np.clip(100 / n, 0.03, 0.3)
+    normal = np.clip(100 / n, *_NORMAL_SHARES)
     steps = ((1 - normal) * np.diff(quantiles) + 0.8 * normal * np.diff(knots_z(knots))).clip(
         max=20
     )

@@ -22,6 +22,7 @@ from calibqr.models.training import Run, Task
 from calibqr.plain import Floats
 
 _FEWEST_EARLY_ROWS = 200_000
+_NARROW_JITTER = 0.3
 
 
 class Step(Protocol):
@@ -96,9 +97,15 @@ def start(task: Task, examples: Examples | None = None) -> Run:
     Its early checkpoints correct a penalised additive model a little, which is what few or noisy
     rows can support. The later ones correct a straight line, since a network that trains for
     long finds better curves by itself than it does by mending others.
+
+    The later ones also spread a whole number over less than ±½. Where the predictors nearly fix
+    it, an outer quantile would otherwise lie so near the next number that any error rounds to it.
     """
     rows = Examples.of(task.rows) if examples is None else examples
-    plain = prepare(rows, np.random.default_rng([task.seed, 6]))
+    narrow = rows
+    if examples is None and task.rows.outcome.discrete:
+        narrow = rows.narrowed(task.rows.outcome.link.forward(task.rows.y), _NARROW_JITTER)
+    plain = prepare(narrow, np.random.default_rng([task.seed, 6]))
     size = task.planned_rows or len(rows)
     recipe = default_recipe(size, plain.encoder.continuous, task.effort, task.folds)
     recipe = recipe.overridden(task.control, size)

@@ -15,6 +15,8 @@ from calibqr.models.linear.solver import solve
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats
 
+_NOTABLE_LEVERAGE, _NOTABLE_MOVE = 0.25, 0.25
+
 
 def fit_lines(
     rows: Sample,
@@ -71,6 +73,30 @@ def fitted_covariance(lines: Lines, count: int, rows: Sample, se: str) -> Covari
         draws = np.array([problem.lines(drawn) for drawn in lines.draws[:count]])
     solved = problem.lines(lines.coefficients[lines.kept, :count])
     return Covariance(problem, np.array(lines.levels[:count]), solved, se, draws)
+
+
+def influential_row(lines: Lines, rows: Sample) -> tuple[int, float] | None:
+    """Return the place of the row of most leverage, and how far it moves the others' medians.
+
+    A quantile line resists a wild response, but not wild predictors. The result is None unless
+    the move is a notable share of a typical residual.
+    """
+    problem, median = fitted_problem(lines, rows), np.array([0.5])
+    # A row that alone has some level moves only its own prediction.
+    leverage = np.where(problem.leverage < 1 - 1e-9, problem.leverage, 0)
+    place, usual = int(leverage.argmax()), len(problem.kept) / len(rows)
+    if leverage[place] < max(_NOTABLE_LEVERAGE, 3 * usual):
+        return None
+    others = np.arange(len(rows)) != place
+    x, y = problem.x[others], problem.y[others]
+    without = Problem.of(x, y, False, problem.weights[others], None)
+    before = x @ solve(problem, median, exact=False)[0]
+    after = x[:, without.kept] @ without.coefficients(solve(without, median, exact=False))[:, 0]
+    if np.abs(before - after).mean() < _NOTABLE_MOVE * np.abs(y - after).mean():
+        return None
+    link = rows.outcome.link
+    moved = [link.inverse(problem.centre + problem.scale * each) for each in (before, after)]
+    return place, float(np.abs(moved[0] - moved[1]).mean())
 
 
 def _standardised(rows: Sample, matrix: Floats) -> Problem:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from calibqr.calibration.metrics import STANDARD_LEVELS, weighted_quantile
 from calibqr.calibration.normal import normal_score
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.selection import Candidate
+from calibqr.calibration.tails import Tails
 from calibqr.data.frames import listing
 from calibqr.errors import CalibqrError, check_levels, warn
 from calibqr.models.fold import Fold
@@ -22,6 +22,7 @@ from calibqr.models.linear.model import LinearModel
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
+from calibqr.models.tail_fitting import fit_tails
 
 _BASELINE_LEVELS = (0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975)
 _BASELINE_ROWS, _BASELINE_COLUMNS, _ROWS_PER_COLUMN = 4000, 350, 4
@@ -82,16 +83,13 @@ def _model(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> Linea
     freedom = len(train) - len(lines.coefficients) + len(lines.aliased)
     if train.groups is not None:
         freedom = len(np.unique(train.groups)) - 1
-    lowest, highest = normal_score([min(taus), max(taus)])
     return LinearModel(
         outcome=fold.outcome,
         eps=options.eps,
         masses=fold.masses,
         lines=lines,
         rest_lines=rest,
-        fitted_tails=fold.fit_tails(
-            partial((rest or lines).forecast, fold.outcome), (lowest, highest)
-        ),
+        fitted_tails=None,
         shown=shown,
         freedom=max(1, freedom),
         candidate=Candidate(0, "pinball", math.nan, math.nan, math.nan),
@@ -102,6 +100,10 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Linea
     """Fit the lines of each fold, and score them together."""
     is_flat = any(map(_is_scarce, folds))
     models = [_model(fold, options, not will_refit, is_flat) for fold in folds]
+    levels = models[0].fitted_levels
+    tails = Tails.beyond(*normal_score([min(levels), max(levels)]))
+    tails = fit_tails(folds, [model.rest_forecast for model in models], tails)
+    models = [replace(model, fitted_tails=tails) for model in models]
     if not len(folds[0].validation):
         return models
     scorer = Scorer.of(folds, options)
@@ -114,7 +116,8 @@ def refit(model: LinearModel, fold: Fold, options: Options) -> LinearModel:
     # The held-out scores are those of flat lines if the folds' were flat.
     was_flat = fold.train.design.intercept and not model.lines.coefficients[1:].any()
     is_flat = was_flat or _is_scarce(fold)
-    return replace(_model(fold, options, True, is_flat), candidate=model.candidate)
+    refitted = _model(fold, options, True, is_flat)
+    return replace(refitted, candidate=model.candidate, fitted_tails=model.fitted_tails)
 
 
 def baseline(train: Sample, seed: int) -> Callable[[pd.DataFrame], QuantileFunction] | None:

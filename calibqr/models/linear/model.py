@@ -12,9 +12,11 @@ from calibqr.calibration.selection import Candidate
 from calibqr.calibration.tails import Tails
 from calibqr.data.frames import listing
 from calibqr.design.features import Features
+from calibqr.models.linear.estimation import influential_row
 from calibqr.models.linear.inference import coefficient_table, inference_notes
 from calibqr.models.linear.lines import Lines
 from calibqr.models.model import Description, Model
+from calibqr.models.sample import Sample
 from calibqr.plain import stored
 
 
@@ -86,6 +88,10 @@ class LinearModel(Model):
         if added := self.lines.levels[self.shown :]:
             notes.append(f"To have a whole distribution, levels {listing(added)} were fitted too.")
         return Description((selection,), "the one candidate is kept", tuple(notes))
+
+    def influential_row(self, rows: Sample) -> tuple[int, float] | None:
+        """Return the row of most leverage, if the median line moves much without it."""
+        return influential_row(self.lines, rows)
 
     def coefficients(self) -> pd.DataFrame:
         """Return R's coefficient table for each level."""

@@ -9,7 +9,9 @@ import numpy as np
 
 from calibqr.calibration import selection
 from calibqr.calibration.metrics import noise_floor
-from calibqr.calibration.recalibration import evidence, fit_recalibration
+from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.recalibration import Recalibration, evidence, fit_recalibration
+from calibqr.calibration.tails import Tails
 from calibqr.errors import CalibqrError, check_choice
 from calibqr.models.fold import Fold
 from calibqr.models.forecast import network_forecast
@@ -18,8 +20,16 @@ from calibqr.models.network.history import DIVERGED, pool, quick_forecast, train
 from calibqr.models.network.model import NetworkModel
 from calibqr.models.objectives import OBJECTIVES
 from calibqr.models.options import Options
-from calibqr.models.scoring import Scorer
+from calibqr.models.scoring import Scorecard, Scorer
+from calibqr.models.tail_fitting import fit_tails
 from calibqr.models.tasks import tasks_for
+
+_MOST_ADDED_LOSS = 0.05
+_WEAKENINGS = (1, 2, 4, 16, 256, np.inf)
+_DRIFT_NOTE = (
+    "The checkpoints' losses are measured without their bias on the validation rows, since the "
+    "refit removes it."
+)
 
 
 def _objectives(objective: object) -> list[str]:
@@ -31,44 +41,62 @@ def _objectives(objective: object) -> list[str]:
     return names
 
 
+def _recalibrated(
+    scorer: Scorer, functions: Sequence[QuantileFunction], tails: Tails, options: Options
+) -> tuple[Recalibration, float, Scorecard]:
+    """Return a map of levels for these validation forecasts, its strength, and its scores.
+
+    Unless the user asked for it, the map is damped by its evidence, and then until it costs little
+    loss. One map for all rows can ruin the many that were right for the few that were not.
+    """
+    whole = fit_recalibration(scorer.pit_z(functions), scorer.rows.weights)
+    # The few outermost rows would set every far level, which the fitted tails know better.
+    whole, raw = whole.within(np.clip(4 / len(scorer.rows), 0.01, 0.1)), scorer.score(functions)
+    is_asked = options.recalibrate is True
+    most = 1.0 if is_asked else evidence(raw.ece, noise_floor(raw.effective_size))
+    for strength in most / np.array(_WEAKENINGS):
+        damped = whole.damped(strength)
+        tailed = [replace(function, tails=tails.beyond_map(damped)) for function in functions]
+        card = scorer.score(function.recalibrated(damped) for function in tailed)
+        if is_asked or card.pinball <= (1 + _MOST_ADDED_LOSS) * raw.pinball:
+            break
+    return damped, float(strength), card
+
+
 def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[NetworkModel]:
     """Train each objective and choose among all their checkpoints."""
     names, tasks = _objectives(options.objective), tasks_for(folds, options)
     scorer, device = Scorer.of(folds, options), str(options.device)
+    forgives_drift = will_refit and scorer.rows.time is not None
     in_turn = len(names) == 1 or worker_count(options.n_jobs) == 1
     job = partial(
         train_and_score,
         tasks=tasks,
         scorer=scorer,
         slack=options.slack,
-        most_steps=max(f.most_steps for f in folds) if options.control is None else np.inf,
+        forgives_drift=forgives_drift,
         progress=in_turn and options.progress,
     )
     histories = run_jobs(job, names, options.n_jobs, "objectives", not in_turn and options.progress)
     pooled, notes = pool(dict(zip(names, histories, strict=True)))
+    notes += (_DRIFT_NOTE,) * forgives_drift
     best = selection.lowest_loss(pooled.candidates)
     staircase = selection.sharpest_by_eps(pooled.candidates, options.slack)
     if options.recalibrate is True:
         staircase = []
     kept = sorted({best, *(i for _, i in staircase)})
     networks = [{i: pooled.networks[i][k] for i in kept} for k in range(len(folds))]
-    tails = [
-        {i: fold.fit_tails(partial(quick_forecast, task, network)) for i, network in own.items()}
-        for fold, task, own in zip(folds, tasks, networks, strict=True)
-    ]
+    pairs = zip(tasks, pooled.networks[best], strict=True)
+    shared = fit_tails(folds, [partial(quick_forecast, *pair) for pair in pairs], Tails.beyond())
     functions = scorer.functions(
         [
-            partial(network_forecast, own[best], fold.outcome, device, tails=own_tails[best])
-            for fold, own, own_tails in zip(folds, networks, tails, strict=True)
+            partial(network_forecast, own[best], fold.outcome, device)
+            for fold, own in zip(folds, networks, strict=True)
         ]
     )
-    source, strength = pooled.candidates[best], 1.0
-    if options.recalibrate is not True:
-        strength = evidence(source.ece, noise_floor(scorer.rows.effective_size))
-    recalibration = fit_recalibration(scorer.pit_z(functions), scorer.rows.weights)
-    # The few outermost rows would set every far level, which the fitted tails know better.
-    recalibration = recalibration.within(min(4 / len(scorer.rows), 0.1)).damped(strength)
-    recalibrated = scorer.score(function.recalibrated(recalibration) for function in functions)
+    source = pooled.candidates[best]
+    recalibration, strength, recalibrated = _recalibrated(scorer, functions, shared, options)
+    tails = dict.fromkeys(kept, shared) | {len(pooled.candidates): shared.beyond_map(recalibration)}
     return [
         NetworkModel(
             outcome=fold.outcome,
@@ -76,7 +104,7 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
             masses=fold.masses,
             checkpoints=tuple(pooled.candidates),
             networks=own,
-            fitted_tails=own_tails,
+            fitted_tails=tails,
             staircase=tuple(staircase),
             chosen=selection.choose(staircase, options.eps),
             fallback=best,
@@ -90,7 +118,7 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
             device=device,
             notes=notes,
         )
-        for fold, own, own_tails in zip(folds, networks, tails, strict=True)
+        for fold, own in zip(folds, networks, strict=True)
     ]
 
 
@@ -116,9 +144,7 @@ def refit(model: NetworkModel, fold: Fold, options: Options) -> NetworkModel:
         outcome=fold.outcome,
         masses=fold.masses,
         networks=networks,
-        fitted_tails={
-            i: fold.fit_tails(partial(quick_forecast, task, n)) for i, n in networks.items()
-        },
+        fitted_tails={i: t for i, t in model.fitted_tails.items() if strength or i in networks},
         recalibration=model.recalibration.damped(strength),
         strength=strength,
     )

@@ -49,7 +49,7 @@ class NetworkModel(Model):
 
     checkpoints: tuple[Candidate, ...]
     networks: dict[int, Network]
-    fitted_tails: dict[int, Tails]
+    fitted_tails: dict[int, Tails | None]
     staircase: tuple[tuple[float, int], ...]
     chosen: int | None
     fallback: int
@@ -96,7 +96,7 @@ class NetworkModel(Model):
     @property
     def tails(self) -> Tails | None:
         """The chosen checkpoint's tails."""
-        return self.fitted_tails.get(self.fallback if self.chosen is None else self.chosen)
+        return self.fitted_tails.get(self.selected, self.fitted_tails.get(self.fallback))
 
     def rest_forecast(self, features: Features) -> QuantileFunction:
         """Return the chosen checkpoint's quantile function."""
@@ -172,8 +172,8 @@ class NetworkModel(Model):
 def _recalibration_note(strength: float) -> str:
     if not strength:
         return (
-            "Only the earlier model is recalibrated. The refitted one has learned from the rows "
-            "that showed the error, so its levels are left as they are."
+            "The levels of the final model are left as they are. Either it was refitted on the "
+            "rows that showed the error, or no one map of levels mends that error cheaply."
         )
     note = (
         "Recalibration lowers the validation ECE by construction. Only rows that took no part in "
@@ -182,6 +182,6 @@ def _recalibration_note(strength: float) -> str:
     if strength < 0.9:
         note += (
             f" It moves the levels only {strength:.0%} of the way, because the rest of the error "
-            "on so few rows is likely to be chance."
+            "is likely to be chance, or could be mended only at a much higher loss."
         )
     return note

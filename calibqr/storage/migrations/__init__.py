@@ -7,10 +7,10 @@ no code that may change later, since an old file must go on giving its old resul
 from collections.abc import Callable
 from typing import Any
 
-from calibqr.storage.migrations import format1
+from calibqr.storage.migrations import format1, format2
 
-FORMAT_VERSION = 2
-MIGRATIONS: dict[int, Callable[[Any], None]] = {1: format1.upgrade}
+FORMAT_VERSION = 3
+MIGRATIONS: dict[int, Callable[[Any], None]] = {1: format1.upgrade, 2: format2.upgrade}
 
 
 def migrate(tree: Any, version: int) -> None:

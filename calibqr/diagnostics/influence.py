@@ -1,0 +1,52 @@
+"""Findings on single rows that move a whole fit, as a row of totals does."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from calibqr.diagnostics.findings import Finding
+from calibqr.diagnostics.observations import Observations
+from calibqr.fitting.interval_table import interval_table
+from calibqr.fitting.refitting import rows_of_refit, trained_on
+from calibqr.fitting.state import FitState
+from calibqr.phrases import nominal, number
+
+_NOTABLE_WIDENING = 1.5
+_MOST_SCORES = 200  # Among more, one score moves an order statistic by next to nothing.
+_ADVICE = "If it is a row of totals or a mistake, drop it and fit again."
+
+
+def influence_findings(state: FitState, held_out: Observations) -> list[Finding]:
+    """Name a training row that moves the predictions, and a held-out row that sets the width."""
+    return [*_moving_the_model(state), *_setting_the_width(state, held_out)]
+
+
+def _moving_the_model(state: FitState) -> list[Finding]:
+    if not state.has_rows or not (found := state.model.influential_row(trained_on(state))):
+        return []
+    (data, positions), (place, shift) = rows_of_refit(state), found
+    message = (
+        f"One training row moves the fit: without row {data.index[positions[place]]}, the other "
+        f"rows' medians would change by about {number(shift)}. {_ADVICE}"
+    )
+    return [Finding("influence", None, "note", message)]
+
+
+def _setting_the_width(state: FitState, rows: Observations) -> list[Finding]:
+    scores = state.audit.scores
+    if not 1 < len(scores) <= _MOST_SCORES or scores.fold is not None or state.conformalization:
+        return []
+    worst, tidy = int(scores.central().argmax()), rows.frame.take(rows.positions)
+    others = replace(state.audit, scores=scores.take(np.arange(len(scores)) != worst))
+    width, narrower = (
+        interval_table(each, tidy, state.level, quiet=True).eval("upper - lower").median()
+        for each in (state, replace(state, audit=others))
+    )
+    if not (np.isfinite(width) and width > _NOTABLE_WIDENING * narrower > 0):
+        return []
+    message = (
+        f"One {rows.label} row sets the width: row {rows.index[worst]} makes "
+        f"{nominal(state.level)} intervals {width / narrower:.1f} times as wide as they would be "
+        f"without it. {_ADVICE} Otherwise folds=5 gives a steadier width."
+    )
+    return [Finding("influence", None, "note", message)]

@@ -1,0 +1,27 @@
+"""One trial of the study: rows to fit, and rows to score the fit on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Case:
+    """Rows to fit, with the response `y`; and test rows, with responses as (rows, draws)."""
+
+    description: str
+    train: pd.DataFrame
+    test: pd.DataFrame
+    responses: np.ndarray
+    arguments: dict[str, Any]
+
+    def with_seen_levels(self) -> "Case":
+        """Return the case without the test rows that have a level which no fitted row has."""
+        factors = self.test.select_dtypes(exclude="number")
+        seen = np.ones(len(self.test), dtype=bool)
+        for name in factors:
+            seen &= factors[name].isin(self.train[name]).to_numpy()
+        test, responses = self.test[seen], self.responses[seen]
+        return Case(self.description, self.train, test, responses, self.arguments)

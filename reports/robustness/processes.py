@@ -1,0 +1,178 @@
+"""Seeded random processes whose true quantile function is known."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.special import expit, ndtri
+
+from reports.robustness.cases import Case
+
+Draw = Callable[[np.random.Generator, int], np.ndarray]
+
+PREDICTORS = (
+    "normal",
+    "uniform",
+    "skewed",
+    "few values",
+    "factor",
+    "many levels",
+    "rare",
+    "counts",
+)
+NOISES = ("none", "normal", "heavy", "skewed", "two humps", "unequal")
+RESPONSES = ("continuous", "positive", "counts", "ratings", "zeros", "floor", "scales")
+_PILOT_ROWS = 4000
+_HUMPS = np.linspace(-2.5, 2.5, 2001)
+_HUMPS_CDF = 0.6 * stats.norm.cdf(_HUMPS, -0.8, 0.25) + 0.4 * stats.norm.cdf(_HUMPS, 1.2, 0.25)
+_NOISE_QUANTILES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "none": np.zeros_like,
+    "normal": ndtri,
+    "unequal": ndtri,
+    # Tukey's lambda law, whose tails are as heavy as those of Student's t on three degrees.
+    "heavy": lambda u: 1.2 * ((1 - u) ** (-1 / 3) - u ** (-1 / 3)),
+    "skewed": lambda u: np.exp(0.8 * ndtri(u)) - 1,
+    "two humps": lambda u: np.interp(u, _HUMPS_CDF, _HUMPS),
+}
+
+
+def _predictor(kind: str, rng: np.random.Generator) -> Draw:
+    """Return a way to draw one column. A factor is drawn as whole numbers."""
+    if kind in ("factor", "many levels"):
+        levels = rng.integers(2, 8) if kind == "factor" else rng.integers(20, 120)
+        shares = rng.dirichlet(np.full(levels, 3.0))
+        return lambda random, rows: random.choice(levels, rows, p=shares)
+    spread, values, chance = rng.uniform(0.5, 1.5), rng.integers(3, 8), 10 ** rng.uniform(-2.3, -1)
+    return {
+        "normal": lambda random, rows: random.normal(size=rows),
+        "uniform": lambda random, rows: random.uniform(0, 100, rows),
+        "skewed": lambda random, rows: random.lognormal(0, spread, rows),
+        "few values": lambda random, rows: random.integers(values, size=rows),
+        "rare": lambda random, rows: 1 * (random.random(rows) < chance),
+        "counts": lambda random, rows: random.negative_binomial(0.3, 0.15, rows),
+    }[kind]
+
+
+def _effect(kind: str, pilot: np.ndarray, rng: np.random.Generator) -> Callable[..., np.ndarray]:
+    """Return a random effect of one column, of about unit size."""
+    if kind in ("factor", "many levels"):
+        by_level = rng.normal(size=200)
+        return lambda x: by_level[x]
+    if kind == "rare":
+        return lambda x: 2.0 * x
+    values = np.sort(pilot)
+    phase, frequency, cut = rng.uniform(0, 6), rng.uniform(3, 9), rng.uniform(0.3, 0.8)
+
+    def rank(x: np.ndarray) -> np.ndarray:
+        return (values.searchsorted(x) + values.searchsorted(x, "right")) / (2 * len(values))
+
+    shapes = (
+        lambda x: x,
+        lambda x: x,
+        rank,
+        lambda x: np.sin(phase + frequency * rank(x)),
+        lambda x: 1.0 * (rank(x) > cut),
+    )
+    shape = shapes[rng.integers(len(shapes))]
+    mean, size = shape(pilot).mean(), shape(pilot).std() or 1.0
+    return lambda x: (shape(x) - mean) / size
+
+
+class Process:
+    """A population of rows, with the size of a sample and the arguments to fit it with."""
+
+    def __init__(self, seed: int, most_rows: int = 20_000) -> None:
+        rng = np.random.default_rng([seed, 0])
+        self.seed, self.rows = seed, round(30 * (most_rows / 30) ** rng.random())
+        self.noise, self.response = str(rng.choice(NOISES)), str(rng.choice(RESPONSES))
+        self.kinds = rng.choice(PREDICTORS, rng.integers(1, 9)).tolist()
+        if self.response == "scales" or self.noise == "unequal":
+            self.kinds[0] = str(rng.choice(["factor", "factor", "many levels"]))
+        self._columns = [_predictor(kind, rng) for kind in self.kinds]
+        pilot = np.array([draw(rng, _PILOT_ROWS) for draw in self._columns], dtype=object)
+        # A designed experiment repeats a fixed set of points.
+        self._points = max(10, self.rows // rng.integers(2, 9)) if rng.random() < 0.15 else None
+        self._effects = [
+            _effect(kind, np.array(column.tolist()), rng)
+            for kind, column in zip(self.kinds, pilot, strict=True)
+        ]
+        is_useful = np.append(True, rng.random(len(self.kinds) - 1) < 0.65)
+        self._slopes = rng.normal(size=len(self.kinds)) * is_useful
+        self._interaction = rng.normal() * (len(self.kinds) > 1 and rng.random() < 0.4)
+        self._noise_size = float(rng.choice([0.1, 0.3, 1.0, 2.0]))
+        self._level_noise = np.exp(rng.normal(0, 0.8, 200))
+        self._level_scale = 10.0 ** (rng.uniform(0.5, 2) * rng.integers(3, size=200))
+        self._offset, self._unit = rng.uniform(-1, 1), 10 ** rng.uniform(-3, 4)
+        self.arguments: dict[str, Any] = {
+            "method": str(rng.choice(["network", "clear", "linear"], p=[0.8, 0.1, 0.1]))
+        }
+        if rng.random() < 0.15:
+            self.arguments["folds"] = 5
+        if rng.random() < 0.15:
+            self.arguments["weights"] = "w"
+
+    def __str__(self) -> str:
+        points = " on repeated points" * (self._points is not None)
+        return (
+            f"{self.rows:,} rows{points}; {self.response} response; {self.noise} noise; "
+            f"{', '.join(self.kinds)}"
+        )
+
+    def _predictors(self, rows: int, rng: np.random.Generator) -> list[np.ndarray]:
+        if self._points is None:
+            return [draw(rng, rows) for draw in self._columns]
+        fixed, chosen = np.random.default_rng([self.seed, 1]), rng.integers(self._points, size=rows)
+        return [draw(fixed, self._points)[chosen] for draw in self._columns]
+
+    def _quantiles(self, columns: list[np.ndarray], u: np.ndarray) -> np.ndarray:
+        """Return each row's true quantiles at the levels `u`, of shape (rows, levels)."""
+        effects = [effect(x) for effect, x in zip(self._effects, columns, strict=True)]
+        signal = self._slopes @ np.array(effects) + self._interaction * effects[0] * effects[-1]
+        signal = signal[:, None] / np.hypot(np.linalg.norm(self._slopes), self._interaction)
+        size = self._noise_size
+        if self.noise == "unequal":
+            size = size * self._level_noise[columns[0], None]
+        if self.response == "counts":
+            mean = np.exp(1.5 * self._offset + 2 * np.tanh(signal / 2))
+            if self.noise in ("none", "normal"):
+                return stats.poisson.ppf(u, mean)
+            return np.floor(np.log1p(-u) / np.log(mean / (1 + mean)))  # Geometric counts.
+        if self.response == "zeros":
+            chance = expit(1.5 * self._offset - 0.5 + signal)
+            within = ((u - 1 + chance) / chance).clip(1e-9)
+            amount = np.exp(np.tanh(signal / 2) + min(self._noise_size, 1) * ndtri(within))
+            return self._unit * np.where(u > 1 - chance, amount, 0)
+        latent = signal + size * _NOISE_QUANTILES[self.noise](u)
+        if self.response == "ratings":
+            return np.round(3 + 2 * self._offset + 1.3 * latent).clip(1, 5)
+        if self.response == "positive":
+            latent = np.exp(3 * np.arcsinh(latent / 3) / np.hypot(1, self._noise_size))
+        elif self.response == "floor":
+            latent = np.maximum(latent, self._offset - 0.5)
+        elif self.response == "scales":
+            latent = (10 + latent) * self._level_scale[columns[0], None]
+        return self._unit * latent
+
+    def _frame(self, columns: list[np.ndarray]) -> pd.DataFrame:
+        return pd.DataFrame(
+            {
+                f"x{j}": [f"level {code}" for code in x] if "level" in k or k == "factor" else x
+                for j, (k, x) in enumerate(zip(self.kinds, columns, strict=True))
+            }
+        )
+
+    def case(self, test_rows: int = 1500, draws: int = 24) -> Case:
+        """Return a sample, and fresh rows that each have many responses."""
+        rng = np.random.default_rng([self.seed, 2])
+        columns, fresh = self._predictors(self.rows, rng), self._predictors(test_rows, rng)
+        y = self._quantiles(columns, rng.random((self.rows, 1)))[:, 0]
+        train = self._frame(columns).assign(y=y)
+        if "weights" in self.arguments:
+            train["w"] = rng.lognormal(0, 0.5, self.rows)
+        # One draw from each of equally likely ranges, which steadies every score.
+        u = (np.arange(draws) + rng.random((test_rows, draws))) / draws
+        responses = self._quantiles(fresh, u)
+        case = Case(str(self), train, self._frame(fresh), responses, self.arguments)
+        return case.with_seen_levels()

@@ -1,0 +1,63 @@
+"""Look for blunders on random processes and real frames, and check the properties of any fit."""
+
+from typing import Any
+
+import pandas as pd
+
+from calibqr import CalibqrError
+from reports import harness
+from reports.robustness import properties, series
+from reports.robustness.processes import Process
+from reports.robustness.trials import FULL, HERE, QUICK, Key, in_parallel, run_case, standings
+
+_PROPERTY_SEEDS = range(2000, 2060)
+
+
+def _kept_trial(key: Key) -> dict[str, Any] | None:
+    return harness.resumable(HERE, f"calibqr-{key[0]}-{key[1]}", run_case, key)
+
+
+def _properties(seed: int) -> dict[str, bool] | None:
+    try:
+        return properties.check(Process(seed, most_rows=3000).case())
+    except CalibqrError:  # The linear method refuses more columns than rows.
+        return None
+
+
+def _kept_properties(seed: int) -> dict[str, bool] | None:
+    return harness.resumable(HERE, f"properties-{seed}", _properties, seed)
+
+
+def tables(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Return the standings, and a row for each blunder."""
+    fits = runs[runs.blunders.notna()].astype({"silent": bool})
+    kinds = {"processes": fits[fits.kind == "process"], "real frames": fits[fits.kind == "frame"]}
+    summed = pd.DataFrame({name: standings(each) for name, each in kinds.items()})
+    summed.loc["refused"] = [(runs.kind == kind).sum() for kind in ("process", "frame")]
+    summed.loc["refused"] -= summed.loc["fits"]
+    blunders = fits[fits.blunders != ""].set_index(["kind", "number"])
+    blunders.index = [f"{kind} {number}" for kind, number in blunders.index]
+    ratios = blunders[["forest", "marginal", "segment"]].map("{:.2f}".format)
+    listed = blunders[["method", "blunders", "silent"]].join(ratios).assign(case=blunders.case)
+    return {"standings": summed.map("{:.3g}".format), "blunders": listed}
+
+
+def main() -> None:
+    """Print the quick mode's results, or run the whole study and rewrite its page."""
+    parser = harness.parser(__doc__)
+    parser.add_argument("--quick", action="store_true", help="fit the tuning cases afresh")
+    arguments = parser.parse_args()
+    if arguments.quick:
+        for table in tables(pd.DataFrame(in_parallel(run_case, QUICK))).values():
+            print(table.to_string(), end="\n\n")
+        return
+    runs = pd.DataFrame(in_parallel(_kept_trial, FULL))
+    runs.to_csv(HERE / "results.csv", index=False, float_format="%.4g")
+    held = pd.DataFrame(in_parallel(_kept_properties, _PROPERTY_SEEDS))
+    counts = held.sum().map(f"{{}} of {len(held)}".format).to_frame("holds in").T
+    forecasts = harness.resumable(HERE, "series", series.records, arguments.data)
+    harness.publish(HERE, **tables(runs), properties=counts, series=series.table(forecasts))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""Running many cases, with the forest's losses kept from one run to the next."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from reports import harness
+from reports.robustness.blunders import FAR, forest_losses, trial
+from reports.robustness.cases import Case
+from reports.robustness.frames import real_case
+from reports.robustness.processes import Process
+
+HERE = Path(__file__).parent
+_FEWEST_TEST_ROWS = 10
+
+Key = tuple[str, int]
+
+
+def keys(processes: Iterable[int], frames: Iterable[int]) -> list[Key]:
+    """Name the cases with these seeds and these places in the catalogue."""
+    return [*(("process", seed) for seed in processes), *(("frame", place) for place in frames)]
+
+
+# Estimates are tuned on seeds and places below 300. The published run uses none of those.
+QUICK = keys(range(120), range(100))
+FULL = keys(range(1000, 1400), range(600, 900))
+
+
+def case_of(key: Key) -> Case | None:
+    """Return a case, or None if it leaves too few rows to fit or to test."""
+    kind, number = key
+    case = Process(number).case() if kind == "process" else real_case(number)
+    return case if case and len(case.test) >= _FEWEST_TEST_ROWS else None
+
+
+def run_case(key: Key) -> dict[str, Any] | None:
+    """Score one case beside the forest."""
+    if (case := case_of(key)) is None:
+        return None
+    forest = harness.resumable(HERE, f"forest-{key[0]}-{key[1]}", forest_losses, case)
+    return {"kind": key[0], "number": key[1]} | trial(case, np.array(forest))
+
+
+def in_parallel(job: Callable[..., Any], items: Iterable[Any]) -> list[Any]:
+    """Return the results of a job that are not None, with one process and thread for each core."""
+    done = joblib.Parallel(n_jobs=-1)(joblib.delayed(job)(item) for item in items)
+    return [result for result in done if result is not None]
+
+
+def standings(runs: pd.DataFrame) -> dict[str, float]:
+    """Sum up the trials of one kind."""
+    flexible = runs[runs.method != "linear"]
+    return {
+        "fits": len(runs),
+        "blunders, %": 100 * (runs.blunders != "").mean(),
+        "silent, %": 100 * runs.silent.mean(),
+        "blunders in the whole loss, %": 100 * runs.blunders.str.contains("forest|marginal").mean(),
+        "loss over the forest's": harness.geometric_mean(flexible.forest),
+        "90% coverage, %": 100 * runs.coverage.mean(),
+        "0.1% tails, over their rate": (runs.below + runs.above).sum()
+        / runs.tested.sum()
+        / 2
+        / FAR,
+        "the same, as a mean over fits": ((runs.below + runs.above) / runs.tested).mean() / 2 / FAR,
+    }

@@ -81,8 +81,8 @@ def forest_findings(
     saved = 1 - sampling.mean(theirs) / sampling.mean(ours)
     message = (
         f"A small forest predicts better: its median's error is {percent(saved)} lower on "
-        f"{held_out.sample_phrase(_MOST_CHECKED_ROWS)}. The response may move in steps, or be fixed "
-        "by a number that is really a code. Write C(name) for such a column, or try "
+        f"{held_out.sample_phrase(_MOST_CHECKED_ROWS)}. The response may move in steps, or be "
+        "fixed by a number that is really a code. Write C(name) for such a column, or try "
         'method="clear" with models=[RandomForestRegressor()].'
     )
     return [Finding("skill over trees", None, "fail", message)]

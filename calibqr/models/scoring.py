@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from calibqr.calibration import metrics
 from calibqr.calibration.masses import Masses
@@ -114,19 +113,6 @@ class Scorer:
         means = (metrics.average(column, rows.weights) for column in columns)
         ece = metrics.ece(pit, rows.weights)
         return Scorecard(len(rows), rows.effective_size, ece, *means), loss - excess
-
-    def without_drift(self, functions: Sequence[QuantileFunction]) -> list[QuantileFunction]:
-        """Shift the functions of each fold so that their median residual is zero."""
-        rows, link = self.rows, self.rows.outcome.link
-        medians = np.concatenate([function.linked_at([0.0])[:, 0] for function in functions])
-        residuals = link.forward(rows.y) - medians
-        folds = np.concatenate([np.full(len(c.features), c.fold) for c in self.chunks])
-        folds[np.isin(rows.y, rows.outcome.masses)] = -1
-        shifts = pd.Series(residuals).groupby(folds).median()
-        return [
-            replace(function, values=function.values + shifts.get(chunk.fold, 0))
-            for function, chunk in zip(functions, self.chunks, strict=True)
-        ]
 
     def pit_z(self, functions: Iterable[QuantileFunction]) -> Floats:
         """Return each row's PIT as a normal score."""

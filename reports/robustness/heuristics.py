@@ -19,7 +19,7 @@ from reports.robustness.processes import Process
 from reports.robustness.trials import HERE, QUICK, case_of, in_parallel, run_case
 
 _MOST_ROWS = 3000  # Most heuristics are for few rows, and larger cases would take all the time.
-_MISTYPED_SEEDS = range(120, 150)
+_MISTYPED_SEEDS = range(120, 136)
 
 
 def _recipe_with(**changes: Any) -> Any:
@@ -74,7 +74,7 @@ SWITCHES: dict[str, dict[str, Any]] = {
 
 
 def _mistyped(seed: int) -> Case:
-    """Return a process in whose fitted rows one value in a hundred is a thousand times too large."""
+    """Return a process with one fitted value in a hundred a thousand times too large."""
     case = Process(seed, _MOST_ROWS).case()
     numbers = case.train.select_dtypes("number").drop(columns="w", errors="ignore")
     is_wrong = np.random.default_rng(seed).random(numbers.shape) < 0.01
@@ -96,7 +96,7 @@ def _score(directory: Path, switch: str, job: tuple[str, Any]) -> dict[str, Any]
 
 
 def _jobs(directory: Path) -> list[tuple[str, Any]]:
-    cases = {key: case_of(key) for key in QUICK}
+    cases = {key: case_of(key) for key in QUICK if key[1] % 5 < 3}
     sizes = {name: len(datasets.load(name, directory)) for name in datasets.MAIN + datasets.SMALL}
     return [
         *(

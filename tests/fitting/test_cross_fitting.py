@@ -160,11 +160,7 @@ def test_a_forecast_is_no_worse_with_time_than_without(method):
     losses = [pinball(future.y, fit.predict(future, [0.25, 0.5, 0.75])) for fit in (timed, plain)]
     assert losses[0] < (1.15 if method != "clear" else 3) * losses[1]
     assert timed.split.equals(unrefitted.split)
-    if method == "network":  # Its choice of checkpoint looks ahead to the refit.
-        on_own_rows = timed.evaluate(past[timed.split == "holdout"]).metrics["pinball"]
-        assert timed.summary().scores.holdout["pinball"] > 3 * on_own_rows
-    else:
-        assert_frame_equal(timed.summary().scores, unrefitted.summary().scores)
+    assert_frame_equal(timed.summary().scores, unrefitted.summary().scores)
     assert "before the refit; approximate" in timed.bounds().note["holdout"]
 
 

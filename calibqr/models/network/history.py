@@ -1,7 +1,7 @@
 """Training one objective on every fold in step, and scoring its checkpoints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -47,15 +47,11 @@ def train_and_score(
     scorer: Scorer,
     slack: float | None,
     progress: str | bool = False,
-    forgives_drift: bool = False,
 ) -> History:
     """Train one objective. The validation rows may stop it, and steer it in no other way.
 
     The checkpoints after a restart are more flexible, so they are kept only if the best of them
     clearly beats the best before it. Otherwise a few noisy rows would often choose a wiggly fit.
-
-    Under drift every checkpoint is biased on later rows, and the widest loses least by that. A
-    refit will remove the bias, so `forgives_drift` compares the losses without it.
     """
     runs = [OBJECTIVES[objective](task) for task in tasks]
     restart, early, best = runs[0].restart, None, dict[bool, tuple[float, Floats]]()
@@ -68,9 +64,6 @@ def train_and_score(
         if not all(np.isfinite(function.values).all() for function in functions):
             return History(history.planned, diverged_at=step)
         card, losses = scorer.score_by_row(functions)
-        if forgives_drift:
-            centred, losses = scorer.score_by_row(scorer.without_drift(functions))
-            card = replace(card, pinball=centred.pinball, outlier_loss=centred.outlier_loss)
         stage = len(history.candidates) >= restart
         if card.pinball < best.get(stage, (np.inf,))[0]:
             best[stage] = card.pinball, losses

@@ -26,10 +26,6 @@ from calibqr.models.tasks import tasks_for
 
 _MOST_ADDED_LOSS = 0.05
 _WEAKENINGS = (1, 2, 4, 16, 256, np.inf)
-_DRIFT_NOTE = (
-    "The checkpoints' losses are measured without their bias on the validation rows, since the "
-    "refit removes it."
-)
 
 
 def _objectives(objective: object) -> list[str]:
@@ -67,19 +63,16 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
     """Train each objective and choose among all their checkpoints."""
     names, tasks = _objectives(options.objective), tasks_for(folds, options)
     scorer, device = Scorer.of(folds, options), str(options.device)
-    forgives_drift = will_refit and scorer.rows.time is not None
     in_turn = len(names) == 1 or worker_count(options.n_jobs) == 1
     job = partial(
         train_and_score,
         tasks=tasks,
         scorer=scorer,
         slack=options.slack,
-        forgives_drift=forgives_drift,
         progress=in_turn and options.progress,
     )
     histories = run_jobs(job, names, options.n_jobs, "objectives", not in_turn and options.progress)
     pooled, notes = pool(dict(zip(names, histories, strict=True)))
-    notes += (_DRIFT_NOTE,) * forgives_drift
     best = selection.lowest_loss(pooled.candidates)
     staircase = selection.sharpest_by_eps(pooled.candidates, options.slack)
     if options.recalibrate is True:

@@ -1,44 +1,29 @@
-"""`cgqr` and `clear`: check the arguments, and run the stages."""
+"""`cgqr` and `clear`, the two calls that fit a model."""
 
 import functools
-import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
 from typing import Any, ParamSpec
 
-import numpy as np
-import pandas as pd
-
-from calibqr.data.dask_frames import DASK_ROWS, is_dask, sample_partitions
-from calibqr.data.frames import as_frame
-from calibqr.errors import CalibqrError, check_choice, unknown_argument
-from calibqr.fitting.call import Call, is_frame
-from calibqr.fitting.pipeline import fit_state
-from calibqr.fitting.responses import Declaration
-from calibqr.formula.compiler import names_in
-from calibqr.models import METHODS
+from calibqr.errors import CalibqrError
+from calibqr.fitting.arguments import Arguments, check_names
 from calibqr.models.control import Control
-from calibqr.models.options import Options
-from calibqr.phrases import as_typed
-from calibqr.results.fit import Fit
-from calibqr.results.origin import Origin
+from calibqr.results.fit import Fit, fit_with
 
 _Arguments = ParamSpec("_Arguments")
-_UNPRINTED = ("eps", "progress", "n_jobs", "context")
 
 
-def _refusing_strays(function: Callable[_Arguments, Fit]) -> Callable[_Arguments, Fit]:
+def _checking_names(function: Callable[_Arguments, Fit]) -> Callable[_Arguments, Fit]:
     """Check the names of the arguments before Python does, so that the error can give advice."""
 
     @functools.wraps(function)
     def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Fit:
-        complete_arguments(kwargs)
+        check_names(kwargs)
         return function(*args, **kwargs)
 
     return checked
 
 
-@_refusing_strays
+@_checking_names
 def cgqr(
     formula: str,
     data: Any,
@@ -165,10 +150,42 @@ def cgqr(
     >>> fit.params[0.5].round(2).tolist()
     [81.48, 0.56]
     """
-    return fit_with(dict(locals()))
-
-
-Fit._fitter = cgqr
+    return fit_with(
+        Arguments(
+            formula=formula,
+            data=data,
+            eps=eps,
+            method=method,
+            validation=validation,
+            holdout=holdout,
+            folds=folds,
+            refit=refit,
+            groups=groups,
+            time=time,
+            weights=weights,
+            support=support,
+            discrete=discrete,
+            missing=missing,
+            copies=copies,
+            slack=slack,
+            sharpness=sharpness,
+            objective=objective,
+            recalibrate=recalibrate,
+            control=control,
+            level=level,
+            bootstraps=bootstraps,
+            models=models,
+            quantiles=quantiles,
+            se=se,
+            effort=effort,
+            max_rows=max_rows,
+            device=device,
+            seed=seed,
+            progress=progress,
+            n_jobs=n_jobs,
+            context=context,
+        )
+    )
 
 
 def clear(formula: str, data: Any, eps: float = 0.05, **arguments: Any) -> Fit:
@@ -179,79 +196,3 @@ def clear(formula: str, data: Any, eps: float = 0.05, **arguments: Any) -> Fit:
     if arguments.setdefault("method", "clear") != "clear":
         raise CalibqrError('clear() is method="clear". For another method, call cgqr().')
     return cgqr(formula, data, eps, **arguments)
-
-
-def complete_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Add the defaults of `cgqr`. Refuse arguments that are unknown or are another method's."""
-    defaults = {name: p.default for name, p in inspect.signature(cgqr).parameters.items()}
-    method = arguments.get("method", defaults["method"])
-    check_choice("method", method, METHODS)
-    for name, value in arguments.items():
-        if name not in defaults:
-            raise unknown_argument(name, defaults)
-        users = [f'"{key}"' for key, known in METHODS.items() if name in known.arguments]
-        is_left_out = value is None and defaults[name] is None
-        if users and f'"{method}"' not in users and not is_left_out:
-            later = {"level": " or to interval()", "quantiles": " or to predict()"}.get(name, "")
-            raise CalibqrError(
-                f'method="{method}" does not use {name}. Leave it out: it belongs to '
-                f"method={' and '.join(users)}{later}."
-            )
-    return defaults | dict(arguments)
-
-
-def fit_with(arguments: Mapping[str, Any], known_rows: Sequence[pd.DataFrame] = ()) -> Fit:
-    """Fit by all the arguments of `cgqr`. The levels of factors in `known_rows` count as seen."""
-    given = {k: v.item() if isinstance(v, np.generic) else v for k, v in arguments.items()}
-    options = Options(**{field.name: given[field.name] for field in fields(Options)})
-    data, max_rows, source_rows = given["data"], given["max_rows"], None
-    parts = {name: given[name] for name in ("validation", "holdout")}
-    roles = {role: given[role] for role in ("weights", "groups", "time") if given[role] is not None}
-    if is_dask(data):
-        max_rows = DASK_ROWS if max_rows is None else max_rows
-        shares = parts["validation"], parts["holdout"]
-        data, roles, source_rows = sample_partitions(data, roles, max_rows, shares, options.seed)
-    names, method = names_in(given["formula"], roles.values()), METHODS[given["method"]]
-    sources = {"data": data} | {name: part for name, part in parts.items() if is_frame(part)}
-    frames = {name: as_frame(source, name, names) for name, source in sources.items()}
-    frame = frames.pop("data")
-    call = Call(
-        method=method,
-        options=options,
-        parts=parts | frames,
-        roles=roles,
-        response=Declaration(given["support"], given["discrete"], method.is_flexible),
-        max_rows=max_rows,
-        printed=_printed(given),
-        known_rows=known_rows,
-        **{
-            name: given[name]
-            for name in ("formula", "folds", "refit", "missing", "copies", "context")
-        },
-    )
-    state = fit_state(call, frame)
-    if source_rows is not None:
-        state.setup.counts["unsampled"] += source_rows - len(frame)
-    return Fit(state, origin=Origin(arguments=_changed(given)).with_sources(sources))
-
-
-def _changed(given: dict[str, Any]) -> dict[str, Any]:
-    """Return the arguments after the formula and the data that differ from their defaults."""
-    declared = list(inspect.signature(cgqr).parameters.values())[2:]
-    return {p.name: given[p.name] for p in declared if _text(given[p.name]) != _text(p.default)}
-
-
-def _printed(given: dict[str, Any]) -> dict[str, str]:
-    """Return those arguments as text that shows no data."""
-    return {name: _text(value) for name, value in _changed(given).items() if name not in _UNPRINTED}
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, str):
-        return as_typed(value)
-    if isinstance(value, list | tuple) and len(value) < 10:
-        inside = ", ".join(map(_text, value))
-        return f"[{inside}]" if isinstance(value, list) else f"({inside})"
-    if hasattr(value, "__len__") and not hasattr(value, "fit"):
-        return f"<{type(value).__name__}>"
-    return " ".join(repr(value).split())

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibqr.api import complete_arguments, fit_with
 from calibqr.data.copies import without_copies
 from calibqr.data.dataset import Dataset
 from calibqr.data.folds import NO_FOLD, assign_folds, check_folds, time_ticks, train_and_test
@@ -16,13 +15,15 @@ from calibqr.data.roles import values_by_row
 from calibqr.design.draft import Draft, read_formula
 from calibqr.diagnostics.comparing.out_of_fold import FoldResult, compare_folds, score_fold
 from calibqr.diagnostics.observations import Observations
-from calibqr.errors import CalibqrError, check_count, check_share, naming_strays
+from calibqr.errors import CalibqrError, check_count, check_share, checking_keywords
+from calibqr.fitting.arguments import Arguments
+from calibqr.fitting.pipeline import fit_state
 from calibqr.models.jobs import run_jobs
 from calibqr.plain import Integers
 from calibqr.results.comparison import Comparison
 
 
-@naming_strays
+@checking_keywords
 def cross_validate(
     models: str | Mapping[str, Any],
     data: Any,
@@ -109,9 +110,7 @@ def _named(models: Any) -> dict[str, Any]:
     return {str(name): model for name, model in models.items()}
 
 
-def _arguments(
-    name: str, model: Any, shared: dict[str, Any], frame: pd.DataFrame
-) -> dict[str, Any]:
+def _arguments(name: str, model: Any, shared: dict[str, Any], frame: pd.DataFrame) -> Arguments:
     """Return all the arguments of one model's fits, with any values per row as Series."""
     given = {"formula": model} if isinstance(model, str) else model
     if not isinstance(given, Mapping) or "formula" not in given:
@@ -124,26 +123,24 @@ def _arguments(
             f"models[{name!r}] has its own {key}. Pass {key}= to cross_validate itself, so that "
             "all the models have the same folds."
         )
-    arguments = complete_arguments(shared | {"progress": False} | dict(given))
-    for role in ("weights", "groups", "time"):
-        if pd.api.types.is_list_like(arguments[role]):
-            arguments[role] = values_by_row(arguments[role], frame, role)[1]
-    return arguments
+    arguments = Arguments.of(shared | {"progress": False, "data": None} | dict(given))
+    listed = {role: v for role, v in arguments.roles.items() if pd.api.types.is_list_like(v)}
+    series = {role: values_by_row(values, frame, role)[1] for role, values in listed.items()}
+    return replace(arguments, **series)
 
 
-def _draft(arguments: dict[str, Any], frame: pd.DataFrame) -> Draft:
-    roles = [arguments[role] for role in ("weights", "groups", "time")]
+def _draft(arguments: Arguments, frame: pd.DataFrame) -> Draft:
     return read_formula(
-        arguments["formula"],
+        arguments.formula,
         frame,
-        missing=arguments["missing"],
-        reserved=filter(None, (getattr(role, "name", role) for role in roles)),
-        context=arguments["context"],
+        missing=arguments.missing,
+        reserved=filter(None, (getattr(role, "name", role) for role in arguments.roles.values())),
+        context=arguments.context,
     )
 
 
 def _deal(
-    arguments: dict[str, dict[str, Any]], frame: pd.DataFrame, folds: int, seed: int
+    arguments: dict[str, Arguments], frame: pd.DataFrame, folds: int, seed: int
 ) -> tuple[Observations, Integers]:
     """Return the rows that some model can use, and each row's fold. Copies share a fold."""
     drafts = {name: _draft(each, frame) for name, each in arguments.items()}
@@ -155,18 +152,18 @@ def _deal(
                 f"{name!r} predicts {other.left.name}, and {first!r} predicts {draft.left.name}. "
                 "Compare models of one response."
             )
-    tidy = pd.concat([each.tidy for each in drafts.values()], axis=1)
-    tidy = tidy.loc[:, ~tidy.columns.duplicated()]
-    roles = {role: given[role] for role in ("weights", "groups", "time")}
-    if not all(np.array_equal(each["weights"], given["weights"]) for each in arguments.values()):
+    clean = pd.concat([each.clean for each in drafts.values()], axis=1)
+    clean = clean.loc[:, ~clean.columns.duplicated()]
+    roles = given.roles
+    if not all(np.array_equal(each.weights, given.weights) for each in arguments.values()):
         roles["weights"] = None
-    data = Dataset.of(frame, tidy, draft.y, roles)
+    data = Dataset.of(frame, clean, draft.y, roles)
     usable = np.any([each.usable for each in drafts.values()], axis=0)
     positions = np.flatnonzero(usable & ~np.any(list(data.gaps().values()), axis=0))
-    predictors = tidy.columns.difference(draft.left.expression.columns, sort=False)
+    predictors = clean.columns.difference(draft.left.expression.columns, sort=False)
     units = data.groups
     if units is None:
-        asked = {each["copies"] for each in arguments.values()}
+        asked = {each.copies for each in arguments.values()}
         # A model that merges copies must not be tested on them.
         copies = min(asked, key=lambda choice: (choice != "merge", choice == "keep"))
         units = without_copies(data, positions, predictors, copies)[0].copy_of
@@ -181,10 +178,10 @@ def _deal(
 
 
 def _fit_and_score(
-    job: tuple[dict[str, Any], pd.DataFrame, Integers, Integers, float],
+    job: tuple[Arguments, pd.DataFrame, Integers, Integers, float],
 ) -> FoldResult:
     arguments, frame, train, test, coverage = job
-    own = {k: v.iloc[train] if isinstance(v, pd.Series) else v for k, v in arguments.items()}
+    own = {role: v.iloc[train] for role, v in arguments.roles.items() if isinstance(v, pd.Series)}
     left_out = frame.iloc[test]
-    fit = fit_with(own | {"data": frame.iloc[train]}, known_rows=[left_out])
-    return score_fold(fit._state, left_out, test, coverage)
+    state = fit_state(replace(arguments, data=frame.iloc[train], **own), known_rows=[left_out])
+    return score_fold(state, left_out, test, coverage)

@@ -31,6 +31,10 @@ class CalibqrError(ValueError):
     """Bad input. The message names the cause and the fix."""
 
 
+class UnknownColumnError(CalibqrError):
+    """A name that is not a column of the data."""
+
+
 class CalibqrWarning(UserWarning):
     """Something that the analyst should know, though the call went on."""
 
@@ -60,7 +64,7 @@ def unknown_argument(name: str, known: Iterable[str]) -> CalibqrError:
     return _UnknownArgumentError(f"There is no argument {name!r}.{advice}")
 
 
-def naming_strays(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+def checking_keywords(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Make a function answer an unknown keyword with advice, where Python gives none."""
     known = inspect.signature(function).parameters.keys() - {"self"}
 

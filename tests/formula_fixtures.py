@@ -39,7 +39,7 @@ def matrix(fit):
 
     def matrix(formula, frame, new=None, **options):
         design = fit(formula, frame, **options)
-        features = design.encode(design.tidy(frame if new is None else new))
+        features = design.encode(design.clean(frame if new is None else new))
         values = np.where(features.valid[:, None], design.linear_matrix(features), np.nan)
         return pd.DataFrame(values, columns=design.linear_names())
 

@@ -1,5 +1,6 @@
 """`cgqr` itself: its arguments, its refusals, and what it leaves alone."""
 
+import inspect
 import pickle
 import random
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 import torch
 
 from calibqr import CalibqrError, Control, cgqr, clear, demo
+from calibqr.fitting.arguments import Arguments
 from calibqr.models.ensemble.trainer import Trainer
 from tests.simulate import METHODS, skewed, small_fit
 
@@ -153,3 +155,17 @@ def test_the_demo_prints_a_summary_and_writes_a_report(tmp_path, monkeypatch, ca
     demo.main()
     assert "the true ECE is at most" in capsys.readouterr().out
     assert "<svg" in (tmp_path / "demo.html").read_text(encoding="utf-8")
+
+
+def test_the_arguments_are_those_of_cgqr_with_its_defaults():
+    declared = inspect.signature(cgqr).parameters.values()
+    assert [(p.name, p.default) for p in declared] == [
+        (p.name, p.default) for p in inspect.signature(Arguments).parameters.values()
+    ]
+
+
+def test_cgqr_hands_on_every_argument(monkeypatch):
+    monkeypatch.setattr("calibqr.api.Arguments", dict)
+    monkeypatch.setattr("calibqr.api.fit_with", lambda arguments: arguments)
+    given = {name: name for name in inspect.signature(cgqr).parameters}
+    assert cgqr.__wrapped__(**given) == given

@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from calibqr import CalibqrError, load
+from calibqr import load
 from tests.simulate import METHODS, skewed, small_fit
 
 ARGUMENTS = {"folds": 3, "time": "day", "groups": "site", "weights": "w"}
 SWITCHES = [*ARGUMENTS, "zeros", "conformalize"]
+ENDS = ("neither", "both")
 LEVELS = [0.001, 0.05, 0.3, 0.5, 0.7, 0.95, 0.999]
 
 
@@ -30,7 +31,7 @@ def rows(count, seed, zeros, start):
     return data.assign(
         y=np.exp(data.y / 3) * (rng.random(count) < 0.6) if zeros else data.y,
         day=pd.date_range(start, periods=count),
-        site=100 * seed + rng.integers(60, size=count),
+        site=1000 * seed + rng.integers(600, size=count),
         w=rng.uniform(0.5, 2, count),
     )
 
@@ -39,16 +40,16 @@ def rows(count, seed, zeros, start):
 @pytest.mark.parametrize(("method", "chosen"), list(mixes()))
 def test_any_mix_gives_ordered_quantiles_and_a_true_summary(method, chosen, tmp_path):
     zeros = "zeros" in chosen
-    data, new = rows(400, 0, zeros, "2020-01-01"), rows(600, 1, zeros, "2022-01-01")
+    data, new = rows(2000, 0, zeros, "2016-01-01"), rows(2000, 1, zeros, "2022-01-01")
     fit = small_fit(method, data, **{k: v for k, v in ARGUMENTS.items() if k in chosen})
     if "conformalize" in chosen:
-        try:
-            fit = fit.conformalize()
-        except CalibqrError:
-            fit = fit.conformalize(rows(300, 2, zeros, "2021-03-01"))
+        fit = fit.conformalize()
     quantiles, ends = fit.predict(new, LEVELS), fit.interval(new, 0.8)
     assert (np.diff(quantiles, axis=1) >= 0).all()
-    assert 0.65 < new.y.between(ends.lower, ends.upper).mean() < 0.95
+    # Three standard errors, from the rows that size the interval and from the new ones.
+    margin = 3 * np.sqrt(0.16 * (1 / fit.bounds().n[["uniform", "holdout"]].max() + 1 / len(new)))
+    surely, possibly = (new.y.between(ends.lower, ends.upper, each).mean() for each in ENDS)
+    assert surely - margin < 0.8 < possibly + margin
 
     text = str(fit.summary())
     if set(chosen) & {"time", "groups", "weights"} or chosen == ["folds", "zeros"]:

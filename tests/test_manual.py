@@ -1,7 +1,9 @@
 """The README and the vignettes: their code runs, and their links lead somewhere."""
 
 import re
+from difflib import SequenceMatcher
 
+import numpy as np
 import pytest
 
 import calibqr
@@ -12,9 +14,24 @@ from vignettes.reference import reference_page
 
 WITH_CODE = [page for page in PAGES if "```python" in page.read_text(encoding="utf-8")]
 
+NUMBER = re.compile(r"-?\d[\d,]*(?:\.\d+)?")
+
+
+def printouts(text):
+    return re.findall(r"```text\n(.*?)```", text, re.DOTALL)
+
+
+def is_stale(old, new):
+    """Compare loosely, since another processor trains slightly different networks."""
+    words = [NUMBER.sub("#", text).split() for text in (old, new)]
+    if SequenceMatcher(None, *words, autojunk=False).ratio() < 0.9:
+        return True
+    before, after = ([float(n.replace(",", "")) for n in NUMBER.findall(t)] for t in (old, new))
+    return len(before) == len(after) > 0 and np.isclose(before, after, 0.1, 0.006).mean() < 0.75
+
 
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.stem)
-def test_a_pages_code_runs_and_prints_where_it_says(page, tmp_path):
+def test_a_pages_code_runs_and_prints_what_it_says(page, tmp_path):
     registers = [(register, register.copy()) for register in (OBJECTIVES, METHODS)]
     try:
         fresh = run_page(page, tmp_path)
@@ -22,7 +39,17 @@ def test_a_pages_code_runs_and_prints_where_it_says(page, tmp_path):
         for register, before in registers:  # The page on the architecture adds to them.
             register.clear()
             register.update(before)
-    assert fresh.count("```text") == page.read_text(encoding="utf-8").count("```text"), fresh
+    written, found = (printouts(text) for text in (page.read_text(encoding="utf-8"), fresh))
+    assert len(found) == len(written), fresh
+    for old, new in zip(written, found, strict=True):
+        assert not is_stale(old, new), f"Run: make docs\n{old}\n{new}"
+
+
+def test_a_printout_is_stale_with_other_words_or_other_numbers():
+    printout = "ECE 0.015, and a 95% width of 13.20 on 3,028 holdout rows"
+    assert not is_stale(printout, printout.replace("13.20", "13.31"))
+    assert is_stale(printout, "ECE 0.045, and a 95% width of 19.20 on 3,028 holdout rows")
+    assert is_stale(printout, "ECE 0.015, and an interval score of 13.20 on 3,028 new rows")
 
 
 def test_the_reference_is_current_and_whole():

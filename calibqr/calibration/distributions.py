@@ -35,8 +35,11 @@ class Distributions(ABC):
         """Return quantiles at finite normal scores, which stay exact where Φ rounds to 1."""
 
     @abstractmethod
-    def pit_bounds(self, y: Floats) -> tuple[Floats, Floats]:
-        """Return the first and last normal score at which each row's quantile equals its y."""
+    def pit_bounds(self, low: Floats, high: Floats | None = None) -> tuple[Floats, Floats]:
+        """Return the first and last normal score at which each row's quantile is in its range.
+
+        A response lies from `low` to `high`, which by default are equal; see `Outcome.preimage`.
+        """
 
     @abstractmethod
     def mean(self, rarest: float | None = None) -> Floats:
@@ -93,9 +96,7 @@ class Stitched(Distributions):
     outcome: Outcome
 
     @classmethod
-    def of(
-        cls, codes: Integers, part: Callable[[int, Integers], Distributions], outcome: Outcome
-    ) -> Self:
+    def of(cls, codes: Integers, part: Callable[[int, Integers], Distributions]) -> Self:
         """Call `part(code, rows)` for the rows of each code, of which there must be one."""
         distinct, sources = np.unique(codes, return_inverse=True)
         parts, places = [], np.empty(len(codes), dtype=int)
@@ -103,7 +104,7 @@ class Stitched(Distributions):
             rows = np.flatnonzero(sources == source)
             places[rows] = np.arange(len(rows))
             parts.append(part(code, rows))
-        return cls(parts, sources, places, outcome)
+        return cls(parts, sources, places, parts[0].outcome)
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -141,9 +142,12 @@ class Stitched(Distributions):
         at = np.asarray(z)
         return self._gathered(lambda part, rows: part.at_z(at if at.ndim == 1 else at[rows]))
 
-    def pit_bounds(self, y: Floats) -> tuple[Floats, Floats]:
-        """Return the first and last normal score of each row's y."""
-        first, last = self._gathered(lambda part, rows: np.column_stack(part.pit_bounds(y[rows]))).T
+    def pit_bounds(self, low: Floats, high: Floats | None = None) -> tuple[Floats, Floats]:
+        """Return the first and last normal score of each row's range."""
+        ends = np.stack([low, low if high is None else high])
+        first, last = self._gathered(
+            lambda part, at: np.column_stack(part.pit_bounds(*ends[:, at]))
+        ).T
         return first, last
 
     def mean(self, rarest: float | None = None) -> Floats:

@@ -37,7 +37,7 @@ class Masses:
         return cls(values, chances)
 
     @property
-    def rest(self) -> Floats:
+    def continuous_chance(self) -> Floats:
         """Each row's chance of any other value."""
         return np.asarray((1 - self.chances.sum(axis=1)).clip(1e-300))
 
@@ -45,29 +45,37 @@ class Masses:
         """Return the chances of some rows."""
         return type(self)(self.values, self.chances[which])
 
-    def whole_z(self, rest_z: Floats, is_below: Flags) -> Floats:
+    def whole_z(self, continuous_z: Floats, is_below: Flags) -> Floats:
         """Return the whole's normal score at the rest's, given which masses lie below it."""
-        below = self.rest * normal_level(rest_z) + (self.chances * is_below).sum(axis=1)
-        above = self.rest * normal_level(-rest_z) + (self.chances * ~is_below).sum(axis=1)
+        below = self.continuous_chance * normal_level(continuous_z) + (self.chances * is_below).sum(
+            axis=1
+        )
+        above = self.continuous_chance * normal_level(-continuous_z) + (
+            self.chances * ~is_below
+        ).sum(axis=1)
         # Beyond 37 a chance rounds to 0, and there the masses hardly move the score.
-        return np.where(np.isinf(whole := _score(below, above)), rest_z, whole)
+        return np.where(np.isinf(whole := _score(below, above)), continuous_z, whole)
 
-    def locate(self, z: Floats, rest_z: Floats) -> tuple[Floats, Integers]:
+    def locate(self, z: Floats, continuous_z: Floats) -> tuple[Floats, Integers]:
         """Return the rest's normal score at the whole's `z`, and the mass there, or −1.
 
-        `rest_z` is the rest's normal score at each mass, as (rows, values).
+        `continuous_z` is the rest's normal score at each mass, as (rows, values).
         """
         shape = (len(self.chances), z.shape[-1])
         below, above = (np.broadcast_to(normal_level(each), shape).copy() for each in (z, -z))
         tau, survival, which = below.copy(), above.copy(), np.full(shape, -1)
         for j in range(len(self.values)):
             chance = self.chances[:, j, None]
-            start = self.rest * normal_level(rest_z[:, j]) + self.chances[:, :j].sum(axis=1)
-            end = self.rest * normal_level(-rest_z[:, j]) + self.chances[:, j + 1 :].sum(axis=1)
+            start = self.continuous_chance * normal_level(continuous_z[:, j]) + self.chances[
+                :, :j
+            ].sum(axis=1)
+            end = self.continuous_chance * normal_level(-continuous_z[:, j]) + self.chances[
+                :, j + 1 :
+            ].sum(axis=1)
             into, back = tau - start[:, None], survival - end[:, None]
             which[(into > 0) & (back >= 0)] = j
             below -= np.clip(into, 0, chance)
             above -= np.clip(back, 0, chance)
-        rest = self.rest[:, None]
+        rest = self.continuous_chance[:, None]
         inner = _score(below / rest, above / rest)
         return np.where(np.minimum(tau, survival) > 0, inner.clip(-37, 37), z), which

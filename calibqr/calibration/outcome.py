@@ -80,13 +80,19 @@ class Outcome:
             y = np.clip(y, self.floor, self.cap)
         return y
 
-    def preimage(self, y: Floats) -> tuple[Floats, Floats]:
-        """Return the ends of the range, on the model's scale, that `observe` maps to each y."""
-        low, high = (np.ceil(y) - 0.5, np.floor(y) + 0.5) if self.discrete else (y, y)
-        low, high = self.link.forward(low), self.link.forward(high)
-        low = np.where(y <= self.floor, -np.inf, np.where(y > self.cap, np.inf, low))
-        high = np.where(y >= self.cap, np.inf, np.where(y < self.floor, -np.inf, high))
-        return low, high
+    def preimage(self, low: Floats, high: Floats | None = None) -> tuple[Floats, Floats]:
+        """Return the range on the model's scale that `observe` maps into each range of responses.
+
+        A response is known to lie from `low` to `high`, which by default are equal. Its range on
+        the model's scale is a point if it is exact, spans ±½ if it is a whole number, and is open
+        at one end if it is on a floor or cap, or is censored.
+        """
+        high = low if high is None else high
+        start, end = (np.ceil(low) - 0.5, np.floor(high) + 0.5) if self.discrete else (low, high)
+        start, end = self.link.forward(start), self.link.forward(end)
+        start = np.where(low <= self.floor, -np.inf, np.where(low > self.cap, np.inf, start))
+        end = np.where(high >= self.cap, np.inf, np.where(high < self.floor, -np.inf, end))
+        return start, end
 
     def miss(self, y: Floats, centre: Floats) -> Floats:
         """Return how far, and to which side, an interval must reach from the centre to hold y."""

@@ -110,15 +110,15 @@ class QuantileFunction(Distributions):
         knots = np.concatenate([probes[0] - [1, 0], self.knots[inner], probes[-1] + [0, 1]])
         return knots, np.column_stack([start - low, start, self.values[:, inner], end, end + high])
 
-    def _rest_at(self, z: Floats) -> Floats:
+    def _continuous_at(self, z: Floats) -> Floats:
         if self.tails is None or (
             -self.tails.starts[0] <= z.min(initial=0) and z.max(initial=0) <= self.tails.starts[1]
         ):
             return piecewise.evaluate(self.knots, self.values, z)
         return piecewise.evaluate(*self._table, self.tails.warp.to_raw(z))
 
-    def _rest_bounds(self, y: Floats) -> tuple[Floats, Floats]:
-        first, last = piecewise.invert(*self._table, *self.outcome.preimage(y))
+    def _continuous_bounds(self, low: Floats, high: Floats | None = None) -> tuple[Floats, Floats]:
+        first, last = piecewise.invert(*self._table, *self.outcome.preimage(low, high))
         if self.tails is None:
             return first, last
         return self.tails.warp.to_nominal(first), self.tails.warp.to_nominal(last)
@@ -128,13 +128,19 @@ class QuantileFunction(Distributions):
         if self.recalibration is not None:
             at = self.recalibration.to_raw(at)
         if self.masses is None:
-            return self.outcome.observe(self._rest_at(at)) if is_observed else self._rest_at(at)
+            return (
+                self.outcome.observe(self._continuous_at(at))
+                if is_observed
+                else self._continuous_at(at)
+            )
         values = self.masses.values
-        edges = [self._rest_bounds(np.full(len(self), value))[0] for value in values]
+        edges = [self._continuous_bounds(np.full(len(self), value))[0] for value in values]
         at, which = self.masses.locate(at, np.column_stack(edges))
         if is_observed:
-            return np.where(which < 0, self.outcome.observe(self._rest_at(at)), values[which])
-        return np.where(which < 0, self._rest_at(at), self.outcome.link.forward(values)[which])
+            return np.where(which < 0, self.outcome.observe(self._continuous_at(at)), values[which])
+        return np.where(
+            which < 0, self._continuous_at(at), self.outcome.link.forward(values)[which]
+        )
 
     def linked_at(self, z: ArrayLike) -> Floats:
         """Return quantiles on the model's scale, neither rounded nor clipped."""
@@ -144,12 +150,13 @@ class QuantileFunction(Distributions):
         """Return quantiles at finite normal scores, which stay exact where Φ rounds to 1."""
         return self._read(z, is_observed=True)
 
-    def pit_bounds(self, y: Floats) -> tuple[Floats, Floats]:
-        """Return the first and last normal score at which each row's quantile equals its y."""
-        first, last = self._rest_bounds(y)
+    def pit_bounds(self, low: Floats, high: Floats | None = None) -> tuple[Floats, Floats]:
+        """Return the first and last normal score at which each row's quantile is in its range."""
+        first, last = self._continuous_bounds(low, high)
         if self.masses is not None:
-            first = self.masses.whole_z(first, self.masses.values < y[:, None])
-            last = self.masses.whole_z(last, self.masses.values <= y[:, None])
+            values, high = self.masses.values, low if high is None else high
+            first = self.masses.whole_z(first, values < low[:, None])
+            last = self.masses.whole_z(last, values <= high[:, None])
         if self.recalibration is None:
             return first, last
         return self.recalibration.to_nominal(first), self.recalibration.to_nominal(last)
@@ -163,12 +170,14 @@ class QuantileFunction(Distributions):
         z = _NODES.clip(-limit, limit)
         z = z if self.recalibration is None else self.recalibration.to_raw(z)
         if self.masses is None:
-            return self.outcome.observe(self._rest_at(z)), _NODE_CHANCES
+            return self.outcome.observe(self._continuous_at(z)), _NODE_CHANCES
         rest = self.outcome.observe(
-            self._rest_at(_NODES.clip(min(z[0], -limit), max(z[-1], limit)))
+            self._continuous_at(_NODES.clip(min(z[0], -limit), max(z[-1], limit)))
         )
         values = np.hstack([rest, np.broadcast_to(self.masses.values, self.masses.chances.shape)])
-        chances = np.hstack([self.masses.rest[:, None] * _NODE_CHANCES, self.masses.chances])
+        chances = np.hstack(
+            [self.masses.continuous_chance[:, None] * _NODE_CHANCES, self.masses.chances]
+        )
         if self.recalibration is None:
             return values, chances
         order = np.argsort(values, axis=1, kind="stable")

@@ -56,7 +56,7 @@ def least_slack(candidates: Sequence[Candidate], eps: float) -> float | None:
     return max((min(feasible) - c.pinball) / (c.pinball - c.outlier_loss) for c in candidates)
 
 
-def staircase(eces: dict[int, float], costs: Sequence[float]) -> list[tuple[float, int]]:
+def cheapest_by_eps(eces: dict[int, float], costs: Sequence[float]) -> list[tuple[float, int]]:
     """Return (eps, position) pairs: from that eps to the next, the cheapest feasible position."""
     steps: list[tuple[float, int]] = []
     for i in sorted(eces, key=lambda i: (eces[i], costs[i])):
@@ -68,13 +68,13 @@ def staircase(eces: dict[int, float], costs: Sequence[float]) -> list[tuple[floa
 def sharpest_by_eps(
     candidates: Sequence[Candidate], slack: float | None
 ) -> list[tuple[float, int]]:
-    """Return the `staircase` of the sharpest feasible candidate within the slack."""
+    """Return `cheapest_by_eps` for the sharpest feasible candidate within the slack."""
     eces = {i: candidates[i].ece for i in within_slack(candidates, slack)}
-    return staircase(eces, [candidate.sharpness for candidate in candidates])
+    return cheapest_by_eps(eces, [candidate.sharpness for candidate in candidates])
 
 
 def choose(steps: Sequence[tuple[float, int]], eps: float) -> int | None:
-    """Read a staircase at `eps`; None where no candidate qualifies."""
+    """Return the position that (eps, position) pairs give at `eps`; None if none qualifies."""
     return next((position for least, position in reversed(steps) if least <= eps), None)
 
 

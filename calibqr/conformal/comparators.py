@@ -9,6 +9,7 @@ from calibqr.calibration.metrics import central_levels, weighted_quantile
 from calibqr.calibration.order_statistics import conformal_quantile
 from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.conformal.predictor import Predictor
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError, check_choice
 from calibqr.models.clear.model import ClearModel
@@ -21,7 +22,10 @@ _MOST_PCS_FACTOR = 1000
 
 
 def comparator(
-    model: Model, kind: str, coverage: float, held_out: Callable[[], Sequence[tuple[Model, Sample]]]
+    model: Model,
+    kind: str,
+    coverage: float,
+    held_out: Callable[[], Sequence[tuple[Predictor, Sample]]],
 ) -> Callable[[Features], Floats]:
     """Return the lower end, median and upper end of PCS-UQ, CQR or CQR on residuals.
 
@@ -32,8 +36,8 @@ def comparator(
     if not members:
         raise CalibqrError(f'kind={kind!r} needs a CLEAR fit. Fit with method="clear".')
     check_choice("kind", kind, ["pcs", "cqr", "cqr_residual"])
-    judges, outcome = held_out(), model.outcome
-    rows = Sample.joined([sample for _, sample in judges])
+    pairs, outcome = held_out(), model.outcome
+    rows = Sample.joined([sample for _, sample in pairs])
 
     def widths(models: Sequence[Any], features: Features) -> Widths:
         each = [member.widths(features, coverage) for member in models]
@@ -46,7 +50,7 @@ def comparator(
         return direct.at(sorted([0.5, *central_levels(coverage)]))
 
     chunks = [
-        (judge.members, part.features()) for judge, sample in judges for part in sample.parts()
+        (each.model.members, part.features()) for each, sample in pairs for part in sample.parts()
     ]
     if kind != "pcs":
         found = np.concatenate([ends(*chunk) for chunk in chunks])

@@ -1,4 +1,4 @@
-"""The kinds of interval. Each reads the held-out scores, and says where to read any row's ends."""
+"""From held-out scores to the thresholds of an interval, which are their order statistics."""
 
 import math
 from collections.abc import Iterable
@@ -8,10 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from calibqr.calibration import order_statistics
-from calibqr.calibration.distributions import Distributions
 from calibqr.calibration.metrics import effective_size, weighted_quantile
 from calibqr.calibration.normal import normal_score, outer_z
-from calibqr.conformal.margin import Margin, Stretch
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.errors import check_choice, check_share, counted
 from calibqr.phrases import nominal
@@ -50,7 +48,11 @@ class Request:
         return f"{nominal(self.coverage)} {kind}{sure}"
 
     def size(self, scores: HeldOutScores) -> float:
-        """Return how many rows the scores count as. Groups blur one interval, but not the mean."""
+        """Return the effective number of scores.
+
+        With groups, one fit's coverage varies more, but its expected coverage is unchanged. So
+        groups count only for a tolerance interval.
+        """
         groups = None if self.confidence is None else scores.groups
         return effective_size(len(scores), scores.weights, groups) + 1e-9
 
@@ -59,13 +61,17 @@ class Request:
         return self.size(scores) >= self.rows_needed
 
     def rank(self, n: int) -> int:
-        """Return how many of the n + 1 gaps between n scores an interval must span."""
+        """Return k, the number of the n + 1 gaps between n scores that an interval must span.
+
+        It is ⌈(n + 1)·coverage⌉. For a tolerance interval, it is the least k at which a
+        Beta(k, n + 1 − k) variable reaches the coverage with the stated confidence.
+        """
         if self.confidence is None:
             return order_statistics.conformal_rank(n, self.coverage)
         return order_statistics.tolerance_rank(n, self.coverage, self.confidence)
 
     def critical(self, conformity: Floats, scores: HeldOutScores) -> float:
-        """Return the order statistic that new conformity scores stay under, or else the largest."""
+        """Return the k-th smallest of some scores, or the largest if there are fewer than k."""
         if self.confidence is None:
             return float(
                 order_statistics.conformal_quantile(conformity, self.coverage, scores.weights)
@@ -74,75 +80,55 @@ class Request:
         return float(weighted_quantile(conformity, min(self.rank(n) / n, 1), scores.weights))
 
 
-class Ends(NamedTuple):
-    """The normal scores at which to read the ends, after stretching by `stretch` if there is one.
-
-    An end at its own side's infinity is that of the support.
-    """
+class Thresholds(NamedTuple):
+    """The thresholds at which a family gives an interval's ends. An open end's is infinite."""
 
     lower: float
     upper: float
-    stretch: float | None = None
 
 
-def interval_ends(scores: HeldOutScores, request: Request, equal_tailed: bool = False) -> Ends:
-    """Return the ends of an interval."""
-    ends, final = _sized(scores, request, equal_tailed), scores.in_sample()
-    if final is None:
-        return ends
-    # The model before a refit may have been the wider one. The final one's own rows set a floor.
-    least = _sized(final, request, equal_tailed)
-    if ends.stretch is not None and math.isfinite(least.upper):
-        return ends._replace(stretch=max(ends.stretch, least.upper / ends.upper))
-    return Ends(min(ends.lower, least.lower), max(ends.upper, least.upper))
+def thresholds(scores: HeldOutScores, request: Request, equal_tailed: bool = False) -> Thresholds:
+    """Return an interval's thresholds. With too few scores, they are at least the nominal ones."""
+    lowers, uppers = zip(
+        *(_sized(each, request, equal_tailed) for each in scores.with_least()), strict=True
+    )
+    return Thresholds(min(lowers), max(uppers))
 
 
-def widened(ends: Ends, others: Iterable[HeldOutScores], request: Request) -> Ends:
-    """Widen ends to hold the widest interval that each of some other sets of scores gives."""
-    lower, upper = ends[:2]
-    for scores in others:
-        for each in filter(None, (scores, scores.in_sample())):
-            low, high = each.last.min(), each.first.max()
-            if request.side == "both":
-                high = max(each.central().max(), abs(each.middle(each.drawn)[0]))
-                low = -high
-            lower, upper = (
-                min(lower, low - _NUDGE * abs(low)),
-                max(upper, high + _NUDGE * abs(high)),
-            )
-    return Ends(float(lower), float(upper))
+def widened(ends: Thresholds, others: Iterable[HeldOutScores], request: Request) -> Thresholds:
+    """Widen an interval to hold the widest that each of some other sets of scores can give."""
+    lower, upper = ends
+    for each in filter(None, (each for scores in others for each in scores.with_least())):
+        low, high = each.last.min(), each.first.max()
+        if request.side == "both":
+            high = max(each.central().max(), abs(each.middle(each.drawn)[0]))
+            low = -high
+        lower, upper = min(lower, low - _NUDGE * abs(low)), max(upper, high + _NUDGE * abs(high))
+    return Thresholds(float(lower), float(upper))
 
 
-def _sized(scores: HeldOutScores, request: Request, equal_tailed: bool) -> Ends:
-    """Size an interval by order statistics. With too few, its scores are at least the nominal."""
+def _sized(scores: HeldOutScores, request: Request, equal_tailed: bool) -> Thresholds:
+    one_sided, z = float(normal_score(request.coverage)), outer_z(request.coverage)
     if request.side == "upper":
-        return Ends(
-            -math.inf, _widest(scores.first, scores, request, float(normal_score(request.coverage)))
-        )
+        return Thresholds(-math.inf, _critical(scores.first, scores, request, one_sided))
     if request.side == "lower":
-        return Ends(
-            -_widest(-scores.last, scores, request, float(normal_score(request.coverage))), math.inf
-        )
-    z = outer_z(request.coverage)
+        return Thresholds(-_critical(-scores.last, scores, request, one_sided), math.inf)
     if equal_tailed:
-        least = 0.0 if request.is_met_by(scores) else z
-        return _equal_tailed(scores, request) or widened(Ends(-least, least), [scores], request)
-    if scores.distances is not None:
-        stretch = _widest(scores.stretches(z), scores, request, 1.0)
-        return Ends(-z, z, stretch) if math.isfinite(stretch) else Ends(-math.inf, math.inf)
-    z = _widest(scores.central(), scores, request, z)
-    return Ends(-z, z)
+        z *= not request.is_met_by(scores)
+        return _equal_tailed(scores, request) or widened(Thresholds(-z, z), [scores], request)
+    z = _critical(scores.central(), scores, request, z)
+    return Thresholds(-z, z)
 
 
-def _widest(conformity: Floats, scores: HeldOutScores, request: Request, own: float) -> float:
+def _critical(conformity: Floats, scores: HeldOutScores, request: Request, nominal: float) -> float:
     if not len(scores):
-        return own
+        return nominal
     critical = max(request.critical(conformity, scores), -_FARTHEST)
     critical += _NUDGE * abs(critical)
-    return critical if request.is_met_by(scores) else max(critical, own)
+    return critical if request.is_met_by(scores) else max(critical, nominal)
 
 
-def _equal_tailed(scores: HeldOutScores, request: Request) -> Ends | None:
+def _equal_tailed(scores: HeldOutScores, request: Request) -> Thresholds | None:
     """Return an order statistic for each end, which recentres a biased model; None if too few.
 
     The interval holds `inside` of Tukey's statistically equivalent blocks, with ties too.
@@ -158,29 +144,12 @@ def _equal_tailed(scores: HeldOutScores, request: Request) -> Ends | None:
     # With many ties the two can pass each other, so every interval holds the middle score.
     middle = float(np.clip(scores.middle(scores.drawn)[0], -_FARTHEST, _FARTHEST))
     lower, upper = min(lower, middle), max(upper, middle)
-    return Ends(lower - _NUDGE * abs(lower), upper + _NUDGE * abs(upper))
+    return Thresholds(lower - _NUDGE * abs(lower), upper + _NUDGE * abs(upper))
 
 
-def read_ends(
-    function: Distributions,
-    z: Floats,
-    stretch: float | None = None,
-    margin: Margin | Stretch | None = None,
-) -> Floats:
-    """Return the lower end, median and upper end, at three normal scores or three for each row."""
-    finite = np.where(np.isinf(z), 0, z)
-    if stretch is not None:
-        ends = function.stretched(stretch).at_z(finite)
-    else:
-        ends = function.at_z(finite) if margin is None else margin.at_z(function, finite)
-    if np.isfinite(z).all():
-        return ends
-    low, high = function.outcome.support
-    return np.where(np.isfinite(z) | np.isnan(ends), ends, np.where(z < 0, low, high))
-
-
-def caveats(scores: HeldOutScores, request: Request, ends: Ends, source: str | None) -> list[str]:
-    """Return a sentence on each thing that weakens an interval. `source` names the scores' rows."""
+def caveats(scores: HeldOutScores, request: Request, ends: Thresholds) -> list[str]:
+    """Return a sentence on each thing that weakens an interval."""
+    source = scores.label
     found = []
     if not request.is_met_by(scores):
         need = (
@@ -196,9 +165,9 @@ def caveats(scores: HeldOutScores, request: Request, ends: Ends, source: str | N
             if len(scores)
             else f"{need}, and this fit has none. Fit with a holdout, or use calibrate()."
         )
-    asked = {"both": ends[:2], "upper": ends[1:2], "lower": ends[:1]}[request.side]
+    asked = {"both": ends, "upper": ends[1:2], "lower": ends[:1]}[request.side]
     if not np.isfinite(asked).all():
-        reach = "is the whole" if np.isinf(ends[:2]).all() else "runs to the end of the"
+        reach = "is the whole" if np.isinf(ends).all() else "runs to the end of the"
         found.append(
             f"No finite interval covers {nominal(request.coverage)} of the {source} rows, since "
             "some lie where the model never predicts, such as beyond a floor or cap. The interval "

@@ -1,6 +1,5 @@
 """Conformal quantiles: levels remapped on held-out rows, overall or within strata."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,10 +8,11 @@ import pandas as pd
 
 from calibqr.calibration.distributions import Distributions, Stitched
 from calibqr.calibration.recalibration import Recalibration, fit_recalibration
-from calibqr.conformal.intervals import Ends, Request, interval_ends, widened
+from calibqr.conformal.intervals import Request, Thresholds, caveats, thresholds, widened
 from calibqr.conformal.scores import HeldOutScores
+from calibqr.data.frames import listing
 from calibqr.data.levels import factor_type, to_factor
-from calibqr.plain import Flags, Integers, stored
+from calibqr.plain import Flags, Floats, Integers, stored
 
 
 def pools(
@@ -24,7 +24,7 @@ def pools(
     the rows.
     """
     if scores.strata is None:
-        return np.zeros(0, dtype=bool), [scores.of_final_model()]
+        return np.zeros(0, dtype=bool), [scores]
     order = np.argsort(scores.strata, kind="stable")
     each = np.split(order, np.searchsorted(scores.strata[order], np.arange(1, levels + 1)))
     by_level = [scores.take(rows) for rows in each[:levels]]
@@ -32,7 +32,7 @@ def pools(
     pool = scores.take(~np.append(is_own, False)[scores.strata])
     kept = [own for own, is_enough in zip(by_level, is_own, strict=True) if is_enough]
     pool = pool if request.is_met_by(pool) else scores
-    return is_own, [own.of_final_model() for own in (*kept, pool)]
+    return is_own, [*kept, pool]
 
 
 def _until_enough(chain: list[HeldOutScores], request: Request) -> list[HeldOutScores]:
@@ -74,42 +74,50 @@ class Conformalization:
         is_own, each = pools(scores, len(levels), Request(coverage))
         return cls(by, levels, is_own, tuple(fit_recalibration(s.pit, s.weights) for s in each))
 
-    def strata(self, tidy: pd.DataFrame) -> Integers:
+    def strata(self, clean: pd.DataFrame) -> Integers:
         """Return the stratum of each row."""
         if self.by is None:
-            return np.zeros(len(tidy), dtype=int)
-        return stratum_codes(tidy[self.by], self.levels)
+            return np.zeros(len(clean), dtype=int)
+        return stratum_codes(clean[self.by], self.levels)
 
-    def ends(
-        self, scores: HeldOutScores, request: Request, codes: Integers
-    ) -> Iterator[tuple[Ends, HeldOutScores, bool]]:
-        """Yield each stratum's ends, the scores that sized them, and whether those are its own.
+    def thresholds(
+        self, scores: HeldOutScores, request: Request, asked: Integers
+    ) -> tuple[Floats, list[str]]:
+        """Return the lower threshold, median and upper threshold of each stratum, and caveats.
 
-        Where its own scores are too few, the pool's serve, and then those of all the rows. The
-        interval still holds the widest that the fewer scores give, so that intervals nest.
+        Only the strata that are `asked` for are filled in. Where a stratum's own scores are too
+        few, the pool's serve, and then those of all the rows. Its interval still holds the widest
+        that the fewer scores give, so that intervals nest.
         """
-        everything = scores.of_final_model()
         strata = np.zeros(len(scores), dtype=int) if scores.strata is None else scores.strata
-        is_pooled = ~np.append(self.is_own, False)
-        pool, sized = scores.take(is_pooled[strata]).of_final_model(), dict[int, Ends]()
-        for code in codes.tolist():
-            own = [scores.take(strata == code).of_final_model()] * (code < len(self.levels))
-            *fewer, sizing = _until_enough(
-                [*own, *[pool] * int(is_pooled[code]), everything], request
+        is_pooled, codes = ~np.append(self.is_own, False), pool_codes(self.is_own)
+        pool, z = scores.take(is_pooled[strata]), np.zeros((len(self.levels) + 1, 3))
+        found, pooled, shared = list[str](), list[str](), dict[bool, Thresholds]()
+        for code in asked.tolist():
+            own = [scores.take(strata == code)] * (code < len(self.levels))
+            *fewer, sizing = _until_enough([*own, *[pool] * int(is_pooled[code]), scores], request)
+            if sizing is pool or sizing is scores:
+                if (key := sizing is pool) not in shared:
+                    shared[key] = thresholds(sizing, request, equal_tailed=True)
+                ends = widened(shared[key], fewer, request)
+                pooled.append([*self.levels, "(new or missing)"][code])
+            else:
+                ends = thresholds(sizing, request, equal_tailed=True)
+            z[code] = ends.lower, self.maps[codes[code]].to_raw(np.zeros(1))[0], ends.upper
+            found += caveats(sizing, request, ends)
+        if self.by is not None and pooled:
+            found.append(
+                f"These levels of {self.by!r} share a pool, and have no guarantee of their own: "
+                f"{listing(pooled)}. A {request.name} needs {request.rows_needed:,} "
+                f"{scores.label} rows of each."
             )
-            if sizing is not pool and sizing is not everything:
-                yield interval_ends(sizing, request, equal_tailed=True), sizing, True
-                continue
-            if id(sizing) not in sized:
-                sized[id(sizing)] = interval_ends(sizing, request, equal_tailed=True)
-            yield widened(sized[id(sizing)], fewer, request), sizing, False
+        return z, list(dict.fromkeys(found))
 
-    def apply(self, function: Distributions, tidy: pd.DataFrame) -> Distributions:
+    def apply(self, function: Distributions, clean: pd.DataFrame) -> Distributions:
         """Return the rows' distributions, each read through its stratum's map."""
-        if len(self.maps) == 1 or not len(tidy):
+        if len(self.maps) == 1 or not len(clean):
             return function.recalibrated(self.maps[-1])
         return Stitched.of(
-            pool_codes(self.is_own)[self.strata(tidy)],
+            pool_codes(self.is_own)[self.strata(clean)],
             lambda code, rows: function.rows(rows).recalibrated(self.maps[code]),
-            function.outcome,
         )

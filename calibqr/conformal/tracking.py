@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from calibqr.conformal.intervals import Request, interval_ends
+from calibqr.conformal.intervals import Request, thresholds
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.plain import Floats, Integers
 
@@ -44,14 +44,14 @@ class Start(NamedTuple):
         """Start at the interval that held-out scores give; with too few, at the model's own."""
         miss = 1 - request.coverage
         rates = {"both": [miss / 2] * 2, "upper": [0, miss], "lower": [miss, 0]}[request.side]
-        own = np.array(interval_ends(HeldOutScores.none(), request)[:2]) * [-1, 1]
-        finite = scores.take(np.isfinite(scores.drawn)).of_final_model()
+        own = np.array(thresholds(HeldOutScores.none(), request)) * [-1, 1]
+        finite = scores.take(np.isfinite(scores.drawn))
         if len(finite) < _FEWEST_SCORES:
             return cls(0.0, 1.0, own, np.array(rates))
         centre, spread = finite.middle(finite.drawn)
-        ends, spread = interval_ends(finite, request, equal_tailed=True), spread or 1.0
+        ends, spread = thresholds(finite, request, equal_tailed=True), spread or 1.0
         # Only misses move a reach, so a start far from the model's own would take long to undo.
-        reaches = (np.array(ends[:2]) - centre) / spread * [-1, 1]
+        reaches = (np.array(ends) - centre) / spread * [-1, 1]
         return cls(centre, spread, reaches.clip(own - 0.5, own + 0.5), np.array(rates))
 
 

@@ -44,7 +44,7 @@ class Column:
 
     @cached_property
     def dtype(self) -> pd.CategoricalDtype:
-        """A factor's type in a tidy frame that has no unseen level."""
+        """A factor's type in a clean frame that has no unseen level."""
         return factor_type(self.levels)
 
     def read(self, series: pd.Series) -> Any:

@@ -16,7 +16,7 @@ PARTS = ("train", "validation", "holdout")
 @stored("table")
 @dataclass(frozen=True)
 class Dataset:
-    """One of the user's frames: its tidy columns, its labels, and a value per row of each role.
+    """One of the user's frames: its clean columns, its labels, and a value per row of each role.
 
     `groups` are codes within this frame. `group_keys` hash the labels, to match other frames'.
     Where rows have copies, `copy_of` is the position of the first, which alone is in a part.
@@ -32,10 +32,12 @@ class Dataset:
     copy_of: Integers | None = None
 
     @classmethod
-    def of(cls, source: pd.DataFrame, tidy: pd.DataFrame, y: Floats, roles: dict[str, Any]) -> Self:
-        """Read the weights, groups and time of a frame that has been tidied."""
+    def of(
+        cls, source: pd.DataFrame, clean: pd.DataFrame, y: Floats, roles: dict[str, Any]
+    ) -> Self:
+        """Read the weights, groups and time of a frame that has been cleaned."""
         return cls(
-            tidy,
+            clean,
             source.index.copy(),
             y,
             read_weights(roles.get("weights"), source),
@@ -102,7 +104,7 @@ class Dataset:
 
 @stored("rows")
 @dataclass(frozen=True)
-class Parts:
+class SplitRows:
     """The fitted data, and each part's positions in it.
 
     `own` holds the parts that came as frames of their own, with their usable positions.

@@ -10,7 +10,7 @@ import pandas as pd
 
 from calibqr.data.dask_frames import is_dask
 from calibqr.data.names import bare
-from calibqr.errors import CalibqrError, counted, suggestion
+from calibqr.errors import CalibqrError, UnknownColumnError, counted, suggestion
 from calibqr.plain import Flags
 
 _REPEATED = -1
@@ -150,7 +150,7 @@ def column_positions(frame: pd.DataFrame, names: Iterable[str], asker: str) -> l
     positions = []
     for name in names:
         if name not in known:
-            raise CalibqrError(unknown_column(frame, name, asker))
+            raise UnknownColumnError(unknown_column(frame, name, asker))
         if known[name] == _REPEATED:
             raise CalibqrError(
                 f"{asker} {name!r}, but the data has more than one column of that name. "

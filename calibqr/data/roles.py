@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calibqr.data.cleaning import refuse_infinity
 from calibqr.data.columns import describe, read_numbers
 from calibqr.data.frames import as_values, column, listing, which_rows
-from calibqr.data.tidy import refuse_infinity
 from calibqr.errors import CalibqrError
 from calibqr.plain import Floats, Integers
 

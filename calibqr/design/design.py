@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data import limits
+from calibqr.data.cleaning import Values, clean_frame, read_values
 from calibqr.data.columns import Column
 from calibqr.data.frames import listing
 from calibqr.data.names import spell
-from calibqr.data.tidy import Values, read_values, tidy_frame
 from calibqr.design.features import Features
 from calibqr.design.linear import LinearLayout, plan_blocks
 from calibqr.design.notes import design_notes
@@ -168,7 +168,7 @@ class Design:
         factors = {self._labels[at]: factor for at, factor in self._factors.items()}
         return design_notes(factors, self.training_ranges)
 
-    def tidy(self, frame: pd.DataFrame, *, response: bool = False) -> pd.DataFrame:
+    def clean(self, frame: pd.DataFrame, *, response: bool = False) -> pd.DataFrame:
         """Return a validated copy of the columns that the formula uses, with a RangeIndex.
 
         Rows with a level that the fitted data never had are kept, with one warning.
@@ -176,8 +176,8 @@ class Design:
         return self.read(frame, response=response)[0]
 
     def read(self, frame: pd.DataFrame, *, response: bool = False) -> tuple[pd.DataFrame, Values]:
-        """Return `tidy` of a frame, and its values by name."""
-        tidy, values = tidy_frame(self.columns if response else self._predictor_columns, frame)
+        """Return `clean` of a frame, and its values by name."""
+        clean, values = clean_frame(self.columns if response else self._predictor_columns, frame)
         if response:
             self.left.checked(values, frame.index, self.functions)
         if unseen := self.check_rows(values, frame.index):
@@ -189,7 +189,7 @@ class Design:
                 f"Rows with a level that the fit never saw cannot be predicted: {described}. "
                 'Recode them as a known level or, for a fit with missing="keep", as missing.'
             )
-        return tidy, values
+        return clean, values
 
     def check_rows(self, values: Values, index: pd.Index) -> dict[str, Counter[str]]:
         """Refuse rows where a variable is undefined, and count the rows of each unseen level."""
@@ -216,9 +216,12 @@ class Design:
                 unseen[label] = new_levels
         return unseen
 
-    def encode(self, tidy: pd.DataFrame) -> Features:
-        """Return the features of the rows of a tidy frame, each from that row alone."""
-        return self.encode_values(read_values(self._predictor_columns, tidy), len(tidy))
+    def encode(self, clean: pd.DataFrame, values: Values | None = None) -> Features:
+        """Return the features of the rows of a clean frame, each from that row alone.
+
+        With the `values` that `read` gave, the frame is not read again.
+        """
+        return self.encode_values(values or read_values(self._predictor_columns, clean), len(clean))
 
     def encode_values(self, values: Values, rows: int) -> Features:
         """Return the features of rows that are already read."""
@@ -254,10 +257,10 @@ class Design:
             numeric[~valid], codes[~valid] = 0.0, 0
         return Features(np.ascontiguousarray(numeric), codes, valid)
 
-    def response(self, tidy: pd.DataFrame) -> Floats:
-        """Return the response of a tidy frame on its own scale, NaN where it is missing."""
+    def response(self, clean: pd.DataFrame) -> Floats:
+        """Return the response of a clean frame on its own scale, NaN where it is missing."""
         columns = [column for column in self.columns if column.name in self.left.expression.columns]
-        return self.left.evaluate(read_values(columns, tidy), len(tidy), self.functions)
+        return self.left.evaluate(read_values(columns, clean), len(clean), self.functions)
 
     def check_size(self, rows: int | None) -> None:
         """Refuse features that are too large for this many training rows, or for any."""

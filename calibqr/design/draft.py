@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data import limits
+from calibqr.data.cleaning import USES, Values, clean_frame, read_values
 from calibqr.data.columns import Column, describe
 from calibqr.data.frames import column_positions, which_rows
 from calibqr.data.levels import in_order
-from calibqr.data.tidy import USES, Values, read_values, tidy_frame
 from calibqr.design.design import Design, check_feature_size
 from calibqr.design.formula_checks import (
     refuse_response_as_predictor,
@@ -39,7 +39,7 @@ class Draft:
 
     Attributes
     ----------
-    tidy : DataFrame
+    clean : DataFrame
         The columns of both sides, a row for each row of the data.
     usable : ndarray of bool
         False for a missing response, and for a term with a missing value unless those are kept.
@@ -48,7 +48,7 @@ class Draft:
     """
 
     formula: str
-    tidy: pd.DataFrame
+    clean: pd.DataFrame
     usable: Flags
     y: Floats
     index: pd.Index
@@ -65,7 +65,7 @@ class Draft:
     def fit(self, train_positions: Integers) -> Design:
         """Learn knots, centres, levels and stand-ins for missing values from these rows only."""
         train = np.asarray(train_positions)
-        values = read_values(self.columns, self.tidy)
+        values = read_values(self.columns, self.clean)
         frames = [values, *self.other_frames]
         variables, widths = [], {}
         needed = None if self.keeps_missing else self.usable
@@ -180,7 +180,7 @@ def read_formula(
     warn_of_ratios(expansion, compiler, columns)
     warn_of_case([column for column in columns if column.name in predictors])
     refuse_unknown_levels([left.expression, *atoms], columns)
-    tidy, values = tidy_frame(columns, frame)
+    clean, values = clean_frame(columns, frame)
     functions = {
         name: compiler.context[name]
         for expression in (left.expression, *atoms)
@@ -199,7 +199,7 @@ def read_formula(
     crossings = tuple(tuple(positions[label] for label in term) for term in expansion.terms)
     return Draft(
         formula,
-        tidy,
+        clean,
         usable,
         y,
         frame.index,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from calibqr.data.tidy import Values, read_values
+from calibqr.data.cleaning import Values, read_values
 from calibqr.design.design import Design
 from calibqr.design.ranges import RangeEnd, TrainingRange
 from calibqr.errors import counted, warn
@@ -45,20 +45,20 @@ class Outside(NamedTuple):
         return f"{number(self.low, digits)} to {number(self.high, digits)}"
 
 
-def outside_range(design: Design, tidy: pd.DataFrame) -> list[Outside]:
+def outside_range(design: Design, clean: pd.DataFrame) -> list[Outside]:
     """Count the rows outside each numeric variable's own range, by however little; most first."""
     return _described(
         design,
         [
             (each, int(np.count_nonzero((x < each.lower.end) | (x > each.upper.end))))
-            for each, x in _evaluated(design, read_values(design.ranged_columns, tidy), len(tidy))
+            for each, x in _evaluated(design, read_values(design.ranged_columns, clean), len(clean))
         ],
     )
 
 
-def well_outside_range(design: Design, tidy: pd.DataFrame) -> list[Outside]:
+def well_outside_range(design: Design, clean: pd.DataFrame) -> list[Outside]:
     """Count the rows that are further outside each range than rows of the same source would be."""
-    return _well_outside(design, read_values(design.ranged_columns, tidy), len(tidy))
+    return _well_outside(design, read_values(design.ranged_columns, clean), len(clean))
 
 
 def _well_outside(design: Design, values: Values, rows: int) -> list[Outside]:
@@ -75,9 +75,9 @@ def _well_outside(design: Design, values: Values, rows: int) -> list[Outside]:
     return _described(design, counts)
 
 
-def tidy_new_rows(design: Design, frame: pd.DataFrame) -> pd.DataFrame:
-    """Return `Design.tidy` of rows to predict, with one warning for all that are well outside."""
-    tidy, values = design.read(frame)
+def read_new_rows(design: Design, frame: pd.DataFrame) -> tuple[pd.DataFrame, Values]:
+    """Return `Design.read` of rows to predict, with one warning for all that are well outside."""
+    clean, values = design.read(frame)
     if found := _well_outside(design, values, len(frame)):
         parts = [f"{x.name!r} ({x.limits}) in {counted(x.rows)}" for x in found]
         warn(
@@ -85,7 +85,7 @@ def tidy_new_rows(design: Design, frame: pd.DataFrame) -> pd.DataFrame:
             "Predictions there are extrapolations, with no guarantee. Check the values and their "
             "units, or train on rows that cover them."
         )
-    return tidy
+    return clean, values
 
 
 def _evaluated(design: Design, values: Values, rows: int) -> Iterator[tuple[TrainingRange, Floats]]:

@@ -1,11 +1,15 @@
 """What a model sees of a row."""
 
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
+
+import numpy as np
 
 from calibqr.plain import Flags, Floats, Integers
 
 AVERAGE_LEVEL = -1
+_Inputs = TypeVar("_Inputs")
 
 
 @dataclass(frozen=True)
@@ -25,9 +29,24 @@ class Features:
     numeric: Floats
     codes: Integers
     valid: Flags
+    _latest: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.valid)
+
+    def with_number(self, values: Floats) -> Self:
+        """Return the features with one more numeric column."""
+        return type(self)(np.column_stack([self.numeric, values]), self.codes, self.valid)
+
+    def encoded(self, encoder: Any, encode: Callable[[], _Inputs]) -> _Inputs:
+        """Return `encode()`, which is kept for as long as the same encoder asks.
+
+        So the checkpoints of a run share one encoding of the validation rows.
+        """
+        if self._latest.get("encoder") is not encoder:
+            self._latest.update(encoder=encoder, inputs=encode())
+        inputs: _Inputs = self._latest["inputs"]
+        return inputs
 
     def take(self, which: slice | Integers | Flags) -> Self:
         """Return some of the rows."""

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calibqr.data.cleaning import Values
 from calibqr.data.frames import listing
 from calibqr.data.levels import in_order, to_factor
-from calibqr.data.tidy import Values
 from calibqr.design.missing import find_missing
 from calibqr.design.variables import (
     Factor,

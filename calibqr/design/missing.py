@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data import limits
+from calibqr.data.cleaning import Values
 from calibqr.data.frames import listing, which_rows
-from calibqr.data.tidy import Values
 from calibqr.design.variables import any_missing, in_chunks, missing_by_column, missing_rows, take
 from calibqr.errors import CalibqrError, counted, warn
 from calibqr.formula.expression import Expression, Functions, per_row

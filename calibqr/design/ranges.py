@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from calibqr.data.tidy import Values
+from calibqr.data.cleaning import Values
 from calibqr.design.variables import take
 from calibqr.errors import CalibqrError
 from calibqr.formula.compiler import Compiler

@@ -14,8 +14,8 @@ from calibqr.plain import Integers
 
 def read_dataset(design: Design, source: pd.DataFrame, roles: dict[str, Any]) -> Dataset:
     """Read the formula's columns, and the weights, groups and time."""
-    tidy = design.tidy(source, response=True)
-    return Dataset.of(source, tidy, design.response(tidy), roles)
+    clean = design.clean(source, response=True)
+    return Dataset.of(source, clean, design.response(clean), roles)
 
 
 def usable_positions(design: Design, data: Dataset, name: str) -> tuple[Integers, dict[str, int]]:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calibqr.data.cleaning import Values
 from calibqr.data.columns import Column, describe
 from calibqr.data.frames import listing, which_rows
-from calibqr.data.tidy import Values
 from calibqr.design.variables import missing_rows, refuse_undefined
 from calibqr.errors import CalibqrError, check_choice, is_number
 from calibqr.formula.compiler import Compiler

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calibqr.data.cleaning import Values, is_missing
 from calibqr.data.frames import listing, which_rows
 from calibqr.data.levels import to_factor
 from calibqr.data.limits import BASIS_COLUMNS
-from calibqr.data.tidy import Values, is_missing
 from calibqr.design.features import AVERAGE_LEVEL
 from calibqr.errors import CalibqrError
 from calibqr.formula.expression import Expression, Functions, per_row

@@ -1,4 +1,4 @@
-"""Numbers, dates and time spans of a tidy frame, on one numeric axis."""
+"""Numbers, dates and time spans of a clean frame, on one numeric axis."""
 
 from collections.abc import Iterator
 

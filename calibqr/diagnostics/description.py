@@ -7,11 +7,12 @@ import pandas as pd
 
 from calibqr.calibration.metrics import SHARPNESS_NAMES, central_levels, noise_floor
 from calibqr.calibration.selection import front
-from calibqr.diagnostics.fitted_rows import own_rows
+from calibqr.diagnostics.fitted_rows import intervals_of, own_rows, predictors_for
 from calibqr.diagnostics.notes import advice, fit_notes
 from calibqr.diagnostics.overview import Overview
+from calibqr.diagnostics.scores import quantiles_of
+from calibqr.fitting.arguments import printed
 from calibqr.fitting.guarantees import bounds_table
-from calibqr.fitting.interval_table import interval_table
 from calibqr.fitting.state import FitState
 from calibqr.models.model import Model
 from calibqr.phrases import as_typed, percent
@@ -57,7 +58,7 @@ def _mass_shares(model: Model) -> dict[float, float]:
 def describe(state: FitState) -> Overview:
     """Return the overview of a fit."""
     design, model, audit, setup = state.design, state.model, state.audit, state.setup
-    arguments = "".join(f", {name}={text}" for name, text in setup.arguments.items())
+    arguments = "".join(f", {name}={printed(v)}" for name, v in setup.arguments.items())
     scores = {
         setup.label(part): {
             "n": card.n,
@@ -99,8 +100,8 @@ def _widening(state: FitState) -> float:
     """Return the mean width of `interval()` over that of the raw quantiles."""
     if state.rows is None or state.audit.source is None:
         return math.nan
-    rows = own_rows(state, state.audit.source)
-    tidy = rows.frame.take(rows.positions[rows.subsample(_WIDENING_ROWS)])
-    ends = interval_table(state, tidy, state.level, quiet=True)
-    raw = np.diff(state.forecast(tidy).at(central_levels(state.level))).mean()
+    rows = own_rows(state, state.audit.source).at_most(_WIDENING_ROWS)
+    predictors, levels = predictors_for(state, rows), np.array(central_levels(state.level))
+    ends = intervals_of(predictors, rows, state.level)
+    raw = np.diff(quantiles_of([each.forecast for each in predictors], rows, levels)).mean()
     return float((ends["upper"] - ends["lower"]).mean() / raw) if raw else math.nan

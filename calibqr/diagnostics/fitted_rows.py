@@ -1,17 +1,21 @@
 """The rows that a fit is checked on, and what it had seen of them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from calibqr.conformal.intervals import Request
+from calibqr.conformal.predictor import Predictor
+from calibqr.data.cleaning import with_column
 from calibqr.data.dataset import PARTS, Dataset
 from calibqr.data.overlap import count_reused
 from calibqr.design.reading import read_dataset, usable_positions
 from calibqr.diagnostics.observations import Observations
 from calibqr.errors import warn
-from calibqr.fitting.state import FOLD_COLUMN, FitState, with_column
+from calibqr.fitting.state import FitState
 from calibqr.plain import Integers
 
 
@@ -23,14 +27,30 @@ def _observations(state: FitState, label: str, data: Dataset, positions: Integer
 def own_rows(state: FitState, part: str) -> Observations:
     """Return the train, validation or holdout rows of a fit."""
     data, positions = state.kept_rows(part).part(part)
+    folds = state.predictors_of(part)[1]
     used = {part: len(positions)} | _conformalized(state, part, len(positions))
-    if (folds := state.folds_of(part)) is not None:
-        data, positions = data.take(positions), np.arange(len(positions))
-        data = replace(
-            data, frame=with_column(data.frame.reset_index(drop=True), FOLD_COLUMN, folds)
-        )
     data = replace(data, frame=_with_some_strata(state, data.frame))
-    return replace(_observations(state, state.setup.label(part), data, positions), used=used)
+    return replace(
+        _observations(state, state.setup.label(part), data, positions), used=used, folds=folds
+    )
+
+
+def predictors_for(state: FitState, rows: Observations) -> tuple[Predictor, ...]:
+    """Return the predictors of some rows. Those of held-out rows did not train on them."""
+    if not rows.are_own or rows.label == "training":
+        return (state.final,)
+    return state.predictors_of(state.audit.source or "train")[0]
+
+
+def intervals_of(
+    predictors: Sequence[Predictor], rows: Observations, level: float, components: bool = False
+) -> pd.DataFrame:
+    """Return the table of `interval()` for some rows, each by its own predictor."""
+    clean, tables = rows.table(), []
+    for fold, predictor in enumerate(predictors):
+        own = clean if rows.folds is None else clean[rows.folds == fold]
+        tables.append(predictor.interval(own, Request(level), components)[0].set_axis(own.index))
+    return pd.concat(tables).sort_index()
 
 
 def _conformalized(state: FitState, part: str, count: int) -> dict[str, int]:
@@ -38,10 +58,10 @@ def _conformalized(state: FitState, part: str, count: int) -> dict[str, int]:
     return {"conformalize": count} if is_used else {}
 
 
-def _with_some_strata(state: FitState, tidy: pd.DataFrame) -> pd.DataFrame:
+def _with_some_strata(state: FitState, clean: pd.DataFrame) -> pd.DataFrame:
     """Put fitted rows whose stratum was never kept in the pool."""
     by = state.conformalization and state.conformalization.by
-    return with_column(tidy, by, np.nan) if by and by not in tidy else tidy
+    return with_column(clean, by, np.nan) if by and by not in clean else clean
 
 
 def new_rows(state: FitState, new: Any) -> Observations:

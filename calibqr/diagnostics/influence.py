@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from calibqr.diagnostics.findings import Finding
+from calibqr.diagnostics.fitted_rows import intervals_of, predictors_for
 from calibqr.diagnostics.observations import Observations
-from calibqr.fitting.interval_table import interval_table
-from calibqr.fitting.refitting import rows_of_refit, trained_on
 from calibqr.fitting.state import FitState
 from calibqr.phrases import nominal, number
 
@@ -22,9 +21,9 @@ def influence_findings(state: FitState, held_out: Observations) -> list[Finding]
 
 
 def _moving_the_model(state: FitState) -> list[Finding]:
-    if not state.has_rows or not (found := state.model.influential_row(trained_on(state))):
+    if not state.has_rows or not (found := state.model.influential_row(state.trained_on())):
         return []
-    (data, positions), (place, shift) = rows_of_refit(state), found
+    (data, positions), (place, shift) = state.final_rows(), found
     message = (
         f"One training row moves the fit: without row {data.index[positions[place]]}, the other "
         f"rows' medians would change by about {number(shift)}. {_ADVICE}"
@@ -33,14 +32,14 @@ def _moving_the_model(state: FitState) -> list[Finding]:
 
 
 def _setting_the_width(state: FitState, rows: Observations) -> list[Finding]:
-    scores = state.audit.scores
-    if not 1 < len(scores) <= _MOST_SCORES or scores.fold is not None or state.conformalization:
+    predictor, *others = predictors_for(state, rows)
+    if others or predictor.maps or not 1 < len(scores := predictor.scores) <= _MOST_SCORES:
         return []
-    worst, tidy = int(scores.central().argmax()), rows.frame.take(rows.positions)
-    others = replace(state.audit, scores=scores.take(np.arange(len(scores)) != worst))
+    worst = int(scores.central().argmax())
+    without = replace(predictor, scores=scores.take(np.arange(len(scores)) != worst))
     width, narrower = (
-        interval_table(each, tidy, state.level, quiet=True).eval("upper - lower").median()
-        for each in (state, replace(state, audit=others))
+        intervals_of([each], rows, state.level).eval("upper - lower").median()
+        for each in (predictor, without)
     )
     if not (np.isfinite(width) and width > _NOTABLE_WIDENING * narrower > 0):
         return []

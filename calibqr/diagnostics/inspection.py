@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import STANDARD_LEVELS, central_levels
+from calibqr.conformal.predictor import Predictor
 from calibqr.diagnostics.assessment import SHOWN_ROWS, Assessment, assess
 from calibqr.diagnostics.baselines import crossfitted_lines
 from calibqr.diagnostics.checks import caveats
@@ -22,16 +23,16 @@ from calibqr.diagnostics.explain.dependence import Dependence
 from calibqr.diagnostics.explain.importance import importance_table
 from calibqr.diagnostics.explain.predictors import columns_by_term
 from calibqr.diagnostics.findings import Finding
-from calibqr.diagnostics.fitted_rows import new_rows, own_rows
+from calibqr.diagnostics.fitted_rows import intervals_of, new_rows, own_rows, predictors_for
 from calibqr.diagnostics.influence import influence_findings
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.scores import Band, quantiles_of, score_forecast
+from calibqr.diagnostics.scores import Band, Forecast, quantiles_of, score_forecast
 from calibqr.diagnostics.skill import SKILL_ROWS, marginal_quantiles, skill_table
 from calibqr.diagnostics.trees import forest_findings
 from calibqr.errors import check_levels
-from calibqr.fitting.interval_table import interval_table
 from calibqr.fitting.state import FitState
+from calibqr.models.scoring import tie_draws
 
 _LEADING_PREDICTORS = 6
 
@@ -55,16 +56,26 @@ class Inspection:
             return own_rows(self.state, self.state.audit.source or "train")
         return new_rows(self.state, self.new)
 
+    @cached_property
+    def predictors(self) -> tuple[Predictor, ...]:
+        """The predictors of those rows."""
+        return predictors_for(self.state, self.rows)
+
+    @property
+    def forecasts(self) -> list[Forecast]:
+        """Their forecasts."""
+        return [predictor.forecast for predictor in self.predictors]
+
     def checks(self, level: float) -> Checks:
         """Score the rows, and their `interval()` at this level."""
         state, rows = self.state, self.rows
         low, high = central_levels(level)
-        draws = state.tie_draws(len(rows))
-        scores = score_forecast(state.forecast, rows, draws, (low, high), state.model.fitted_levels)
+        draws = tie_draws(len(rows), state.seed)
+        scores = score_forecast(self.forecasts, rows, draws, (low, high), state.model.fitted_levels)
         if state.conformalization is not None:
             # Every level is then calibrated, whether or not it has a line.
             scores = replace(scores, fitted=None)
-        ends = interval_table(state, rows.frame.take(rows.positions), level, quiet=True)
+        ends = intervals_of(self.predictors, rows, level)
         return Checks(rows, scores, Band(*ends[["fit", "lower", "upper"]].to_numpy().T))
 
     def assessment(self, level: float, remarks: Sequence[Finding] = ()) -> Assessment:
@@ -74,7 +85,7 @@ class Inspection:
         if not checks.scores.exact:
             findings += remarks
             findings += self._against_trees(checks)
-            on_mean = mean_finding(checks, state.forecast)
+            on_mean = mean_finding(checks, self.forecasts)
             if on_mean.verdict in ("fail", "note") or not rows.used.get("conformalize"):
                 findings.append(on_mean)
         findings += caveats.limit_findings(rows, state.model.outcome)
@@ -83,8 +94,7 @@ class Inspection:
         # Held-out rows come from the training rows' range, unless they are later in time.
         if self.new is not None or rows.time is not None:
             trained_on = state.setup.counts["train"]
-            design = state.judge(source)[0] if source and self.new is None else state.design
-            findings += caveats.range_findings(rows, design, trained_on)
+            findings += caveats.range_findings(rows, self.predictors[0].design, trained_on)
         # On the rows that sized it, interval() has its nominal coverage by construction.
         if self.new is not None and not any(map(rows.used.get, (source or "", "conformalize"))):
             coverage = checks.sampling.mean(checks.covered.possibly)
@@ -116,7 +126,7 @@ class Inspection:
         state, levels = self.state, np.array(STANDARD_LEVELS)
         if not state.design.predictors:
             return None
-        some = self.rows.take(self.rows.subsample(SKILL_ROWS))
+        some = self.rows.at_most(SKILL_ROWS)
         known = state.part("train") if state.has_rows else self.rows
         baselines = {"marginal": marginal_quantiles(known.y, known.weights, levels)}
         if state.model.may_beat_a_line and some.label == "out-of-fold":
@@ -127,14 +137,14 @@ class Inspection:
             from calibqr.models.linear.method import baseline
 
             if (line := baseline(state.part("train"), state.seed)) is not None:
-                baselines["linear"] = quantiles_of(line, some, levels)
-        return skill_table(some, quantiles_of(state.forecast, some, levels), levels, baselines)
+                baselines["linear"] = quantiles_of([line], replace(some, folds=None), levels)
+        return skill_table(some, quantiles_of(self.forecasts, some, levels), levels, baselines)
 
     @cached_property
     def importance(self) -> pd.DataFrame:
         """The loss that shuffling each term adds."""
         state = self.state
-        return importance_table(state.forecast, self.rows, state.design.terms, state.seed)
+        return importance_table(self.forecasts, self.rows, state.design.terms, state.seed)
 
     def leading(self) -> list[str]:
         """Return the predictors that matter most."""
@@ -147,12 +157,12 @@ class Inspection:
         if self.new is not None or not self.state.has_rows:
             return self.rows
         rows = own_rows(self.state, "train")
-        return rows.take(rows.subsample(SKILL_ROWS))
+        return rows.at_most(SKILL_ROWS)
 
     @cached_property
     def background(self) -> Observations:
         """The few of those rows over which effects are averaged."""
-        return fans.background_rows(self.state.forecast, self.population)
+        return fans.background_rows(self.state.final.forecast, self.population)
 
     def effect(
         self, term: Any, quantiles: Any = fans.FAN_LEVELS, by: Any = None, at: Any = None
@@ -164,5 +174,4 @@ class Inspection:
     @cached_property
     def widths(self) -> pd.DataFrame:
         """The two parts of the width of `interval()`, for a sample of the rows."""
-        tidy = self.rows.frame.take(self.rows.positions[self.rows.subsample(SHOWN_ROWS)])
-        return interval_table(self.state, tidy, self.state.level, components=True, quiet=True)
+        return intervals_of(self.predictors, self.rows.at_most(SHOWN_ROWS), self.state.level, True)

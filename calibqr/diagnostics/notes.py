@@ -92,24 +92,24 @@ def _use_of_rows(state: FitState) -> list[str]:
             "and bounds on those rows are for the earlier model, which had not seen them, and are "
             "approximate for the final one."
         )
-    elif state.earlier is not None:
+    elif state.before_refit is not None:
         notes.append("The final model is one fit to the rows of all the folds.")
     return notes
 
 
 def _weaknesses(state: FitState) -> list[str]:
     setup, scores, notes = state.setup, state.audit.scores, []
-    if scores.source is None:
+    if state.audit.source is None:
         return [
             "All rows were used to fit, so there are no bounds, and interval() has no guarantee."
         ]
-    card, request = state.audit.cards[scores.source], Request(state.level)
+    card, request = state.audit.cards[state.audit.source], Request(state.level)
     if "groups" in setup.roles and card.effective_size < _FEW_GROUPS:
         notes.append(
-            f"Few groups are held out: the {setup.label(scores.source)} rows have an effective "
+            f"Few groups are held out: the {scores.label} rows have an effective "
             f"sample size of {card.effective_size:.1f}, so their scores are rough."
         )
-    if setup.label(scores.source) == "validation":
+    if setup.label(state.audit.source) == "validation":
         notes.append(
             "There is no holdout, so the validation rows both choose the model and size its "
             "intervals. Their scores are optimistic, and coverage is approximate."
@@ -134,9 +134,9 @@ def _weaknesses(state: FitState) -> list[str]:
 def _conformal(state: FitState, bound: float) -> list[str]:
     """Say what `conformalize` would give or, once it is done, whether `eps` is certified."""
     scores, maps = state.audit.scores, state.conformalization
-    if state.setup.reused.get(scores.source or ""):
+    if state.setup.reused.get(state.audit.source or ""):
         return []
-    rows = counted(len(scores), f"{state.setup.label(scores.source)} row")
+    rows = counted(len(scores), f"{state.setup.label(state.audit.source)} row")
     about = "" if is_exact(state) else "about "
     if maps is None:
         bound = conformal_bound(scores)
@@ -159,7 +159,7 @@ def _conformal(state: FitState, bound: float) -> list[str]:
             "The response has ties, so the bound is on how far each level lies outside the range "
             "from P(Y < quantile) to P(Y <= quantile). The ECE from evaluate() can be larger."
         )
-    if scores.refitted is not None:
+    if state.audit.in_sample is not None:
         notes.append(
             "The calibration uses the earlier model's scores, less the part of their bias that the "
             "refit removed. Rows that the final model has not seen are better: conformalize(data)."

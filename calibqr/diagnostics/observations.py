@@ -4,33 +4,31 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-import numpy as np
 import pandas as pd
 
 from calibqr.data.dataset import Dataset
+from calibqr.data.rows import Rows
 from calibqr.diagnostics.sampling import Sampling
 from calibqr.errors import CalibqrError, counted
 from calibqr.phrases import listed
-from calibqr.plain import Flags, Floats, Integers
+from calibqr.plain import Flags, Integers
 
 
-@dataclass(frozen=True)
-class Observations:
-    """Finite responses, and what else is known of their rows.
+@dataclass(frozen=True, kw_only=True)
+class Observations(Rows):
+    """Rows as the checks see them: with finite responses, and names to report them by.
 
     Attributes
     ----------
     label : str
         "holdout", "validation", "out-of-fold", "training", "new", or "supplied" for outside
         predictions.
-    frame, positions : DataFrame, ndarray
-        A tidy frame, and where in it each row is.
     predictors : tuple of str
         The columns of `frame` along which to check.
     index : Index
         The user's labels.
-    weights : ndarray or None
-        Positive sampling weights.
+    folds : ndarray or None
+        Where the rows have different predictors, the place of each row's among them.
     left_out : dict
         How many other rows could not be scored, by reason.
     used : dict
@@ -38,37 +36,21 @@ class Observations:
         many calibrated its quantiles in `conformalize`.
     """
 
+    _PER_ROW = (*Rows._PER_ROW, "index", "folds")
+
     label: str
     response: str
-    y: Floats
-    frame: pd.DataFrame
-    positions: Integers
     predictors: tuple[str, ...]
     index: pd.Index
-    weights: Floats | None = None
-    groups: Integers | None = None
-    time: pd.Series | None = None
+    folds: Integers | None = None
     left_out: dict[str, int] = field(default_factory=dict)
     used: dict[str, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, label: str, response: str, data: Dataset, predictors: Iterable[str]) -> Self:
         """Return all the rows of a dataset."""
-        return cls(
-            label=label,
-            response=response,
-            y=data.y,
-            frame=data.frame,
-            positions=np.arange(len(data)),
-            predictors=tuple(predictors),
-            index=data.index,
-            weights=data.weights,
-            groups=data.groups,
-            time=data.time,
-        )
-
-    def __len__(self) -> int:
-        return len(self.y)
+        names = {"label": label, "response": response, "predictors": tuple(predictors)}
+        return cls._all_of(data, index=data.index, **names)
 
     @property
     def are_own(self) -> bool:
@@ -100,31 +82,9 @@ class Observations:
         """The weights and groups."""
         return Sampling.of(len(self), self.weights, self.groups)
 
-    def column(self, name: str) -> pd.Series:
-        """Return one column of these rows."""
-        return self.frame[name].take(self.positions)
-
-    def take(self, which: Integers | Flags) -> Self:
-        """Return some of the rows."""
-        return replace(
-            self,
-            y=self.y[which],
-            positions=self.positions[which],
-            index=self.index[which],
-            weights=None if self.weights is None else self.weights[which],
-            groups=None if self.groups is None else self.groups[which],
-            time=None if self.time is None else self.time.iloc[which],
-        )
-
     def keeping(self, kept: Flags, reason: str) -> Self:
         """Return the rows marked, and count the others as left out for `reason`."""
         if kept.all():
             return self
         lost = self.left_out.get(reason, 0) + int((~kept).sum())
         return replace(self.take(kept), left_out=self.left_out | {reason: lost})
-
-    def subsample(self, most: int) -> Integers:
-        """Pick up to `most` of the rows, uniformly and always the same."""
-        if len(self) <= most:
-            return np.arange(len(self))
-        return np.sort(np.random.default_rng(0).choice(len(self), most, replace=False))

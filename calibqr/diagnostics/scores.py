@@ -1,20 +1,20 @@
 """Predictions set against responses, reduced to a few numbers per row."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from calibqr.calibration.distributions import Distributions
+from calibqr.calibration.distributions import Distributions, Stitched
 from calibqr.calibration.metrics import GRID, STANDARD_LEVELS, pinball
 from calibqr.calibration.normal import normal_score
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.row_metrics import RowMetrics, grid_loss
 from calibqr.data.chunks import chunks
 from calibqr.diagnostics.observations import Observations
-from calibqr.plain import Flags, Floats
+from calibqr.plain import Flags, Floats, Integers
 
 Forecast = Callable[[pd.DataFrame], Distributions]
 # Errors below these shares of the response's standard deviation are rounding, in each precision.
@@ -169,19 +169,31 @@ class Scores:
         return below + pinball(y, self.upper[:, None], [high]) / (1 - high)
 
 
-def forecasts(forecast: Forecast, rows: Observations) -> Iterator[tuple[slice, Distributions]]:
-    """Yield the quantile functions of the rows, in chunks of bounded size."""
+def distributions(
+    forecasts: Sequence[Forecast], clean: pd.DataFrame, folds: Integers | None
+) -> Distributions:
+    """Return each row's distribution by the forecast of its fold, or else by the only one."""
+    if folds is None:
+        return forecasts[0](clean)
+    return Stitched.of(folds, lambda fold, rows: forecasts[fold](clean.take(rows)))
+
+
+def in_chunks(
+    forecasts: Sequence[Forecast], rows: Observations
+) -> Iterator[tuple[slice, Distributions]]:
+    """Yield the distributions of the rows, in chunks of bounded size."""
     for part in chunks(len(rows), rows.frame.shape[1]):
-        yield part, forecast(rows.frame.take(rows.positions[part]).reset_index(drop=True))
+        some = rows.take(part)
+        yield part, distributions(forecasts, some.table(), some.folds)
 
 
-def quantiles_of(forecast: Forecast, rows: Observations, levels: Floats) -> Floats:
+def quantiles_of(forecasts: Sequence[Forecast], rows: Observations, levels: Floats) -> Floats:
     """Return the rows' quantiles at a few levels."""
-    return np.concatenate([function.at(levels) for _, function in forecasts(forecast, rows)])
+    return np.concatenate([function.at(levels) for _, function in in_chunks(forecasts, rows)])
 
 
 def score_forecast(
-    forecast: Forecast,
+    forecasts: Sequence[Forecast],
     rows: Observations,
     draws: Floats,
     ends: tuple[float, float],
@@ -189,7 +201,7 @@ def score_forecast(
 ) -> Scores:
     """Score a model that gives each row a whole quantile function."""
     parts = []
-    for part, function in forecasts(forecast, rows):
+    for part, function in in_chunks(forecasts, rows):
         metrics = RowMetrics.of(function, rows.y[part], draws[part], ends)
         parts.append([*metrics, _crps(metrics.pinball)])
     scores = _joined(GRID, ends, True, parts, np.zeros(len(rows), dtype=bool))

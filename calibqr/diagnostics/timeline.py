@@ -8,7 +8,7 @@ import pandas as pd
 from calibqr.data.roles import read_time
 from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.columns import as_numbers
-from calibqr.diagnostics.fitted_rows import own_rows
+from calibqr.diagnostics.fitted_rows import intervals_of, own_rows, predictors_for
 from calibqr.diagnostics.scores import Band, thinned
 from calibqr.errors import CalibqrError
 from calibqr.fitting.interval_table import interval_table
@@ -49,15 +49,15 @@ def forecast_table(state: FitState, new: Any, coverage: float) -> tuple[pd.DataF
         raise CalibqrError('The forecast plot needs a fit with a time. Fit with time="column".')
     if new is None:
         rows = own_rows(state, state.audit.source or "train")
-        tidy, time, y = rows.frame.take(rows.positions), rows.time, rows.y
-        index, label = rows.index, rows.label
+        time, y, index, label = rows.time, rows.y, rows.index, rows.label
+        ends = intervals_of(predictors_for(state, rows), rows, coverage)
     else:
         frame, design = state.frame_with_response(new, "data"), state.design
-        time, (tidy, index), label = _time_of(state, frame), state.tidy(frame), "new"
+        time, index, label = _time_of(state, frame), frame.index, "new"
         y = np.full(len(frame), np.nan)
         if {column.name for column in design.columns} <= set(map(str, frame.columns)):
-            y = design.response(design.tidy(frame, response=True))
-    ends = interval_table(state, tidy, coverage)
+            y = design.response(design.clean(frame, response=True))
+        ends = interval_table(state, state.read(frame), coverage)
     table = _in_order(time, y, Band(*ends[["fit", "lower", "upper"]].to_numpy().T), index)
     if table["fit"].isna().all():
         raise CalibqrError("No row of data has both a time and its predictors. Give some that do.")

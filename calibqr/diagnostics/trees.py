@@ -46,7 +46,7 @@ def forest_medians(x: Floats, y: Floats, rng: np.random.Generator) -> Floats:
 
 
 def _predicted(train: Observations, test: Observations, rng: np.random.Generator) -> Floats:
-    train, columns = train.take(train.subsample(_MOST_ROWS)), []
+    train, columns = train.at_most(_MOST_ROWS), []
     for name in train.predictors:
         values = np.concatenate([as_numbers(rows.column(name)) for rows in (train, test)])
         if is_factor(train.column(name)):  # Levels are put in the order of their responses.

@@ -30,14 +30,14 @@ def warn_of_far_levels(state: FitState, taus: Sequence[float]) -> bool:
 
 def warn_of_far_integrals(
     state: FitState,
-    tidy: pd.DataFrame,
+    clean: pd.DataFrame,
     name: str,
     read: Callable[[Distributions, float | None], Floats],
 ) -> None:
     """Warn if much of an integral of the quantiles comes from beyond the rows' reach."""
-    if (tails := state.model.tails) is None or not len(tidy):
+    if (tails := state.model.tails) is None or not len(clean):
         return
-    function = state.forecast(tidy.iloc[:: -(-len(tidy) // _PROBED_ROWS)])
+    function = state.final.forecast(clean.iloc[:: -(-len(clean) // _PROBED_ROWS)])
     # With very few rows even a normal tail has much of its mass beyond them.
     rarest = 1 / max(tails.rows, _FEWEST_ROWS)
     whole, within = read(function, None), read(function, rarest)

@@ -31,16 +31,6 @@ def floor_warning(eps: float, n: float) -> str | None:
     )
 
 
-def is_proven(state: FitState, part: str | None) -> bool:
-    """Tell whether a part's rows are independent, and new to the model that predicts."""
-    setup = state.setup
-    is_out_of_fold = part == "validation" and setup.is_cross_fitted
-    has_copies = "copies" in setup.counts or (
-        part == state.audit.source and state.audit.scores.weights is not None
-    )
-    return not (setup.roles or has_copies or is_out_of_fold or state.is_refitted_on(part))
-
-
 def _obstacle(name: str, part: str, state: FitState) -> str | None:
     """Say why a bound does not apply, if it does not."""
     model, setup = state.model, state.setup
@@ -59,7 +49,7 @@ def _obstacle(name: str, part: str, state: FitState) -> str | None:
         return f"the selected candidate is {standing}; it applies with {model.remedy()}"
     if name == "uniform" and model.planned is None:
         return "this method has no checkpoints planned apart from the validation rows"
-    if name == "uniform" and chosen.recalibrated and state.judge(part)[1].outcome.has_ties:
+    if name == "uniform" and chosen.recalibrated and state.held_out_model(part)[1].outcome.has_ties:
         return "not proven for a recalibrated candidate when the response has ties"
     return None
 
@@ -119,7 +109,7 @@ def bounds_table(state: FitState, confidence: float) -> pd.DataFrame:
                     bounds.holdout_bound(ece, n, confidence, state.setup.is_plain and n == card.n),
                     "1 model",
                 )
-            note = _note(state, part, card.n, n, basis, bound, is_proven(state, part))
+            note = _note(state, part, card.n, n, basis, bound, state.is_proven(part))
         table[name] = {"bound": bound, "ece": ece, "n": n, "models": models, "note": note}
     if state.conformalization and not state.setup.reused.get(state.audit.source or ""):
         table |= _exact_bounds(state, confidence)
@@ -131,13 +121,13 @@ def is_exact(state: FitState) -> bool:
 
     It does not for a pool of small strata, whose rows are chosen by how few there are of each.
     """
-    scores, maps = state.audit.scores, state.conformalization
+    scores, maps = state.final.scores, state.conformalization
     has_pool = maps is not None and maps.is_own.any() and _strata(state)[-1] is not None
     return _is_exact_on(state, scores) and not has_pool
 
 
 def _is_exact_on(state: FitState, scores: HeldOutScores) -> bool:
-    return scores.source == "holdout" and is_proven(state, "holdout") and scores.is_distinct
+    return state.audit.source == "holdout" and state.is_proven("holdout") and scores.is_distinct
 
 
 def _remaining_ece(scores: HeldOutScores) -> float:
@@ -157,7 +147,7 @@ def conformal_bound(scores: HeldOutScores, confidence: float = 0.95, draws: int 
 
 def _strata(state: FitState) -> list[HeldOutScores | None]:
     """Return the scores behind each map; None for a pool that borrows the map of all the rows."""
-    maps, scores = state.conformalization, state.audit.scores
+    maps, scores = state.conformalization, state.final.scores
     assert maps is not None
     each = pools(scores, len(maps.levels), Request(state.level))[1]
     return [*each[:-1], each[-1] if len(each[-1]) < len(scores) else None]
@@ -165,7 +155,7 @@ def _strata(state: FitState) -> list[HeldOutScores | None]:
 
 def _exact_bounds(state: FitState, confidence: float) -> dict[str, dict[str, Any]]:
     """Return the bound of conformal quantiles, and that of each stratum with its own map."""
-    maps, scores = state.conformalization, state.audit.scores
+    maps, scores = state.conformalization, state.final.scores
     assert maps is not None
 
     def row(
@@ -174,7 +164,7 @@ def _exact_bounds(state: FitState, confidence: float) -> dict[str, dict[str, Any
         size, basis = own.effective_size, f"conformal quantiles{basis}"
         basis += "; some PIT values are tied or infinite" * (not own.is_distinct)
         basis += "; ties are broken on the model's own scale" * own.has_ties
-        note = _note(state, scores.source, len(own), size, basis, bound, exact)
+        note = _note(state, state.audit.source, len(own), size, basis, bound, exact)
         return {"bound": bound, "ece": ece, "n": size, "models": 1, "note": note}
 
     if scores.strata is None or not maps.is_own.any():

@@ -1,22 +1,24 @@
 """A whole fit: stage the rows, train on each fold, refit if asked, and audit the result."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from calibqr.conformal.families import Family
 from calibqr.conformal.scores import HeldOutScores
-from calibqr.data.dataset import Dataset, Parts
+from calibqr.data.dataset import Dataset, SplitRows
 from calibqr.data.folds import train_and_test
 from calibqr.design.design import Design
 from calibqr.design.draft import Draft
 from calibqr.errors import warn
-from calibqr.fitting.audit import audited
-from calibqr.fitting.call import Call
+from calibqr.fitting.arguments import Arguments
+from calibqr.fitting.audit import audited, with_family
 from calibqr.fitting.guarantees import floor_warning
-from calibqr.fitting.refitting import parts_to_refit, rows_of_refit
+from calibqr.fitting.responses import outcome_of
 from calibqr.fitting.stages import stage
-from calibqr.fitting.state import Audit, Earlier, FitState
+from calibqr.fitting.state import Audit, BeforeRefit, FitState
 from calibqr.models.cross_fitted import CrossFitted
 from calibqr.models.fold import Fold
 from calibqr.models.sample import Sample
@@ -25,62 +27,75 @@ from calibqr.plain import Integers
 _SEED_STEP = 1_000_003  # So that the folds of nearby seeds share no random numbers.
 
 
-def fit_state(call: Call, frame: pd.DataFrame) -> FitState:
-    """Fit a model to a frame."""
-    draft, design, rows, setup = stage(call, frame)
-    options, method = call.options, call.method.load()
-    checked = Sample.of(
-        design, call.response.outcome(design, *rows.part("train")), *rows.part("validation")
-    )
+def fit_state(arguments: Arguments, known_rows: Sequence[pd.DataFrame] = ()) -> FitState:
+    """Fit a model. The levels of factors in `known_rows` count as seen."""
+    draft, design, rows, setup = stage(arguments, known_rows)
+    options, method = arguments.options, arguments.traits.load()
+    outcome = outcome_of(arguments, design, *rows.part("train"))
+    checked = Sample.of(design, outcome, *rows.part("validation"))
     if len(checked) and (warning := floor_warning(options.eps, checked.effective_size)):
         warn(warning)
-    refitted = parts_to_refit(call, rows)
-    model, *others = models = method.fit(_folds(call, design, rows), options, bool(refitted))
+    refitted = _parts_to_refit(arguments, rows)
+    model, *others = models = method.fit(_folds(arguments, design, rows), options, bool(refitted))
     if others:
         model = CrossFitted(
             outcome=checked.outcome, eps=model.eps, level=model.level, folds=tuple(models)
         )
-    state = FitState(design, model, Audit({}, HeldOutScores.none()), setup, rows)
+    state = FitState(design, model, Audit({}, None, Family(), HeldOutScores.none()), setup, rows)
     if refitted:
-        state = _refit(
-            call, draft, replace(state, earlier=Earlier(design, model, refitted, call.max_rows))
-        )
-    return audited(state)
+        before = BeforeRefit(design, model, refitted, arguments.row_limit)
+        state = _refit(arguments, draft, replace(state, before_refit=before))
+    return audited(with_family(state))
+
+
+def _parts_to_refit(arguments: Arguments, rows: SplitRows) -> tuple[str, ...]:
+    """Name the held-out parts that the final model trains on; none if there is no refit."""
+    held_out = [name for name in ("validation", "holdout") if len(rows.part(name)[1])]
+    if arguments.refit is True:
+        return tuple(held_out)
+    if arguments.refit == "auto" and arguments.time is not None:
+        return tuple(name for name in held_out if name not in rows.own)
+    return ("validation",) if rows.folds is not None and not arguments.traits.averages_folds else ()
 
 
 def _fold(
-    call: Call,
+    arguments: Arguments,
     design: Design,
     train: tuple[Dataset, Integers],
     validation: tuple[Dataset, Integers],
     number: int = 0,
 ) -> Fold:
-    """Learn from the training rows alone whatever looks at the response."""
-    outcome, seed = call.response.outcome(design, *train), call.options.seed + _SEED_STEP * number
+    """Build one fold. Its floor, cap and point masses are estimated on its training rows only."""
+    outcome, seed = (
+        outcome_of(arguments, design, *train),
+        arguments.options.seed + _SEED_STEP * number,
+    )
     rows, masses = Sample.of(design, outcome, *train), None
     if outcome.masses:
         from calibqr.models.masses.fitting import fit_masses
 
-        masses = fit_masses(rows, replace(call.options, seed=seed), call.method.is_flexible)
+        masses = fit_masses(
+            rows, replace(arguments.options, seed=seed), arguments.traits.curves_masses
+        )
     return Fold(rows, Sample.of(design, outcome, *validation), masses, seed)
 
 
-def _folds(call: Call, design: Design, rows: Parts) -> list[Fold]:
+def _folds(arguments: Arguments, design: Design, rows: SplitRows) -> list[Fold]:
     if rows.folds is None:
-        return [_fold(call, design, rows.part("train"), rows.part("validation"))]
+        return [_fold(arguments, design, rows.part("train"), rows.part("validation"))]
     data, positions = rows.part("train")
     folds = []
     for number, (train, test) in enumerate(train_and_test(rows.folds, data.time is not None)):
         # Equal responses have no distribution to learn, and would distort the folds' average.
         trained = positions[train] if np.ptp(data.y[positions[train]]) else positions
-        folds.append(_fold(call, design, (data, trained), (data, positions[test]), number))
+        folds.append(_fold(arguments, design, (data, trained), (data, positions[test]), number))
     return folds
 
 
-def _refit(call: Call, draft: Draft, state: FitState) -> FitState:
+def _refit(arguments: Arguments, draft: Draft, state: FitState) -> FitState:
     """Train the chosen model again, on the held-out rows too."""
-    data, positions = rows_of_refit(state)
+    data, positions = state.final_rows()
     design = draft.fit(positions[positions < len(draft.y)])
-    fold = _fold(call, design, (data, positions), (data, positions[:0]))
-    model = call.method.load().refit(state.model.members[0], fold, call.options)
+    fold = _fold(arguments, design, (data, positions), (data, positions[:0]))
+    model = arguments.traits.load().refit(state.model.members[0], fold, arguments.options)
     return replace(state, design=design, model=model)

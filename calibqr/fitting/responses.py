@@ -1,18 +1,18 @@
 """What the response can be: as the user declares it, and as the training rows show it."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from calibqr.calibration.detection import declared_outcome, with_ties
 from calibqr.calibration.outcome import Link, Outcome
-from calibqr.data.dataset import PARTS, Dataset, Parts
+from calibqr.data.dataset import PARTS, Dataset, SplitRows
 from calibqr.data.folds import time_ticks
 from calibqr.data.frames import which_rows
 from calibqr.design.design import Design
-from calibqr.errors import CalibqrError, check_choice, is_number
+from calibqr.errors import CalibqrError, is_number
+from calibqr.fitting.arguments import Arguments
 from calibqr.plain import Integers
 
 
@@ -58,35 +58,26 @@ def _may_be_limits(data: Dataset, positions: Integers, support: Any) -> tuple[bo
     return early.min() == y.min() and low != -math.inf, early.max() == y.max() and high != math.inf
 
 
-@dataclass(frozen=True)
-class Declaration:
-    """What the user said of the response, and whether the method looks for all kinds of ties."""
+def check_responses(arguments: Arguments, rows: SplitRows) -> None:
+    """Refuse rows that contradict `support` or `discrete`, and training rows that are all alike."""
+    for data, positions in map(rows.part, PARTS):
+        check_support(data, positions, _support(arguments.support))
+        if arguments.discrete is True:
+            _check_whole(data, positions)
+    y = rows.data.y[rows.positions["train"]]
+    if y.min() == y.max():
+        raise CalibqrError(
+            f"The response is constant in the training rows: it is {y[0]:g} in all "
+            f"{len(y):,}. Add rows in which it differs."
+        )
 
-    support: Any
-    discrete: Any
-    is_flexible: bool
 
-    def check(self, rows: Parts) -> None:
-        """Refuse rows that contradict it, and training rows that are all alike."""
-        check_choice("discrete", self.discrete, ["auto", True, False])
-        for data, positions in map(rows.part, PARTS):
-            check_support(data, positions, _support(self.support))
-            if self.discrete is True:
-                _check_whole(data, positions)
-        y = rows.data.y[rows.positions["train"]]
-        if y.min() == y.max():
-            raise CalibqrError(
-                f"The response is constant in the training rows: it is {y[0]:g} in all "
-                f"{len(y):,}. Add rows in which it differs."
-            )
-
-    def outcome(self, design: Design, data: Dataset, positions: Integers) -> Outcome:
-        """Describe the response of some training rows."""
-        y, discrete = data.y[positions], self.discrete
-        if discrete == "auto":
-            # Beyond 2^50 every float is whole, and half a unit is lost in rounding.
-            is_whole = np.array_equal(y, np.round(y)) and np.abs(y).max() < 2**50
-            discrete = self.is_flexible and is_whole
-        declared = declared_outcome(Link(*design.link), _support(self.support), bool(discrete))
-        may_limit = _may_be_limits(data, positions, self.support)
-        return with_ties(declared, y, may_limit, only_masses=not self.is_flexible)
+def outcome_of(arguments: Arguments, design: Design, data: Dataset, positions: Integers) -> Outcome:
+    """Describe the response of some training rows."""
+    y, discrete, looks = data.y[positions], arguments.discrete, arguments.traits.rounds_and_clips
+    if discrete == "auto":
+        # Beyond 2^50 every float is whole, and half a unit is lost in rounding.
+        discrete = looks and np.array_equal(y, np.round(y)) and np.abs(y).max() < 2**50
+    declared = declared_outcome(Link(*design.link), _support(arguments.support), bool(discrete))
+    may_limit = _may_be_limits(data, positions, arguments.support)
+    return with_ties(declared, y, may_limit, only_masses=not looks)

@@ -1,6 +1,7 @@
 """How a fit was asked for, and what became of its rows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from calibqr.plain import stored
 
@@ -8,12 +9,12 @@ from calibqr.plain import stored
 @stored("setup")
 @dataclass(frozen=True)
 class Setup:
-    """Facts of the call that outlive the rows.
+    """The facts of a call that are kept even without the rows.
 
     Attributes
     ----------
     arguments : dict
-        The arguments given besides `eps`, as text.
+        The arguments that differ from their defaults, as `Arguments.kept` gives them.
     roles : dict
         For each of weights, groups and time in use, its column; None if it came as values.
     counts : dict
@@ -25,14 +26,13 @@ class Setup:
         For such a part, sentences on whatever else may make its scores optimistic.
     """
 
-    arguments: dict[str, str]
+    arguments: dict[str, Any]
     sharpness: str
     seed: int
     roles: dict[str, str | None]
     counts: dict[str, int]
     reused: dict[str, int]
     leakage_notes: dict[str, tuple[str, ...]]
-    copies: str
 
     @property
     def is_plain(self) -> bool:

@@ -1,19 +1,24 @@
 """From a frame to rows that are split and ready for a method."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
 from calibqr.data.copies import check_enough_distinct, without_copies
-from calibqr.data.dataset import PARTS, Dataset, Parts
+from calibqr.data.dask_frames import is_dask, sample_partitions
+from calibqr.data.dataset import PARTS, Dataset, SplitRows
 from calibqr.data.frames import as_frame, which_rows
 from calibqr.data.split import split_rows
 from calibqr.data.totals import warn_of_totals
 from calibqr.design.design import Design
 from calibqr.design.draft import Draft, read_formula
 from calibqr.errors import CalibqrError
-from calibqr.fitting.call import Call, is_auto, is_frame
+from calibqr.fitting.arguments import Arguments, is_auto
+from calibqr.fitting.responses import check_responses
 from calibqr.fitting.setup import Setup
 from calibqr.fitting.supplied_splits import check_fresh, read_supplied
+from calibqr.formula.compiler import names_in
 from calibqr.plain import Flags
 
 
@@ -30,66 +35,77 @@ def _usable(draft: Draft, data: Dataset, missing: str) -> tuple[Flags, Flags]:
     return draft.usable & ~weightless & ~np.any(list(gaps.values()), axis=0), weightless
 
 
-def stage(call: Call, frame: pd.DataFrame) -> tuple[Draft, Design, Parts, Setup]:
-    """Read the formula, split the rows, and fix the design on those that train."""
-    roles, options = call.roles, call.options
+def stage(
+    arguments: Arguments, known_rows: Sequence[pd.DataFrame]
+) -> tuple[Draft, Design, SplitRows, Setup]:
+    """Read the formula, split the rows, and fix the design on those that train.
+
+    The `known_rows` take no part in the fit, but their levels count as seen.
+    """
+    source, roles, max_rows, total = arguments.data, arguments.roles, arguments.row_limit, None
+    options, parts = arguments.options, {name: getattr(arguments, name) for name in PARTS[1:]}
+    if max_rows is not None and is_dask(source):
+        shares = arguments.validation, arguments.holdout
+        source, roles, total = sample_partitions(source, roles, max_rows, shares, options.seed)
+    used = names_in(arguments.formula, roles.values())
+    frame = as_frame(source, "data", used)
+    own = {name: as_frame(part, name, used) for name, part in arguments.frames.items()}
     names = {r: None if pd.api.types.is_list_like(g) else str(g) for r, g in roles.items()}
-    own = {name: as_frame(part, name) for name, part in call.parts.items() if is_frame(part)}
     # A column passed as a Series has that role too, and must stay out of the dot.
     reserved = [names[role] or getattr(given, "name", None) for role, given in roles.items()]
     draft = read_formula(
-        call.formula,
+        arguments.formula,
         frame,
-        missing=call.missing,
+        missing=arguments.missing,
         reserved=filter(None, reserved),
-        context=call.context,
-        also=[*own.values(), *call.known_rows],
+        context=arguments.context,
+        also=[*own.values(), *known_rows],
     )
-    data = Dataset.of(frame, draft.tidy, draft.y, roles)
-    usable, weightless = _usable(draft, data, call.missing)
-    predictors = draft.tidy.columns.difference(draft.left.expression.columns, sort=False)
+    data = Dataset.of(frame, draft.clean, draft.y, roles)
+    usable, weightless = _usable(draft, data, arguments.missing)
+    predictors = draft.clean.columns.difference(draft.left.expression.columns, sort=False)
     warn_of_totals(data, np.flatnonzero(usable), predictors)
-    data, distinct = without_copies(data, np.flatnonzero(usable), predictors, call.copies)
+    data, distinct = without_copies(data, np.flatnonzero(usable), predictors, arguments.copies)
     check_enough_distinct(len(distinct), int(usable.sum()))
     is_distinct = np.zeros(len(data), dtype=bool)
     is_distinct[distinct] = True
     split = split_rows(
         is_distinct,
-        **(call.parts | dict.fromkeys(own, 0)),
-        folds=None if is_auto(call.folds) and own else call.folds,
+        **(parts | dict.fromkeys(own, 0)),
+        folds=None if is_auto(arguments.folds) and own else arguments.folds,
         groups=data.groups,
         time=data.time,
-        max_rows=call.max_rows,
+        max_rows=max_rows,
         seed=options.seed,
-        needs_validation=call.method.is_flexible,
+        needs_validation=arguments.traits.needs_validation,
     )
     design = draft.fit(split.train)
     positions = {name: getattr(split, name) for name in PARTS}
     supplied = {
-        name: read_supplied(name, design, given, names, call.copies) for name, given in own.items()
+        name: read_supplied(name, design, given, names, arguments.copies)
+        for name, given in own.items()
     }
-    rows = Parts(data, positions, supplied, split.folds)
-    call.response.check(rows)
-    parts = {name: (data, at) for name, at in positions.items()} | supplied
-    counts = {name: source.count(at) for name, (source, at) in parts.items()}
-    if copies := sum(counts.values()) - sum(len(at) for _, at in parts.values()):
+    rows = SplitRows(data, positions, supplied, split.folds)
+    check_responses(arguments, rows)
+    tables = {name: (data, at) for name, at in positions.items()} | supplied
+    counts = {name: source.count(at) for name, (source, at) in tables.items()}
+    if copies := sum(counts.values()) - sum(len(at) for _, at in tables.values()):
         counts["copies"] = copies
     if split.folds is not None:
         counts["folds"] = int(split.folds.max()) + 1
     counts |= {
         "missing": int(np.count_nonzero(~usable & ~weightless)),
         "weightless": int(np.count_nonzero(weightless)),
-        "unsampled": data.count(split.unsampled),
+        "unsampled": data.count(split.unsampled) + (0 if total is None else total - len(frame)),
     }
     checked = {name: check_fresh(name, rows) for name in own}
     setup = Setup(
-        call.printed,
+        arguments.kept(),
         options.sharpness,
         options.seed,
         names,
         counts,
         reused={name: reused for name, (reused, _) in checked.items()},
         leakage_notes={name: notes for name, (_, notes) in checked.items()},
-        copies=call.copies,
     )
     return draft, design, rows, setup

@@ -1,52 +1,79 @@
-"""Everything that a fit is, as one record."""
+"""Everything that a fit is, and the predictors that are built from it.
+
+The `final` predictor serves new rows. Each held-out row is scored by a predictor that did not
+train on it. A single split, folds and a refit differ only in which those are:
+
+- With a single split, the final model never saw the held-out rows, and scores them itself.
+- With folds, each fold's model scores its own rows, and the final model is their average.
+- After a refit, the model from before it scores the rows that the final one has trained on.
+
+Only in the first case are the scores exchangeable with a new row's. See `FitState.is_proven`.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from calibqr.calibration.distributions import Distributions, Stitched
-from calibqr.calibration.quantiles import QuantileFunction
-from calibqr.conformal.quantiles import Conformalization
+from calibqr.conformal.families import Family
+from calibqr.conformal.predictor import Predictor
+from calibqr.conformal.quantiles import Conformalization, pool_codes
 from calibqr.conformal.scores import HeldOutScores
-from calibqr.data.dataset import Parts
+from calibqr.data.cleaning import Values, with_column
+from calibqr.data.dataset import Dataset, SplitRows
 from calibqr.data.folds import NO_FOLD
 from calibqr.data.frames import as_frame, column
 from calibqr.data.levels import to_factor
 from calibqr.design.design import Design
-from calibqr.design.extrapolation import tidy_new_rows
+from calibqr.design.extrapolation import read_new_rows
 from calibqr.errors import CalibqrError
 from calibqr.fitting.setup import Setup
 from calibqr.models.model import Model
 from calibqr.models.sample import Sample
-from calibqr.models.scoring import Scorecard, tie_draws
+from calibqr.models.scoring import Scorecard
 from calibqr.plain import Floats, Integers, stored
 
-# A column of held-out rows that names the model which did not train on them: their fold's, or
-# with `NO_FOLD` the one from before the refit.
-FOLD_COLUMN = "<fold of the row>"
+
+class NewRows(NamedTuple):
+    """Rows to predict: a clean frame, the user's labels, and its columns if they were just read."""
+
+    clean: pd.DataFrame
+    labels: pd.Index
+    values: Values | None
 
 
 @stored("audit")
 @dataclass(frozen=True)
 class Audit:
-    """The metrics of each held-out part, and the scores of the part that sizes intervals."""
+    """What the held-out rows say of a fit.
+
+    Attributes
+    ----------
+    cards : dict
+        The metrics of each held-out part.
+    source : str or None
+        The part that sizes intervals: the holdout, else the validation rows, else none.
+    scores : HeldOutScores
+        That part's scores in the `family`, each by a predictor that did not train on the row.
+    in_sample : ndarray or None
+        The final model's own `first`, `last` and `pit` there, if it was refitted on those rows
+        and they are the latest in time.
+    """
 
     cards: dict[str, Scorecard]
+    source: str | None
+    family: Family
     scores: HeldOutScores
-
-    @property
-    def source(self) -> str | None:
-        """The part that sizes intervals: the holdout, else the validation rows, else none."""
-        return self.scores.source
+    in_sample: Floats | None = None
 
 
 @stored("earlier fit")
 @dataclass(frozen=True)
-class Earlier:
-    """The model from before a refit, which alone can be judged on the `parts` that went in."""
+class BeforeRefit:
+    """The design and model from before a refit, and the held-out `parts` that the refit added."""
 
     design: Design
     model: Model
@@ -63,9 +90,107 @@ class FitState:
     model: Model
     audit: Audit
     setup: Setup
-    rows: Parts | None
-    earlier: Earlier | None = None
+    rows: SplitRows | None
+    before_refit: BeforeRefit | None = None
     conformalization: Conformalization | None = None
+
+    @cached_property
+    def final(self) -> Predictor:
+        """The predictor of new rows.
+
+        Under drift, the model from before a refit is biased on the latest rows, and the final one
+        has lost that bias. So its scores are moved to the centre of the final model's own, which
+        also set the least width. A symmetric interval still allows for a bias of the old size.
+        """
+        audit, scores, maps = self.audit, self.audit.scores, self.conformalization
+        if audit.in_sample is not None:
+            symmetric = scores.central() if maps is None else None
+            scores, pools = replace(scores, least=audit.in_sample), np.zeros(len(scores), dtype=int)
+            if maps is not None and scores.strata is not None:
+                pools = pool_codes(maps.is_own)[scores.strata]
+            scores = scores.recentred_on(scores.with_least()[-1], pools)
+            scores = replace(scores, two_sided=symmetric)
+        return Predictor(self.design, self.model, audit.family, scores, maps)
+
+    def predictors_of(self, part: str) -> tuple[tuple[Predictor, ...], Integers | None]:
+        """Return the predictors that did not train on a held-out part, and each row's among them.
+
+        The second is None where one predictor serves all the rows.
+        """
+        (design, model), audit, maps = self.held_out_model(part), self.audit, self.conformalization
+        folds = self.kept_rows(part).folds if part == "validation" else None
+        if model is self.model and folds is None:
+            return (self.final,), None
+        if maps is not None and audit.in_sample is not None:
+            maps = Conformalization.of(audit.scores, maps.by, maps.levels, self.level)
+        members = (model,) if folds is None else model.members
+        predictors = tuple(Predictor(design, m, audit.family, audit.scores, maps) for m in members)
+        return predictors, None if folds is None else folds[folds != NO_FOLD]
+
+    def held_out(self, part: str) -> list[tuple[Predictor, Sample]]:
+        """Return a part's rows, fold by fold, each with the predictor that did not train on it."""
+        (predictors, folds), (data, at) = self.predictors_of(part), self.kept_rows(part).part(part)
+        return [
+            (each, Sample.of(each.design, each.model.outcome, data, own))
+            for fold, each in enumerate(predictors)
+            for own in [at if folds is None else at[folds == fold]]
+        ]
+
+    def held_out_model(self, part: str) -> tuple[Design, Model]:
+        """Return the final design and model or, if those trained on the part, the earlier ones."""
+        chosen = self.before_refit if self.before_refit and self.is_refitted_on(part) else self
+        return chosen.design, chosen.model
+
+    def is_proven(self, part: str | None) -> bool:
+        """Tell whether a held-out part is exchangeable with new rows under the final predictor.
+
+        Weights, groups, time and copies make the rows dependent or unequal. Out-of-fold scores and
+        those from before a refit are of other models than the final one. A bound or a coverage
+        that rests on such a part is approximate. So is a coverage from validation rows, which also
+        chose the model, and neither holds at all on rows that `Setup.reused` counts.
+        """
+        setup = self.setup
+        is_out_of_fold = part == "validation" and setup.is_cross_fitted
+        has_copies = "copies" in setup.counts or (
+            part == self.audit.source and self.audit.scores.weights is not None
+        )
+        return not (setup.roles or has_copies or is_out_of_fold or self.is_refitted_on(part))
+
+    def conformalized(self, by: str | None, levels: tuple[str, ...], strata: Any) -> Self:
+        """Return the state with maps of levels, fitted to the final predictor's scores."""
+        scores = replace(self.audit.scores, strata=strata)
+        maps = Conformalization.of(scores, by, levels, self.level)
+        state = replace(self, audit=replace(self.audit, scores=scores), conformalization=maps)
+        maps = Conformalization.of(state.final.scores, by, levels, self.level)
+        return replace(state, conformalization=maps)
+
+    def is_refitted_on(self, part: str | None) -> bool:
+        """Tell whether the final model trained on a part that was held out at first."""
+        return self.before_refit is not None and part in self.before_refit.parts
+
+    def final_rows(self) -> tuple[Dataset, Integers]:
+        """Return the table and the positions of the rows that the final model trains on."""
+        rows, before = self.kept_rows(), self.before_refit
+        data, positions = rows.part("train")
+        if before is None:
+            return data, positions
+        for name in before.parts:
+            other, more = rows.part(name)
+            if name in rows.own:
+                data, more = data.extended(other), more + len(data)
+            positions = np.union1d(positions, more)
+        if before.max_rows is not None and before.max_rows < len(positions):
+            rng = np.random.default_rng([self.seed, 13])
+            positions = np.sort(rng.choice(positions, before.max_rows, replace=False))
+        return data, positions
+
+    def trained_on(self) -> Sample:
+        """Return the `final_rows` as the model sees them."""
+        return Sample.of(self.design, self.model.outcome, *self.final_rows())
+
+    def part(self, name: str) -> Sample:
+        """Return the train, validation or holdout rows."""
+        return Sample.of(self.design, self.model.outcome, *self.kept_rows(name).part(name))
 
     @property
     def eps(self) -> float:
@@ -87,11 +212,7 @@ class FitState:
         """Whether the fitted rows were kept."""
         return self.rows is not None and self.rows.holds("train")
 
-    def is_refitted_on(self, part: str | None) -> bool:
-        """Tell whether the final model trained on a part that was held out at first."""
-        return self.earlier is not None and part in self.earlier.parts
-
-    def kept_rows(self, part: str = "train") -> Parts:
+    def kept_rows(self, part: str = "train") -> SplitRows:
         """Return the rows, or say that this part of them was left out."""
         if self.rows is None or not self.rows.holds(part):
             raise CalibqrError(
@@ -118,47 +239,17 @@ class FitState:
             return self
         data, positions = rows.part(source)
         return replace(
-            self, rows=Parts(data.take(positions), {source: np.arange(len(positions))}, {})
+            self, rows=SplitRows(data.take(positions), {source: np.arange(len(positions))}, {})
         )
 
-    def part(self, name: str) -> Sample:
-        """Return the train, validation or holdout rows."""
-        return Sample.of(self.design, self.model.outcome, *self.kept_rows(name).part(name))
-
-    def judge(self, part: str) -> tuple[Design, Model]:
-        """Return the design and the model that may be judged on a held-out part."""
-        judged = self.earlier if self.earlier and part in self.earlier.parts else self
-        return judged.design, judged.model
-
-    def folds_of(self, part: str) -> Integers | None:
-        """Return the `FOLD_COLUMN` of a part's rows; None where the final model predicts them."""
-        rows = self.kept_rows(part)
-        if part == "validation" and rows.folds is not None:
-            return np.asarray(rows.folds[rows.folds != NO_FOLD])
-        return np.full(len(rows.part(part)[1]), NO_FOLD) if self.is_refitted_on(part) else None
-
-    def held_out(self, part: str) -> list[tuple[Model, Sample]]:
-        """Return a part's rows, fold by fold, each with the model that did not train on them."""
-        (design, model), folds = self.judge(part), self.folds_of(part)
-        data, positions = self.kept_rows(part).part(part)
-        if folds is None or (folds == NO_FOLD).all():
-            return [(model, Sample.of(design, model.outcome, data, positions))]
-        return [
-            (member, Sample.of(design, member.outcome, data, positions[folds == fold]))
-            for fold, member in enumerate(model.members)
-        ]
-
-    def tie_draws(self, n: int) -> Floats:
-        """Return the draws that place tied rows, as the audit used them."""
-        return tie_draws(n, self.seed)
-
-    def tidy(self, new: Any) -> tuple[pd.DataFrame, pd.Index]:
-        """Return the tidy rows to predict, by default the fitted data, and their labels."""
+    def read(self, new: Any) -> NewRows:
+        """Read the rows to predict, which by default are the fitted data."""
         if new is None:
             data = self.kept_rows().data
-            return self.with_strata(data.frame, data.frame), data.index.copy()
+            return NewRows(self.with_strata(data.frame, data.frame), data.index.copy(), None)
         frame = as_frame(new, "new", [*self.design.predictors, *self._by])
-        return self.with_strata(tidy_new_rows(self.design, frame), frame), frame.index
+        clean, values = read_new_rows(self.design, frame)
+        return NewRows(self.with_strata(clean, frame), frame.index, values)
 
     @property
     def _by(self) -> list[str]:
@@ -175,56 +266,14 @@ class FitState:
             source, argument, [*(c.name for c in self.design.columns), *roles, *self._by]
         )
 
-    def with_strata(self, tidy: pd.DataFrame, source: pd.DataFrame) -> pd.DataFrame:
-        """Add to tidy rows the column that the fit is conformalized by, if they lack it."""
+    def with_strata(self, clean: pd.DataFrame, source: pd.DataFrame) -> pd.DataFrame:
+        """Add to clean rows the column that the fit is conformalized by, if they lack it."""
         by = self.conformalization and self.conformalization.by
-        if not by or by in tidy:
-            return tidy
+        if not by or by in clean:
+            return clean
         if by not in map(str, source.columns):
             raise CalibqrError(
                 f"The fit is conformalized by {by!r}, which is not a column of these rows. Give "
                 "rows that have it."
             )
-        return with_column(tidy, by, to_factor(column(source, by, "by")))
-
-    def raw_forecast(self, tidy: pd.DataFrame) -> Distributions:
-        """Return the model's own distributions for one chunk, NaN where there are none."""
-        if FOLD_COLUMN not in tidy or not len(tidy):
-            return _forecast(self.design, self.model, tidy)
-        design, model = self.judge("validation" if self.earlier is None else self.earlier.parts[0])
-
-        def of_fold(fold: int, rows: Integers) -> Distributions:
-            return _forecast(
-                design, model if fold == NO_FOLD else model.members[fold], tidy.take(rows)
-            )
-
-        return Stitched.of(tidy[FOLD_COLUMN].to_numpy(), of_fold, self.model.outcome)
-
-    def forecast(self, tidy: pd.DataFrame) -> Distributions:
-        """Return the predicted distributions for one chunk, NaN where there are none."""
-        function, maps = self.raw_forecast(tidy), self.calibrated_for(tidy).conformalization
-        return maps.apply(function, tidy) if maps else function
-
-    def calibrated_for(self, tidy: pd.DataFrame) -> Self:
-        """Return the state whose calibration suits the model that predicts these rows.
-
-        The model from before a refit still has the bias that the final one has lost.
-        """
-        scores, maps = self.audit.scores, self.conformalization
-        if maps is None or scores.refitted is None or FOLD_COLUMN not in tidy:
-            return self
-        scores = replace(scores, refitted=None)
-        maps = Conformalization.of(scores, maps.by, maps.levels, self.level)
-        return replace(self, audit=replace(self.audit, scores=scores), conformalization=maps)
-
-
-def with_column(tidy: pd.DataFrame, name: str, values: Any) -> pd.DataFrame:
-    """Return a frame with one more column, which shares the others' memory."""
-    frame = tidy.copy(deep=False)
-    frame[name] = values
-    return frame
-
-
-def _forecast(design: Design, model: Model, tidy: pd.DataFrame) -> QuantileFunction:
-    features = design.encode(tidy)
-    return model.forecast(features).only(features.valid)
+        return with_column(clean, by, to_factor(column(source, by, "by")))

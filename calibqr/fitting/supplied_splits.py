@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data.copies import without_copies
-from calibqr.data.dataset import PARTS, Dataset, Parts
+from calibqr.data.dataset import PARTS, Dataset, SplitRows
 from calibqr.data.overlap import Reuse, count_reused
 from calibqr.design.design import Design
 from calibqr.design.reading import read_dataset, usable_positions
@@ -32,7 +32,7 @@ def read_supplied(
     return without_copies(data, positions, design.predictors, copies)
 
 
-def check_fresh(name: str, rows: Parts) -> tuple[int, tuple[str, ...]]:
+def check_fresh(name: str, rows: SplitRows) -> tuple[int, tuple[str, ...]]:
     """Count the rows of a part that an earlier part holds, and note other signs of leakage.
 
     An exact match voids what rests on the part. A likely one is only a note. Both are warned of.
@@ -57,7 +57,7 @@ def check_fresh(name: str, rows: Parts) -> tuple[int, tuple[str, ...]]:
     return exact, notes
 
 
-def _leakage_notes(name: str, rows: Parts) -> tuple[str, ...]:
+def _leakage_notes(name: str, rows: SplitRows) -> tuple[str, ...]:
     """Return, and warn of, other reasons for which a part may not stand for new rows."""
     if not rows.holds("train"):
         return (

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibqr.conformal.intervals import Request, read_ends
-from calibqr.conformal.scores import HeldOutScores, locate
+from calibqr.conformal.intervals import Request
+from calibqr.conformal.scores import HeldOutScores
 from calibqr.conformal.tracking import Start, track_scores
+from calibqr.data.chunks import per_row
 from calibqr.data.dataset import PARTS, Dataset
 from calibqr.data.folds import time_ticks
 from calibqr.data.overlap import count_reused
-from calibqr.design.per_row import per_row
 from calibqr.design.reading import read_dataset
 from calibqr.errors import CalibqrError, counted, warn
-from calibqr.fitting.refitting import rows_of_refit
 from calibqr.fitting.state import FitState
 from calibqr.fitting.supplied_splits import count_before
 from calibqr.fitting.updates import with_signed_scores
+from calibqr.models.scoring import tie_draws
 from calibqr.plain import Floats, Integers
 
 
@@ -32,21 +32,22 @@ def track_table(
     state = with_signed_scores(state, "track")
     data = _read(state, frame)
     order, starts, known = _schedule(data, delay)
-    tidy, y = state.with_strata(data.frame, frame).take(order), data.y[order]
-    margin, width = state.audit.scores.margin, state.design.width
-    margin = margin and margin.without_limits()
+    clean, y = state.with_strata(data.frame, frame).take(order), data.y[order]
+    final, width = state.final, state.design.width
+    family = final.family.of_signed_scores().without_limits()
     # Rows that have no response take no draw, so that they change nothing.
-    draws = state.tie_draws(len(y))[np.cumsum(~np.isnan(y)) - 1]
+    draws = tie_draws(len(y), state.seed)[np.cumsum(~np.isnan(y)) - 1]
 
     # The fitted tails are left out, so that a step in the score is a step in proportion.
     def score(chunk: pd.DataFrame, rows: slice) -> Floats:
-        first, last, pit = locate(state.forecast(chunk).stretched(1), y[rows], draws[rows], margin)
+        function = final.forecast(chunk).stretched(1)
+        first, last, pit = family.locate(function, y[rows], draws[rows]).T
         return np.column_stack([first, np.clip(pit, first, last), last])
 
     def ends(chunk: pd.DataFrame, rows: slice) -> Floats:
-        return read_ends(state.forecast(chunk).stretched(1), z[rows], margin=margin)
+        return family.read(final.forecast(chunk).stretched(1), z[rows])
 
-    scores = per_row(tidy, width, 3, score)
+    scores = per_row(clean, width, 3, score)
     scores[np.isnan(y)] = np.nan
     if beyond := int(np.isinf(scores[:, 1]).sum()):
         warn(
@@ -54,10 +55,10 @@ def track_table(
             "beyond a floor or cap. No interval can cover those. Fit again with a wider support."
         )
     # Conformal quantiles have absorbed the held-out scores already.
-    held_out = HeldOutScores.none() if state.conformalization else state.audit.scores
+    held_out = HeldOutScores.none() if state.conformalization else final.scores
     tracked = track_scores(scores, starts, known, Start.of(held_out, request))
     z, values = np.repeat(tracked, np.diff(starts), axis=0), np.full((len(data), 3), np.nan)
-    values[order] = per_row(tidy, width, 3, ends)
+    values[order] = per_row(clean, width, 3, ends)
     lower, centre, upper = values.T
     covered = pd.arrays.BooleanArray(
         (lower <= data.y) & (data.y <= upper), np.isnan(centre + data.y)
@@ -87,7 +88,7 @@ def _read(state: FitState, frame: pd.DataFrame) -> Dataset:
             "intervals would depend on their own responses. Give only the rows that came later."
         )
     if data.time is not None and state.has_rows:
-        fitted, trained = rows_of_refit(state)
+        fitted, trained = state.final_rows()
         if fitted.time is not None and (
             early := count_before(data.time, fitted.time.take(trained).max())
         ):

@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibqr.conformal.quantiles import Conformalization, stratum_codes
-from calibqr.data.dataset import Parts
+from calibqr.conformal.families import Margin
+from calibqr.conformal.quantiles import stratum_codes
+from calibqr.data.cleaning import with_column
+from calibqr.data.dataset import SplitRows
 from calibqr.data.folds import NO_FOLD
 from calibqr.data.frames import as_frame, column
 from calibqr.data.levels import to_factor
 from calibqr.errors import CalibqrError, counted, suggestion, warn
-from calibqr.fitting.audit import audited
+from calibqr.fitting.audit import audited, with_family
 from calibqr.fitting.responses import check_support
-from calibqr.fitting.state import FitState, with_column
+from calibqr.fitting.state import FitState
 from calibqr.fitting.supplied_splits import check_fresh, read_supplied
 from calibqr.models.sample import Sample
 
@@ -23,13 +25,14 @@ FEWEST_SCORES = 9  # Fewer cannot place even the outer deciles.
 
 def reselected(state: FitState, eps: float) -> FitState:
     """Return the state for another tolerance."""
-    model, earlier = state.model.select(eps), state.earlier
-    changed = replace(
-        state, model=model, earlier=earlier and replace(earlier, model=earlier.model.select(eps))
-    )
+    model, before = state.model.select(eps), state.before_refit
+    before = before and replace(before, model=before.model.select(eps))
+    changed = replace(state, model=model, before_refit=before)
     if model.selected == state.model.selected:
         return changed
     state.kept_rows()
+    if isinstance(state.audit.family, Margin):  # Its unit is that of the chosen checkpoint.
+        changed = with_family(changed)
     return _conformalized_again(audited(changed))
 
 
@@ -42,14 +45,13 @@ def with_signed_scores(state: FitState, purpose: str) -> FitState:
     return state
 
 
-def _freeing_the_holdout(state: FitState) -> FitState:
+def _holdout_as_training(state: FitState) -> FitState:
     """Count as training rows the holdout rows that a refit has trained on."""
-    rows, earlier, counts = state.rows, state.earlier, state.setup.counts
-    if earlier is None or "holdout" not in earlier.parts:
+    rows, before, counts = state.rows, state.before_refit, state.setup.counts
+    if before is None or "holdout" not in before.parts:
         return state
-    state = replace(
-        state, earlier=replace(earlier, parts=tuple(p for p in earlier.parts if p != "holdout"))
-    )
+    parts = tuple(part for part in before.parts if part != "holdout")
+    state = replace(state, before_refit=replace(before, parts=parts))
     if rows is None or "holdout" in rows.own or not state.has_rows:
         return state
     train, holdout = rows.positions["train"], rows.positions["holdout"]
@@ -73,14 +75,15 @@ def with_holdout(
         raise CalibqrError(f"The fit did not use {unused[0]}. Leave it out, or refit with it.")
     frame, state = (
         state.frame_with_response(new, "data", [by, *given.values()]),
-        _freeing_the_holdout(state),
+        _holdout_as_training(state),
     )
+    copies = state.setup.arguments.get("copies", "auto")
     data, positions = read_supplied(
-        "holdout", state.design, frame, state.setup.roles | given, state.setup.copies
+        "holdout", state.design, frame, state.setup.roles | given, copies
     )
     check_support(data, positions, state.model.outcome.support)
     data = replace(data, frame=state.with_strata(_with_by(data.frame, frame, by), frame))
-    rows = (state.rows or Parts(data.take(positions[:0]), {}, {})).with_part(
+    rows = (state.rows or SplitRows(data.take(positions[:0]), {}, {})).with_part(
         "holdout", data, positions
     )
     (reused, notes), setup = check_fresh("holdout", rows), state.setup
@@ -93,10 +96,10 @@ def with_holdout(
     return _conformalized_again(audited(replace(state, setup=setup, rows=rows), ["holdout"]))
 
 
-def _with_by(tidy: pd.DataFrame, source: pd.DataFrame, by: str | None) -> pd.DataFrame:
-    if by is None or by in tidy:
-        return tidy
-    return with_column(tidy, by, to_factor(column(source, by, "by")))
+def _with_by(clean: pd.DataFrame, source: pd.DataFrame, by: str | None) -> pd.DataFrame:
+    if by is None or by in clean:
+        return clean
+    return with_column(clean, by, to_factor(column(source, by, "by")))
 
 
 def _conformalized_again(state: FitState) -> FitState:
@@ -140,12 +143,12 @@ def conformalized(
     return _conformalized(state, by)
 
 
-def _rows_with(rows: Parts, by: str, sources: dict[str, pd.DataFrame]) -> Parts:
+def _rows_with(rows: SplitRows, by: str, sources: dict[str, pd.DataFrame]) -> SplitRows:
     """Add the column to each kept frame whose source has it."""
 
-    def added(name: str, tidy: pd.DataFrame) -> pd.DataFrame:
+    def added(name: str, clean: pd.DataFrame) -> pd.DataFrame:
         has_it = name in sources and by in map(str, sources[name].columns)
-        return _with_by(tidy, sources[name], by) if has_it else tidy
+        return _with_by(clean, sources[name], by) if has_it else clean
 
     own = {n: (replace(d, frame=added(n, d.frame)), at) for n, (d, at) in rows.own.items()}
     return replace(rows, data=replace(rows.data, frame=added("data", rows.data.frame)), own=own)
@@ -172,23 +175,23 @@ def _check_by(state: FitState, by: str, sources: dict[str, pd.DataFrame]) -> Non
 
 
 def _conformalized(state: FitState, by: str | None) -> FitState:
-    scores, levels = replace(state.audit.scores, strata=None), tuple[str, ...]()
+    levels, strata = tuple[str, ...](), None
     if by is not None:
-        rows = Sample.joined([sample for _, sample in state.held_out(scores.source or "train")])
-        values = rows.frame[by].take(rows.positions)
+        rows = Sample.joined(
+            [sample for _, sample in state.held_out(state.audit.source or "train")]
+        )
+        values = rows.column(by)
         if not (levels := tuple(to_factor(values).categories)):
             raise CalibqrError(
                 f"Column {by!r} is missing in all {counted(len(rows), 'held-out row')}, so there "
                 "is nothing to calibrate within. Fill it in, or leave by out."
             )
-        scores = replace(scores, strata=stratum_codes(values, levels))
-    conformalization = Conformalization.of(scores, by, levels, state.level)
-    if by is not None and not conformalization.is_own.any():
+        strata = stratum_codes(values, levels)
+    state = state.conformalized(by, levels, strata)
+    if by is not None and state.conformalization and not state.conformalization.is_own.any():
         warn(
             f"No level of {by!r} has held-out rows enough for a guarantee of its own at "
             f"{100 * state.level:g}%, so all {len(levels):,} are pooled. Join levels, cut a number "
             "into a few bands, or fit with folds=5, which gives every row a score."
         )
-    return replace(
-        state, audit=replace(state.audit, scores=scores), conformalization=conformalization
-    )
+    return state

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calibqr.data.cleaning import USES
 from calibqr.data.frames import misread_header, unknown_column
 from calibqr.data.names import bare, spell
-from calibqr.data.tidy import USES
-from calibqr.errors import CalibqrError
+from calibqr.errors import CalibqrError, UnknownColumnError
 from calibqr.formula import advice
 from calibqr.formula.context import as_constant
 from calibqr.formula.expression import Expression, Step
@@ -144,7 +144,7 @@ class Compiler:
             message += f" Put an odd name in backticks: {spell(max(odd, key=len))}."
         elif "Did you mean" not in message and not misread_header(self.frame, node.text):
             message += " Other names reach a formula only through context=."
-        return CalibqrError(message)
+        return UnknownColumnError(message)
 
     def _call(self, node: Node) -> list[Step]:
         positional = [arg for arg in node.args if arg.kind != "keyword"]

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from calibqr.data.tidy import Values
+from calibqr.data.cleaning import Values
 from calibqr.errors import CalibqrError
 from calibqr.formula.context import call_function
 from calibqr.formula.operations import OPERATIONS

@@ -16,14 +16,22 @@ class Method:
         choice; and `refit(model, fold, options)`, which trains that choice on other rows.
     arguments : tuple of str
         The arguments of `cgqr` that it reads and some other method does not.
-    is_flexible : bool
-        If not, it makes no choice on validation rows, fits all the folds' rows as one model, and
-        rounds or clips only where asked or at a point mass.
+    needs_validation : bool
+        Whether it chooses among candidates on validation rows.
+    averages_folds : bool
+        Whether the folds' models are averaged. If not, one model is fitted to all their rows.
+    rounds_and_clips : bool
+        Whether it looks for whole numbers, floors and caps without being asked.
+    curves_masses : bool
+        Whether the log odds of a point mass may be curved in the predictors.
     """
 
     module: str
     arguments: tuple[str, ...]
-    is_flexible: bool = True
+    needs_validation: bool = True
+    averages_folds: bool = True
+    rounds_and_clips: bool = True
+    curves_masses: bool = True
 
     def load(self) -> ModuleType:
         """Import the method's module."""
@@ -33,5 +41,12 @@ class Method:
 METHODS = {
     "network": Method("network.method", ("slack", "objective", "recalibrate", "control", "effort")),
     "clear": Method("clear.method", ("level", "bootstraps", "models", "control", "effort")),
-    "linear": Method("linear.method", ("quantiles", "se"), is_flexible=False),
+    "linear": Method(
+        "linear.method",
+        ("quantiles", "se"),
+        needs_validation=False,
+        averages_folds=False,
+        rounds_and_clips=False,
+        curves_masses=False,
+    ),
 }

@@ -43,7 +43,7 @@ class CrossFitted(Model):
         each = [model.tails for model in self.folds if model.tails]
         return Tails.averaged(each) if each else None
 
-    def rest_forecast(self, features: Features) -> QuantileFunction:
+    def continuous_forecast(self, features: Features) -> QuantileFunction:
         """Return the mean of the folds' quantile functions, without their point masses."""
         return replace(self.forecast(features), masses=None)
 

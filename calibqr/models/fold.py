@@ -1,18 +1,24 @@
 """What a method is given: rows to train on, and rows to score its candidates on."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from calibqr.calibration.outcome import Outcome
+from calibqr.models.control import Control
+from calibqr.models.devices import training_device
 from calibqr.models.masses.model import MassModel
+from calibqr.models.options import Options
 from calibqr.models.sample import Sample
+from calibqr.models.training import Task
 
 
 @dataclass(frozen=True)
 class Fold:
     """One split of the rows. A single split is one fold, and cross-fitting has several.
 
-    The `masses` are fitted already, so a method learns the `rest` of the distribution.
+    The `masses` are fitted already, so a method learns the distribution's continuous part.
     """
 
     train: Sample
@@ -26,6 +32,29 @@ class Fold:
         return self.train.outcome
 
     @cached_property
-    def rest(self) -> Sample:
+    def continuous_part(self) -> Sample:
         """The training rows whose response is no point mass."""
         return self.train.without_masses()
+
+
+def tasks_for(
+    folds: Sequence[Fold], options: Options, planned_rows: int | None = None
+) -> list[Task]:
+    """Return tasks that share one schedule: that of `planned_rows`, or of the folds' mean size."""
+    rows = planned_rows or _usual_size(folds)
+    control, device = options.control or Control(), training_device(options.device, rows)
+    return [
+        Task(f.continuous_part, control, options.effort, f.seed, device, rows, len(folds))
+        for f in folds
+    ]
+
+
+def _usual_size(folds: Sequence[Fold]) -> int:
+    """Return about how many rows a fold learns the continuous part from."""
+    if len(folds) == 1:
+        return len(folds[0].continuous_part)
+    # Rounded, so that one fold's responses do not reach its own model through the schedule.
+    share = 2.0 ** math.ceil(
+        math.log2(max(len(fold.continuous_part) / len(fold.train) for fold in folds))
+    )
+    return math.ceil(share * sum(len(fold.train) for fold in folds) / len(folds))

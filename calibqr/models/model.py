@@ -30,9 +30,8 @@ class Description(NamedTuple):
 class Model(ABC):
     """A fitted method: a quantile function per row, and the candidates it was chosen from.
 
-    A method must give `candidates`, `selected`, `rest_forecast`, `tails`, `select`, `choices` and
-    `describe`. Its two-sided intervals move along the levels of its quantile function or, if
-    it sets `scales_intervals`, stretch that function about its median.
+    A method must give `candidates`, `selected`, `continuous_forecast`, `tails`, `select`, `choices`
+    and `describe`. If it sets `scales_intervals`, its intervals stretch about the median.
     """
 
     title: ClassVar[str]
@@ -56,7 +55,7 @@ class Model(ABC):
         """The position of the chosen candidate."""
 
     @abstractmethod
-    def rest_forecast(self, features: Features) -> QuantileFunction:
+    def continuous_forecast(self, features: Features) -> QuantileFunction:
         """Return the chosen candidate's quantile function, for responses that are no point mass."""
 
     @property
@@ -66,7 +65,7 @@ class Model(ABC):
 
     def forecast(self, features: Features) -> QuantileFunction:
         """Return the whole quantile function."""
-        function = self.rest_forecast(features)
+        function = self.continuous_forecast(features)
         return replace(function, masses=self.masses.predict(features)) if self.masses else function
 
     @property
@@ -80,7 +79,7 @@ class Model(ABC):
 
     @abstractmethod
     def choices(self) -> list[tuple[float, int]]:
-        """Return the `staircase` of what `select` gives."""
+        """Return (eps, position) pairs: from each eps to the next, what `select` gives."""
 
     @abstractmethod
     def describe(self) -> Description:

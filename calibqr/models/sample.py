@@ -11,72 +11,49 @@ from calibqr.calibration.metrics import effective_size
 from calibqr.calibration.outcome import Outcome
 from calibqr.data.chunks import chunks
 from calibqr.data.dataset import Dataset
+from calibqr.data.rows import Rows
 from calibqr.design.design import Design
 from calibqr.design.features import Features
 from calibqr.plain import Flags, Floats, Integers
 
 
-@dataclass(frozen=True)
-class Sample:
-    """Some rows of a tidy frame. Their features are built on demand, since all may not fit.
+@dataclass(frozen=True, kw_only=True)
+class Sample(Rows):
+    """Rows as a model sees them. Their features are built on demand, since all may not fit.
 
-    `y`, `weights`, `groups` and `time` have one entry per position. `y` is on its own scale.
+    Attributes
+    ----------
+    targets : ndarray of shape (n, 2), optional
+        The `target_range`, where it is fixed or is not that of the response.
+    extra : ndarray of shape (n,), optional
+        One more numeric feature.
     """
+
+    _PER_ROW = (*Rows._PER_ROW, "targets", "extra")
 
     design: Design
     outcome: Outcome
-    frame: pd.DataFrame
-    positions: Integers
-    y: Floats
-    weights: Floats | None = None
-    groups: Integers | None = None
-    time: pd.Series | None = None
+    targets: Floats | None = None
+    extra: Floats | None = None
 
     @classmethod
     def of(cls, design: Design, outcome: Outcome, data: Dataset, positions: Integers) -> Self:
         """Return some rows of a dataset."""
-        everything = np.arange(len(data))
-        return cls(
-            design, outcome, data.frame, everything, data.y, data.weights, data.groups, data.time
-        ).take(positions)
+        return cls._all_of(data, design=design, outcome=outcome).take(positions)
 
     @classmethod
     def joined(cls, samples: Sequence[Self]) -> Self:
         """Return the rows of several samples of one frame, in order."""
-        first = samples[0]
-        names = [
-            n for n in ("positions", "y", "weights", "groups") if getattr(first, n) is not None
-        ]
-        columns: dict[str, Any] = {
-            n: np.concatenate([getattr(s, n) for s in samples]) for n in names
-        }
-        time = None if first.time is None else pd.concat([sample.time for sample in samples])
-        return replace(first, time=time, **columns)
-
-    def __len__(self) -> int:
-        return len(self.positions)
+        joined: dict[str, Any] = {}
+        for name in samples[0]._per_row():
+            each = [getattr(sample, name) for sample in samples]
+            joined[name] = pd.concat(each) if name == "time" else np.concatenate(each)
+        return replace(samples[0], **joined)
 
     @property
     def effective_size(self) -> float:
         """The effective sample size, given the weights and groups."""
         return effective_size(len(self), self.weights, self.groups)
-
-    def take(self, which: slice | Integers | Flags) -> Self:
-        """Return some of the rows."""
-        return replace(
-            self,
-            positions=self.positions[which],
-            y=self.y[which],
-            weights=None if self.weights is None else self.weights[which],
-            groups=None if self.groups is None else self.groups[which],
-            time=None if self.time is None else self.time.iloc[which],
-        )
-
-    def at_most(self, rows: int, seed: int = 0) -> Self:
-        """Return a uniform sample of the rows, or all of them if they are few."""
-        if len(self) <= rows:
-            return self
-        return self.take(np.sort(np.random.default_rng(seed).choice(len(self), rows, False)))
 
     def total(self, values: Floats) -> float:
         """Return the weighted sum of a value per row."""
@@ -86,13 +63,18 @@ class Sample:
         """Return the rows whose response is no point mass."""
         return self.take(~np.isin(self.y, self.outcome.masses)) if self.outcome.masses else self
 
-    def parts(self) -> Iterator[Self]:
-        """Yield the rows in chunks of bounded size."""
-        return map(self.take, chunks(len(self), self.design.width))
+    def parts(self, more_columns: int = 0) -> Iterator[Self]:
+        """Yield the rows in chunks that stay small, even with some more columns."""
+        return map(self.take, chunks(len(self), self.design.width + more_columns))
 
     def features(self) -> Features:
         """Return the features of all the rows at once."""
-        return self.design.encode(self.frame.take(self.positions))
+        features = self.design.encode(self.frame.take(self.positions))
+        return features if self.extra is None else features.with_number(self.extra)
+
+    def with_targets(self, low: Floats, high: Floats) -> Self:
+        """Return the rows with these ends as their `target_range`."""
+        return replace(self, targets=np.column_stack([low, high]))
 
     def target_range(self) -> tuple[Floats, Floats]:
         """Return finite ends, on the link's scale, between which to draw each training target.
@@ -100,6 +82,8 @@ class Sample:
         They are equal for an untied response. A whole number spans ±½, and a row on a floor or
         cap spreads beyond it.
         """
+        if self.targets is not None:
+            return self.targets[:, 0], self.targets[:, 1]
         if not len(linked := self.outcome.link.forward(self.y)):
             return linked, linked
         low, high = replace(self.outcome, floor=-np.inf, cap=np.inf).preimage(self.y)
@@ -108,6 +92,11 @@ class Sample:
         # Clipped, so that a few outliers do not set the reach.
         spread = np.clip(linked, *np.quantile(linked, [0.01, 0.99])).std() or linked.std()
         return _beyond(low, high, on_floor, spread), -_beyond(-high, -low, on_cap, spread)
+
+    def middle_targets(self) -> Floats:
+        """Return the middle of each row's range."""
+        low, high = self.target_range()
+        return (low + high) / 2
 
     def drawn_targets(self, rng: np.random.Generator) -> Floats:
         """Draw each row's target from its range."""

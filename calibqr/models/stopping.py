@@ -1,9 +1,12 @@
 """Early stopping, which every kind of training shares."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeVar
+
+import numpy as np
 
 from calibqr.errors import CalibqrError
 
@@ -60,3 +63,21 @@ def best_checkpoint(
             "Training diverged. Try a lower rate, as in control=Control(learning_rate=0.001)."
         )
     return best
+
+
+def choose_checkpoint(
+    runs: Sequence[Iterable[_Checkpoint]],
+    loss: Callable[[int, _Checkpoint], float],
+    patience: int,
+    stop: int | None,
+) -> tuple[int, tuple[_Checkpoint, ...]]:
+    """Train the folds' runs in step, to the checkpoint `stop` or else that of least pooled loss.
+
+    `loss(fold, checkpoint)` is the summed loss on one fold's stopping rows.
+    """
+    together = enumerate(zip(*runs, strict=False))
+    if stop is not None:
+        return list(islice(together, stop + 1))[-1]
+    return best_checkpoint(
+        together, lambda each: float(np.sum([loss(*pair) for pair in enumerate(each[1])])), patience
+    )

@@ -40,7 +40,7 @@ def fit_tails(folds: Sequence[Fold], forecasts: Sequence[Forecast], tails: Tails
         )
 
     held_out = [(f.validation.without_masses(), c) for f, c in zip(folds, forecasts, strict=True)]
-    trained = [(folds[0].rest, forecasts[0])]
+    trained = [(folds[0].continuous_part, forecasts[0])]
     if sum(len(rows) for rows, _ in held_out) < _FEWEST_HELD_OUT:
         return fitted(trained)
     # Out of fold every row is held out, so the training residuals have nothing to add.

@@ -4,9 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
+from calibqr.calibration.outcome import Outcome
+from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.recalibration import Recalibration
+from calibqr.calibration.tails import Tails
 from calibqr.design.features import Features
 from calibqr.models.control import Control
-from calibqr.models.devices import Device
+from calibqr.models.devices import Device, prediction_device
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats
 
@@ -64,3 +68,16 @@ class Run:
     patience: int | None
     checkpoints: Iterator[tuple[int, Network]]
     restart: int = 0
+
+
+def network_forecast(
+    network: Network,
+    outcome: Outcome,
+    device: str,
+    features: Features,
+    recalibration: Recalibration | None = None,
+    tails: Tails | None = None,
+) -> QuantileFunction:
+    """Return one checkpoint's quantile function."""
+    values = network.quantiles(features, prediction_device(device))
+    return QuantileFunction(network.knots, values, outcome, recalibration, tails)

@@ -5,9 +5,8 @@ import math
 import pandas as pd
 
 from calibqr.calibration.selection import rounded_up
-from calibqr.diagnostics.candidates import by_objective, by_tolerance
 from calibqr.diagnostics.explain.importance import MOST_TERMS
-from calibqr.diagnostics.overview import Overview
+from calibqr.diagnostics.overview import Overview, by_objective, by_tolerance
 from calibqr.errors import counted
 from calibqr.phrases import fixed, nominal, number, numbers, percent
 from calibqr.render.blocks import Prose, Table

@@ -8,9 +8,8 @@ from typing import Any
 import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
-from calibqr.diagnostics.candidates import by_tolerance
 from calibqr.diagnostics.comparing.tables import ComparisonTables
-from calibqr.diagnostics.overview import Overview
+from calibqr.diagnostics.overview import Overview, by_tolerance
 from calibqr.errors import counted
 from calibqr.phrases import fixed, number
 from calibqr.render import check_tables, fit_tables, methods

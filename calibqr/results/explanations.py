@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from calibqr.diagnostics.inspection import Inspection
-from calibqr.results.base import HoldsState
+from calibqr.fitting.state import FitState
 
 if TYPE_CHECKING:
     from calibqr.diagnostics.marginal.table import Kept
 
 
-class Explanations(HoldsState):
+class Explanations:
     """Partial dependence, marginal effects and permutation importance."""
+
+    _state: FitState
 
     @cached_property
     def _kept_effects(self) -> "Kept":

@@ -12,24 +12,32 @@ import pandas as pd
 
 from calibqr.data.dask_frames import is_dask, map_partitions
 from calibqr.data.dataset import PARTS
+from calibqr.data.frames import listing
 from calibqr.diagnostics.description import candidate_table
 from calibqr.diagnostics.inspection import Inspection
-from calibqr.errors import check_choice, check_share, naming_strays, warn
+from calibqr.errors import (
+    CalibqrError,
+    UnknownColumnError,
+    check_choice,
+    check_share,
+    checking_keywords,
+    warn,
+)
 from calibqr.files import PathLike
 from calibqr.fitting import updates
+from calibqr.fitting.arguments import Arguments
 from calibqr.fitting.guarantees import bounds_table, floor_warning
+from calibqr.fitting.pipeline import fit_state
 from calibqr.fitting.state import FitState
 from calibqr.fitting.tracking import track_table
 from calibqr.models.devices import checked_device
 from calibqr.models.options import check_eps
 from calibqr.phrases import as_typed
 from calibqr.results import predictions
-from calibqr.results.clear_results import ClearResults
 from calibqr.results.diagnosis import Diagnosis
 from calibqr.results.display import field_values
 from calibqr.results.explanations import Explanations
-from calibqr.results.habits import Habits
-from calibqr.results.linear_results import LinearResults
+from calibqr.results.method_results import ClearResults, LinearResults
 from calibqr.results.origin import Origin
 from calibqr.results.summary import Summary, summarise
 from calibqr.storage import archive
@@ -38,7 +46,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class Fit(Explanations, Habits, LinearResults, ClearResults):
+class Fit(Explanations, LinearResults, ClearResults):
     """A fitted model of the whole distribution of the response, from `cgqr`, `clear` or `load`.
 
     Wherever a call takes `new`, None means the data that was fitted. A per-row result has one row
@@ -107,7 +115,7 @@ class Fit(Explanations, Habits, LinearResults, ClearResults):
             return map_partitions(partial(function, self._state.portable(), *arguments), new)
         return function(self._state, *arguments, new)
 
-    @naming_strays
+    @checking_keywords
     def predict(
         self, new: Any = None, quantiles: float | Sequence[float] = (0.05, 0.5, 0.95)
     ) -> pd.DataFrame | pd.Series:
@@ -122,7 +130,7 @@ class Fit(Explanations, Habits, LinearResults, ClearResults):
         """
         return self._per_row(predictions.predict, new, quantiles)
 
-    @naming_strays
+    @checking_keywords
     def interval(
         self,
         new: Any = None,
@@ -158,7 +166,7 @@ class Fit(Explanations, Habits, LinearResults, ClearResults):
         options = {"side": side, "confidence": confidence, "components": components, "kind": kind}
         return self._per_row(predictions.interval, new, level, options)
 
-    @naming_strays
+    @checking_keywords
     def mean(self, new: Any = None) -> pd.Series:
         """Return the integral of each row's quantile function.
 
@@ -167,7 +175,7 @@ class Fit(Explanations, Habits, LinearResults, ClearResults):
         """
         return self._per_row(predictions.mean, new)
 
-    @naming_strays
+    @checking_keywords
     def expected_shortfall(
         self, new: Any = None, level: float = 0.975, *, side: str = "upper"
     ) -> pd.Series:
@@ -177,18 +185,60 @@ class Fit(Explanations, Habits, LinearResults, ClearResults):
         """
         return self._per_row(predictions.expected_shortfall, new, level, side)
 
-    @naming_strays
+    @checking_keywords
     def cdf(self, new: Any = None, y: Any = None) -> pd.Series:
         """Return P(Y ≤ y) for each row, for one `y` or one per row."""
         return predictions.cdf(self._state, y, new)
 
-    @naming_strays
+    @checking_keywords
     def sample(self, new: Any = None, size: int = 1, seed: int = 0) -> pd.DataFrame:
         """Return `size` independent draws from each row's distribution, a column per draw.
 
         A row's draws follow the seed and its label in the index, and not its place in the call.
         """
         return predictions.sample(self._state, size, seed, new)
+
+    def residuals(self, new: Any = None, kind: str = "quantile") -> pd.Series:
+        """Return a residual for each row that has a response.
+
+        Parameters
+        ----------
+        new : data frame, optional
+            A Dask frame gives a Dask Series, lazily.
+        kind : {"quantile", "midpoint", "response"}
+            "quantile" is Φ⁻¹ of the PIT: the z-score of a growth chart, standard normal if the
+            model is right. A tied response, such as a count, spans a range of levels, from which
+            one is drawn by the fit's seed and the row's own label and values.
+            "midpoint" takes the middle of that range, so equal
+            rows get equal scores. "response" is the response less the predicted median.
+        """
+        check_choice("kind", kind, ["quantile", "midpoint", "response"])
+        return self._per_row(predictions.residuals, new, kind)
+
+    def update(self, formula: str | None = None, data: Any = None, **arguments: Any) -> Fit:
+        """Fit again with some changes to the call, as R's `update` does.
+
+        The new fit starts afresh, without any `calibrate` or `conformalize`. A loaded fit has
+        only the columns that it used, and asks for whatever else it needs.
+
+        Parameters
+        ----------
+        formula : str, optional
+            A dot stands for the same side of the old formula: ``". ~ . + z"``, ``"log(.) ~ ."``.
+        data : data frame, optional
+        **arguments
+            Those of `cgqr`. With another `method`, old arguments that it does not use are dropped.
+        """
+        updated = self._origin.updated(self._state, formula, data, arguments)
+        try:
+            return fit_with(updated)
+        except UnknownColumnError as error:
+            if data is not None or self._origin.arguments is not None:
+                raise
+            raise CalibqrError(
+                f"{error}\nA saved fit keeps only {listing(updated.data.columns, 10)}, and no "
+                "context. Give data= or context= to update()."
+            ) from None
 
     def bounds(self, confidence: float = 0.95) -> pd.DataFrame:
         """Bound the true ECE in three ways: `feasible`, `uniform` and `holdout`.
@@ -252,7 +302,7 @@ class Fit(Explanations, Habits, LinearResults, ClearResults):
         state = updates.conformalized(self._state, data, by, roles, self._origin.frames)
         return Fit(state, origin=self._origin.with_sources({"holdout": data}))
 
-    @naming_strays
+    @checking_keywords
     def track(
         self, data: Any, level: float | None = None, *, delay: Any = 1, side: str = "both"
     ) -> pd.DataFrame:
@@ -283,7 +333,7 @@ class Fit(Explanations, Habits, LinearResults, ClearResults):
             self._summary = summarise(self._state)
         return self._summary
 
-    @naming_strays
+    @checking_keywords
     def evaluate(self, new: Any = None, level: float = 0.95) -> Diagnosis:
         """Check the fit on rows that have a response: by default the holdout, else validation."""
         checked = Inspection(self._state, new).assessment(check_share("level", level, 0.95))
@@ -334,6 +384,12 @@ class Fit(Explanations, Habits, LinearResults, ClearResults):
         return archive.save(path, content)
 
 
+def fit_with(arguments: Arguments) -> Fit:
+    """Fit a model, and keep the call's own frames and values for `update` and `conformalize`."""
+    sources = {"data": arguments.data} | arguments.frames
+    return Fit(fit_state(arguments), origin=Origin({}, arguments.changed()).with_sources(sources))
+
+
 def load(path: PathLike, device: Any = None) -> Fit:
     """Read a fit that `Fit.save` wrote. No code from the file is ever run.
 
@@ -350,4 +406,5 @@ def load(path: PathLike, device: Any = None) -> Fit:
 def _restored(state: object, summary: object) -> Fit:
     if not (isinstance(state, FitState) and isinstance(summary, Summary | None)):
         raise ValueError("it holds no fit")
+    state.final.try_out()
     return Fit(state, summary)

@@ -1,14 +1,19 @@
-"""The call and the frames that a fit came from. They live in memory only, and are never saved."""
+"""The call and the frames that a fit came from, and how `update` changes that call."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import pandas as pd
 
+from calibqr.errors import CalibqrError
+from calibqr.fitting.arguments import Arguments, Unkept, unused_by
+from calibqr.fitting.state import FitState
+from calibqr.formula.updating import updated_formula
+
 
 @dataclass(frozen=True)
 class Origin:
-    """What `conformalize(by=)` and `update` need beyond the fit itself.
+    """What `conformalize(by=)` and `update` need beyond the fit itself. It is never saved.
 
     Attributes
     ----------
@@ -29,3 +34,60 @@ class Origin:
             if source is not None
         }
         return replace(self, frames=self.frames | kept)
+
+    def updated(
+        self, state: FitState, formula: str | None, data: Any, changes: dict[str, Any]
+    ) -> Arguments:
+        """Return the arguments of `update`: those of the fit, with some changes."""
+        design, kept = state.design, self.arguments
+        if formula is not None:
+            labels = [variable.expression.label for variable in design.variables]
+            terms = [":".join(labels[at] for at in term) for term in design.crossings]
+            formula = updated_formula(
+                design.formula, terms + ["0"] * (not design.intercept), formula
+            )
+        if kept is not None:
+            data = self.frames["data"] if data is None else data
+        elif data is None:
+            data, roles = _saved_data(state)
+            kept = state.setup.arguments | roles
+        dropped = unused_by(changes["method"]) if "method" in changes else ()
+        kept = {
+            k: v
+            for k, v in (state.setup.arguments if kept is None else kept).items()
+            if k not in dropped
+        }
+        # `select` may have changed eps since the call.
+        given = kept | {"eps": state.eps} | changes
+        for name, value in given.items():
+            if isinstance(value, Unkept):
+                raise CalibqrError(
+                    f"The fit was made with {name}={value}, which a saved fit does not keep. Give "
+                    f"{name}= to update() again."
+                )
+        return Arguments.of(given | {"formula": formula or design.formula, "data": data})
+
+
+def _saved_data(state: FitState) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Return the kept columns with those of the roles, and the values of roles that had none."""
+    if not state.has_rows:
+        raise CalibqrError(
+            "update() needs the fitted rows, and the fit was saved with rows=False. Give data=."
+        )
+    data, roles = state.kept_rows().data, state.setup.roles
+    if data.copy_of is not None and "weights" in roles:
+        raise CalibqrError(
+            "The saved fit has pooled the weights of its repeated rows, so it cannot be fitted "
+            "again from them. Give data=."
+        )
+    frame, unnamed = data.frame.copy(), {}
+    for role, name in roles.items():
+        values = getattr(data, role)
+        if role == "groups":
+            values = pd.arrays.IntegerArray(values, values < 0)
+        values = pd.Series(values).array
+        if name is None:
+            unnamed[role] = values
+        elif name not in frame:
+            frame[name] = values
+    return frame.set_axis(data.index), unnamed

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.distributions import Distributions
+from calibqr.data.chunks import per_row
+from calibqr.data.cleaning import sliced
 from calibqr.data.columns import read_numbers
 from calibqr.data.draws import row_draws, row_keys
 from calibqr.data.frames import as_values
 from calibqr.data.roles import values_by_row
-from calibqr.design.per_row import per_row
 from calibqr.errors import (
     CalibqrError,
     check_choice,
@@ -24,7 +25,7 @@ from calibqr.errors import (
 )
 from calibqr.fitting.far_tails import warn_of_far_integrals, warn_of_far_levels
 from calibqr.fitting.interval_table import interval_table
-from calibqr.fitting.state import FitState
+from calibqr.fitting.state import FitState, NewRows
 from calibqr.plain import Floats
 
 _MISS_RATE = 0.1  # A level this low is more likely to be an alpha.
@@ -33,22 +34,25 @@ _MOST_DRAWS = 500_000_000
 
 def _read(
     state: FitState,
-    tidy: pd.DataFrame,
+    given: NewRows,
     columns: int,
     read: Callable[[Distributions, slice], Floats],
 ) -> Floats:
-    return per_row(tidy, state.design.width, columns, lambda x, rows: read(state.forecast(x), rows))
+    def of_chunk(chunk: pd.DataFrame, rows: slice) -> Floats:
+        return read(state.final.forecast(chunk, sliced(given.values, rows)), rows)
+
+    return per_row(given.clean, state.design.width, columns, of_chunk)
 
 
 def predict(state: FitState, quantiles: Any, new: Any) -> pd.DataFrame | pd.Series:
     """Return quantiles, a column per level; a Series for one number."""
     taus = check_levels(quantiles)
-    tidy, index = state.tidy(new)
+    given = state.read(new)
     warn_of_far_levels(state, taus)
-    values = _read(state, tidy, len(taus), lambda function, _: function.at(taus))
+    values = _read(state, given, len(taus), lambda function, _: function.at(taus))
     if not pd.api.types.is_list_like(quantiles):
-        return pd.Series(values[:, 0], index=index, name=taus[0])
-    return pd.DataFrame(values, index=index, columns=taus, copy=False)
+        return pd.Series(values[:, 0], index=given.labels, name=taus[0])
+    return pd.DataFrame(values, index=given.labels, columns=taus, copy=False)
 
 
 def interval(
@@ -64,18 +68,17 @@ def interval(
     check_choice("components", options["components"], [True, False])
     if options["components"] and options["kind"] is not None:
         raise CalibqrError("A comparator's interval has no components. Leave out one of the two.")
-    tidy, index = state.tidy(new)
-    table = interval_table(state, tidy, coverage, **options)
-    table.index = index
-    return table
+    return interval_table(state, state.read(new), coverage, **options)
 
 
 def mean(state: FitState, new: Any) -> pd.Series:
     """Return the mean of each row's distribution."""
-    tidy, index = state.tidy(new)
-    warn_of_far_integrals(state, tidy, "mean", lambda function, rarest: function.mean(rarest))
-    values = _read(state, tidy, 1, lambda function, _: function.mean())
-    return pd.Series(values[:, 0], index=index, name="mean")
+    given = state.read(new)
+    warn_of_far_integrals(
+        state, given.clean, "mean", lambda function, rarest: function.mean(rarest)
+    )
+    values = _read(state, given, 1, lambda function, _: function.mean())
+    return pd.Series(values[:, 0], index=given.labels, name="mean")
 
 
 def expected_shortfall(state: FitState, level: float, side: str, new: Any) -> pd.Series:
@@ -83,41 +86,63 @@ def expected_shortfall(state: FitState, level: float, side: str, new: Any) -> pd
     level = check_share("level", level, 0.975)
     check_choice("side", side, ["upper", "lower"])
     tau, sign = (level, 1) if side == "upper" else (min(level, 1 - level), -1)
-    tidy, index = state.tidy(new)
+    given = state.read(new)
 
     def read(function: Distributions, rarest: float | None = None) -> Floats:
         return function.expected_shortfall(tau, sign, rarest)
 
     if not warn_of_far_levels(state, [tau]):
-        warn_of_far_integrals(state, tidy, "expected shortfall", read)
-    values = _read(state, tidy, 1, lambda function, _: read(function))
-    return pd.Series(values[:, 0], index=index, name="expected_shortfall")
+        warn_of_far_integrals(state, given.clean, "expected shortfall", read)
+    values = _read(state, given, 1, lambda function, _: read(function))
+    return pd.Series(values[:, 0], index=given.labels, name="expected_shortfall")
 
 
 def cdf(state: FitState, y: Any, new: Any) -> pd.Series:
     """Return P(Y ≤ y) for each row."""
-    tidy, index = state.tidy(new)
+    given = state.read(new)
     if is_number(y):
-        targets = np.full(len(index), float(y))
+        targets = np.full(len(given.labels), float(y))
     elif pd.api.types.is_list_like(as_values(y)):
-        targets = read_numbers(*values_by_row(y, pd.DataFrame(index=index), "y"))
+        targets = read_numbers(*values_by_row(y, pd.DataFrame(index=given.labels), "y"))
     else:
         raise CalibqrError(f"y must be one number, or one for each row; got {y!r}.")
-    values = _read(state, tidy, 1, lambda function, rows: function.cdf(targets[rows]))
-    return pd.Series(values[:, 0], index=index, name="cdf")
+    values = _read(state, given, 1, lambda function, rows: function.cdf(targets[rows]))
+    return pd.Series(values[:, 0], index=given.labels, name="cdf")
 
 
 def sample(state: FitState, size: int, seed: int, new: Any) -> pd.DataFrame:
     """Return `size` draws from each row's distribution."""
     size, seed = check_count("size", size), check_count("seed", seed, 0)
-    tidy, index = state.tidy(new)
-    if size * len(tidy) > _MOST_DRAWS:
+    given = state.read(new)
+    if size * len(given.labels) > _MOST_DRAWS:
         raise CalibqrError(
-            f"size={size:,} for {counted(len(tidy))} is more than the limit of {_MOST_DRAWS:,} "
+            f"size={size:,} for {counted(len(given.labels))} is more than the limit of {_MOST_DRAWS:,} "
             "draws in one call. Ask for fewer, or loop over seeds."
         )
-    keys = row_keys(seed, index)
+    keys = row_keys(seed, given.labels)
     values = _read(
-        state, tidy, size, lambda function, rows: function.at(row_draws(keys[rows], size))
+        state, given, size, lambda function, rows: function.at(row_draws(keys[rows], size))
     )
-    return pd.DataFrame(values, index=index, copy=False)
+    return pd.DataFrame(values, index=given.labels, copy=False)
+
+
+def residuals(state: FitState, kind: str, new: Any) -> pd.Series:
+    """Return a residual of some `kind` for each row that has a response."""
+    if new is None:
+        y = state.kept_rows().data.y
+    else:
+        new = state.frame_with_response(new, "new")
+        y = state.design.response(new)
+    given = state.read(new)
+    keys = row_keys(
+        state.seed, given.labels, given.clean[list(state.design.predictors)], pd.Series(y)
+    )
+    draws = np.full(len(y), 0.5) if kind == "midpoint" else row_draws(keys, 1)[:, 0]
+
+    def read(function: Distributions, rows: slice) -> Floats:
+        if kind == "response":
+            return np.asarray(y[rows] - function.at([0.5])[:, 0])
+        return function.pit_z(y[rows], draws[rows])
+
+    values = _read(state, given, 1, read)[:, 0]
+    return pd.Series(np.where(np.isnan(y), np.nan, values), index=given.labels, name="residual")

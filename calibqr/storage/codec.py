@@ -25,7 +25,7 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return value
     if isinstance(value, np.ndarray) and value.dtype.kind in ARRAY_KINDS:
         arrays.append(value)
-        return {"array": len(arrays) - 1}
+        return {"array": len(arrays) - 1, "shape": list(value.shape)}
     if isinstance(value, list):
         return [encode(item, arrays) for item in value]
     tag, content = _taken_apart(value)
@@ -63,9 +63,13 @@ def parse(node: Any, array: Callable[[int], np.ndarray]) -> Any:
         return [parse(item, array) for item in node]
     if not isinstance(node, dict):
         return node
+    if "array" in node:
+        found = array(node["array"])
+        # Formats 1 and 2 do not record the shapes.
+        if list(found.shape) != node.get("shape", list(found.shape)):
+            raise ValueError(f"its array {node['array']} has another shape than it was saved with")
+        return found
     ((tag, content),) = node.items()
     if tag == "float":
         return float(content)
-    if tag == "array":
-        return array(content)
     return _BUILDERS[tag](*parse(content, array))

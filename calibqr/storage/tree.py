@@ -43,6 +43,16 @@ def records(node: Any, name: str | None = None) -> Iterator[dict[str, Any]]:
         yield node.fields
 
 
+def change_fields(
+    tree: Any, renamed: dict[str, dict[str, str]], added: dict[str, dict[str, Any]]
+) -> None:
+    """Rename fields, and add others at the values with which their records behave as before."""
+    for name in renamed.keys() | added.keys():
+        for fields in records(tree, name):
+            fields |= {new: fields.pop(old) for old, new in renamed.get(name, {}).items()}
+            fields |= added.get(name, {})
+
+
 def record_type(name: str) -> type:
     """Return the class that is stored under a name."""
     for module in RECORD_MODULES:

@@ -98,9 +98,18 @@ def half_zeros(seed: int) -> pd.DataFrame:
 def as_a_fit(forecast: Forecast, y: ArrayLike, data: pd.DataFrame, **roles: Any) -> pd.DataFrame:
     """Return the findings on whole quantile functions, with the checks that a fit gets."""
     y, draws = np.asarray(y, dtype=float), np.random.default_rng(0).random(len(data))
-    rows = Observations("new", "y", y, data, np.arange(len(y)), tuple(data), data.index, **roles)
-    checks = Checks(rows, score_forecast(forecast, rows, draws, (0.025, 0.975)))
-    return assess(checks, findings=[mean_finding(checks, forecast)]).findings
+    rows = Observations(
+        label="new",
+        response="y",
+        y=y,
+        frame=data,
+        positions=np.arange(len(y)),
+        predictors=tuple(data),
+        index=data.index,
+        **roles,
+    )
+    checks = Checks(rows, score_forecast([forecast], rows, draws, (0.025, 0.975)))
+    return assess(checks, findings=[mean_finding(checks, [forecast])]).findings
 
 
 def latent_normal(outcome: Outcome, shift: float = 0.0, scale: float = 1.0) -> Forecast:

@@ -13,7 +13,6 @@ import torch
 from calibqr.calibration.outcome import Outcome
 from calibqr.design.draft import read_formula
 from calibqr.models.devices import thread_count
-from calibqr.models.encoder.examples import Examples
 from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble.capture import CAPTURES
 from calibqr.models.ensemble.kernel.step import KernelStep
@@ -31,10 +30,16 @@ SIZES = [(8, 32, 64), (8, 32, 256), (35, 64, 512)]  # Predictors, width and batc
 def plan_for(predictors: int, width: int, batch_size: int) -> Plan:
     """Plan a run of eight members on simulated rows."""
     draft, everyone = read_formula("y ~ .", datasets.friedman(ROWS, predictors)), np.arange(ROWS)
-    rows = Sample(draft.fit(everyone), Outcome(), draft.tidy, everyone, draft.y)
+    rows = Sample(
+        design=draft.fit(everyone),
+        outcome=Outcome(),
+        frame=draft.clean,
+        positions=everyone,
+        y=draft.y,
+    )
     sizes = {"width": width, "batch_size": batch_size, "steps": STEPS * (ROUNDS + 1)}
     recipe = replace(default_recipe(ROWS, predictors, "default"), **sizes)
-    return make_plan(prepare(Examples.of(rows), np.random.default_rng(0)), recipe, 0, range(8))
+    return make_plan(prepare(rows, np.random.default_rng(0)), recipe, 0, range(8))
 
 
 def milliseconds(plan: Plan) -> dict[str, float]:

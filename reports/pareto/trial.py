@@ -40,7 +40,10 @@ def split(frame: pd.DataFrame, seed: int) -> list[Sample]:
     parts = np.split(order, [round(0.72 * len(frame)), round(0.9 * len(frame))])
     draft = read_formula(datasets.formula_for(frame), frame)
     design = draft.fit(parts[0])
-    return [Sample(design, Outcome(), draft.tidy, part, draft.y[part]) for part in parts]
+    return [
+        Sample(design=design, outcome=Outcome(), frame=draft.clean, positions=part, y=draft.y[part])
+        for part in parts
+    ]
 
 
 class Judge:

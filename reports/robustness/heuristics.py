@@ -68,8 +68,8 @@ SWITCHES: dict[str, dict[str, Any]] = {
     "Tails: a least slope": {"calibration.tails._LEAST_SLOPE": 1e-6},
     "Tails: a limit from the largest residual": {"calibration.tails._BEYOND_LARGEST": 1e300},
     "Tails: mistyped responses": {"calibration.peaks_over_threshold._MISTYPED": 1e-100},
-    "Intervals: a common margin": {"conformal.margin.Margin.of": lambda *_: None},
-    "Intervals: slower beyond all responses": {"conformal.margin._FREE_UNITS": 1e9},
+    "Intervals: a common margin": {"conformal.families.Margin.of": lambda *_: None},
+    "Intervals: slower beyond all responses": {"conformal.families._FREE_UNITS": 1e9},
 }
 
 

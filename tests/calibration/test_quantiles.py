@@ -137,3 +137,11 @@ def test_a_mass_that_one_function_lacks_has_half_its_chance_in_the_average():
     one = replace(normal(1), masses=Masses(np.array([7.0]), np.array([[0.5]])))
     averaged = QuantileFunction.averaged([one, normal(1, mean=2)], Outcome())
     assert averaged.mean()[0] == pytest.approx(0.25 * 7 + 0.75 * 1)
+
+
+def test_a_response_that_is_known_only_to_lie_in_a_range_spans_that_ranges_chance():
+    function = replace(normal(3), masses=Masses(np.zeros(1), np.full((3, 1), 0.6)))
+    low, high = np.array([1, -np.inf, -1]), np.array([np.inf, -1, 2])
+    first, last = stats.norm.cdf(function.pit_bounds(low, high))
+    expected = 0.4 * (stats.norm.cdf(high) - stats.norm.cdf(low)) + [0, 0, 0.6]
+    assert last - first == pytest.approx(expected)

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from calibqr.calibration.order_statistics import rows_needed, tolerance_rank
-from calibqr.conformal.intervals import Request, caveats, interval_ends
+from calibqr.conformal.intervals import Request, caveats, thresholds
 from calibqr.conformal.quantiles import pools
 from calibqr.conformal.scores import HeldOutScores
 
@@ -19,7 +19,7 @@ def scores_of(z, **more):
 
 def coverages(n, request, equal_tailed):
     runs = np.random.default_rng(n).normal(BIAS, size=(1500, n))
-    ends = np.array([interval_ends(scores_of(z), request, equal_tailed)[:2] for z in runs])
+    ends = np.array([thresholds(scores_of(z), request, equal_tailed)[:2] for z in runs])
     return np.diff(stats.norm.cdf(ends, BIAS))[:, 0]
 
 
@@ -48,10 +48,10 @@ def test_the_tolerance_rank_is_the_least_with_the_confidence():
 def test_a_95_95_bound_needs_59_rows():
     request, z = Request(0.95, "upper", 0.95), np.linspace(-3, 3, 59)
     assert rows_needed(0.95, 0.95) == 59
-    ends = interval_ends(scores_of(z), request)
+    ends = thresholds(scores_of(z), request)
     assert ends.upper == pytest.approx(3)
-    assert caveats(scores_of(z), request, ends, "holdout") == []
-    [caveat] = caveats(scores_of(z[1:]), request, ends, "holdout")
+    assert caveats(scores_of(z), request, ends) == []
+    [caveat] = caveats(scores_of(z[1:]), request, ends)
     assert "at least 59 holdout rows, and this fit has 58" in caveat
 
 
@@ -63,7 +63,7 @@ def test_ties_never_lower_the_coverage(side, equal_tailed):
         first = np.floor(z / step) * step
         last = first + step
         scores = HeldOutScores("holdout", first[:19], last[:19], z[:19])
-        lower, upper, _ = interval_ends(scores, Request(0.8, side), equal_tailed)
+        lower, upper = thresholds(scores, Request(0.8, side), equal_tailed)
         hits.append(np.mean((last[19:] >= lower) & (first[19:] <= upper)))
     assert 0.785 <= np.mean(hits) <= 0.83
 

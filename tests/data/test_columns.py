@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
-from calibqr.data.tidy import tidy_any
+from calibqr.data.cleaning import clean_any
 from calibqr.design.draft import read_formula
 from calibqr.design.features import AVERAGE_LEVEL
 from calibqr.errors import CalibqrError, CalibqrWarning
@@ -61,7 +61,9 @@ def test_a_category_orders_the_dummies_but_not_the_codes(data, fit):
     plain, design = fit("y ~ g", data), fit("y ~ g", ordered)
     assert design.linear_names() == ["Intercept", "g[T.a]", "g[T.b]"]
     assert design.level_counts == (3,)
-    assert_array_equal(design.encode(design.tidy(data)).codes, plain.encode(plain.tidy(data)).codes)
+    assert_array_equal(
+        design.encode(design.clean(data)).codes, plain.encode(plain.clean(data)).codes
+    )
 
 
 def test_categories_and_codes_with_leading_zeros_stay_factors(data, fit, matrix):
@@ -149,7 +151,7 @@ def test_a_response_must_be_numbers_that_vary(values, message, data):
 def test_an_undefined_value_is_reported_by_row(formula, column, data, fit):
     bad = data.copy()
     bad.loc[[117, 130], column] = 0
-    for call in (lambda: fit(formula, bad), lambda: fit(formula, data).tidy(bad, response=True)):
+    for call in (lambda: fit(formula, bad), lambda: fit(formula, data).clean(bad, response=True)):
         with pytest.raises(CalibqrError, match=r"2 rows \(first: row 117\)") as caught:
             call()
         assert f"column {column!r}" in str(caught.value)
@@ -180,7 +182,7 @@ def test_too_few_rows(data):
 def test_a_level_outside_the_training_rows_is_the_average_level(data, fit):
     data.loc[159, "g"] = "rare"
     design = fit("y ~ g", data, train=40)
-    features = design.encode(design.tidy(data[-1:]))
+    features = design.encode(design.clean(data[-1:]))
     assert (features.codes.item(), features.valid.item()) == (AVERAGE_LEVEL, True)
     assert_allclose(design.linear_matrix(features), [[1, 13 / 40, 13 / 40]])
 
@@ -188,7 +190,7 @@ def test_a_level_outside_the_training_rows_is_the_average_level(data, fit):
 def test_levels_of_other_frames_can_be_made_known(data, fit):
     own = data[:2].assign(g="other", k=77)
     design = fit("y ~ g + k + C(k)", data, also=[own])
-    features = design.encode(design.tidy(own))
+    features = design.encode(design.clean(own))
     assert features.valid.all()
     assert (features.codes == AVERAGE_LEVEL).all()
 
@@ -204,15 +206,15 @@ def test_levels_of_other_frames_can_be_made_known(data, fit):
 def test_unseen_levels_cost_their_rows_and_one_warning(right, message, missing, data, fit):
     design = fit(f"y ~ {right}", data, missing=missing)
     with pytest.warns(CalibqrWarning, match=re.escape(message)) as caught:
-        tidy = design.tidy(pd.DataFrame({"g": ["a", "d", "b"], "k": [1, 2, 3]}))
+        clean = design.clean(pd.DataFrame({"g": ["a", "d", "b"], "k": [1, 2, 3]}))
     assert len(caught) == 1
-    assert design.encode(tidy).valid.tolist() == [True, False, False]
+    assert design.encode(clean).valid.tolist() == [True, False, False]
 
 
 def test_text_that_only_equals_a_level_as_a_number_is_unseen(data, fit):
     design = fit("y ~ C(v)", data.assign(v=["1.1", "2"] * 30))
     with pytest.warns(CalibqrWarning, match=r"'1\.10'"):
-        design.tidy(pd.DataFrame({"v": ["1.10"]}))
+        design.clean(pd.DataFrame({"v": ["1.10"]}))
 
 
 @pytest.mark.parametrize(
@@ -226,15 +228,15 @@ def test_text_that_only_equals_a_level_as_a_number_is_unseen(data, fit):
 )
 def test_new_data_is_checked(new, message, data, fit):
     with pytest.raises(CalibqrError, match=message):
-        fit("y ~ x", data).tidy(pd.DataFrame(new))
+        fit("y ~ x", data).clean(pd.DataFrame(new))
 
 
-def test_tidy_any_leaves_out_what_cannot_be_used(data):
+def test_clean_any_leaves_out_what_cannot_be_used(data):
     frame = data[["g", "x"]].assign(
         id=[f"id{i}" for i in range(60)], lists=[[1]] * 60, text="2", wild=[np.inf, 1.0] * 30
     )
-    tidy, left_out = tidy_any(frame)
+    clean, left_out = clean_any(frame)
     assert left_out == ["id", "lists"]
-    assert tidy.dtypes.astype(str).tolist() == ["category", "float64", "float64", "float64"]
-    assert tidy.index.equals(pd.RangeIndex(60))
-    assert tidy.wild.isna().sum() == 30
+    assert clean.dtypes.astype(str).tolist() == ["category", "float64", "float64", "float64"]
+    assert clean.index.equals(pd.RangeIndex(60))
+    assert clean.wild.isna().sum() == 30

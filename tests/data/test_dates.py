@@ -61,7 +61,7 @@ def test_parts_of_a_date_are_in_the_zone_of_the_fitted_column(zone, data, matrix
 def test_new_dates_must_be_dates_of_the_same_kind(value, message, data, fit):
     design = fit("y ~ t", data.assign(t=DAYS.tz_localize("UTC")))
     with pytest.raises(CalibqrError, match=message):
-        design.tidy(pd.DataFrame({"t": [value]}))
+        design.clean(pd.DataFrame({"t": [value]}))
 
 
 def test_a_zone_from_dateutil_has_its_name():

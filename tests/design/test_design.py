@@ -42,50 +42,50 @@ def assert_same(features, expected):
 
 
 def test_a_row_does_not_depend_on_the_other_rows(design, varied):
-    tidy = design.tidy(varied)
-    together = design.encode(tidy)
+    clean = design.clean(varied)
+    together = design.encode(clean)
     rng = np.random.default_rng(0)
     for rows in [[], [3], [4], [59], *(rng.integers(60, size=size) for size in (1, 2, 7, 200))]:
         rows = np.array(rows, int)
-        assert_same(design.encode(tidy.take(rows)), together.take(rows))
+        assert_same(design.encode(clean.take(rows)), together.take(rows))
         new = varied.take(rows).astype(object)
-        assert_same(design.encode(design.tidy(new)), together.take(rows))
+        assert_same(design.encode(design.clean(new)), together.take(rows))
 
 
 def test_many_rows_are_read_as_few_are(design, varied):
     rows = np.arange(45_000) % 60
-    expected = design.encode(design.tidy(varied)).take(rows)
-    assert_same(design.encode(design.tidy(varied.take(rows))), expected)
+    expected = design.encode(design.clean(varied)).take(rows)
+    assert_same(design.encode(design.clean(varied.take(rows))), expected)
 
 
 def test_the_index_and_other_columns_do_not_matter(design, varied):
     new = varied.drop(columns="y").iloc[:, ::-1].assign(extra=[[]] * 60)
     new.index = pd.MultiIndex.from_arrays([["a"] * 60, [1, 0] * 30])
-    assert_frame_equal(design.tidy(new), design.tidy(varied))
+    assert_frame_equal(design.clean(new), design.clean(varied))
 
 
 def test_no_rows_give_empty_features_of_the_right_width(design, varied):
-    features = design.encode(design.tidy(pd.DataFrame(columns=varied.columns), response=True))
+    features = design.encode(design.clean(pd.DataFrame(columns=varied.columns), response=True))
     assert features.numeric.shape == (0, design.numeric_width)
     assert design.linear_matrix(features).shape == (0, len(design.linear_names()))
 
 
 def test_tidy_is_an_independent_copy_that_needs_no_more_tidying(design, varied):
     before = varied.copy()
-    tidy = design.tidy(varied, response=True)
-    again = design.tidy(tidy, response=True)
-    assert_frame_equal(again, tidy)
-    assert tidy.index.equals(pd.RangeIndex(60))
-    assert {dtype.kind for dtype in tidy.dtypes} == {"f", "O", "M"}
-    tidy.iloc[0] = tidy.iloc[1]
+    clean = design.clean(varied, response=True)
+    again = design.clean(clean, response=True)
+    assert_frame_equal(again, clean)
+    assert clean.index.equals(pd.RangeIndex(60))
+    assert {dtype.kind for dtype in clean.dtypes} == {"f", "O", "M"}
+    clean.iloc[0] = clean.iloc[1]
     assert_frame_equal(varied, before)
-    assert_frame_equal(again, design.tidy(varied, response=True))
+    assert_frame_equal(again, design.clean(varied, response=True))
 
 
-def test_an_edited_tidy_frame_is_encoded(design, varied):
+def test_an_edited_clean_frame_is_encoded(design, varied):
     edits = {"g": "b", "k": 10, "x": 3, "flag": True, "t": varied.t[100]}
-    edited = design.encode(design.tidy(varied).assign(**edits))
-    assert_same(edited, design.encode(design.tidy(varied.assign(**edits))))
+    edited = design.encode(design.clean(varied).assign(**edits))
+    assert_same(edited, design.encode(design.clean(varied.assign(**edits))))
 
 
 def test_only_training_rows_shape_the_design(varied, fit):
@@ -109,9 +109,9 @@ def rebuilt(value):
 
 @pytest.mark.parametrize("clone", [rebuilt, copy.deepcopy, lambda d: pickle.loads(pickle.dumps(d))])
 def test_a_design_is_plain_data(clone, design, varied):
-    expected = design.encode(design.tidy(varied))
+    expected = design.encode(design.clean(varied))
     design = clone(design)
-    assert_same(design.encode(design.tidy(varied)), expected)
+    assert_same(design.encode(design.clean(varied)), expected)
 
 
 @pytest.mark.parametrize(
@@ -211,10 +211,10 @@ def test_any_formula_gives_features_or_our_error(varied):
             design = draft.fit(np.flatnonzero(draft.usable)[:40])
         except CalibqrError:
             continue
-        features = design.encode(draft.tidy)
+        features = design.encode(draft.clean)
         assert features.valid[draft.usable].all(), formula
         assert design.linear_matrix(features).shape == (60, len(design.linear_names())), formula
-        assert_same(design.encode(draft.tidy[3:4]), features.take(slice(3, 4)))
+        assert_same(design.encode(draft.clean[3:4]), features.take(slice(3, 4)))
         assert len(rebuilt(design.variables)) == len(design.variables)
         fitted += 1
     assert fitted > 100

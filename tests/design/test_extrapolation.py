@@ -6,7 +6,7 @@ import pytest
 
 from calibqr import cgqr, load
 from calibqr.design.draft import read_formula
-from calibqr.design.extrapolation import outside_range, tidy_new_rows, well_outside_range
+from calibqr.design.extrapolation import outside_range, read_new_rows, well_outside_range
 from calibqr.errors import CalibqrWarning
 
 HOURS = pd.date_range("2024-01-01", periods=24 * 400, freq="h", tz="Europe/Paris")
@@ -18,7 +18,7 @@ def trained(right, **columns):
 
 
 def far(design, **columns):
-    return well_outside_range(design, design.tidy(pd.DataFrame(columns)))
+    return well_outside_range(design, design.clean(pd.DataFrame(columns)))
 
 
 @pytest.mark.parametrize("n", [70, 300, 20_000])
@@ -63,7 +63,7 @@ def test_a_derived_term_is_judged_by_its_own_range():
     day = np.arange(len(HOURS)) / 24
     design = trained("ns(hour(t), 4) + month(t) + sin(x) + I(floor(x) %% 7)", t=HOURS, x=day)
     later = pd.DataFrame({"t": HOURS + pd.Timedelta(days=4000), "x": day + 4000})[:500:12]
-    assert outside_range(design, design.tidy(later)) == []
+    assert outside_range(design, design.clean(later)) == []
     design = trained("ns(month(t), 2)", t=HOURS[: 24 * 90])
     assert far(design, t=HOURS[24 * 340 : 24 * 341]) == [("month(t)", 1, 3, 24)]
 
@@ -76,9 +76,9 @@ def test_a_range_of_dates_is_in_dates():
 
 def test_rows_just_outside_are_counted_but_not_warned_of():
     design = trained("x + g", x=np.arange(1000), g=["a", "b"] * 500)
-    tidy = tidy_new_rows(design, pd.DataFrame({"x": [5, 999, 1010, 1100, None], "g": "a"}))
-    assert outside_range(design, tidy.assign(unused=1)) == [("x", 0, 999, 2)]
-    assert outside_range(design, tidy[:0]) == []
+    clean = read_new_rows(design, pd.DataFrame({"x": [5, 999, 1010, 1100, None], "g": "a"}))
+    assert outside_range(design, clean.assign(unused=1)) == [("x", 0, 999, 2)]
+    assert outside_range(design, clean[:0]) == []
 
 
 def test_a_prediction_warns_once_and_only_for_new_rows(tmp_path):

@@ -25,6 +25,6 @@ def test_gaps_count_as_they_did_in_training(missing, tmp_path):
 def test_plain_columns_keep_their_range_and_give_no_warning():
     design = load(SAVED / "format-1-keep.calibqr")._state.design
     first, last = design.ranges["t"]
-    tidy = design.tidy(ROWS[:3].assign(t=[first, last, pd.Timestamp("2099-01-01")]))
-    assert outside_range(design, tidy) == [("t", first, last, 1)]
-    assert well_outside_range(design, tidy) == []
+    clean = design.clean(ROWS[:3].assign(t=[first, last, pd.Timestamp("2099-01-01")]))
+    assert outside_range(design, clean) == [("t", first, last, 1)]
+    assert well_outside_range(design, clean) == []

@@ -34,7 +34,7 @@ def test_the_reference_level_can_be_chosen(term, data, matrix):
 
 def test_features_hold_each_variable_once_and_no_dummies(data, fit):
     design = fit("y ~ x * z * g + z:x:h", data)
-    features = design.encode(design.tidy(data))
+    features = design.encode(design.clean(data))
     assert (design.width, design.numeric_width, design.level_counts) == (5, 3, (3, 2))
     assert_allclose(features.numeric, np.c_[data.x, data.z, data.x * data.z])
     assert_array_equal(features.codes, np.c_[data.g.map("abc".index), data.h == "v"])
@@ -45,7 +45,7 @@ def test_thousands_of_levels_are_cheap_until_they_become_dummies(fit):
     frame = pd.DataFrame({"y": rows, "a": rows % 3000, "b": rows % 2999})
     tracemalloc.start()
     design = fit("y ~ C(a) * C(b)", frame)
-    design.encode(design.tidy(frame))
+    design.encode(design.clean(frame))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20e6  # The dummies of one factor alone would take 720 MB.

@@ -80,7 +80,7 @@ def test_keep_still_needs_the_response(data):
 @pytest.mark.parametrize("missing", ["drop", "keep", "raise"])
 def test_a_gap_found_only_in_new_data(missing, data, fit):
     design = fit("y ~ x + g", data, missing=missing)
-    features = design.encode(design.tidy(pd.DataFrame({"x": [None], "g": [None]})))
+    features = design.encode(design.clean(pd.DataFrame({"x": [None], "g": [None]})))
     assert features.valid.item() == (missing == "keep")
     if missing == "keep":
         assert (features.numeric.item(), features.codes.item()) == (data.x.median(), AVERAGE_LEVEL)
@@ -133,4 +133,4 @@ def test_every_usable_row_has_features_whichever_rows_train(data):
     data["a"] = data.z.where(data.x > data.x.median())
     draft = read_formula("y ~ ifelse(x > median(x), a, 0)", data)
     for train in np.split(np.argsort(data.x.to_numpy()), 2):
-        assert draft.fit(train).encode(draft.tidy).valid.all()
+        assert draft.fit(train).encode(draft.clean).valid.all()

@@ -8,13 +8,22 @@ from calibqr.diagnostics.observations import Observations
 
 @pytest.fixture
 def observed():
-    """Return a function that makes rows from responses and a tidy frame of predictors."""
+    """Return a function that makes rows from responses and a clean frame of predictors."""
 
     def observed(y, frame=None, **roles):
         index = pd.RangeIndex(len(y))
         frame = pd.DataFrame(index=index) if frame is None else frame
         y, positions = np.asarray(y, dtype=float), np.arange(len(y))
-        return Observations("new", "y", y, frame, positions, tuple(frame), index, **roles)
+        return Observations(
+            label="new",
+            response="y",
+            y=y,
+            frame=frame,
+            positions=positions,
+            predictors=tuple(frame),
+            index=index,
+            **roles,
+        )
 
     return observed
 

@@ -38,7 +38,7 @@ def test_crps_of_normal_quantiles_matches_the_closed_form():
 def test_a_whole_function_gives_exact_ranks_ends_and_crps(observed, normal_model):
     z = np.linspace(-2, 2, 9)
     forecast = normal_model(lambda frame: np.full(len(frame), 10), lambda frame: 3)
-    scores = score_forecast(forecast, observed(10 + 3 * z), np.zeros(9), (0.025, 0.975))
+    scores = score_forecast([forecast], observed(10 + 3 * z), np.zeros(9), (0.025, 0.975))
     assert scores.pit == pytest.approx(stats.norm.cdf(z))
     assert scores.width == pytest.approx(np.full(9, 6 * 1.959964))
     assert scores.crps == pytest.approx(3 * normal_crps(z), rel=0.005)

@@ -82,9 +82,9 @@ def test_the_manual_lists_each_difference(right, matrix):
 @pytest.mark.parametrize("right", [x for x in R if x not in REFUSED and "(" in x])
 def test_a_row_alone_has_the_features_that_it_has_among_others(right, fit):
     design = fit(f"y ~ {right}", ROWS, missing="keep")
-    together = design.encode(design.tidy(ROWS))
+    together = design.encode(design.clean(ROWS))
     for row in (0, 5):
-        alone = design.encode(design.tidy(ROWS[row : row + 1]))
+        alone = design.encode(design.clean(ROWS[row : row + 1]))
         assert alone.valid.all()
         assert_allclose(alone.numeric, together.numeric[[row]], atol=1e-12)
         assert (alone.codes == together.codes[row]).all()

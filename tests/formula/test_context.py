@@ -18,7 +18,7 @@ def test_constants_are_stored_and_columns_come_first(data, fit):
     context["kept"].append("b")
     expected = data.x**2 + data.z + (data.g == "a") + (np.arange(60) > 1)
     assert design.context_functions == ()
-    assert_allclose(design.encode(design.tidy(data)).numeric[:, 0], expected)
+    assert_allclose(design.encode(design.clean(data)).numeric[:, 0], expected)
 
 
 def test_functions_give_numbers_bases_or_levels(data, matrix):
@@ -41,7 +41,7 @@ def test_a_design_with_a_lambda_pickles(data, fit):
     design = fit("y ~ twice(x)", data, context={"twice": lambda x: 2 * x, "unused": print})
     for clone in (pickle.loads(pickle.dumps(design)), copy.deepcopy(design)):
         assert clone.context_functions == ("twice",)
-        assert_array_equal(clone.encode(clone.tidy(data)).numeric[:, 0], 2 * data.x)
+        assert_array_equal(clone.encode(clone.clean(data)).numeric[:, 0], 2 * data.x)
 
 
 def test_numpys_log_is_still_a_link(data, fit):
@@ -55,9 +55,9 @@ def test_a_function_cannot_change_the_data(data, fit):
         return x
 
     design = fit("y ~ doubled(x)", data, context={"doubled": doubled})
-    tidy = design.tidy(data)
-    design.encode(tidy)
-    assert_array_equal(tidy.x, data.x)
+    clean = design.clean(data)
+    design.encode(clean)
+    assert_array_equal(clean.x, data.x)
 
 
 @pytest.mark.parametrize(

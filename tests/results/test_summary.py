@@ -151,6 +151,6 @@ def test_a_cross_fitted_model_is_set_against_lines_that_are_cross_fitted_too():
     moved = replace(rows, y=np.append(-rows.y[0], rows.y[1:]))
     lines, others = (crossfitted_lines(each, levels, unseen=True) for each in (rows, moved))
     assert others[0] == pytest.approx(lines[0], abs=0.02)
-    own = quantiles_of(looking.state.forecast, rows, levels)
+    own = quantiles_of(looking.forecasts, rows, levels)
     skill = 1 - pinball(rows.y, own, levels).mean() / pinball(rows.y, lines, levels).mean()
     assert looking.assessment(0.95).skill.loc["linear", "skill"] == pytest.approx(skill)

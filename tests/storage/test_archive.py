@@ -17,7 +17,9 @@ from pandas.testing import assert_frame_equal
 
 from calibqr import CalibqrError, load
 from calibqr.storage import archive
+from calibqr.storage.migrations import FORMAT_VERSION
 from tests.simulate import METHODS, skewed, small_fit
+from tests.storage.samples import SAVED, new_rows
 
 FORMULA = "y ~ ns(x, df=3) + I(z * k) + g + month(day)"
 DATA = skewed(300).assign(day=pd.date_range("2020-01-01", periods=300, tz="Europe/Paris"))
@@ -107,6 +109,40 @@ def test_a_file_that_is_cut_short_foreign_newer_or_damaged_says_which(content, t
         write()
         with pytest.raises(CalibqrError, match=message):
             load(path)
+
+
+def shortened(path, target):
+    """Yield copies of a saved file, each with one of its arrays cut short along its first axis."""
+    content = path.read_bytes()
+
+    def cut(member):
+        stream = io.BytesIO()
+        np.save(stream, np.load(io.BytesIO(member))[:-1])
+        return stream.getvalue()
+
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            if name.endswith(".npy") and len(np.atleast_1d(np.load(archive.open(name)))) > 1:
+                yield rewritten(content, target, name, cut)
+
+
+@pytest.mark.parametrize("kind", ["many-levels", "clear-floor", "splines"])
+def test_any_shortened_array_is_refused_on_loading(kind, tmp_path):
+    for path in shortened(SAVED / f"format-{FORMAT_VERSION}-{kind}.calibqr", tmp_path / "cut"):
+        with pytest.raises(CalibqrError, match="damaged"):
+            load(path)
+
+
+def test_an_older_file_with_a_shortened_array_is_refused_or_still_predicts(tmp_path):
+    refused = 0
+    for path in shortened(SAVED / "format-2-no-rows.calibqr", tmp_path / "cut"):
+        try:
+            fit = load(path)
+        except CalibqrError as error:
+            refused += "damaged" in str(error)
+        else:
+            assert fit.predict(new_rows()).notna().all(axis=None)
+    assert refused > 20
 
 
 def test_a_stored_formula_can_call_only_known_functions(content, tmp_path):

@@ -85,3 +85,10 @@ def test_an_old_file_without_its_migration_is_refused(monkeypatch):
     monkeypatch.setitem(MIGRATIONS, 1, lambda _: None)
     with pytest.raises(CalibqrError, match="differs from the format"):
         load(SAVED / "format-1-checkpoint.calibqr")
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_file_of_any_format_is_fitted_again_with_its_own_arguments(version):
+    fit = load(SAVED / f"format-{version}-weights.calibqr")
+    assert "control=Control(width=8" in fit.summary().call
+    assert fit.update().summary().call == fit.summary().call

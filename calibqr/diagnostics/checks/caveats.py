@@ -133,9 +133,11 @@ def range_findings(rows: Observations, design: Design, training_rows: int) -> li
     """Name the variables that leave their training range more often or further than by chance."""
     # A new row from the same source is outside the range with chance 2 / (n + 1).
     expected = 2 * len(rows) / (training_rows + 1)
-    usual, tidy = 5 * expected + 3 * math.sqrt(expected), rows.frame.take(rows.positions)
-    far = {each.name for each in well_outside_range(design, tidy)}
-    strays = [each for each in outside_range(design, tidy) if each.rows > usual or each.name in far]
+    usual, clean = 5 * expected + 3 * math.sqrt(expected), rows.frame.take(rows.positions)
+    far = {each.name for each in well_outside_range(design, clean)}
+    strays = [
+        each for each in outside_range(design, clean) if each.rows > usual or each.name in far
+    ]
     findings = [
         Finding(
             "extrapolation",

@@ -1,5 +1,7 @@
 """The check of `mean()` against the mean response."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from calibqr.calibration.metrics import effective_size
@@ -8,7 +10,7 @@ from calibqr.diagnostics.checks import remedies
 from calibqr.diagnostics.checks.calibration_tests import ALARM, Checks
 from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.scores import Forecast, forecasts
+from calibqr.diagnostics.scores import Forecast, in_chunks
 from calibqr.phrases import number
 from calibqr.plain import Floats
 
@@ -19,15 +21,15 @@ _NEAR, _FAR = 0.25, 3
 _SIMULATIONS = round(2 / ALARM["mean"]) - 1
 
 
-def mean_finding(checks: Checks, forecast: Forecast) -> Finding:
+def mean_finding(checks: Checks, forecasts: Sequence[Forecast]) -> Finding:
     """Compare the average of `mean()` with the mean response.
 
     A normal approximation fails for heavy tails and rare claims. So the mean response must lie
     beyond every mean simulated from the model, which knows of tails that the rows may not show,
     and also be rejected by empirical likelihood, which knows of tails that the model may lack.
     """
-    rows = checks.rows.take(checks.rows.subsample(_MOST_ROWS))
-    means, simulated = _simulate(forecast, rows)
+    rows = checks.rows.at_most(_MOST_ROWS)
+    means, simulated = _simulate(forecasts, rows)
     observed, predicted = rows.sampling.mean(rows.y), rows.sampling.mean(means)
     digits = next((d for d in range(3, 9) if number(observed, d) != number(predicted, d)), 3)
     facts = (
@@ -64,11 +66,11 @@ def _beyond(value: float, simulated: Floats) -> bool:
     return not simulated.min() <= value <= simulated.max()
 
 
-def _simulate(forecast: Forecast, rows: Observations) -> tuple[Floats, Floats]:
+def _simulate(forecasts: Sequence[Forecast], rows: Observations) -> tuple[Floats, Floats]:
     """Return each row's mean, and the mean responses of samples drawn from the model."""
     random, means, totals = np.random.default_rng(0), [], np.zeros(_SIMULATIONS)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-    for part, function in forecasts(forecast, rows):
+    for part, function in in_chunks(forecasts, rows):
         for block in chunks(len(weights[part]), _SIMULATIONS):
             some, shares = function.rows(block), weights[part][block] / weights.sum()
             means.append(some.mean())

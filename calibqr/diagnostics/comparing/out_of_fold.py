@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import STANDARD_LEVELS, central_levels
+from calibqr.conformal.intervals import Request
 from calibqr.data.folds import NO_FOLD
 from calibqr.design.reading import read_dataset, usable_positions
 from calibqr.diagnostics.comparing.tables import ComparisonTables, compare_scores
 from calibqr.diagnostics.findings import Finding
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Scores, quantiles_of, score_forecast
-from calibqr.fitting.interval_table import interval_table
 from calibqr.fitting.state import FitState
 from calibqr.plain import Flags, Floats, Integers
 
@@ -44,11 +44,13 @@ def score_fold(
     usable = usable_positions(state.design, data, "out-of-fold")[0]
     rows, (low, high) = Observations.of("", "", data, ()).take(usable), central_levels(coverage)
     draws = np.random.default_rng([state.seed, positions[0]]).random(len(rows))
-    scores = score_forecast(state.forecast, rows, draws, (low, high), state.model.fitted_levels)
-    ends = interval_table(state, data.frame.take(usable), coverage, quiet=True)
+    scores = score_forecast(
+        [state.final.forecast], rows, draws, (low, high), state.model.fitted_levels
+    )
+    ends = state.final.interval(rows.table(), Request(coverage))[0]
     covered = ((ends["lower"] <= rows.y) & (rows.y <= ends["upper"])).to_numpy()
     taus = sorted({*STANDARD_LEVELS, low, high})
-    quantiles = quantiles_of(state.forecast, rows, np.array(taus))
+    quantiles = quantiles_of([state.final.forecast], rows, np.array(taus))
     return FoldResult(
         positions[usable], scores, covered, pd.DataFrame(quantiles, positions[usable], taus)
     )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import GRID, central_levels
+from calibqr.conformal.intervals import Request
 from calibqr.data.dataset import Dataset
 from calibqr.data.frames import as_frame, listing
 from calibqr.design.design import Design
@@ -24,8 +25,8 @@ from calibqr.diagnostics.fitted_rows import reuse
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Scores, quantiles_of, score_forecast, score_quantiles
 from calibqr.errors import CalibqrError, check_share, warn
-from calibqr.fitting.interval_table import interval_table
 from calibqr.fitting.state import FitState
+from calibqr.models.scoring import tie_draws
 from calibqr.phrases import listed
 from calibqr.plain import Floats
 
@@ -69,11 +70,13 @@ def compare_models(
         own = replace(rows, frame=table.frame)
         if shared:
             # Known at the shared levels alone, a fit has no advantage in its CRPS or with ties.
-            quantiles = quantiles_of(state.forecast, own, levels)
+            quantiles = quantiles_of([state.final.forecast], own, levels)
             scores = replace(score_quantiles(quantiles, levels, rows.y, ends), raw=True)
         else:
-            draws = state.tie_draws(len(rows))
-            scores = score_forecast(state.forecast, own, draws, ends, state.model.fitted_levels)
+            draws = tie_draws(len(rows), state.seed)
+            scores = score_forecast(
+                [state.final.forecast], own, draws, ends, state.model.fitted_levels
+            )
         return replace(rows, used=reuse(state, table, rows.positions)), scores
 
     entries = {name: scored(name) for name in models}
@@ -92,7 +95,7 @@ def _coverage(state: FitState, table: Dataset, rows: Observations, scores: Score
     """Return the coverage of a fit's `interval()`; NaN on the rows that sized it."""
     if rows.used.get(state.audit.source or "") or not np.isclose(sum(scores.ends), 1):
         return np.nan
-    ends = interval_table(state, table.frame.take(rows.positions), scores.level, quiet=True)
+    ends = state.final.interval(table.frame.take(rows.positions), Request(scores.level))[0]
     return rows.sampling.mean(((ends["lower"] <= rows.y) & (rows.y <= ends["upper"])).to_numpy())
 
 

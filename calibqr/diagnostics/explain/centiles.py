@@ -66,7 +66,7 @@ def centiles(dependence: Dependence, taus: Sequence[float]) -> list[Centiles]:
                 table["quantile"].to_numpy().reshape(-1, len(taus)), None, ordered
             )
             values = table["value"].iloc[:: len(taus)]
-            dots = own.take(own.subsample(_MOST_DOTS))
+            dots = own.at_most(_MOST_DOTS)
             groups.append(Centiles(name, values, curves, dots.column(term), dots.y, len(own)))
     if not groups:
         raise CalibqrError(f"No row has both a value of {term!r} and the values that at gives.")

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from calibqr.data.cleaning import with_column
 from calibqr.data.frames import listing
 from calibqr.design.design import Design
 from calibqr.diagnostics.columns import as_numbers, is_factor
@@ -15,7 +16,7 @@ from calibqr.diagnostics.explain.effects import effect_table, levels_of, with_le
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Forecast
 from calibqr.errors import CalibqrError, warn
-from calibqr.fitting.state import FitState, with_column
+from calibqr.fitting.state import FitState
 from calibqr.formula.expression import Expression
 from calibqr.plain import Floats
 
@@ -72,7 +73,12 @@ class Dependence:
         }
         background = _with_derived(state.design, derived, background)[1]
         return cls(
-            replace(state, design=view.design).forecast, population, background, term, by, values
+            replace(state.final, design=view.design).forecast,
+            population,
+            background,
+            term,
+            by,
+            values,
         )
 
     def curve(
@@ -81,7 +87,7 @@ class Dependence:
         """Return the `effect_table` with `by` set to a level, given as a Series of one value."""
         rows, held = self.background, self.at | ({} if level is None else {str(self.by): level})
         if held:
-            frame = rows.frame.take(rows.positions).reset_index(drop=True)
+            frame = rows.table()
             for name, value in held.items():
                 frame = with_column(frame, name, value.array.repeat(len(frame)))
             rows = replace(rows, frame=frame, positions=np.arange(len(frame)))
@@ -117,7 +123,7 @@ def _with_derived(
     design: Design, derived: list[Expression], rows: Observations
 ) -> tuple[predictors.Predictors, Observations]:
     if derived:
-        frame = rows.frame.take(rows.positions).reset_index(drop=True)
+        frame = rows.table()
         rows = replace(rows, frame=frame, positions=np.arange(len(rows)))
     view, frame = predictors.Predictors.of(design, derived, rows.frame)
     return view, replace(rows, frame=frame)

@@ -27,8 +27,8 @@ def background_rows(forecast: Forecast, rows: Observations) -> Observations:
     """
     if len(rows) <= BACKGROUND_ROWS:
         return rows
-    rows = rows.take(rows.subsample(_RANKED_ROWS))
-    order = np.argsort(quantiles_of(forecast, rows, np.array([0.5]))[:, 0], kind="stable")
+    rows = rows.at_most(_RANKED_ROWS)
+    order = np.argsort(quantiles_of([forecast], rows, np.array([0.5]))[:, 0], kind="stable")
     rows, steps = rows.take(order), (np.arange(BACKGROUND_ROWS) + 0.5) / BACKGROUND_ROWS
     picks = weighted_quantile(np.arange(len(rows), dtype=float), steps, rows.weights)
     return replace(rows.take(picks.astype(int)), weights=None)

@@ -11,7 +11,7 @@ from calibqr.calibration.outcome import Outcome
 from calibqr.data.chunks import chunks
 from calibqr.diagnostics.columns import as_numbers
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.scores import Forecast
+from calibqr.diagnostics.scores import Forecast, distributions
 from calibqr.plain import Floats
 
 MOST_TERMS = 100
@@ -22,7 +22,7 @@ _MOST_DRAWS, _FEWEST_DRAWS, _CELLS = 1_000, 100, 3_000_000
 
 
 def importance_table(
-    forecast: Forecast, rows: Observations, terms: Mapping[str, Sequence[str]], seed: int
+    forecasts: Sequence[Forecast], rows: Observations, terms: Mapping[str, Sequence[str]], seed: int
 ) -> pd.DataFrame:
     """Return the share by which shuffling each term raises the pinball loss.
 
@@ -31,9 +31,9 @@ def importance_table(
     """
     cells_per_draw = max(min(len(terms), MOST_TERMS) * rows.frame.shape[1], 1)
     draws = int(np.clip(_CELLS // cells_per_draw, _FEWEST_DRAWS, _MOST_DRAWS))
-    rows = rows.take(rows.subsample(draws))
-    frame = rows.frame.take(rows.positions).reset_index(drop=True)
-    function, z = forecast(frame), normal_score(_LEVELS)
+    rows = rows.at_most(draws)
+    frame = rows.table()
+    function, z = distributions(forecasts, frame, rows.folds), normal_score(_LEVELS)
     own = function.linked_at(z)
     # Few rows are shuffled several times over.
     targets = np.tile(np.arange(len(rows)), min(draws // len(rows), 20))
@@ -48,7 +48,8 @@ def importance_table(
         for name in {name for term in batch for name in terms[term]}:
             picks = np.concatenate([donors if name in terms[term] else targets for term in batch])
             stacked[name] = frame[name].array.take(picks)
-        shuffled = np.split(forecast(stacked).linked_at(z), len(batch))
+        folds = None if repeated.folds is None else np.tile(repeated.folds, len(batch))
+        shuffled = np.split(distributions(forecasts, stacked, folds).linked_at(z), len(batch))
         for term, quantiles in zip(batch, shuffled, strict=True):
             records[term] = _added_loss(repeated, function.outcome, own[targets], quantiles)
     table = pd.DataFrame.from_dict(records, orient="index", columns=["loss", "centre", "spread"])

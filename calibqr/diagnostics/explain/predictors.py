@@ -12,9 +12,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from calibqr.data.cleaning import read_values
 from calibqr.data.columns import Column
 from calibqr.data.names import spell
-from calibqr.data.tidy import read_values
 from calibqr.design.design import Design
 from calibqr.design.variables import Factor, Numbers, missing_rows
 from calibqr.errors import CalibqrError, suggestion
@@ -43,15 +43,15 @@ class Predictors:
 
     @classmethod
     def of(
-        cls, design: Design, derived: Iterable[Expression], tidy: pd.DataFrame
+        cls, design: Design, derived: Iterable[Expression], clean: pd.DataFrame
     ) -> tuple[Self, pd.DataFrame]:
-        """Rewrite a design, and add the columns that it then reads to a tidy frame."""
+        """Rewrite a design, and add the columns that it then reads to a clean frame."""
         by_name = {expression.label: expression for expression in derived}
         if not by_name:
-            return cls(design, design, {}), tidy
-        columns, frame = {column.name: column for column in design.columns}, tidy.copy(deep=False)
+            return cls(design, design, {}), clean
+        columns, frame = {column.name: column for column in design.columns}, clean.copy(deep=False)
         for name, expression in by_name.items():
-            frame[name] = values = _evaluated(design, expression, tidy)
+            frame[name] = values = _evaluated(design, expression, clean)
             levels = tuple(values.categories) if isinstance(values, pd.Categorical) else None
             columns[name] = Column(name, "number" if levels is None else "factor", levels or ())
         variables = tuple(
@@ -145,9 +145,9 @@ def standard_spelling(term: str) -> str:
         return term
 
 
-def _evaluated(design: Design, expression: Expression, tidy: pd.DataFrame) -> Any:
-    values = read_values([c for c in design.columns if c.name in expression.columns], tidy)
-    value = per_row(expression.evaluate(values, design.functions), len(tidy))
+def _evaluated(design: Design, expression: Expression, clean: pd.DataFrame) -> Any:
+    values = read_values([c for c in design.columns if c.name in expression.columns], clean)
+    value = per_row(expression.evaluate(values, design.functions), len(clean))
     missing = missing_rows(expression, value, values)
     if isinstance(value, pd.Categorical):
         return pd.Categorical.from_codes(np.where(missing, -1, value.codes), value.categories)

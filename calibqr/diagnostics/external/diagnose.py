@@ -30,7 +30,7 @@ def assess_external(
     rows.refuse_none()
     scores = score_quantiles(predictions.values[rows.positions], levels, rows.y, ends)
 
-    some, columns = rows.take(rows.subsample(SKILL_ROWS)), thinned(len(levels), _SKILL_LEVELS)
+    some, columns = rows.at_most(SKILL_ROWS), thinned(len(levels), _SKILL_LEVELS)
     own = np.sort(predictions.values[some.positions], axis=1)[:, columns]
     baselines = {"marginal": marginal_quantiles(rows.y, rows.weights, levels[columns])}
     if (lines := crossfitted_lines(some, levels[columns])) is not None:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import central_levels
+from calibqr.data.cleaning import clean_any
 from calibqr.data.columns import read_numbers
 from calibqr.data.dataset import Dataset
 from calibqr.data.frames import as_frame, as_values, column, listing
 from calibqr.data.roles import read_groups, read_time, read_weights
-from calibqr.data.tidy import tidy_any
 from calibqr.diagnostics.observations import Observations
 from calibqr.errors import CalibqrError, check_levels, check_share
 from calibqr.plain import Floats, Integers
@@ -152,10 +152,10 @@ def read_observations(
         read_time(roles["time"], frame),
     )
     named = {response, *(role for role in roles.values() if isinstance(role, str))}
-    tidy, unusable = tidy_any(frame.loc[:, [str(name) not in named for name in frame.columns]])
+    clean, unusable = clean_any(frame.loc[:, [str(name) not in named for name in frame.columns]])
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
-    predictors = tuple(name for name in tidy if not _restates(tidy[name], values, order))
-    rows = Observations.of("supplied", response or "y", replace(table, frame=tidy), predictors)
+    predictors = tuple(name for name in clean if not _restates(clean[name], values, order))
+    rows = Observations.of("supplied", response or "y", replace(table, frame=clean), predictors)
     gaps = table.gaps() | {"an infinite response": np.isinf(values)}
     for name, each in predictions.items():
         reason = "a missing or infinite quantile" + f" in {name}" * (len(predictions) > 1)
@@ -165,9 +165,9 @@ def read_observations(
     # The response itself needs no mention.
     restating = [
         name
-        for name in tidy
+        for name in clean
         if name not in predictors
-        and not np.array_equal(tidy[name].to_numpy()[rows.positions], rows.y)
+        and not np.array_equal(clean[name].to_numpy()[rows.positions], rows.y)
     ]
     return rows, {
         "being identifiers or of mixed kinds": unusable,

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from calibqr.data.cleaning import with_column
 from calibqr.data.folds import NO_FOLD
 from calibqr.data.frames import listing
 from calibqr.diagnostics.columns import as_numbers, is_factor
@@ -20,10 +21,10 @@ from calibqr.diagnostics.marginal.estimator import Estimator, Quantiles, cluster
 from calibqr.diagnostics.marginal.sieve import MOST_LEVELS
 from calibqr.diagnostics.sampling import Sampling
 from calibqr.errors import CalibqrError, counted, warn
-from calibqr.fitting.refitting import rows_of_refit, trained_on
-from calibqr.fitting.state import FitState, with_column
+from calibqr.fitting.state import FitState
 from calibqr.models.linear.model import LinearModel
 from calibqr.models.sample import Sample
+from calibqr.models.scoring import tie_draws
 from calibqr.plain import Flags, Floats
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 100_000, 10_000, 15_000_000
@@ -34,7 +35,7 @@ COLUMNS = ["term", "contrast", "by", "quantile", "estimate", "std_error", "df"]
 
 def averaged_rows(state: FitState) -> Sample:
     """Return the rows to average over: those of the lines, or else all the fitted rows."""
-    data, positions = rows_of_refit(state)
+    data, positions = state.final_rows()
     if not _has_own_lines(state):
         positions = np.union1d(positions, np.concatenate([*state.kept_rows().positions.values()]))
     design = state.design
@@ -56,7 +57,7 @@ class Averages:
     state: FitState
     rows: Sample
     view: predictors.Predictors
-    tidy: pd.DataFrame
+    clean: pd.DataFrame
     taus: tuple[float, ...]
 
     @classmethod
@@ -65,9 +66,9 @@ class Averages:
         design, rows = state.design, averaged_rows(state)
         if not design.predictors:
             raise CalibqrError("The formula has no predictors, so there is no effect to estimate.")
-        tidy = rows.frame.take(rows.positions).reset_index(drop=True)
-        view, tidy = predictors.Predictors.of(design, predictors.jumps(design), tidy)
-        return cls(state, rows, view, tidy, tuple(taus))
+        clean = rows.table()
+        view, clean = predictors.Predictors.of(design, predictors.jumps(design), clean)
+        return cls(state, rows, view, clean, tuple(taus))
 
     def following(self, term: Any) -> Self:
         """Take a computed term such as ``log(x)`` as a predictor too, so that it sets the unit."""
@@ -77,13 +78,13 @@ class Averages:
         factors = {column.name for column in design.factor_columns}
         if asked is None or label in derived or factors.issuperset(asked.columns):
             return self
-        view, tidy = predictors.Predictors.of(design, [*derived.values(), asked], self.tidy)
+        view, clean = predictors.Predictors.of(design, [*derived.values(), asked], self.clean)
         if shared := [name for name in asked.columns if name in view.names]:
             raise CalibqrError(
                 f"{label} cannot change alone, since other terms use {shared[0]!r} too. Ask for "
                 f"the effect of {shared[0]!r}, which moves them all."
             )
-        return replace(self, view=view, tidy=tidy)
+        return replace(self, view=view, clean=clean)
 
     def predictor(self, name: Any, argument: str = "term") -> str:
         """Return the predictor that a column or a term stands for."""
@@ -106,9 +107,9 @@ class Averages:
     def every_term(self) -> list[str]:
         """Return the predictors that vary, but for factors whose levels would fill the table."""
         counts = {
-            name: len(known_values(self.view.design, self.tidy[name])) for name in self.view.names
+            name: len(known_values(self.view.design, self.clean[name])) for name in self.view.names
         }
-        many = [n for n in counts if is_factor(self.tidy[n]) and counts[n] > _USUAL_LEVELS]
+        many = [n for n in counts if is_factor(self.clean[n]) and counts[n] > _USUAL_LEVELS]
         if many:
             warn(
                 f"Factors of over {_USUAL_LEVELS} levels are left out: {listing(many)}. Name one "
@@ -118,7 +119,7 @@ class Averages:
 
     def table(self, term: str, by: str | None) -> pd.DataFrame:
         """Return a row per contrast, level of `by` and quantile, with the `COLUMNS`."""
-        column, is_smooth = self.tidy[term], _has_own_lines(self.state)
+        column, is_smooth = self.clean[term], _has_own_lines(self.state)
         if is_factor(column) and column.nunique() > MOST_LEVELS:
             raise CalibqrError(
                 f"{term!r} has {column.nunique():,} levels, and the limit for contrasts is "
@@ -129,10 +130,10 @@ class Averages:
             self._lines if is_smooth else OneStep(self._residuals, self.view.names, term, by)
         )
         # A factor's contrasts all start from the same reference.
-        low = estimator.quantiles(with_column(self.tidy, term, contrasts[0].low))
+        low = estimator.quantiles(with_column(self.clean, term, contrasts[0].low))
         records = []
         for contrast in contrasts:
-            high = estimator.quantiles(with_column(self.tidy, term, contrast.high))
+            high = estimator.quantiles(with_column(self.clean, term, contrast.high))
             _refuse_undefined(term, contrast, high.values - low.values)
             for level, is_inside in subsets:
                 figures = self._averaged(estimator, contrast, low, high, is_inside)
@@ -151,8 +152,8 @@ class Averages:
 
     def _subsets(self, by: str | None) -> list[tuple[Any, Flags]]:
         if by is None:
-            return [(None, np.ones(len(self.tidy), dtype=bool))]
-        levels, numbers = levels_of(self.tidy[by]), as_numbers(self.tidy[by])
+            return [(None, np.ones(len(self.clean), dtype=bool))]
+        levels, numbers = levels_of(self.clean[by]), as_numbers(self.clean[by])
         return [(v, numbers == code) for v, code in zip(levels, as_numbers(levels), strict=True)]
 
     def _averaged(
@@ -187,19 +188,19 @@ class Averages:
     def _lines(self) -> Estimator:
         state = self.state
         assert isinstance(state.model, LinearModel)
-        return DeltaMethod(state.model, trained_on(state), self.view.design, self.taus, state.seed)
+        return DeltaMethod(state.model, state.trained_on(), self.view.design, self.taus, state.seed)
 
     @cached_property
     def _residuals(self) -> Residuals:
         state, kept = self.state, self.state.kept_rows()
         folds = np.full(len(self.rows.frame), NO_FOLD)
-        if kept.folds is not None and state.earlier is None:
+        if kept.folds is not None and len(state.model.members) > 1:
             folds[kept.positions["train"]] = kept.folds
         forecaster = Forecaster(state.model, self.view.design, folds[self.rows.positions])
         return Residuals(
             forecaster,
             self.rows,
-            self.tidy,
+            self.clean,
             np.array(self.taus),
             _held_out_scores(state),
             state.seed,
@@ -209,9 +210,10 @@ class Averages:
 def _held_out_scores(state: FitState) -> Floats:
     """Return normal scores of held-out rows, each by a model that did not train on it."""
     scores: list[Floats] = [np.empty(0)]
-    for model, sample in (*state.held_out("validation"), *state.held_out("holdout")):
+    for predictor, sample in (*state.held_out("validation"), *state.held_out("holdout")):
         if len(rows := sample.at_most(_SCORED_ROWS)):
-            scores.append(model.forecast(rows.features()).pit_z(rows.y, state.tie_draws(len(rows))))
+            function = predictor.raw_forecast(rows.table())
+            scores.append(function.pit_z(rows.y, tie_draws(len(rows), state.seed)))
     return np.concatenate(scores)
 
 

@@ -78,14 +78,14 @@ class Residuals:
         self,
         forecaster: Forecaster,
         rows: Sample,
-        tidy: pd.DataFrame,
+        clean: pd.DataFrame,
         taus: Floats,
         unseen: Floats,
         seed: int,
     ) -> None:
-        """Take the `tidy` frame of the rows, and the normal scores of rows held out of training."""
-        self.forecaster, self.tidy, self.taus, self.groups = forecaster, tidy, taus, rows.groups
-        self.features = forecaster.design.encode(tidy)
+        """Take the rows' `clean` frame, and the normal scores of rows held out of training."""
+        self.forecaster, self.clean, self.taus, self.groups = forecaster, clean, taus, rows.groups
+        self.features = forecaster.design.encode(clean)
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.max()
         self.weights = weights * weights.sum() / (weights @ weights)
         functions, draws = forecaster(self.features), tie_draws(len(rows), seed)
@@ -140,10 +140,10 @@ class OneStep:
     def __init__(
         self, residuals: Residuals, names: Sequence[str], term: str, by: str | None
     ) -> None:
-        tidy, features = residuals.tidy, residuals.features
+        clean, features = residuals.clean, residuals.features
         self._residuals = residuals
-        self._sieve = Sieve(tidy, features, names, term, by)
-        self._columns = self._sieve.columns(tidy, features) * residuals.precision[:, None]
+        self._sieve = Sieve(clean, features, names, term, by)
+        self._columns = self._sieve.columns(clean, features) * residuals.precision[:, None]
         self._steps, gram = [], np.empty(0)
         for level, is_free in enumerate(residuals.is_free.T):
             weights = residuals.weights * is_free
@@ -165,13 +165,13 @@ class OneStep:
         coefficients = covariance @ ((weights * signs) @ columns / noise)
         return _Step(coefficients, covariance, penalties, weights / noise, signs)
 
-    def quantiles(self, tidy: pd.DataFrame) -> Quantiles:
+    def quantiles(self, clean: pd.DataFrame) -> Quantiles:
         """Return the corrected quantiles."""
         rows = self._residuals
-        features = rows.forecaster.design.encode(tidy)
-        columns = self._sieve.columns(tidy, features)
+        features = rows.forecaster.design.encode(clean)
+        columns = self._sieve.columns(clean, features)
         coefficients = np.column_stack([step.coefficients for step in self._steps])
-        values, rates = np.empty((2, len(tidy), len(rows.taus)))
+        values, rates = np.empty((2, len(clean), len(rows.taus)))
         for at, function in rows.forecaster(features):
             columns[at] *= rows.precision_of(_spread(function))[:, None]
             values[at], rates[at] = _value_and_rate(function, np.tile(rows.z, (len(at), 1)))

@@ -43,9 +43,9 @@ class DeltaMethod:
             left_out = rows.design.linear_matrix(rows.features())[:, ~kept]
             self._aliases = problem.back @ (problem.x.T @ left_out) / len(rows)
 
-    def quantiles(self, tidy: pd.DataFrame) -> Quantiles:
+    def quantiles(self, clean: pd.DataFrame) -> Quantiles:
         """Return the lines on the response's scale, unsorted, so that they agree with `params`."""
-        lines, features = self._lines, self._design.encode(tidy)
+        lines, features = self._lines, self._design.encode(clean)
         matrix = lines.design.linear_matrix(features)
         linked = matrix[:, lines.kept] @ lines.coefficients[lines.kept]
         linked[~features.valid] = np.nan

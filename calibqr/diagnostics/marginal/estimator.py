@@ -30,7 +30,7 @@ class Quantiles:
 class Estimator(Protocol):
     """Estimated quantiles, for one term's effects."""
 
-    def quantiles(self, tidy: pd.DataFrame) -> Quantiles:
+    def quantiles(self, clean: pd.DataFrame) -> Quantiles:
         """Return the quantiles of the averaged rows, with some column changed."""
 
     def is_estimable(self, gradient: Floats) -> bool:

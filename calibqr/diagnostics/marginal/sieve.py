@@ -27,7 +27,7 @@ class Sieve:
 
     def __init__(
         self,
-        tidy: pd.DataFrame,
+        clean: pd.DataFrame,
         features: Features,
         names: Sequence[str],
         term: str,
@@ -36,8 +36,8 @@ class Sieve:
         self._term, self._by = term, None if by == term else by
         self._numeric = _standardiser(features.numeric)
         self._factors = [_dummies(codes.astype(float)) for codes in features.codes.T]
-        numbers = {name: as_numbers(tidy[name]) for name in names}
-        as_levels = {name: is_factor(tidy[name]) or name == self._by for name in names}
+        numbers = {name: as_numbers(clean[name]) for name in names}
+        as_levels = {name: is_factor(clean[name]) or name == self._by for name in names}
         self._lines = {
             name: _dummies(x) if as_levels[name] else _line(x) for name, x in numbers.items()
         }
@@ -49,18 +49,18 @@ class Sieve:
         }
         widths = {name: line(numbers[name][:1]).shape[1] for name, line in self._lines.items()}
         self._pairs = _affordable_pairs(widths, term, self._by)
-        first = list(self._blocks(tidy.iloc[:1], features.take(slice(1))))
+        first = list(self._blocks(clean.iloc[:1], features.take(slice(1))))
         self.blocks: Integers = np.repeat(np.arange(len(first)), [b.shape[1] for b in first])
 
-    def columns(self, tidy: pd.DataFrame, features: Features) -> Floats:
+    def columns(self, clean: pd.DataFrame, features: Features) -> Floats:
         """Return the columns for some rows."""
-        return np.hstack(list(self._blocks(tidy, features)))
+        return np.hstack(list(self._blocks(clean, features)))
 
-    def _blocks(self, tidy: pd.DataFrame, features: Features) -> Iterator[Floats]:
-        numbers = {name: as_numbers(tidy[name]) for name in self._lines}
+    def _blocks(self, clean: pd.DataFrame, features: Features) -> Iterator[Floats]:
+        numbers = {name: as_numbers(clean[name]) for name in self._lines}
         lines = {name: line(numbers[name]) for name, line in self._lines.items()}
         curves = {name: curve(numbers[name]) for name, curve in self._curves.items()}
-        free = [np.ones((len(tidy), 1)), self._numeric(features.numeric)]
+        free = [np.ones((len(clean), 1)), self._numeric(features.numeric)]
         free += [each(codes) for each, codes in zip(self._factors, features.codes.T, strict=True)]
         if self._by is not None:
             free += [lines[self._by], product([lines[self._term], lines[self._by]])]

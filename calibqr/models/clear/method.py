@@ -11,24 +11,22 @@ from calibqr.calibration.tails import Tails
 from calibqr.data.chunks import chunks
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError
-from calibqr.models.clear.checkpoints import choose_checkpoint
+from calibqr.models.clear.components import Bagged, Decomposition
 from calibqr.models.clear.model import ClearModel, Setting
 from calibqr.models.clear.networks import bag_networks
-from calibqr.models.clear.parts import Bagged, Decomposition, with_centre
 from calibqr.models.clear.pool import bag_models
 from calibqr.models.clear.search import LAMBDAS, Widths, least_loss, search
-from calibqr.models.encoder.examples import Examples
+from calibqr.models.encoder.numeric import robust_scale
 from calibqr.models.encoder.preparation import prepare
-from calibqr.models.encoder.robust import robust_scale
 from calibqr.models.ensemble.ensemble import Ensemble
 from calibqr.models.ensemble.recipe import helper_recipe
 from calibqr.models.ensemble.trainer import Trainer
-from calibqr.models.fold import Fold
+from calibqr.models.fold import Fold, tasks_for
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
+from calibqr.models.stopping import choose_checkpoint
 from calibqr.models.tail_fitting import fit_tails
-from calibqr.models.tasks import tasks_for
 from calibqr.models.training import Task
 from calibqr.plain import Floats
 
@@ -57,7 +55,7 @@ def out_of_bag_centres(bagged: Bagged, train: Sample, rows: Sample) -> Floats:
 
 def _quantile_networks(
     tasks: Sequence[Task],
-    examples: Sequence[Examples],
+    examples: Sequence[Sample],
     stopping: Sequence[tuple[Sample, Features, Floats]],
     stop: int | None,
 ) -> tuple[int, tuple[Ensemble, ...]]:
@@ -80,22 +78,19 @@ def _quantile_networks(
     return choose_checkpoint(runs, loss, recipe.patience, stop)
 
 
-def _residual_examples(bagged: Bagged, train: Sample, seed: int) -> Examples:
+def _residual_examples(bagged: Bagged, train: Sample, seed: int) -> Sample:
     rows = train.at_most(_RESIDUAL_ROWS, seed)
-    centres, plain = out_of_bag_centres(bagged, train, rows), Examples.of(rows)
-    return replace(
-        plain,
-        features=lambda which: with_centre(plain.features(which), centres[which]),
-        low=plain.low - centres,
-        high=plain.high - centres,
-        numeric_width=plain.numeric_width + 1,
-    )
+    centres, (low, high) = out_of_bag_centres(bagged, train, rows), rows.target_range()
+    return replace(rows, extra=centres).with_targets(low - centres, high - centres)
 
 
 def _choosing_rows(folds: Sequence[Fold]) -> list[Sample]:
     """Return each fold's validation rows that are no point mass; if it has none, training rows."""
     samples = [fold.validation.without_masses() for fold in folds]
-    return [rows if len(rows) else fold.rest for rows, fold in zip(samples, folds, strict=True)]
+    return [
+        rows if len(rows) else fold.continuous_part
+        for rows, fold in zip(samples, folds, strict=True)
+    ]
 
 
 def _decompose(
@@ -110,14 +105,14 @@ def _decompose(
     size = min(options.bootstraps, max(_FEWEST_MEMBERS, 2 * options.bootstraps // len(folds)))
     bag = bag_networks if options.models is None else bag_models
     bag_stop, bags = bag(tasks, stopping, size, options, stops[0])
-    plain = [(rows, rows.features(), np.mean(rows.target_range(), axis=0)) for rows in stopping]
+    plain = [(rows, rows.features(), rows.middle_targets()) for rows in stopping]
     centred = []
     for bagged, (rows, features, y) in zip(bags, plain, strict=True):
         centre = np.median(bagged.bag.predict(features, exact=False), axis=0)
-        centred.append((rows, with_centre(features, centre), y - centre))
+        centred.append((rows, features.with_number(centre), y - centre))
     examples = [_residual_examples(b, t.rows, t.seed) for b, t in zip(bags, tasks, strict=True)]
     residual_stop, residuals = _quantile_networks(tasks, examples, centred, stops[1])
-    examples = [Examples.of(task.rows) for task in tasks]
+    examples = [task.rows for task in tasks]
     direct_stop, direct = _quantile_networks(tasks, examples, plain, stops[2])
     # With the level's own scores among the knots, its widths are exact and not interpolated.
     upper = np.unique([outer_z(options.level), *residuals[0].knots[residuals[0].knots > 0]])
@@ -184,7 +179,7 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Clear
         )
         for fold, decomposition, network in zip(folds, decompositions, direct, strict=True)
     ]
-    tails = fit_tails(folds, [model.rest_forecast for model in models], Tails.beyond())
+    tails = fit_tails(folds, [model.continuous_forecast for model in models], Tails.beyond())
     return [replace(model, fitted_tails=tails) for model in models]
 
 

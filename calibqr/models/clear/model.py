@@ -14,11 +14,11 @@ from calibqr.calibration.selection import Candidate
 from calibqr.calibration.tails import Tails
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError
-from calibqr.models.clear.parts import Decomposition
+from calibqr.models.clear.components import Decomposition
 from calibqr.models.clear.search import LAMBDAS, Widths
 from calibqr.models.ensemble.ensemble import Ensemble
-from calibqr.models.forecast import network_forecast
 from calibqr.models.model import Description, Model
+from calibqr.models.training import network_forecast
 from calibqr.plain import Floats, stored
 
 _DOMINANT_SHARE = 0.6
@@ -74,7 +74,7 @@ class ClearModel(Model):
         """The tails, whose shapes serve every λ."""
         return self.fitted_tails
 
-    def rest_forecast(self, features: Features) -> QuantileFunction:
+    def continuous_forecast(self, features: Features) -> QuantileFunction:
         """Return the quantile function at the chosen λ and its γ₁."""
         parts = self.decomposition.parts(features)
         return parts.function(self._setting.weight, self._setting.gamma, self.outcome, self.tails)
@@ -82,7 +82,7 @@ class ClearModel(Model):
     def choices(self) -> list[tuple[float, int]]:
         """Return the feasible λ of least quantile loss at each tolerance."""
         eces = {i: candidate.ece for i, candidate in enumerate(self.candidates)}
-        return selection.staircase(eces, [setting.loss for setting in self.settings])
+        return selection.cheapest_by_eps(eces, [setting.loss for setting in self.settings])
 
     def select(self, eps: float) -> Self:
         """Return the model at the feasible λ of least quantile loss."""

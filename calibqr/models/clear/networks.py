@@ -8,19 +8,18 @@ import numpy as np
 
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError
-from calibqr.models.clear.checkpoints import choose_checkpoint
-from calibqr.models.clear.parts import Bagged
+from calibqr.models.clear.components import Bagged
 from calibqr.models.devices import prediction_device
-from calibqr.models.encoder.encoder import Prepared
-from calibqr.models.encoder.examples import Examples
+from calibqr.models.encoder.encoder import TrainingArrays
 from calibqr.models.encoder.preparation import prepare
-from calibqr.models.ensemble.batches import member_rows
 from calibqr.models.ensemble.ensemble import Ensemble
+from calibqr.models.ensemble.plan import member_rows
 from calibqr.models.ensemble.recipe import Recipe, bootstrap_recipe
 from calibqr.models.ensemble.trainer import Trainer
 from calibqr.models.jobs import run_jobs, with_progress, worker_count
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample
+from calibqr.models.stopping import choose_checkpoint
 from calibqr.models.training import Task
 from calibqr.plain import Floats, stored
 
@@ -47,14 +46,14 @@ class NetworkBag:
 
 
 def _train(
-    data: Prepared, recipe: Recipe, task: Task, members: Sequence[int]
+    data: TrainingArrays, recipe: Recipe, task: Task, members: Sequence[int]
 ) -> Iterator[Ensemble]:
     trainer = Trainer(data, recipe, task.seed, members, task.device)
     return (ensemble for _, ensemble in trainer.checkpoints())
 
 
 def _train_fully(
-    data: Prepared, recipe: Recipe, task: Task, members: Sequence[int]
+    data: TrainingArrays, recipe: Recipe, task: Task, members: Sequence[int]
 ) -> list[Ensemble]:
     return list(_train(data, recipe, task, members))
 
@@ -71,7 +70,7 @@ def bag_networks(
         )
     workers, runs, drawn = min(worker_count(options.n_jobs), size), [], []
     for task in tasks:
-        data = prepare(Examples.of(task.rows), np.random.default_rng([task.seed, 6]))
+        data = prepare(task.rows, np.random.default_rng([task.seed, 6]))
         n = task.planned_rows or len(task.rows)
         recipe = bootstrap_recipe(n, data.encoder.continuous, task.effort).overridden(control, n)
         drawn.append([member_rows(len(task.rows), recipe, task.seed, m) for m in members])
@@ -87,7 +86,7 @@ def bag_networks(
     def loss(fold: int, ensemble: Ensemble) -> float:
         rows, device = stopping[fold], tasks[fold].device
         centre = np.median(ensemble.member_medians(features[fold], device, exact=False), axis=0)
-        return rows.total(np.abs(np.mean(rows.target_range(), axis=0) - centre))
+        return rows.total(np.abs(rows.middle_targets() - centre))
 
     stop, chosen = choose_checkpoint(runs, loss, recipe.patience, stop)
     bags = (NetworkBag(ensemble, str(options.device)) for ensemble in chosen)

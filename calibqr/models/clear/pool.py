@@ -11,7 +11,7 @@ import numpy as np
 from calibqr.design.design import Design
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError, missing_extra, warn
-from calibqr.models.clear.parts import Bagged
+from calibqr.models.clear.components import Bagged
 from calibqr.models.jobs import run_jobs
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample

@@ -15,7 +15,7 @@ from calibqr.plain import Floats, Integers, stored
 INDICATOR_SIZE = 1.5
 
 
-class Encoded(NamedTuple):
+class Inputs(NamedTuple):
     """Inputs as (columns, rows): `dense` for the network, and `straight` for the additive model."""
 
     dense: Floats
@@ -59,7 +59,7 @@ class Encoder:
         """The number of inputs."""
         return self.dense_width + len(self.indicators.level)
 
-    def encode(self, features: Features, target_encodings: list[Floats] | None = None) -> Encoded:
+    def encode(self, features: Features, target_encodings: list[Floats] | None = None) -> Inputs:
         """Encode rows; training rows bring the `target_encodings` that left them out."""
         if target_encodings is None:
             target_encodings = [
@@ -67,10 +67,19 @@ class Encoder:
             ]
         squashed, straight = self.scaler.transform(features.numeric)
         levels = [encoding.T for encoding in target_encodings]
-        return Encoded(
+        return Inputs(
             np.vstack([squashed, *levels, np.ones(len(features))]),
             np.vstack([straight, *levels, self.indicator_inputs(features.codes)]),
         )
+
+    def for_network(self, features: Features) -> tuple[Floats, Floats, Floats]:
+        """Return a network's inputs, and the centre and the unit in which it predicts each row."""
+        inputs = self.encode(features)
+        x, line = inputs.dense, self.line(inputs)
+        if self.width > self.dense_width:
+            x = np.vstack([x, self.indicator_inputs(features.codes)])
+        centres, spreads = self.units.of(features.codes) if self.units else (0.0, 1.0)
+        return x, centres + spreads * line, spreads * self.spread(inputs, line)
 
     def indicator_inputs(self, codes: Integers) -> Floats:
         """Return the last inputs, as (levels, rows)."""
@@ -83,12 +92,12 @@ class Encoder:
         factors = np.unique(self.indicators.factor, return_inverse=True)[1]
         return np.concatenate([np.arange(single), single + factors])
 
-    def line(self, encoded: Encoded) -> Floats:
+    def line(self, encoded: Inputs) -> Floats:
         """Return the additive model's centre."""
         assert self.centre is not None
         return self.centre.predict(encoded.straight)
 
-    def spread(self, encoded: Encoded, line: Floats | None = None) -> Floats:
+    def spread(self, encoded: Inputs, line: Floats | None = None) -> Floats:
         """Return the unit in which the network predicts each row."""
         if self.log_spread is None:
             return np.full(encoded.dense.shape[1], self.scale)
@@ -98,7 +107,7 @@ class Encoder:
 
 
 @dataclass(frozen=True)
-class Prepared:
+class TrainingArrays:
     """Training rows, ready for a device. Factors stay codes until their batch is drawn."""
 
     encoder: Encoder
@@ -107,4 +116,4 @@ class Prepared:
     low: Floats
     high: Floats
     weights: Floats | None
-    offset: Floats | None = None
+    log_odds: Floats | None = None

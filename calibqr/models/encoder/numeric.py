@@ -82,3 +82,11 @@ class NumericScaler:
         for j, (points, shares) in enumerate(zip(self.points, self.shares, strict=True)):
             squashed[j] = squashed[j] / 2 + np.interp(standard[j], points, 1.5 * (shares - 0.5))
         return squashed, np.clip(standard, self.limits[0, :, None], self.limits[1, :, None])
+
+
+def robust_scale(values: Floats) -> float:
+    """Return a standard deviation that a few outliers do not set."""
+    low, lower, upper, high = np.quantile(values, [0.01, 0.1, 0.9, 0.99])
+    if upper > lower:
+        low, high = max(low, lower - 4 * (upper - lower)), min(high, upper + 4 * (upper - lower))
+    return float(np.clip(values, low, high).std() or values.std())

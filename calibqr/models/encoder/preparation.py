@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from calibqr.data.chunks import chunks
 from calibqr.design.features import Features
 from calibqr.models.encoder import start
 from calibqr.models.encoder.additive import Spline, splines_of
-from calibqr.models.encoder.encoder import Encoded, Encoder, Prepared
-from calibqr.models.encoder.examples import Examples
+from calibqr.models.encoder.encoder import Encoder, Inputs, TrainingArrays
 from calibqr.models.encoder.factors import FOLDS, Indicators, factors_to_indicate, target_encode
-from calibqr.models.encoder.numeric import NumericScaler
-from calibqr.models.encoder.robust import robust_scale
+from calibqr.models.encoder.numeric import NumericScaler, robust_scale
 from calibqr.models.encoder.units import LevelUnits, factor_with_own_units, typical_spread
+from calibqr.models.sample import Sample
 from calibqr.plain import Floats, Integers
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 10_000_000
@@ -25,14 +25,20 @@ _INFLATION = 0.75  # On 100 rows, a 95% interval is then 15% wider.
 class _Preparation:
     """An encoder in the making, from a sample of the rows where they are many."""
 
-    def __init__(self, examples: Examples, rng: np.random.Generator) -> None:
-        n, counts = len(examples), examples.level_counts
+    def __init__(self, rows: Sample, rng: np.random.Generator) -> None:
+        rows = rows.with_targets(*rows.target_range())
+        n, counts = len(rows), rows.design.level_counts
         indicated = factors_to_indicate(counts, n)
-        width = examples.numeric_width + len(counts) + sum(counts[f] for f in indicated)
+        width = (
+            rows.design.numeric_width
+            + (rows.extra is not None)
+            + len(counts)
+            + sum(counts[f] for f in indicated)
+        )
         size = min(n, _SAMPLE_ROWS, _SAMPLE_CELLS // (width + 1))
-        self.examples, self.sampled = examples, np.sort(rng.choice(n, size, replace=False))
-        self.sample = examples.features(self.sampled)
-        self.weights = np.ones(n) if examples.weights is None else examples.weights
+        self.rows, self.sampled = rows, np.sort(rng.choice(n, size, replace=False))
+        self.sample = rows.take(self.sampled).features()
+        self.weights = np.ones(n) if rows.weights is None else rows.weights
         self.weights = self.weights / self.weights.mean()
         self.encoder = Encoder(
             NumericScaler.fit(self.sample.numeric),
@@ -44,49 +50,49 @@ class _Preparation:
 
     def in_units(self, factor: int, y: Floats) -> "_Preparation":
         """Return the work with its targets measured in the unit of each level of a factor."""
-        examples, work = self.examples, copy(self)
-        codes = np.concatenate([features.codes for _, features in examples.in_chunks()])
-        units = LevelUnits.fit(factor, codes[:, factor], examples.level_counts[factor], y)
+        rows, work = self.rows, copy(self)
+        codes = np.concatenate([features.codes for features in map(Sample.features, rows.parts())])
+        units = LevelUnits.fit(factor, codes[:, factor], rows.design.level_counts[factor], y)
         centres, spreads = units.of(codes)
-        low, high = ((end - centres) / spreads for end in (examples.low, examples.high))
-        work.examples = replace(examples, low=low, high=high)
+        low, high = ((end - centres) / spreads for end in rows.target_range())
+        work.rows = rows.with_targets(low, high)
         work.encoder = replace(self.encoder, units=units)
         return work
 
     def line_residuals(self) -> Floats:
         """Return the sample's residuals from a straight line, on the response's own scale."""
-        y, weights = self.examples.targets[self.sampled], self.weights[self.sampled]
+        y, weights = self.rows.middle_targets()[self.sampled], self.weights[self.sampled]
         encoded, units = self.encoded_sample(), self.encoder.units
         encoder, _ = start.fit_centre(self.encoder, encoded, [], y, weights, np.ones(len(y)))
         return (y - encoder.line(encoded)) * (units.of(self.sample.codes)[1] if units else 1)
 
-    def encode(self, which: Integers, features: Features) -> Encoded:
+    def encode(self, which: Integers, features: Features) -> Inputs:
         """Encode training rows, each with the target encodings that left it out."""
         own = [table[which % FOLDS, features.codes[:, f]] for f, table in self.tables.items()]
         return self.encoder.encode(features, own)
 
-    def encoded_sample(self) -> Encoded:
+    def encoded_sample(self) -> Inputs:
         """Encode the sample."""
         return self.encode(self.sampled, self.sample)
 
-    def splines(self, encoded: Encoded) -> list[Spline]:
+    def splines(self, encoded: Inputs) -> list[Spline]:
         """Return the spline basis of each continuous input."""
         return splines_of(encoded.straight[: self.encoder.continuous], self.encoder.width)
 
     def target_encode(self, is_event: bool) -> None:
         """Encode each factor of many levels by what the centre misses at each level."""
         lines, codes = [], []
-        for _, features in self.examples.in_chunks(self.encoder.width):
+        for features in map(Sample.features, self.rows.parts(self.encoder.width)):
             lines.append(self.encoder.line(self.encoder.encode(features)))
             codes.append(features.codes[:, self.many_levelled])
         line = np.concatenate(lines)
-        residual = self.examples.targets - ((1 + np.tanh(line / 2)) / 2 if is_event else line)
+        residual = self.rows.middle_targets() - ((1 + np.tanh(line / 2)) / 2 if is_event else line)
         residual = np.clip(
             residual / ((residual.std() if is_event else robust_scale(residual)) or 1), -5, 5
         )
         for factor, column in zip(self.many_levelled, np.concatenate(codes).T, strict=True):
             # A level that is average here has no encoding of its own, and joins the first.
-            column, levels = column.clip(0), self.examples.level_counts[factor]
+            column, levels = column.clip(0), self.rows.design.level_counts[factor]
             table = self.tables[factor] = target_encode(column, levels, residual, self.weights)
             residual = residual - table[np.arange(len(column)) % FOLDS, column, 0]
         encodings = {factor: table[-1].copy() for factor, table in self.tables.items()}
@@ -94,10 +100,11 @@ class _Preparation:
 
     def all_rows(self) -> tuple[Floats, Integers, Floats, Floats]:
         """Return every row's dense inputs, codes, centre and spread."""
-        n, encoder = len(self.examples), self.encoder
+        n, encoder = len(self.rows), self.encoder
         dense, (line, spread) = np.empty((n, encoder.dense_width), np.float32), np.empty((2, n))
-        codes = np.empty((n, len(self.examples.level_counts)), np.int32)
-        for which, features in self.examples.in_chunks(encoder.width):
+        codes = np.empty((n, len(self.rows.design.level_counts)), np.int32)
+        for part in chunks(n, self.rows.design.width + encoder.width):
+            which, features = np.arange(part.start, part.stop), self.rows.take(part).features()
             encoded = self.encode(which, features)
             dense[which], codes[which] = encoded.dense.T, features.codes
             line[which] = encoder.line(encoded)
@@ -111,13 +118,13 @@ def _with_best_units(work: _Preparation, rng: np.random.Generator) -> _Preparati
     Their spreads may also differ because another predictor varies more in some. One slope then
     fits them all, and units would only hide it.
     """
-    examples, counts = work.examples, work.examples.level_counts
+    rows, counts = work.rows, work.rows.design.level_counts
     if not counts:
         return work
-    y = examples.low + rng.spawn(1)[0].random(len(examples)) * (examples.high - examples.low)
+    y = rows.drawn_targets(rng.spawn(1)[0])
     if (factor := factor_with_own_units(work.sample.codes, counts, y[work.sampled])) is None:
         return work
-    scaled, noise = work.in_units(factor, y), (y - examples.targets)[work.sampled]
+    scaled, noise = work.in_units(factor, y), (y - rows.middle_targets())[work.sampled]
     common, own = (
         typical_spread(work.sample.codes[:, factor], counts[factor], each.line_residuals() + noise)
         for each in (work, scaled)
@@ -125,14 +132,14 @@ def _with_best_units(work: _Preparation, rng: np.random.Generator) -> _Preparati
     return scaled if own < _UNITS_MARGIN * common else work
 
 
-def prepare(examples: Examples, rng: np.random.Generator, is_additive: bool = False) -> Prepared:
+def prepare(rows: Sample, rng: np.random.Generator, is_additive: bool = False) -> TrainingArrays:
     """Fit the model that a network starts from, and give each row's target in its units.
 
     It is a straight line or, with `is_additive`, smooth curves for the centre and the spread.
     """
-    work = _with_best_units(_Preparation(examples, rng), rng)
-    examples = work.examples
-    y, weights = examples.targets[work.sampled], work.weights[work.sampled]
+    work = _with_best_units(_Preparation(rows, rng), rng)
+    rows = work.rows
+    y, weights = rows.middle_targets()[work.sampled], work.weights[work.sampled]
     excess = work.encoder.scaler.excess(work.sample.numeric)
     # Rows with outlying inputs count for less, or a few of them would set a slope.
     precision = 1 / np.sqrt(1 + _OUTLYING_PENALTY * np.square(excess).sum(axis=0))
@@ -144,8 +151,7 @@ def prepare(examples: Examples, rng: np.random.Generator, is_additive: bool = Fa
         work.target_encode(is_event=False)
         encoded = work.encoded_sample()
         work.encoder, pull = start.fit_centre(work.encoder, encoded, splines, y, weights, precision)
-    low, high = examples.low[work.sampled], examples.high[work.sampled]
-    drawn = low + rng.random(len(y)) * (high - low)
+    drawn = rows.take(work.sampled).drawn_targets(rng)
     if is_additive:
         encoded = work.encoded_sample()
         residuals = drawn - work.encoder.line(encoded) + pull
@@ -160,18 +166,18 @@ def prepare(examples: Examples, rng: np.random.Generator, is_additive: bool = Fa
     scale = max(scale, 1e-9 * robust_scale(y)) or np.finfo(float).tiny
     low, high = (
         np.clip((end - line) / spread / scale, -1e9, 1e9).astype(np.float32)
-        for end in (examples.low, examples.high)
+        for end in rows.target_range()
     )
-    used = None if examples.weights is None else work.weights.astype(np.float32)
-    inflation = is_additive * _INFLATION / len(examples) ** 0.5
+    used = None if rows.weights is None else work.weights.astype(np.float32)
+    inflation = is_additive * _INFLATION / len(rows) ** 0.5
     encoder = replace(work.encoder, scale=float(scale), inflation=inflation)
-    return Prepared(encoder, dense, codes, low, high, used)
+    return TrainingArrays(encoder, dense, codes, low, high, used)
 
 
-def prepare_event(examples: Examples, rng: np.random.Generator, curved: bool) -> Prepared:
-    """Fit the log odds of an event whose targets are 0 and 1, and give them as offsets."""
-    work = _Preparation(examples, rng)
-    labels, weights = examples.targets[work.sampled], work.weights[work.sampled]
+def prepare_event(rows: Sample, rng: np.random.Generator, curved: bool) -> TrainingArrays:
+    """Fit the log odds of an event whose targets are 0 and 1, and give them with the rows."""
+    work = _Preparation(rows, rng)
+    labels, weights = rows.middle_targets()[work.sampled], work.weights[work.sampled]
     encoded = work.encoded_sample()
     splines = work.splines(encoded) if curved else []
     work.encoder = start.fit_log_odds(work.encoder, encoded, splines, labels, weights)
@@ -180,6 +186,8 @@ def prepare_event(examples: Examples, rng: np.random.Generator, curved: bool) ->
         encoded = work.encoded_sample()
         work.encoder = start.fit_log_odds(work.encoder, encoded, splines, labels, weights)
     dense, codes, line, _ = work.all_rows()
-    targets = examples.targets.astype(np.float32)
-    used = None if examples.weights is None else work.weights.astype(np.float32)
-    return Prepared(work.encoder, dense, codes, targets, targets, used, line.astype(np.float32))
+    targets = rows.middle_targets().astype(np.float32)
+    used = None if rows.weights is None else work.weights.astype(np.float32)
+    return TrainingArrays(
+        work.encoder, dense, codes, targets, targets, used, line.astype(np.float32)
+    )

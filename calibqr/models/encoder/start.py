@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from calibqr.models.encoder.additive import AdditiveBasis, Spline, splines_of
-from calibqr.models.encoder.encoder import Encoded, Encoder
+from calibqr.models.encoder.encoder import Encoder, Inputs
+from calibqr.models.encoder.numeric import robust_scale
 from calibqr.models.encoder.ridge import Ridge, winsorised
-from calibqr.models.encoder.robust import robust_scale
 from calibqr.plain import Floats
 
 _WIDEST_LOG_SPREAD, _SPREAD_SHRINKAGE = 2, 2
@@ -22,7 +22,7 @@ _CLEAR_SLOPE = 0.5  # In residual standard deviations, over the input's interqua
 
 def fit_centre(
     encoder: Encoder,
-    encoded: Encoded,
+    encoded: Inputs,
     splines: Sequence[Spline],
     y: Floats,
     weights: Floats,
@@ -73,7 +73,7 @@ def _cross_validated(
 
 def fit_spread(
     encoder: Encoder,
-    encoded: Encoded,
+    encoded: Inputs,
     splines: Sequence[Spline],
     residuals: Floats,
     weights: Floats,
@@ -102,7 +102,7 @@ def fit_spread(
 
 
 def fit_log_odds(
-    encoder: Encoder, encoded: Encoded, splines: Sequence[Spline], labels: Floats, weights: Floats
+    encoder: Encoder, encoded: Inputs, splines: Sequence[Spline], labels: Floats, weights: Floats
 ) -> Encoder:
     """Fit the log odds of an event as the centre."""
     basis = AdditiveBasis(encoded.straight, encoder.terms, splines)

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from calibqr.models.encoder.robust import robust_scale
+from calibqr.models.encoder.numeric import robust_scale
 from calibqr.plain import Floats, Integers, stored
 
 # The standard deviation of the levels' log spreads, beyond which the starting model cannot follow.

@@ -81,10 +81,7 @@ class Ensemble:
 
     def _moments(self, features: Features, device: Device, exact: bool) -> tuple[Floats, ...]:
         """Return the standardised mean quantiles and members' medians, the line and the unit."""
-        encoded = self.encoder.encode(features)
-        x = encoded.dense
-        if self.encoder.width > self.encoder.dense_width:
-            x = np.vstack([x, self.encoder.indicator_inputs(features.codes)])
+        x, line, unit = features.encoded(self.encoder, lambda: self.encoder.for_network(features))
         if not is_cpu(device):
             from calibqr.models.ensemble import torch_layers
 
@@ -93,11 +90,6 @@ class Ensemble:
             found = self._compiled.moments(x)
         else:
             found = moments(self._layers, x)
-        line = self.encoder.line(encoded)
-        unit = self.encoder.spread(encoded, line)
-        if self.encoder.units is not None:
-            centres, spreads = self.encoder.units.of(features.codes)
-            line, unit = centres + spreads * line, spreads * unit
         return *found, line, unit
 
     def quantiles(self, features: Features, device: Device, exact: bool = True) -> Floats:

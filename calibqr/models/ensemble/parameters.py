@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
-from calibqr.models.encoder.encoder import Prepared
+from calibqr.models.encoder.encoder import TrainingArrays
 from calibqr.models.ensemble.layers import Array, knots_tau, knots_z
 from calibqr.models.ensemble.recipe import Recipe
 from calibqr.plain import Floats
@@ -27,9 +27,9 @@ class Parameters(NamedTuple, Generic[Array]):
     bias: Array
 
 
-def _starting_bias(data: Prepared, knots: int, rng: np.random.Generator) -> Floats:
+def _starting_bias(data: TrainingArrays, knots: int, rng: np.random.Generator) -> Floats:
     """Return the head's bias at which it predicts the distribution of the line's residuals."""
-    if data.offset is not None:
+    if data.log_odds is not None:
         return np.zeros(knots)
     n = len(data.low)
     weights = None if data.weights is None else data.weights.astype(float)
@@ -45,7 +45,7 @@ def _starting_bias(data: Prepared, knots: int, rng: np.random.Generator) -> Floa
 
 
 def starting_values(
-    data: Prepared, recipe: Recipe, seed: int, members: Sequence[int]
+    data: TrainingArrays, recipe: Recipe, seed: int, members: Sequence[int]
 ) -> Parameters[Floats]:
     """Return the members' parameters. A member's do not depend on who trains beside it."""
     continuous, plain, width = data.encoder.continuous, data.encoder.width, recipe.width

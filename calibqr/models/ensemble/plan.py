@@ -8,12 +8,11 @@ import numpy as np
 
 from calibqr.errors import CalibqrError, counted
 from calibqr.models.control import check_network_size
-from calibqr.models.encoder.encoder import Prepared
+from calibqr.models.encoder.encoder import TrainingArrays
 from calibqr.models.ensemble import parameters
-from calibqr.models.ensemble.batches import batch_order, member_rows
 from calibqr.models.ensemble.parameters import Parameters
 from calibqr.models.ensemble.recipe import Recipe
-from calibqr.plain import Floats
+from calibqr.plain import Floats, Integers
 
 MOMENTUM, SQUARES = 0.9, 0.95  # kernel.c has them too.
 _WARM_UP = 20
@@ -24,8 +23,8 @@ _MOST_DRAWS = 2 * 10**9  # Each takes eight bytes.
 class Plan:
     """The parameters' start, rate and decay, and the contiguous 32-bit arrays that steps read.
 
-    The `arrays` are those of `Prepared` and `Indicators`, less any that is None; `pools`, which
-    is each member's rows; the `order` and `draws` of `batch_order`; and the `schedule`.
+    The `arrays` are those of `TrainingArrays` and `Indicators`, less any that is None; `pools`,
+    which is each member's rows; the `order` and `draws` of `batch_order`; and the `schedule`.
     """
 
     start: Parameters[Floats]
@@ -43,10 +42,10 @@ def schedule(steps: int) -> Floats:
     return np.column_stack([scale, scale * unbiased, np.clip(7 / step, 0.05, 1)])
 
 
-def _check(data: Prepared, recipe: Recipe) -> None:
+def _check(data: TrainingArrays, recipe: Recipe) -> None:
     """Make sure of the sizes that compiled code takes on trust."""
     encoder, rows, indicators = data.encoder, len(data.dense), data.encoder.indicators
-    per_row = (data.low, data.high, data.weights, data.offset)
+    per_row = (data.low, data.high, data.weights, data.log_odds)
     if not (
         all(column is None or column.shape == (rows,) for column in per_row)
         and data.dense.shape == (rows, encoder.dense_width)
@@ -57,11 +56,11 @@ def _check(data: Prepared, recipe: Recipe) -> None:
         and np.all((indicators.factor >= 0) & (indicators.factor < data.codes.shape[1]))
     ):
         raise ValueError("The prepared rows do not match their encoder.")
-    if data.offset is not None and recipe.knots != 1:
+    if data.log_odds is not None and recipe.knots != 1:
         raise ValueError("The logistic loss needs a recipe with one knot.")
 
 
-def _check_size(data: Prepared, recipe: Recipe, members: int) -> None:
+def _check_size(data: TrainingArrays, recipe: Recipe, members: int) -> None:
     inputs = data.encoder.width + recipe.frequencies * data.encoder.continuous
     check_network_size(members, recipe.width, recipe.depth - 1, inputs + recipe.knots)
     if recipe.steps * recipe.batch_size > _MOST_DRAWS:
@@ -71,7 +70,7 @@ def _check_size(data: Prepared, recipe: Recipe, members: int) -> None:
         )
 
 
-def make_plan(data: Prepared, recipe: Recipe, seed: int, members: Sequence[int]) -> Plan:
+def make_plan(data: TrainingArrays, recipe: Recipe, seed: int, members: Sequence[int]) -> Plan:
     """Plan the training of some members."""
     _check(data, recipe)
     _check_size(data, recipe, len(members))
@@ -80,7 +79,9 @@ def make_plan(data: Prepared, recipe: Recipe, seed: int, members: Sequence[int])
     order, draws = batch_order(pools.shape[1], recipe, seed)
     indicators = data.encoder.indicators
     floats: dict[str, Any] = {"draws": draws, "schedule": schedule(recipe.steps)}
-    floats |= {name: getattr(data, name) for name in ("dense", "low", "high", "weights", "offset")}
+    floats |= {
+        name: getattr(data, name) for name in ("dense", "low", "high", "weights", "log_odds")
+    }
     floats["frequency"] = indicators.frequency
     integers = {"pools": pools, "order": order, "codes": data.codes}
     integers |= {"factor": indicators.factor, "level": indicators.level}
@@ -92,3 +93,19 @@ def make_plan(data: Prepared, recipe: Recipe, seed: int, members: Sequence[int])
     }
     rate, decay = parameters.rates(start, recipe), parameters.decays(start, recipe)
     return Plan(start, rate, decay, recipe.batch_size, arrays)
+
+
+def member_rows(n: int, recipe: Recipe, seed: int, member: int) -> Integers:
+    """Return the rows that a member trains on: a shuffle or a bootstrap, as far as it will get."""
+    rng, size = np.random.default_rng([seed, 2, member]), min(n, recipe.steps * recipe.batch_size)
+    return rng.choice(n, size, replace=recipe.bootstrap).astype(np.int32)
+
+
+def batch_order(pool_size: int, recipe: Recipe, seed: int) -> tuple[Integers, Floats]:
+    """Return, for the whole run, positions in `member_rows` and draws within each target's range.
+
+    All members share them, so a member's batches do not depend on who trains beside it.
+    """
+    rng, total = np.random.default_rng([seed, 3]), recipe.steps * recipe.batch_size
+    passes = np.tile(np.arange(pool_size, dtype=np.int32), (-(-total // pool_size), 1))
+    return rng.permuted(passes, axis=1, out=passes).ravel()[:total], rng.random(total, np.float32)

@@ -33,7 +33,7 @@ class Batch(NamedTuple):
     x: Tensor
     y: Tensor
     weights: Tensor | None
-    offset: Tensor | None
+    log_odds: Tensor | None
 
 
 class TorchStep:
@@ -95,19 +95,19 @@ class TorchStep:
             centred = ((own == data["level"]).float() - data["frequency"]) * (own >= 0)
             x = torch.cat([x, centred * INDICATOR_SIZE], dim=1)
         y = torch.lerp(take("low"), take("high"), draws.repeat(members))
-        weights, offset = (
+        weights, log_odds = (
             by_step(take(name)) if name in data else [None] * len(steps)
-            for name in ("weights", "offset")
+            for name in ("weights", "log_odds")
         )
-        return list(map(Batch, by_step(x), by_step(y), weights, offset))
+        return list(map(Batch, by_step(x), by_step(y), weights, log_odds))
 
     def _backward(self, batch: Batch) -> None:
         w, g, layers = self.weights, self.by_weights, self.layers(self.weights)
         done = forward(layers, batch.x, self.stairs)
-        if batch.offset is None:
+        if batch.log_odds is None:
             slope = done.quantiles.gt_(batch.y).sub_(self.taus)
         else:
-            slope = done.quantiles.add_(batch.offset).sigmoid_().sub_(batch.y)
+            slope = done.quantiles.add_(batch.log_odds).sigmoid_().sub_(batch.y)
         if batch.weights is not None:
             slope.mul_(batch.weights)
         gain = done.raw.sigmoid_()

@@ -8,8 +8,7 @@ import numpy as np
 
 from calibqr.errors import warn
 from calibqr.models.devices import Device, is_cpu
-from calibqr.models.encoder.encoder import Prepared
-from calibqr.models.encoder.examples import Examples
+from calibqr.models.encoder.encoder import TrainingArrays
 from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble.ensemble import Ensemble
 from calibqr.models.ensemble.kernel.library import library
@@ -60,12 +59,17 @@ def _step(plan: Plan, device: Device) -> Step:
 class Trainer:
     """Some members of an ensemble, in training on one device.
 
-    The loss is the pinball loss at the knots. If the data have an `offset`, it is the logistic
-    loss of the one output plus that offset.
+    The loss is the pinball loss at the knots. If the data have `log_odds`, it is the logistic
+    loss of the one output plus those.
     """
 
     def __init__(
-        self, data: Prepared, recipe: Recipe, seed: int, members: Sequence[int], device: Device
+        self,
+        data: TrainingArrays,
+        recipe: Recipe,
+        seed: int,
+        members: Sequence[int],
+        device: Device,
     ) -> None:
         self.encoder, self.recipe, self.steps_taken = data.encoder, recipe, 0
         self.step = _step(make_plan(data, recipe, seed, members), device)
@@ -91,8 +95,8 @@ class Trainer:
             yield step, self.freeze()
 
 
-def start(task: Task, examples: Examples | None = None) -> Run:
-    """Begin a run on the task's rows, or on other `examples`.
+def start(task: Task) -> Run:
+    """Begin a run on the task's rows.
 
     Its early checkpoints correct a penalised additive model a little, which is what few or noisy
     rows can support. The later ones correct a straight line, since a network that trains for
@@ -101,10 +105,10 @@ def start(task: Task, examples: Examples | None = None) -> Run:
     The later ones also spread a whole number over less than ±½. Where the predictors nearly fix
     it, an outer quantile would otherwise lie so near the next number that any error rounds to it.
     """
-    rows = Examples.of(task.rows) if examples is None else examples
-    narrow = rows
-    if examples is None and task.rows.outcome.discrete:
-        narrow = rows.narrowed(task.rows.outcome.link.forward(task.rows.y), _NARROW_JITTER)
+    rows = narrow = task.rows.with_targets(*task.rows.target_range())
+    if rows.outcome.discrete:
+        y = rows.outcome.link.forward(rows.y)
+        narrow = rows.with_targets(*(y + _NARROW_JITTER * (end - y) for end in rows.target_range()))
     plain = prepare(narrow, np.random.default_rng([task.seed, 6]))
     size = task.planned_rows or len(rows)
     recipe = default_recipe(size, plain.encoder.continuous, task.effort, task.folds)

@@ -40,7 +40,7 @@ def _levels(options: Options) -> tuple[list[float], int]:
 
 def _is_scarce(fold: Fold) -> bool:
     """Tell whether the rows outside the point masses are too few to fit slopes to."""
-    rows, design = fold.rest, fold.train.design
+    rows, design = fold.continuous_part, fold.train.design
     fewest = len(design.linear_names()) * (_ROWS_PER_COLUMN if fold.masses else 1) + 1
     return design.intercept and (len(rows) < fewest or not np.ptp(rows.y))
 
@@ -76,9 +76,11 @@ def _model(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> Linea
                 f"{listing(lines.aliased, 20)}."
             )
     else:
-        lines = _prediction_lines(fold.rest, taus, options, is_flat)
+        lines = _prediction_lines(fold.continuous_part, taus, options, is_flat)
     rest = (
-        _prediction_lines(fold.rest, taus, options, is_flat) if is_final and fold.masses else None
+        _prediction_lines(fold.continuous_part, taus, options, is_flat)
+        if is_final and fold.masses
+        else None
     )
     freedom = len(train) - len(lines.coefficients) + len(lines.aliased)
     if train.groups is not None:
@@ -88,7 +90,7 @@ def _model(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> Linea
         eps=options.eps,
         masses=fold.masses,
         lines=lines,
-        rest_lines=rest,
+        continuous_lines=rest,
         fitted_tails=None,
         shown=shown,
         freedom=max(1, freedom),
@@ -102,12 +104,12 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Linea
     models = [_model(fold, options, not will_refit, is_flat) for fold in folds]
     levels = models[0].fitted_levels
     tails = Tails.beyond(*normal_score([min(levels), max(levels)]))
-    tails = fit_tails(folds, [model.rest_forecast for model in models], tails)
+    tails = fit_tails(folds, [model.continuous_forecast for model in models], tails)
     models = [replace(model, fitted_tails=tails) for model in models]
     if not len(folds[0].validation):
         return models
     scorer = Scorer.of(folds, options)
-    card = scorer.score(scorer.functions([model.rest_forecast for model in models]))
+    card = scorer.score(scorer.functions([model.continuous_forecast for model in models]))
     return [replace(model, candidate=card.candidate(0, "pinball")) for model in models]
 
 

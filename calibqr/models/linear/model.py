@@ -26,14 +26,14 @@ class LinearModel(Model):
     """One line per level. The first `shown` levels are those that the user asked for.
 
     `lines` are fitted to all the rows, as `rq` fits them. With point masses, predictions come
-    from `rest_lines`, which are fitted to the other rows.
+    from `continuous_lines`, which are fitted to the other rows.
     """
 
     title = "Linear quantile regression"
     may_beat_a_line = False
 
     lines: Lines
-    rest_lines: Lines | None
+    continuous_lines: Lines | None
     fitted_tails: Tails | None
     shown: int
     freedom: int
@@ -59,9 +59,9 @@ class LinearModel(Model):
         """The levels of the lines."""
         return self.lines.levels
 
-    def rest_forecast(self, features: Features) -> QuantileFunction:
+    def continuous_forecast(self, features: Features) -> QuantileFunction:
         """Return the quantile function through the lines."""
-        function = (self.rest_lines or self.lines).forecast(self.outcome, features)
+        function = (self.continuous_lines or self.lines).forecast(self.outcome, features)
         return replace(function, tails=self.tails)
 
     def select(self, eps: float) -> Self:
@@ -79,7 +79,7 @@ class LinearModel(Model):
             verdict = "within" if self.candidate.is_feasible(self.eps) else "above"
             selection += f", with a validation ECE {verdict} eps"
         notes = inference_notes(self.lines)
-        if self.rest_lines is not None:
+        if self.continuous_lines is not None:
             notes.append(
                 "The coefficients are those of rq, point masses included. Predictions differ "
                 "from those lines: they combine a logistic regression for each point mass with "

@@ -13,8 +13,7 @@ from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.recalibration import Recalibration, evidence, fit_recalibration
 from calibqr.calibration.tails import Tails
 from calibqr.errors import CalibqrError, check_choice
-from calibqr.models.fold import Fold
-from calibqr.models.forecast import network_forecast
+from calibqr.models.fold import Fold, tasks_for
 from calibqr.models.jobs import run_jobs, worker_count
 from calibqr.models.network.history import DIVERGED, pool, quick_forecast, train_and_score
 from calibqr.models.network.model import NetworkModel
@@ -22,7 +21,7 @@ from calibqr.models.objectives import OBJECTIVES
 from calibqr.models.options import Options
 from calibqr.models.scoring import Scorecard, Scorer
 from calibqr.models.tail_fitting import fit_tails
-from calibqr.models.tasks import tasks_for
+from calibqr.models.training import network_forecast
 
 _MOST_ADDED_LOSS = 0.05
 _WEAKENINGS = (1, 2, 4, 16, 256, np.inf)
@@ -74,10 +73,10 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
     histories = run_jobs(job, names, options.n_jobs, "objectives", not in_turn and options.progress)
     pooled, notes = pool(dict(zip(names, histories, strict=True)))
     best = selection.lowest_loss(pooled.candidates)
-    staircase = selection.sharpest_by_eps(pooled.candidates, options.slack)
+    choices_by_eps = selection.sharpest_by_eps(pooled.candidates, options.slack)
     if options.recalibrate is True:
-        staircase = []
-    kept = sorted({best, *(i for _, i in staircase)})
+        choices_by_eps = []
+    kept = sorted({best, *(i for _, i in choices_by_eps)})
     networks = [{i: pooled.networks[i][k] for i in kept} for k in range(len(folds))]
     pairs = zip(tasks, pooled.networks[best], strict=True)
     shared = fit_tails(folds, [partial(quick_forecast, *pair) for pair in pairs], Tails.beyond())
@@ -98,8 +97,8 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
             checkpoints=tuple(pooled.candidates),
             networks=own,
             fitted_tails=tails,
-            staircase=tuple(staircase),
-            chosen=selection.choose(staircase, options.eps),
+            choices_by_eps=tuple(choices_by_eps),
+            chosen=selection.choose(choices_by_eps, options.eps),
             fallback=best,
             planned_checkpoints=pooled.planned,
             planned_rows=tasks[0].planned_rows,
@@ -127,7 +126,7 @@ def refit(model: NetworkModel, fold: Fold, options: Options) -> NetworkModel:
         ):
             if i in model.networks:
                 networks[i] = network
-    probe = fold.rest.at_most(100).features()
+    probe = fold.continuous_part.at_most(100).features()
     if not all(np.isfinite(quick_forecast(task, n, probe).values).all() for n in networks.values()):
         raise CalibqrError(f"Training on all the rows diverged. {DIVERGED}")
     # The map mends the earlier model's error on later rows, which this one has now learned from.

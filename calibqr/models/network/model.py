@@ -15,9 +15,8 @@ from calibqr.calibration.tails import Tails
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError
 from calibqr.models.devices import prediction_device
-from calibqr.models.forecast import network_forecast
 from calibqr.models.model import Description, Model
-from calibqr.models.training import Network
+from calibqr.models.training import Network, network_forecast
 from calibqr.plain import Floats, stored
 
 
@@ -30,7 +29,7 @@ class NetworkModel(Model):
 
     Attributes
     ----------
-    staircase : tuple of (eps, position)
+    choices_by_eps : tuple of (eps, position)
         The checkpoint that is selected from each tolerance up to the next.
     chosen : int or None
         The checkpoint selected at `eps`; None if it is the recalibrated `fallback`.
@@ -50,7 +49,7 @@ class NetworkModel(Model):
     checkpoints: tuple[Candidate, ...]
     networks: dict[int, Network]
     fitted_tails: dict[int, Tails | None]
-    staircase: tuple[tuple[float, int], ...]
+    choices_by_eps: tuple[tuple[float, int], ...]
     chosen: int | None
     fallback: int
     planned_checkpoints: int
@@ -98,7 +97,7 @@ class NetworkModel(Model):
         """The chosen checkpoint's tails."""
         return self.fitted_tails.get(self.selected, self.fitted_tails.get(self.fallback))
 
-    def rest_forecast(self, features: Features) -> QuantileFunction:
+    def continuous_forecast(self, features: Features) -> QuantileFunction:
         """Return the chosen checkpoint's quantile function."""
         recalibration = self.recalibration if self.chosen is None else None
         return network_forecast(
@@ -107,11 +106,11 @@ class NetworkModel(Model):
 
     def select(self, eps: float) -> Self:
         """Return the model for another tolerance."""
-        return replace(self, eps=eps, chosen=selection.choose(self.staircase, eps))
+        return replace(self, eps=eps, chosen=selection.choose(self.choices_by_eps, eps))
 
     def choices(self) -> list[tuple[float, int]]:
         """Return the sharpest qualifying checkpoint at each tolerance."""
-        return list(self.staircase)
+        return list(self.choices_by_eps)
 
     def remedy(self) -> str:
         """Name the least eps, and the least slack, at which a checkpoint qualifies."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from calibqr.storage.migrations import format1_design
-from calibqr.storage.tree import Record, records
+from calibqr.storage.tree import Record, change_fields, records
 
 _RENAMED_FIELDS = {
     "candidate": {"wild_loss": "outlier_loss"},
@@ -47,12 +47,7 @@ def upgrade(tree: Any) -> None:
         encoder["centre"] = Record("additive model", line | {"curves": ()})
     for summary in records(tree, "summary"):
         _spell_greek(summary)
-    for name, renamed in _RENAMED_FIELDS.items():
-        for fields in records(tree, name):
-            fields |= {new: fields.pop(old) for old, new in renamed.items()}
-    for name, added in _ADDED_FIELDS.items():
-        for fields in records(tree, name):
-            fields |= added
+    change_fields(tree, _RENAMED_FIELDS, _ADDED_FIELDS)
     for fit in records(tree, "fit"):
         if "weights" in fit["setup"].fields["roles"] and "lines" in fit["model"].fields:
             fit["model"].fields["lines"].fields["caveats"] = (_OLD_WEIGHTED_ERRORS,)

@@ -16,7 +16,7 @@ def judged(observed):
         rows = observed(y, pd.DataFrame({"x": np.full(len(y), 0.5), "z": 0.0}), **roles)
         draws = np.random.default_rng(0).random(len(y))
         return mean_finding(
-            Checks(rows, score_forecast(forecast, rows, draws, (0.1, 0.9))), forecast
+            Checks(rows, score_forecast([forecast], rows, draws, (0.1, 0.9))), [forecast]
         )
 
     return judged

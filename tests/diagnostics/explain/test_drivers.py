@@ -55,7 +55,7 @@ def test_effects_keep_dates_and_whole_numbers(observed, normal_model):
 
 def importance(forecast, rows):
     terms = {name: (name,) for name in rows.predictors}
-    return importance_table(forecast, rows, terms, seed=0).set_index("term")
+    return importance_table([forecast], rows, terms, seed=0).set_index("term")
 
 
 def test_importance_tells_the_centre_from_the_spread(frame, observed, normal_model):

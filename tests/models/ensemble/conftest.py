@@ -5,7 +5,6 @@ import pytest
 
 from calibqr.calibration.outcome import Outcome
 from calibqr.design.draft import read_formula
-from calibqr.models.encoder.examples import Examples
 from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble.kernel import library
 from calibqr.models.ensemble.kernel.build import VARIANTS, library_path
@@ -20,7 +19,14 @@ def sample_of():
     def sample(formula):
         draft, everyone = read_formula(formula, frame), np.arange(300)
         weights = 1 + frame.x.to_numpy()
-        return Sample(draft.fit(everyone), Outcome(), draft.tidy, everyone, draft.y, weights)
+        return Sample(
+            design=draft.fit(everyone),
+            outcome=Outcome(),
+            frame=draft.clean,
+            positions=everyone,
+            y=draft.y,
+            weights=weights,
+        )
 
     return sample
 
@@ -32,7 +38,7 @@ def rows(sample_of):
 
 @pytest.fixture(scope="session")
 def data(rows):
-    return prepare(Examples.of(rows), np.random.default_rng(0))
+    return prepare(rows, np.random.default_rng(0))
 
 
 @pytest.fixture(params=VARIANTS)

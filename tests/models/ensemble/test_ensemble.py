@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 import calibqr
-from calibqr.models.encoder.examples import Examples
 from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble import ensemble as module
 from calibqr.models.ensemble import torch_layers
@@ -23,7 +22,7 @@ from calibqr.models.ensemble.trainer import Trainer
 
 def random_ensemble(rows, scale=0.3, **changes):
     rng, recipe = np.random.default_rng(0), replace(default_recipe(300, 6, "quick"), **changes)
-    start = Trainer(prepare(Examples.of(rows), rng), recipe, 0, range(3), "cpu").freeze()
+    start = Trainer(prepare(rows, rng), recipe, 0, range(3), "cpu").freeze()
     head, bias = (
         rng.normal(0, scale, a.shape).astype(np.float32) for a in (start.head, start.bias)
     )

@@ -9,7 +9,6 @@ import pytest
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from calibqr.models.encoder.examples import Examples
 from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble.kernel import library
 from calibqr.models.ensemble.kernel.build import library_path
@@ -34,11 +33,13 @@ SIZES = [
 def random_plan(sample, changes):
     """A plan with weights that hide no layer. One knot means the logistic loss."""
     rng = np.random.default_rng(0)
-    data = prepare(Examples.of(sample), rng)
+    data = prepare(sample, rng)
     data = replace(data, high=data.low + 1, codes=np.where(data.low[:, None] > 1, -1, data.codes))
     if changes.get("knots") == 1:
         label = (data.low > 0).astype(np.float32)
-        data = replace(data, low=label, high=label, offset=rng.normal(size=300).astype(np.float32))
+        data = replace(
+            data, low=label, high=label, log_odds=rng.normal(size=300).astype(np.float32)
+        )
     plan = make_plan(data, replace(RECIPE, **changes), 0, range(3))
     for array in (plan.start.head, plan.start.gate):
         array += rng.normal(0, 0.2, array.shape)
@@ -50,10 +51,12 @@ def autograds_gradient(plan):
     (batch,) = step.batches(torch.tensor([0]))
     flat = step.flat.clone().requires_grad_()
     output = forward(step.layers(step.views(flat)), batch.x, step.stairs).quantiles
-    if batch.offset is None:
+    if batch.log_odds is None:
         losses = torch.maximum(step.taus * (batch.y - output), (step.taus - 1) * (batch.y - output))
     else:
-        losses = binary_cross_entropy_with_logits(output + batch.offset, batch.y, reduction="none")
+        losses = binary_cross_entropy_with_logits(
+            output + batch.log_odds, batch.y, reduction="none"
+        )
     (losses * batch.weights).sum().backward()
     return [view.numpy() for view in step.views(flat.grad)]
 

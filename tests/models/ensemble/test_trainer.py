@@ -77,11 +77,11 @@ def test_without_the_kernel_torch_trains_and_says_so_once(data, rows, monkeypatc
 def test_the_logistic_loss_learns_what_the_offset_misses(data, rows):
     rng, copies = np.random.default_rng(0), 30
     dense, codes = (np.tile(array, (copies, 1)) for array in (data.dense, data.codes))
-    missed, offset = 1.5 * dense[:, 0] - 1, rng.normal(1, 1, len(dense))
-    label = (rng.random(len(dense)) < expit(missed + offset)).astype(np.float32)
+    missed, log_odds = 1.5 * dense[:, 0] - 1, rng.normal(1, 1, len(dense))
+    label = (rng.random(len(dense)) < expit(missed + log_odds)).astype(np.float32)
     labelled = replace(data, dense=dense, codes=codes, low=label, high=label, weights=None)
     recipe = replace(RECIPE, knots=1, steps=300, batch_size=128, learning_rate=0.01)
-    ensemble, features = trained(replace(labelled, offset=offset), recipe), rows.features()
+    ensemble, features = trained(replace(labelled, log_odds=log_odds), recipe), rows.features()
     encoded, logits = data.encoder.encode(features), ensemble.member_medians(features, "cpu")
     outputs = (logits - data.encoder.line(encoded)) / data.encoder.spread(encoded)
     assert np.abs(outputs.mean(axis=0) - missed[:300]).mean() < 0.2

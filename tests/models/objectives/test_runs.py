@@ -31,7 +31,14 @@ each_baseline = pytest.mark.parametrize("objective", list(OBJECTIVES)[1:])
 def sample(formula="y ~ .", weights=None, **columns):
     draft = read_formula(formula, pd.DataFrame(columns))
     rows = np.arange(len(draft.y))
-    return Sample(draft.fit(rows), Outcome(), draft.tidy, rows, draft.y, weights)
+    return Sample(
+        design=draft.fit(rows),
+        outcome=Outcome(),
+        frame=draft.clean,
+        positions=rows,
+        y=draft.y,
+        weights=weights,
+    )
 
 
 @pytest.fixture(scope="module")

@@ -22,7 +22,7 @@ typedef struct {
   float *state; /* For each member, the STATES vectors below. */
   const float *stairs, *stairs_back, *sharing, *sharing_back, *taus;
   const float *schedule; /* For each step: the scales of decay and rate, and the average's share. */
-  const float *dense, *low, *high, *weights, *offset, *draws, *frequency, *indicator_size;
+  const float *dense, *low, *high, *weights, *log_odds, *draws, *frequency, *indicator_size;
   const int32_t *codes, *factor, *level, *pools, *order;
   count dense_width, factors, pool_size, batch_size, first_step, steps;
 } Training;
@@ -170,7 +170,7 @@ INLINE void forward(Sizes s, Parameters w, Space t, count rows, int training) {
 /* ---- Training ---- */
 
 typedef struct {
-  float y[TILE], weight[TILE], offset[TILE];
+  float y[TILE], weight[TILE], log_odds[TILE];
 } Targets;
 
 /* Fill a tile with a member's rows, from this position in the order of its batches. */
@@ -187,7 +187,7 @@ static void gather(const Training *job, Space t, Targets *to, count member, coun
     float low = job->low[which[r]];
     to->y[r] = low + job->draws[from + r] * (job->high[which[r]] - low);
     to->weight[r] = job->weights ? job->weights[which[r]] : 1;
-    to->offset[r] = job->offset ? job->offset[which[r]] : 0;
+    to->log_odds[r] = job->log_odds ? job->log_odds[which[r]] : 0;
   }
   EACH(r, rows) {
     float *x = t.plain + r * s.plain, size = *job->indicator_size;
@@ -200,13 +200,13 @@ static void gather(const Training *job, Space t, Targets *to, count member, coun
   repeat_continuous(s, &t, rows);
 }
 
-/* The gradient of the loss by the head's outputs: logistic with an offset, and else pinball. */
+/* The gradient of the loss by the head's outputs: logistic with log_odds, and else pinball. */
 static void differentiate_loss(const Training *job, Space t, const Targets *targets, count rows) {
   count k = job->sizes.knots, knots = padded(k);
   product(t.quantiles, SET, rows_of(t.steps, knots), job->stairs, rows, k, knots);
   EACH(r, rows) EACH_VECTOR(j, knots) {
     vec q = AT(t.quantiles + r * knots + j), y = all(targets->y[r]);
-    vec slope = job->offset ? sigmoid(q + targets->offset[r]) - y
+    vec slope = job->log_odds ? sigmoid(q + targets->log_odds[r]) - y
                             : where(q > y, all(1), all(0)) - AT(job->taus + j);
     AT(t.quantiles + r * knots + j) = slope * targets->weight[r];
   }

@@ -1,17 +1,18 @@
-"""The part of `Fit` that only the linear method has."""
+"""The parts of `Fit` that only one method has: the linear coefficients, and CLEAR's weights."""
 
 import pandas as pd
 
 from calibqr.errors import CalibqrError, check_choice
-from calibqr.fitting.refitting import trained_on
+from calibqr.fitting.state import FitState
 from calibqr.models.linear import inference, wald
 from calibqr.models.linear.covariance import ESTIMATORS
 from calibqr.models.linear.model import LinearModel
-from calibqr.results.base import HoldsState, OtherMethodError
 
 
-class LinearResults(HoldsState):
+class LinearResults:
     """Coefficients, and inference on them."""
+
+    _state: FitState
 
     @property
     def _linear(self) -> LinearModel:
@@ -21,7 +22,7 @@ class LinearResults(HoldsState):
 
     def _fitted_lines(self) -> wald.Fitted:
         """Return the lines with the rows that they were fitted to."""
-        return wald.Fitted(self._linear.lines, self._linear.shown, trained_on(self._state))
+        return wald.Fitted(self._linear.lines, self._linear.shown, self._state.trained_on())
 
     @property
     def params(self) -> pd.DataFrame:
@@ -78,3 +79,38 @@ class LinearResults(HoldsState):
                 "equal slopes across quantiles, leave it out."
             )
         return wald.nested(fitted, other._fitted_lines(), se)
+
+
+class ClearResults:
+    """The weights of the two parts of the uncertainty."""
+
+    _state: FitState
+
+    def _parameter(self, name: str) -> float:
+        if name not in (parameters := self._state.model.parameters()):
+            raise OtherMethodError.of(name, "clear")
+        return parameters[name]
+
+    @property
+    def lambda_(self) -> float:
+        """CLEAR only: the weight of the epistemic part against the aleatoric."""
+        return self._parameter("lambda")
+
+    @property
+    def gamma1(self) -> float:
+        """CLEAR only: the factor on the aleatoric part, from the validation rows."""
+        return self._parameter("gamma1")
+
+    @property
+    def gamma2(self) -> float:
+        """CLEAR only: the factor on the epistemic part, `lambda_ * gamma1`."""
+        return self._parameter("gamma2")
+
+
+class OtherMethodError(CalibqrError, AttributeError):
+    """An attribute that only another method has, so that `hasattr` answers too."""
+
+    @classmethod
+    def of(cls, name: str, method: str) -> "OtherMethodError":
+        """Return the error for something that needs `method`."""
+        return cls(f'This fit has no {name}. Fit with method="{method}".')

@@ -3,7 +3,7 @@ import pytest
 
 from calibqr.calibration.outcome import Link, Outcome
 from calibqr.calibration.quantiles import QuantileFunction
-from calibqr.conformal.margin import Margin
+from calibqr.conformal.families import Margin
 
 OUTCOMES = [Outcome(), Outcome(Link("log")), Outcome(discrete=True), Outcome(floor=-1, cap=30)]
 Z = np.linspace(-60, 60, 1201)

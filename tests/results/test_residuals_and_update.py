@@ -110,3 +110,12 @@ def test_a_loaded_fit_asks_for_what_it_did_not_keep(tmp_path):
     with pytest.raises(CalibqrError, match=r"rows=False\. Give data="):
         reloaded(fit, tmp_path, rows=False).update()
     assert_same(loaded.update(". ~ . + z", DATA[:400], holdout=DATA[400:]), fit.update(". ~ . + z"))
+
+
+def test_a_saved_fit_keeps_its_arguments_as_values_but_never_a_list_of_weights(tmp_path):
+    levels = [round(0.08 * step, 2) for step in range(1, 12)]
+    fit = small_fit("linear", DATA, quantiles=levels, weights=[1.0, 2.0] * (len(DATA) // 2))
+    loaded = reloaded(fit, tmp_path, rows=False)
+    with pytest.raises(CalibqrError, match="weights=<list>"):
+        loaded.update(data=DATA)
+    assert loaded.update(data=DATA, weights=None).params.columns.tolist() == levels

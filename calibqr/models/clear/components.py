@@ -37,13 +37,8 @@ class Bagged(NamedTuple):
     drawn: list[Integers]
 
 
-def with_centre(features: Features, centre: Floats) -> Features:
-    """Return the features with the centre as one more."""
-    return Features(np.column_stack([features.numeric, centre]), features.codes, features.valid)
-
-
 @dataclass(frozen=True)
-class Parts:
+class Components:
     """The centre f, and each part's quantiles less its median, as (rows, knots)."""
 
     knots: Floats
@@ -85,15 +80,15 @@ class Decomposition:
     least_slope: float
     device: str
 
-    def parts(self, features: Features) -> Parts:
+    def parts(self, features: Features) -> Components:
         """Return the parts of these rows."""
         members, middle = np.sort(self.bag.predict(features).T, axis=1), len(self.knots) // 2
         position = normal_level(self.knots) * (members.shape[1] - 1)
         left = np.minimum(position.astype(int), members.shape[1] - 2)
         spread = members[:, left] + (position - left) * (members[:, left + 1] - members[:, left])
         centre = spread[:, middle].copy()
-        inputs, device = with_centre(features, centre), prediction_device(self.device)
+        inputs, device = features.with_number(centre), prediction_device(self.device)
         noise = QuantileFunction(self.residuals.knots, self.residuals.quantiles(inputs, device))
         offsets = noise.linked_at(self.knots) - noise.linked_at([0.0])
         aleatoric, epistemic = offsets + self.least_slope * self.knots, spread - centre[:, None]
-        return Parts(self.knots, centre, aleatoric, epistemic)
+        return Components(self.knots, centre, aleatoric, epistemic)

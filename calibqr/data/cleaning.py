@@ -1,4 +1,4 @@
-"""Tidy frames: validated copies of raw columns, as float64, factors, dates and spans."""
+"""Clean frames: validated copies of raw columns, as float64, factors, dates and spans."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -48,6 +48,11 @@ def read_values(columns: Sequence[Column], frame: pd.DataFrame) -> Values:
     return values
 
 
+def sliced(values: Values | None, rows: slice) -> Values | None:
+    """Return the values of some rows, if there are any values."""
+    return values and {name: column[rows] for name, column in values.items()}
+
+
 def _is_few(frame: pd.DataFrame) -> bool:
     return 0 < len(frame) <= _FEW_ROWS and len(frame) * len(frame.columns) <= _FEW_CELLS
 
@@ -62,7 +67,7 @@ def _series(frame: pd.DataFrame, position: int) -> pd.Series:
     return frame[frame.columns[position]] if is_flat else frame.iloc[:, position]
 
 
-def tidy_frame(columns: Sequence[Column], frame: pd.DataFrame) -> tuple[pd.DataFrame, Values]:
+def clean_frame(columns: Sequence[Column], frame: pd.DataFrame) -> tuple[pd.DataFrame, Values]:
     """Return an independent copy of the columns, numbers first, and its values by name."""
     numbers = [column for column in columns if column.kind == "number"]
     others = [column for column in columns if column.kind != "number"]
@@ -110,16 +115,16 @@ def refuse_infinity(name: str, numbers: Floats, index: pd.Index) -> None:
 
 
 def is_missing(values: Any) -> Flags:
-    """Flag the missing rows of one tidy column."""
+    """Flag the missing rows of one clean column."""
     return np.asarray(np.isnan(values) if isinstance(values, np.ndarray) else values.isna())
 
 
-def tidy_any(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """Tidy every column that can be a predictor, for data that comes without a formula.
+def clean_any(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Clean every column that can be a predictor, for data that comes without a formula.
 
     Returns
     -------
-    tidy : DataFrame
+    clean : DataFrame
         The usable columns in their order. An infinite value becomes missing.
     left_out : list of str
         The others: identifiers, lists, mixed or repeated columns.
@@ -140,5 +145,12 @@ def tidy_any(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
             usable[name] = np.where(np.isinf(numbers), np.nan, numbers)
         else:
             usable[name] = column.read(series).copy()
-    tidy = pd.DataFrame(usable, index=pd.RangeIndex(len(frame)), copy=False)
-    return tidy, list(dict.fromkeys(left_out))
+    clean = pd.DataFrame(usable, index=pd.RangeIndex(len(frame)), copy=False)
+    return clean, list(dict.fromkeys(left_out))
+
+
+def with_column(clean: pd.DataFrame, name: str, values: Any) -> pd.DataFrame:
+    """Return a frame with one more column, which shares the others' memory."""
+    frame = clean.copy(deep=False)
+    frame[name] = values
+    return frame

@@ -1,0 +1,62 @@
+"""Some rows of a dataset, with their responses. Models and checks each add what they need."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from calibqr.data.dataset import Dataset
+from calibqr.plain import Flags, Floats, Integers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rows:
+    """The rows at some `positions` of a clean `frame`, which is shared and never copied.
+
+    `y`, `weights`, `groups` and `time` have one entry for each position. `y` is on its own scale,
+    and the weights are sampling weights.
+    """
+
+    _PER_ROW: ClassVar[tuple[str, ...]] = ("positions", "y", "weights", "groups", "time")
+
+    frame: pd.DataFrame
+    positions: Integers
+    y: Floats
+    weights: Floats | None = None
+    groups: Integers | None = None
+    time: pd.Series | None = None
+
+    @classmethod
+    def _all_of(cls, data: Dataset, **more: Any) -> Self:
+        roles = {name: getattr(data, name) for name in ("frame", "y", "weights", "groups", "time")}
+        return cls(positions=np.arange(len(data)), **roles, **more)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def _per_row(self) -> dict[str, Any]:
+        return {name: v for name in self._PER_ROW if (v := getattr(self, name)) is not None}
+
+    def take(self, which: slice | Integers | Flags) -> Self:
+        """Return some of the rows."""
+        taken = {name: getattr(v, "iloc", v)[which] for name, v in self._per_row().items()}
+        return replace(self, **taken)
+
+    def subsample(self, most: int, seed: int = 0) -> Integers:
+        """Return the places of a uniform sample of the rows, or of all of them if they are few."""
+        if len(self) <= most:
+            return np.arange(len(self))
+        return np.sort(np.random.default_rng(seed).choice(len(self), most, replace=False))
+
+    def at_most(self, most: int, seed: int = 0) -> Self:
+        """Return the rows of `subsample`."""
+        return self if len(self) <= most else self.take(self.subsample(most, seed))
+
+    def table(self) -> pd.DataFrame:
+        """Return these rows of the frame, numbered from 0."""
+        return self.frame.take(self.positions).reset_index(drop=True)
+
+    def column(self, name: str) -> pd.Series:
+        """Return one column of these rows."""
+        return self.frame[name].take(self.positions)

@@ -1,4 +1,4 @@
-"""The one error and the one warning, and checks of simple arguments."""
+"""The package's errors and warning, and checks of simple arguments."""
 
 import difflib
 import functools
@@ -40,7 +40,7 @@ class CalibqrWarning(UserWarning):
 
 
 class _UnknownArgumentError(CalibqrError, TypeError):
-    """Also the error that Python raises for an unknown keyword."""
+    """An unknown keyword argument. It is also a TypeError, which Python would raise."""
 
 
 def warn(message: str) -> None:
@@ -59,7 +59,7 @@ def suggestion(name: object, known: Iterable[object]) -> str:
 
 
 def unknown_argument(name: str, known: Iterable[str]) -> CalibqrError:
-    """Return the error for an argument that does not exist, with its name here if it has one."""
+    """Return the error for an unknown argument, suggesting calibqr's name for it if any."""
     advice = _OTHER_NAMES.get(name) or suggestion(name, known)
     return _UnknownArgumentError(f"There is no argument {name!r}.{advice}")
 

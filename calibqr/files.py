@@ -54,7 +54,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
                 f"'{as_path(path)}' cannot be written ({error.strerror}). Choose a folder that you "
                 "may write to, and close the file in other programs."
             ) from None
-        if error.filename == str(temporary):  # A name that the caller has never seen.
+        if error.filename == str(temporary):  # Report the caller's path, not the temporary one.
             raise OSError(error.errno, error.strerror, str(as_path(path))) from None
         raise
     finally:

@@ -20,7 +20,7 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def numbers(values: Iterable[float], digits: int = 4) -> list[str]:
-    """Write numbers of one kind alike, giving a typical one `digits` significant digits.
+    """Write numbers with the same decimals, so the median size has `digits` significant digits.
 
     Examples
     --------
@@ -93,5 +93,5 @@ def listed(items: Sequence[str], most: int = 4) -> str:
 
 
 def as_typed(value: str) -> str:
-    """Quote text as a user would."""
+    """Return text as a string literal, in double quotes where it needs no escapes."""
     return repr(value) if set(value) & set('"\\\n') else f'"{value}"'

@@ -19,7 +19,7 @@ def chunks(rows: int, width: int = 1) -> Iterator[slice]:
 def per_row(
     clean: pd.DataFrame, width: int, columns: int, compute: Callable[[pd.DataFrame, slice], Floats]
 ) -> Floats:
-    """Stack `compute(chunk, rows)` over chunks of rows whose features have this width."""
+    """Return `compute(chunk, rows)` for all rows, in chunks sized for `width` features a row."""
     result = np.empty((len(clean), columns), order="F")
     for rows in chunks(len(clean), width + columns) if len(clean) else ():
         chunk = clean if rows.stop - rows.start == len(clean) else clean.iloc[rows]

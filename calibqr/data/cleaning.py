@@ -1,4 +1,4 @@
-"""Clean frames: validated copies of raw columns, as float64, factors, dates and spans."""
+"""Clean frames: validated copies of raw columns, as float64, factors, dates and time spans."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -14,9 +14,9 @@ from calibqr.plain import Flags, Floats
 
 Values = dict[str, Any]
 USES = "The formula uses"
-# Up to here one call to pandas beats a call per column, and its extra copy is small.
+# Up to this many cells, one call to pandas beats a call per column, and its extra copy is small.
 _SMALL_CELLS = 100_000
-# Up to here it is quickest to take the cells as Python's own values.
+# In a frame this small, it is quickest to read the cells as Python objects.
 _FEW_ROWS, _FEW_COLUMNS, _FEW_CELLS = 8, 30, 2_000
 
 
@@ -24,7 +24,7 @@ def read_values(columns: Sequence[Column], frame: pd.DataFrame) -> Values:
     """Return each column's values by name. They may share memory with `frame`."""
     positions = column_positions(frame, (column.name for column in columns), USES)
     values: Values = {}
-    if _is_few(frame):
+    if 0 < len(frame) <= _FEW_ROWS and len(frame) * len(frame.columns) <= _FEW_CELLS:
         cells = frame.to_numpy(object).T.tolist()
         for column, at in zip(columns, positions, strict=True):
             if (read := column.read_cells(cells[at])) is not None:
@@ -49,12 +49,8 @@ def read_values(columns: Sequence[Column], frame: pd.DataFrame) -> Values:
 
 
 def sliced(values: Values | None, rows: slice) -> Values | None:
-    """Return the values of some rows, if there are any values."""
+    """Return a slice of each column's values, or None if `values` is None."""
     return values and {name: column[rows] for name, column in values.items()}
-
-
-def _is_few(frame: pd.DataFrame) -> bool:
-    return 0 < len(frame) <= _FEW_ROWS and len(frame) * len(frame.columns) <= _FEW_CELLS
 
 
 def _is_plain_number(dtype: Any) -> bool:
@@ -62,17 +58,17 @@ def _is_plain_number(dtype: Any) -> bool:
 
 
 def _series(frame: pd.DataFrame, position: int) -> pd.Series:
-    # By label where that is safe, which is several times faster.
+    # Selecting by label is several times faster, but is safe only for unique text labels.
     is_flat = frame.columns.is_unique and isinstance(frame.columns[position], str)
     return frame[frame.columns[position]] if is_flat else frame.iloc[:, position]
 
 
 def clean_frame(columns: Sequence[Column], frame: pd.DataFrame) -> tuple[pd.DataFrame, Values]:
-    """Return an independent copy of the columns, numbers first, and its values by name."""
+    """Return a validated copy of the columns, numeric ones first, and its values by name."""
     numbers = [column for column in columns if column.kind == "number"]
     others = [column for column in columns if column.kind != "number"]
     block = np.empty((len(numbers), len(frame)))
-    # A few columns at a time, so that converting them never holds a second copy of all.
+    # Convert a few columns at a time, so that memory never holds a second copy of them all.
     batch = max(1, _SMALL_CELLS // max(len(frame), 1))
     values: Values = {}
     for start in range(0, max(len(numbers), 1), batch):
@@ -89,7 +85,7 @@ def clean_frame(columns: Sequence[Column], frame: pd.DataFrame) -> tuple[pd.Data
 
 
 def _frame(block: Floats, names: tuple[str, ...], others: Values) -> pd.DataFrame:
-    """Return a frame of the rows of `block` and the other columns, with no copying."""
+    """Return a frame with a column for each row of `block`, then `others`, without copying."""
     rows = pd.RangeIndex(block.shape[1])
     if others and len(rows) <= _FEW_ROWS and len(names) <= _FEW_COLUMNS:
         frame = pd.DataFrame(dict(enumerate([*block, *others.values()])), rows, copy=False)
@@ -115,12 +111,12 @@ def refuse_infinity(name: str, numbers: Floats, index: pd.Index) -> None:
 
 
 def is_missing(values: Any) -> Flags:
-    """Flag the missing rows of one clean column."""
+    """Flag the missing values in one column of a clean frame."""
     return np.asarray(np.isnan(values) if isinstance(values, np.ndarray) else values.isna())
 
 
 def clean_any(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """Clean every column that can be a predictor, for data that comes without a formula.
+    """Validate every column that can be a predictor, for data that comes without a formula.
 
     Returns
     -------

@@ -62,7 +62,7 @@ class Column:
             raise unusable(self.name, series) from None
 
     def read_cells(self, cells: list[Any]) -> Any:
-        """Read a few values that are plain numbers or known levels. For any others, return None."""
+        """Read a few cells quickly. Return None unless all are plain numbers or known levels."""
         types = set(map(type, cells))
         if self.kind == "number" and types <= {float, int} and max(map(abs, cells)) < 1e300:
             return np.array(cells, np.float64)
@@ -80,7 +80,9 @@ class Column:
 def describe(name: str, series: pd.Series, *, as_factor: bool = False) -> Column:
     """Decide how a column is read, or refuse one that is ambiguous."""
     is_factor = isinstance(series.dtype, pd.CategoricalDtype | pd.IntervalDtype)
-    if as_factor or is_factor or series.dtype.kind == "b" or _is_dictionary(series.dtype):
+    # Arrow's categorical type, the dictionary, is the only one with an index type.
+    is_dictionary = hasattr(getattr(series.dtype, "pyarrow_dtype", None), "index_type")
+    if as_factor or is_factor or is_dictionary or series.dtype.kind == "b":
         return Column(name, "factor", _levels(name, series))
     if series.dtype.kind in "iuf":
         return Column(name, "number")
@@ -113,11 +115,6 @@ def read_numbers(name: str, series: pd.Series) -> Floats:
         where = f" in {which_rows(np.isin(codes, words), series.index)}"
         raise CalibqrError(not_numbers(name, [labels[at] for at in words], where))
     return np.array([*numbers, np.nan], np.float64)[codes]
-
-
-def _is_dictionary(dtype: Any) -> bool:
-    """Tell whether this is Arrow's form of a category."""
-    return isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type")
 
 
 def _levels(name: str, series: pd.Series) -> tuple[str, ...]:

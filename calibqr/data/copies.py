@@ -1,4 +1,4 @@
-"""Rows that are copies of one another, and so hold no more information than one of them.
+"""Detecting and merging duplicated rows, which hold no more information than one of them.
 
 Equal rows also arise by chance, where the predictors take few values and so does the response at
 each of them. Such rows are observations of their own, so "auto" merges only what chance cannot
@@ -17,7 +17,7 @@ from calibqr.data.limits import FEWEST_ROWS
 from calibqr.errors import CalibqrError, check_choice, warn
 from calibqr.plain import Integers
 
-_NOTABLE_SHARE = 0.05  # Fewer copies than this move no figure by as much as its noise.
+_NOTABLE_SHARE = 0.05  # A smaller share of copies moves no estimate by more than its noise.
 _LEAST_KAPPA = 0.6
 _FEWEST_ROWS_PER_LEVEL = 5
 
@@ -49,18 +49,18 @@ def _agree_beyond_chance(x: Integers, y: Integers) -> bool:
 
 
 def _are_copies(x: Integers, y: Integers, counts: Integers, levels: int) -> bool:
-    """Tell copies from a strong discrete relation, and warn where the rows cannot tell.
+    """Tell whether equal rows are copies or a strong discrete relation, and warn if unclear.
 
-    `counts` says how often each distinct row occurs, and `levels` is the most that a factor has.
+    `counts` says how often each distinct row occurs, and `levels` is the largest factor's size.
     """
     distinct = len(counts)
     if distinct < FEWEST_ROWS or not _agree_beyond_chance(x, y):
         return False
-    # Sampling does not repeat every row equally often. And where many rows occur once, a new
-    # row is likely to be new too (Good and Turing), so the fit must be checked on unseen rows.
+    # Counts with a common divisor suggest stacked data, not sampling. If many rows occur once, the
+    # next row is likely to be unseen (Good-Turing), so the fit must be checked on unseen rows.
     is_stacked, single_share = np.gcd.reduce(counts) > 1, np.sum(counts == 1) / len(y)
     if not is_stacked and max(x.max(), y.max()) < distinct / 2:
-        return False  # Few predictor values and few responses must meet often.
+        return False  # With few predictor values and few responses, equal rows are expected.
     has_rows_to_spare = distinct >= _FEWEST_ROWS_PER_LEVEL * levels
     if has_rows_to_spare and (is_stacked or single_share >= _NOTABLE_SHARE):
         return True
@@ -76,10 +76,7 @@ def _are_copies(x: Integers, y: Integers, counts: Integers, levels: int) -> bool
 def without_copies(
     data: Dataset, positions: Integers, predictors: Iterable[str], copies: str = "auto"
 ) -> tuple[Dataset, Integers]:
-    """Keep the first of each row's copies, with the weight of them all.
-
-    `copies` is the argument of `cgqr`.
-    """
+    """Merge each row's copies into the first, summing their weights. `copies` is as in `cgqr`."""
     check_choice("copies", copies, ["auto", "merge", "keep"])
     if copies == "keep" or not len(positions):
         return data, positions
@@ -91,7 +88,7 @@ def without_copies(
     y_keys = hash_pandas_object(responses, index=False).to_numpy()
     x_keys = np.zeros(len(positions), dtype=np.uint64)
     for done in range(len(columns) + 1):
-        # Most data show after a column or two that few rows are equal.
+        # Stop early if few rows are equal, which most data show after a column or two.
         is_due = done in (0, 1, 4, len(columns))
         if is_due and pd.Series(x_keys + y_keys).duplicated().sum() < fewest:
             return data, positions

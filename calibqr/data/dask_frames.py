@@ -40,7 +40,7 @@ def sample_partitions(
     partitions = data.to_delayed()
     starts = np.cumsum([0, *dask.compute(*map(dask.delayed(len), partitions))])
     total = int(starts[-1])
-    # An "auto" part takes at most a quarter; the split trims whatever is drawn too many.
+    # An "auto" part takes at most a quarter; the split trims any surplus rows.
     held = sum(part if is_number(part) else 0.25 * isinstance(part, str) for part in parts)
     size = min(total, int(check_count("max_rows", max_rows) / max(1 - held, 0.01)) + 2)
     chosen = np.sort(np.random.default_rng([seed, 7]).choice(total, size, replace=False))

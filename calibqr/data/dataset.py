@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data.folds import NO_FOLD
-from calibqr.data.roles import read_group_keys, read_groups, read_time, read_weights
+from calibqr.data.roles import read_groups_and_keys, read_time, read_weights
 from calibqr.plain import Flags, Floats, Integers, stored
 
 PARTS = ("train", "validation", "holdout")
@@ -16,10 +16,10 @@ PARTS = ("train", "validation", "holdout")
 @stored("table")
 @dataclass(frozen=True)
 class Dataset:
-    """One of the user's frames: its clean columns, its labels, and a value per row of each role.
+    """One of the user's frames: its validated columns, index, response, weights, groups and time.
 
-    `groups` are codes within this frame. `group_keys` hash the labels, to match other frames'.
-    Where rows have copies, `copy_of` is the position of the first, which alone is in a part.
+    `groups` are codes within this frame. `group_keys` are hashes that match across frames.
+    `copy_of` is the position of each row's first copy. Only first copies are in the split.
     """
 
     frame: pd.DataFrame
@@ -35,16 +35,11 @@ class Dataset:
     def of(
         cls, source: pd.DataFrame, clean: pd.DataFrame, y: Floats, roles: dict[str, Any]
     ) -> Self:
-        """Read the weights, groups and time of a frame that has been cleaned."""
-        return cls(
-            clean,
-            source.index.copy(),
-            y,
-            read_weights(roles.get("weights"), source),
-            read_groups(roles.get("groups"), source),
-            read_time(roles.get("time"), source),
-            read_group_keys(roles.get("groups"), source),
-        )
+        """Build a dataset from a clean frame, with the weights, groups and time of its `source`."""
+        weights = read_weights(roles.get("weights"), source)
+        groups, keys = read_groups_and_keys(roles.get("groups"), source)
+        time = read_time(roles.get("time"), source)
+        return cls(clean, source.index.copy(), y, weights, groups, time, keys)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -66,10 +61,8 @@ class Dataset:
             weights = joined(
                 *(np.ones(len(d)) if d.weights is None else d.weights for d in (self, other))
             )
-        keys, columns = (
-            joined(self.group_keys, other.group_keys),
-            self.frame.columns.intersection(other.frame.columns),
-        )
+        keys = joined(self.group_keys, other.group_keys)
+        columns = self.frame.columns.intersection(other.frame.columns)
         return Dataset(
             pd.concat([self.frame[columns], other.frame[columns]], ignore_index=True),
             pd.RangeIndex(len(self) + len(other)),
@@ -91,7 +84,7 @@ class Dataset:
         return values if self.copy_of is None else values[self.copy_of]
 
     def gaps(self) -> dict[str, Flags]:
-        """Mark, for each reason other than its predictors, the rows that cannot be used."""
+        """Flag the rows that cannot be used, by reason. Missing predictors are not checked here."""
         gaps = {"a missing response": np.isnan(self.y)}
         if self.weights is not None:
             gaps |= {"a missing weight": np.isnan(self.weights), "a zero weight": self.weights == 0}
@@ -118,7 +111,7 @@ class SplitRows:
     folds: Integers | None = None
 
     def holds(self, name: str) -> bool:
-        """Tell whether a part is here. A fit that was saved without rows may gain a holdout."""
+        """Tell whether a part's rows are stored. A fit saved without rows may gain a holdout."""
         return name in self.own or name in self.positions
 
     def part(self, name: str) -> tuple[Dataset, Integers]:
@@ -128,7 +121,7 @@ class SplitRows:
         return self.own[name] if name in self.own else (self.data, self.positions[name])
 
     def with_part(self, name: str, table: Dataset, positions: Integers) -> Self:
-        """Return the rows with another frame as one part."""
+        """Return a copy in which the named part is these positions of another dataset."""
         return replace(self, own=self.own | {name: (table, positions)})
 
     def labels(self) -> pd.Series:

@@ -85,7 +85,7 @@ def in_days(times: Any) -> Floats:
     """Return spans in days, and dates in days since 1970, to better than a microsecond."""
     ticks_per_day = _TICKS_PER_DAY[times.unit]
     ticks = times.asi8
-    # Whole days apart from the rest, so that the unit does not change the rounding.
+    # Whole days are split from the remainder, so that the unit does not change the rounding.
     days, rest = np.divmod(np.abs(ticks), ticks_per_day)
     return np.where(times.isna(), np.nan, np.sign(ticks) * (days + rest / ticks_per_day))
 

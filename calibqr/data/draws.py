@@ -1,4 +1,4 @@
-"""Random draws that follow a row, so that its result does not depend on the rows beside it."""
+"""Random draws seeded by each row, so that its result does not depend on the other rows."""
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)  # Its multiples are spread evenly over the
 def hashed_labels(index: pd.Index) -> Integers:
     """Return a hash of each label."""
     if index.dtype == object and not isinstance(index, pd.MultiIndex):
-        index = pd.Index(map(str, index))  # They may be of mixed kinds.
+        index = pd.Index(map(str, index))  # The labels may be of mixed types.
     return np.asarray(hash_pandas_object(index))
 
 

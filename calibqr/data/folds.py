@@ -1,4 +1,4 @@
-"""Dealing rows into folds: at random with groups whole, or forward in time."""
+"""Assigning rows to folds: at random with each group kept whole, or forward in time."""
 
 from collections.abc import Iterator
 from numbers import Integral
@@ -15,7 +15,7 @@ NO_FOLD = -1
 
 
 def check_folds(folds: Any) -> int:
-    """Return a number of folds."""
+    """Return `folds` as a whole number of at least 2."""
     if isinstance(folds, Integral) and not isinstance(folds, bool) and int(folds) >= 2:
         return int(folds)
     raise CalibqrError(
@@ -35,7 +35,7 @@ def deal(units: Integers, folds: int, rng: np.random.Generator) -> Integers:
     sizes = np.bincount(codes)
     order = rng.permutation(len(sizes))
     order = order[np.argsort(-sizes[order], kind="stable")]
-    # Back and forth from the largest unit down, as teams are picked.
+    # Units go to folds in serpentine order (0, 1, 2, 2, 1, 0, ...), the largest unit first.
     turn = np.arange(len(sizes)) % (2 * folds)
     dealt = np.empty(len(sizes), dtype=np.int32)
     dealt[order] = np.minimum(turn, 2 * folds - 1 - turn)
@@ -43,12 +43,12 @@ def deal(units: Integers, folds: int, rng: np.random.Generator) -> Integers:
 
 
 def _first_block(counts: Integers) -> int:
-    """Return how many of the earliest times it takes to have rows enough to train on."""
+    """Return how many of the earliest times are needed to reach the minimum of training rows."""
     return int(np.searchsorted(np.cumsum(counts), FEWEST_TRAINING_ROWS)) + 1
 
 
 def most_forward_folds(ticks: Any) -> int:
-    """Return how many different times follow the rows that the first fold must train on."""
+    """Return the most forward folds possible: one per distinct time after the first block."""
     counts = np.unique(ticks, return_counts=True)[1]
     return max(len(counts) - _first_block(counts), 0)
 

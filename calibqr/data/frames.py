@@ -1,4 +1,4 @@
-"""Any table as a pandas frame, and its columns and rows by the caller's names."""
+"""Converting any table to a pandas frame, finding its columns, and naming rows in messages."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -33,7 +33,7 @@ def as_frame(
     """
     if isinstance(data, pd.DataFrame):
         return data
-    if columns and (narrow := _only(data, argument, {bare(name) for name in columns})) is not None:
+    if columns and (narrow := _convert_wanted(data, argument, set(map(bare, columns)))) is not None:
         return narrow
     if is_dask(data) and data.ndim == 2:
         return data.compute()
@@ -60,7 +60,7 @@ def as_frame(
     )
 
 
-def _only(data: Any, argument: str, wanted: set[str]) -> pd.DataFrame | None:
+def _convert_wanted(data: Any, argument: str, wanted: set[str]) -> pd.DataFrame | None:
     """Convert the wanted columns of a table from another library, and no others."""
     library = type(data).__module__.partition(".")[0]
     if library == "pyarrow" and hasattr(data, "column_names"):
@@ -79,7 +79,7 @@ def _only(data: Any, argument: str, wanted: set[str]) -> pd.DataFrame | None:
     )
     if wanted <= {bare(str(name)) for name in names}:
         return frame
-    # A name may be misspelt, and its message lists the columns that the caller has.
+    # A name may be misspelt. Add the other columns, empty, so that the error can list them.
     others = [name for name, is_used in zip(names, used, strict=True) if not is_used]
     empty = np.broadcast_to(np.nan, (len(frame), len(others)))
     return pd.concat([frame, pd.DataFrame(empty, frame.index, others, copy=False)], axis=1)

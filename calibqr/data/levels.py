@@ -48,7 +48,7 @@ def distinct(values: Any) -> tuple[Integers, list[Any]]:
     codes, uniques = pd.factorize(values)
     if isinstance(uniques.dtype, pd.CategoricalDtype):
         uniques = uniques.astype(uniques.dtype.categories.dtype)
-    # Through numpy, floats keep their precision, on which their shortest spelling depends.
+    # Floats stay numpy scalars, since the shortest text of a float depends on its precision.
     return codes, list(np.asarray(uniques)) if uniques.dtype.kind == "f" else uniques.tolist()
 
 
@@ -75,11 +75,11 @@ def to_factor(values: Any, known: pd.CategoricalDtype | None = None) -> pd.Categ
         known = factor_type(in_order(set(labels) - {""}))
     levels = known.categories
     targets = [levels.get_loc(text) if text in levels else -1 for text in labels]
-    strangers = [at for at, target in enumerate(targets) if target < 0 and labels[at]]
-    if strangers:
+    unmatched = [at for at, target in enumerate(targets) if target < 0 and labels[at]]
+    if unmatched:
         others: dict[str, int] = {}
         spelled, valued = _aliases(levels, _spelling), _aliases(levels, _value)
-        for at in strangers:
+        for at in unmatched:
             # Text "1.10" is not level "1.1", but the number 2139 is level "02139".
             target = spelled.get(_spelling(labels[at]))
             if target is None and not isinstance(uniques[at], str):

@@ -15,5 +15,5 @@ def spell(name: str) -> str:
 
 
 def bare(name: str) -> str:
-    """Return a name with composed accents, and without what files leave around headers."""
+    """Return a name with composed accents, and without a byte order mark or outer spaces."""
     return unicodedata.normalize("NFC", name).lstrip("\ufeff").strip()

@@ -27,7 +27,7 @@ def _hashes(data: Dataset, positions: Integers, columns: pd.Index) -> tuple[Inte
 
 
 def count_reused(new: Dataset, rows: Integers, old: Dataset, used: Integers) -> Reuse:
-    """Count the `rows` of `new` that are `used` rows of `old`; from a sample if they are many.
+    """Count the `rows` of `new` that are `used` rows of `old`. Many rows are sampled first.
 
     Rows are matched by their values, and by their values and labels. Equal rows also arise by
     chance, as in ratings. Matches are exact if chance explains under a fifth of them, and
@@ -43,8 +43,8 @@ def count_reused(new: Dataset, rows: Integers, old: Dataset, used: Integers) -> 
     values, labels = _hashes(new, probed, columns)
     old_values, old_labels = _hashes(old, alike, columns)
     is_match = np.isin(values, old_values)
-    # The share of old rows that repeat another is the chance that a fresh row does. Old rows may
-    # have been cleared of repeats, so those among the rows known to be fresh count too.
+    # The share of duplicates among old rows estimates the chance that a fresh row matches one. Old
+    # rows may have been deduplicated, so duplicates among the unmatched new rows count too.
     repeats = pd.Series(old_values).duplicated(keep=False).sum()
     fresh_repeats = pd.Series(values[~is_match]).duplicated(keep=False).sum()
     by_chance = max((repeats + 1) / len(used) * len(probed), fresh_repeats)

@@ -30,25 +30,22 @@ def read_weights(weights: Any, frame: pd.DataFrame) -> Floats | None:
 
 def read_groups(groups: Any, frame: pd.DataFrame) -> Integers | None:
     """Return each row's group as a code from 0, and −1 where it is missing."""
-    return None if groups is None else _coded_groups(groups, frame)[0]
+    return read_groups_and_keys(groups, frame)[0]
 
 
-def read_group_keys(groups: Any, frame: pd.DataFrame) -> Integers | None:
-    """Return a hash of each row's group, which is the same in every frame."""
+def read_groups_and_keys(
+    groups: Any, frame: pd.DataFrame
+) -> tuple[Integers | None, Integers | None]:
+    """Return each row's group code, and a hash of its label that is the same in every frame."""
     if groups is None:
-        return None
-    codes, labels = _coded_groups(groups, frame)
-    keys = pd.util.hash_array(np.array([*map(str, labels), ""], dtype=object))
-    return np.asarray(keys.view(np.int64)[codes])
-
-
-def _coded_groups(groups: Any, frame: pd.DataFrame) -> tuple[Integers, Any]:
+        return None, None
     name, series = values_by_row(groups, frame, "groups")
-    if series.dtype.kind not in "iu":  # Whole numbers need no spelling out, however many they are.
+    if series.dtype.kind not in "iu":  # Integers skip the conversion to text, which is slow.
         series = describe(name, series, as_factor=True).read(series)
-    # By first appearance, so that the split does not depend on how the groups are typed.
+    # Codes follow first appearance, so that the split does not depend on the type of the labels.
     codes, labels = pd.factorize(series)
-    return np.asarray(codes), labels
+    keys = pd.util.hash_array(np.array([*map(str, labels), ""], dtype=object))
+    return np.asarray(codes), np.asarray(keys.view(np.int64)[codes])
 
 
 def read_time(time: Any, frame: pd.DataFrame) -> pd.Series | None:

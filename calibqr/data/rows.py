@@ -1,4 +1,4 @@
-"""Some rows of a dataset, with their responses. Models and checks each add what they need."""
+"""A subset of a dataset's rows with their responses, which models and checks subclass."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -12,7 +12,7 @@ from calibqr.plain import Flags, Floats, Integers
 
 @dataclass(frozen=True, kw_only=True)
 class Rows:
-    """The rows at some `positions` of a clean `frame`, which is shared and never copied.
+    """The rows at some `positions` of a clean frame. The frame is shared and never copied.
 
     `y`, `weights`, `groups` and `time` have one entry for each position. `y` is on its own scale,
     and the weights are sampling weights.
@@ -44,13 +44,13 @@ class Rows:
         return replace(self, **taken)
 
     def subsample(self, most: int, seed: int = 0) -> Integers:
-        """Return the places of a uniform sample of the rows, or of all of them if they are few."""
+        """Return the indices of a uniform sample of at most `most` rows."""
         if len(self) <= most:
             return np.arange(len(self))
         return np.sort(np.random.default_rng(seed).choice(len(self), most, replace=False))
 
     def at_most(self, most: int, seed: int = 0) -> Self:
-        """Return the rows of `subsample`."""
+        """Return a uniform sample of at most `most` rows."""
         return self if len(self) <= most else self.take(self.subsample(most, seed))
 
     def table(self) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from calibqr.plain import Flags, Integers
 
 _AUTO_SHARE, _SMALL_DATA_SHARE = 0.15, 0.25
 _MOST_VALIDATION, _MOST_HOLDOUT = 10_000, 100_000
-_FEWEST_FOR_HOLDOUT = 127  # 15% of it is 19 rows, the fewest that size a 95% interval.
+_FEWEST_FOR_HOLDOUT = 127  # 15% of it is 19 rows, the fewest for a 95% conformal interval.
 _AUTO_FOLDS = 5
 _TRAIN, _VALIDATION, _HOLDOUT = range(3)
 
@@ -49,15 +49,15 @@ def split_rows(
     Parameters
     ----------
     usable : ndarray of bool
-        Parts that lack their group or time are left out as well.
+        Rows with a missing group or time are left out as well.
     validation, holdout : "auto" or float
         Shares of the usable rows; either may be 0.
     folds : "auto", int or None
-        How many folds to cross-fit. "auto" does so where "auto" shares would hold no rows out.
+        How many folds to cross-fit. "auto" cross-fits data too small for a default holdout.
     groups : ndarray of int, optional
         Each group stays within one part, unless there is a `time`.
     time : Series, optional
-        The latest rows hold out, those before them validate, and equal times stay together.
+        The holdout is the latest rows, with validation before it. Equal times stay together.
     max_rows : int, optional
         Train on a uniform sample of this many rows.
     needs_validation : bool
@@ -77,10 +77,10 @@ def split_rows(
     is_small = len(positions) < _FEWEST_FOR_HOLDOUT
     is_automatic = isinstance(folds, str) and folds == "auto"
     if is_automatic:
-        is_left_alone = all(
+        has_defaults = all(
             isinstance(part, str) and part == "auto" for part in (validation, holdout)
         )
-        folds = _AUTO_FOLDS if is_small and is_left_alone else None
+        folds = _AUTO_FOLDS if is_small and has_defaults else None
     if folds is not None:
         validation, holdout = 0, 0 if _share("holdout", holdout) is None else holdout
     sizes = _sizes(len(positions), validation, holdout, needs_validation)
@@ -128,7 +128,7 @@ def split_rows(
 
 
 def _sizes(rows: int, validation: Any, holdout: Any, needs_validation: bool) -> dict[int, int]:
-    """Return the rows wanted in the holdout and validation parts, where any are."""
+    """Return the target sizes of the holdout and validation parts, omitting an empty part."""
     held, validating = _share("holdout", holdout), _share("validation", validation)
     if (held or 0) + (validating or 0) >= 1:
         raise CalibqrError(
@@ -195,7 +195,7 @@ def _by_group(groups: Integers, sizes: dict[int, int], random: np.random.Generat
     order = random.permutation(len(counts))
     for done, (part, size) in enumerate(sizes.items()):
         free = order[parts[order] == _TRAIN]
-        # A group far larger than the part would starve training, so it goes last.
+        # A group far larger than the part would leave too few training rows, so it goes last.
         oversize = np.where(counts[free] > 2 * size, counts[free], 0)
         free = free[np.argsort(oversize, kind="stable")][: done - len(sizes)]
         parts[free[: _nearest(counts[free], size)]] = part

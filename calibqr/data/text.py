@@ -44,7 +44,7 @@ def as_number(text: str) -> float | None:
 
 
 def not_numbers(name: str, words: Sequence[str], where: str = "") -> str:
-    """Return the message for values that stand in the way of reading a column as numbers."""
+    """Return the message for a numeric column with values that are not numbers."""
     return (
         f"Column {name!r} must hold numbers, but has {listing(words)}{where}. Convert them to "
         "plain numbers or to missing values; pd.read_csv takes na_values=, decimal= and thousands=,"
@@ -53,7 +53,7 @@ def not_numbers(name: str, words: Sequence[str], where: str = "") -> str:
 
 
 def holds_numbers(name: str, labels: Sequence[str], counts: Integers) -> bool:
-    """Tell numbers from levels, given a column's distinct values, and refuse what is neither."""
+    """Tell whether a column's distinct values are numbers or levels, and refuse anything else."""
     has_codes = any(map(_CODE.fullmatch, labels))
     if not has_codes and all(map(_NUMBER.fullmatch, labels)):
         return True
@@ -63,20 +63,20 @@ def holds_numbers(name: str, labels: Sequence[str], counts: Integers) -> bool:
     def matching(pattern: re.Pattern[str]) -> Flags:
         return np.array([len(text) < 60 and bool(pattern.fullmatch(text)) for text in some])
 
-    def prevail(flags: Flags) -> bool:
+    def is_majority(flags: Flags) -> bool:
         by_value = flags.sum() >= _MANY_VALUES and flags.mean() > 0.5
         return bool(by_value or np.average(flags, weights=weights) > 0.5)
 
     as_factor = f"If it is a factor, write C({spell(name)})."
     # A few values such as "08:00" or "36 months" are levels; many are measurements.
     has_many = len(labels) >= _MANY_VALUES
-    if prevail(matching(_DATE) | (has_many & matching(_CLOCK))):
+    if is_majority(matching(_DATE) | (has_many & matching(_CLOCK))):
         raise CalibqrError(
             f"Column {name!r} holds dates as text, such as {listing(labels, 2)}. Convert it with "
             f"pd.to_datetime(data[{name!r}]). {as_factor}"
         )
     numeric = matching(_NUMBER) | matching(_FORMATTED) | (has_many & matching(_WITH_UNIT))
-    if not has_codes and prevail(numeric):
+    if not has_codes and is_majority(numeric):
         words = [text for text in labels if as_number(text) is None]
         raise CalibqrError(f"{not_numbers(name, words)} {as_factor}")
     if len(labels) >= max(_MANY_VALUES / 2, _IDENTIFIER_SHARE * counts.sum()):

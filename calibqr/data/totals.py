@@ -17,7 +17,7 @@ def _is_total(values: Floats, place: int) -> bool:
 
 
 def warn_of_totals(data: Dataset, positions: Integers, predictors: Iterable[str]) -> None:
-    """Name a row whose response, and at least one predictor, are the sums of the other rows'."""
+    """Warn of a row whose response and at least one predictor are the sums of the other rows."""
     if len(positions) < 3:
         return
     place = int(positions[np.abs(data.y[positions] - np.nansum(data.y) / 2).argmin()])

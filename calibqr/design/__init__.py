@@ -1,1 +1,1 @@
-"""A formula fixed by its training rows, which turns any rows into features and a response."""
+"""Learning a formula's design from training rows, to turn any rows into features and a response."""

@@ -1,4 +1,4 @@
-"""A formula fixed by its training rows: plain data that turns any rows into features."""
+"""The design: what a formula learned from the training rows, to turn any rows into features."""
 
 import math
 import pickle
@@ -62,7 +62,7 @@ class Design:
         The training minimum and maximum of each column that is not a factor: floats, or for dates
         and spans their ticks and unit.
     training_ranges : tuple of TrainingRange
-        What new rows are judged by: the range of each numeric variable, or of its argument.
+        The range of each numeric variable, or of its argument, for detecting extrapolation.
     functions : dict
         The functions from `context` that the formula calls.
     """
@@ -96,7 +96,7 @@ class Design:
         )
         if not consistent:
             raise CalibqrError(f"The stored design of {self.formula!r} is damaged. Fit it again.")
-        self.check_size(None)
+        check_feature_size(self.variables, self.crossings, None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {item.name: getattr(self, item.name) for item in fields(self)}
@@ -128,15 +128,16 @@ class Design:
     @cached_property
     def terms(self) -> dict[str, tuple[str, ...]]:
         """The raw columns that each term reads."""
-        return {
-            self._term_label(term): columns_of(self.variables[at].expression for at in term)
-            for term in self.crossings
-        }
+        terms = {}
+        for term in self.crossings:
+            label = ":".join(self._labels[at] for at in term)
+            terms[label] = columns_of(self.variables[at].expression for at in term)
+        return terms
 
     @cached_property
     def numeric_width(self) -> int:
         """The number of columns of `Features.numeric`."""
-        return sum(self._numeric_widths.values()) + len(self.flagged)
+        return sum(_numeric_widths(self.variables, self.crossings).values()) + len(self.flagged)
 
     @property
     def level_counts(self) -> tuple[int, ...]:
@@ -176,7 +177,7 @@ class Design:
         return self.read(frame, response=response)[0]
 
     def read(self, frame: pd.DataFrame, *, response: bool = False) -> tuple[pd.DataFrame, Values]:
-        """Return `clean` of a frame, and its values by name."""
+        """Return the validated copy that `clean` returns, and also its values by column name."""
         clean, values = clean_frame(self.columns if response else self._predictor_columns, frame)
         if response:
             self.left.checked(values, frame.index, self.functions)
@@ -262,10 +263,6 @@ class Design:
         columns = [column for column in self.columns if column.name in self.left.expression.columns]
         return self.left.evaluate(read_values(columns, clean), len(clean), self.functions)
 
-    def check_size(self, rows: int | None) -> None:
-        """Refuse features that are too large for this many training rows, or for any."""
-        check_feature_size(self.variables, self.crossings, rows)
-
     def check_linear_size(self, rows: int | None) -> None:
         """Refuse a linear design that is too large, before any of it is allocated."""
         limits.check_size(self._linear.widths, rows, linear=True)
@@ -286,9 +283,6 @@ class Design:
             if column.name in values and len(values[column.name].categories) > len(column.levels):
                 unseen |= values[column.name].codes >= len(column.levels)
         return unseen
-
-    def _term_label(self, term: tuple[int, ...]) -> str:
-        return ":".join(self._labels[at] for at in term)
 
     @cached_property
     def _labels(self) -> list[str]:
@@ -323,20 +317,12 @@ class Design:
 
     @cached_property
     def _factors(self) -> dict[int, Factor]:
-        return {
-            at: variable
-            for at, variable in enumerate(self.variables)
-            if isinstance(variable, Factor)
-        }
-
-    @cached_property
-    def _numeric_widths(self) -> dict[tuple[int, ...], int]:
-        return _numeric_widths(self.variables, self.crossings)
+        return {at: each for at, each in enumerate(self.variables) if isinstance(each, Factor)}
 
     @cached_property
     def _spans(self) -> dict[tuple[int, ...], slice]:
         spans, start = {}, 0
-        for term, width in self._numeric_widths.items():
+        for term, width in _numeric_widths(self.variables, self.crossings).items():
             spans[term] = slice(start, start + width)
             start += width
         return spans

@@ -35,12 +35,12 @@ from calibqr.plain import Flags, Floats, Integers
 
 @dataclass(frozen=True)
 class Draft:
-    """A formula and its data, not yet fixed by training rows.
+    """A formula and its validated data, before anything is learned from the training rows.
 
     Attributes
     ----------
     clean : DataFrame
-        The columns of both sides, a row for each row of the data.
+        The validated columns of both sides, with every row of the data.
     usable : ndarray of bool
         False for a missing response, and for a term with a missing value unless those are kept.
     y : ndarray
@@ -63,19 +63,18 @@ class Draft:
     other_frames: tuple[Values, ...]
 
     def fit(self, train_positions: Integers) -> Design:
-        """Learn knots, centres, levels and stand-ins for missing values from these rows only."""
+        """Learn knots, centres, levels and imputed values from these rows only."""
         train = np.asarray(train_positions)
         values = read_values(self.columns, self.clean)
         frames = [values, *self.other_frames]
         variables, widths = [], {}
         needed = None if self.keeps_missing else self.usable
         for atom in self.atoms:
-            variables.append(
-                variable := learn_variable(atom, frames, train, self.functions, needed)
-            )
+            variable = learn_variable(atom, frames, train, self.functions, needed)
+            variables.append(variable)
             if isinstance(variable, Numbers) and variable.width > 1:
                 widths[atom.label] = variable.width
-                limits.check_size(widths, len(train))  # Now, since wide bases are slow to learn.
+                limits.check_size(widths, len(train))  # Check early: wide bases are slow to learn.
         check_feature_size(variables, self.crossings, len(train))
         numeric = [variable.expression for variable in variables if isinstance(variable, Numbers)]
         arguments = [
@@ -107,7 +106,7 @@ class Draft:
     def _flagged(
         self, numeric: Sequence[Expression], values: Values, train: Integers
     ) -> tuple[str, ...]:
-        """Return the columns whose gaps leave a numeric variable missing in a training row."""
+        """Return the columns whose missing values make a numeric variable missing in training."""
         missing = ((x, find_missing(x, values, self.functions)) for x in numeric)
         gaps = missing_by_column(missing, values)
         return tuple(
@@ -115,7 +114,7 @@ class Draft:
         )
 
     def _refuse_overflow(self, design: Design, values: Values) -> None:
-        """Refuse usable rows without features, which only a product of huge numbers leaves."""
+        """Refuse usable rows in which an interaction of huge numbers overflows."""
         if all(len(term) == 1 for term in self.crossings):
             return
         chunks = in_chunks(values, design.predictors, len(self.y), design.width)
@@ -176,7 +175,7 @@ def read_formula(
 
     columns = _describe_columns(left, atoms, frame)
     predictors = set(columns_of(atoms))
-    columns, other_frames = _admit(columns, predictors, also)
+    columns, other_frames = _add_levels(columns, predictors, also)
     warn_of_ratios(expansion, compiler, columns)
     warn_of_case([column for column in columns if column.name in predictors])
     refuse_unknown_levels([left.expression, *atoms], columns)
@@ -236,7 +235,7 @@ def _describe_columns(
     return tuple(columns)
 
 
-def _admit(
+def _add_levels(
     columns: tuple[Column, ...], predictors: set[str], frames: Iterable[pd.DataFrame]
 ) -> tuple[tuple[Column, ...], tuple[Values, ...]]:
     """Add the levels of other frames to the columns, and read those frames' predictors."""

@@ -46,7 +46,7 @@ class Outside(NamedTuple):
 
 
 def outside_range(design: Design, clean: pd.DataFrame) -> list[Outside]:
-    """Count the rows outside each numeric variable's own range, by however little; most first."""
+    """Count the rows outside each training range by any amount, the largest count first."""
     return _described(
         design,
         [
@@ -57,7 +57,7 @@ def outside_range(design: Design, clean: pd.DataFrame) -> list[Outside]:
 
 
 def well_outside_range(design: Design, clean: pd.DataFrame) -> list[Outside]:
-    """Count the rows that are further outside each range than rows of the same source would be."""
+    """Count the rows that lie further outside each training range than chance would explain."""
     return _well_outside(design, read_values(design.ranged_columns, clean), len(clean))
 
 
@@ -76,7 +76,7 @@ def _well_outside(design: Design, values: Values, rows: int) -> list[Outside]:
 
 
 def read_new_rows(design: Design, frame: pd.DataFrame) -> tuple[pd.DataFrame, Values]:
-    """Return `Design.read` of rows to predict, with one warning for all that are well outside."""
+    """Read rows to predict as `Design.read` does, and warn once if any are well out of range."""
     clean, values = design.read(frame)
     if found := _well_outside(design, values, len(frame)):
         parts = [f"{x.name!r} ({x.limits}) in {counted(x.rows)}" for x in found]

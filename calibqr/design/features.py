@@ -1,4 +1,4 @@
-"""What a model sees of a row."""
+"""Features: the numeric columns and factor codes that a model takes as input."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -39,9 +39,9 @@ class Features:
         return type(self)(np.column_stack([self.numeric, values]), self.codes, self.valid)
 
     def encoded(self, encoder: Any, encode: Callable[[], _Inputs]) -> _Inputs:
-        """Return `encode()`, which is kept for as long as the same encoder asks.
+        """Return `encode()`, cached until a different encoder calls.
 
-        So the checkpoints of a run share one encoding of the validation rows.
+        The cache lets the checkpoints of a run share one encoding of the validation rows.
         """
         if self._latest.get("encoder") is not encoder:
             self._latest.update(encoder=encoder, inputs=encode())

@@ -17,7 +17,7 @@ from calibqr.formula.terms import Expansion
 def refuse_response_as_predictor(
     left: Response, atoms: Sequence[Expression], expansion: Expansion, compiler: Compiler
 ) -> None:
-    """Refuse a right side that gives the response away. ``I(after - before) ~ before`` does not."""
+    """Refuse a right side that uses all the response's columns. ``I(b - a) ~ a`` is allowed."""
     sources = set(left.expression.columns)
     if sources <= set(columns_of(atoms)):
         atom = next(atom for atom in reversed(atoms) if sources & set(atom.columns))

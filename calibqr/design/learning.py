@@ -1,4 +1,4 @@
-"""Learn a variable's knots, levels and stand-ins for missing values from the training rows."""
+"""Learn a variable's knots, levels and imputed values from the training rows."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -35,7 +35,7 @@ def learn_variable(
     functions: Functions,
     needed: Flags | None,
 ) -> Variable:
-    """Fix a variable by the `train` rows of the first frame. All the frames make levels known.
+    """Learn a variable from the `train` rows of the first frame. Levels in any frame are known.
 
     `needed` flags the rows that must have a value. It is None if missing values are kept.
     """
@@ -63,12 +63,12 @@ def learn_settings(
     functions: Functions,
     needed: Flags | None,
 ) -> Expression:
-    """Fix an expression's centres, knots and breaks."""
+    """Return the expression with its centres, knots and breaks learned from the training rows."""
     learned = expression.learn(values, functions, train)
     if learned is expression or needed is None:
         return learned
-    # In ifelse(x > median(x), a, b) the median decides which gaps matter. The rows were split by
-    # the median of them all, which must stand if that of the training rows would lose some.
+    # In ifelse(x > median(x), a, b) the median decides which rows are missing. Usable rows were
+    # chosen with the median of all rows, so keep it if the training median would lose any of them.
     is_lossy = (find_missing(learned, values, functions) & needed).any()
     return expression.learn(values, functions) if is_lossy else learned
 

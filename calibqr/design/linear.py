@@ -18,9 +18,9 @@ from calibqr.plain import Floats, Integers
 
 @dataclass(frozen=True)
 class Block:
-    """The columns that multiply some variables. Each part is a variable's position and its columns.
+    """A block of design columns, formed by multiplying the columns of some variables.
 
-    A factor's columns are the codes that get a dummy.
+    Each part is a variable's position and its columns: for a factor, the codes that get a dummy.
     """
 
     term: tuple[int, ...]
@@ -41,7 +41,7 @@ class Block:
 class LinearLayout:
     """The matrix's columns: the intercept, the blocks, then the flags of missing values.
 
-    `spans` says where each numeric variable is in `Features.numeric`, whose last are the flags.
+    `spans` locates each numeric variable in `Features.numeric`, whose last columns are the flags.
     """
 
     variables: Sequence[Variable]
@@ -98,7 +98,7 @@ def _names(variable: Variable, label: str, columns: Sequence[int]) -> list[str]:
 def plan_blocks(
     variables: Sequence[Variable], terms: Sequence[tuple[int, ...]], intercept: bool
 ) -> list[Block]:
-    """Decide where a factor needs all of its dummies, and where other terms span one of them."""
+    """Return each term's blocks. A factor drops its reference level where other terms span it."""
     import patsy
 
     # The coding depends only on which variables are factors, so two rows of stand-ins decide it.

@@ -1,4 +1,4 @@
-"""Which rows missing values cost, and what to say about it."""
+"""Finding the rows that are dropped for missing values, and reporting them."""
 
 from collections.abc import Sequence
 
@@ -33,12 +33,6 @@ def find_missing(expression: Expression, values: Values, functions: Functions) -
     return missing
 
 
-def may_be_missing(expression: Expression, values: Values) -> bool:
-    """Tell, without evaluating it, whether an expression can be missing in some row."""
-    names = expression.columns
-    return expression.writes_na or bool(any_missing(names, values, len(values[names[0]])).any())
-
-
 def usable_rows(
     response: Expression,
     atoms: Sequence[Expression],
@@ -47,12 +41,12 @@ def usable_rows(
     missing: str,
     index: pd.Index,
 ) -> Flags:
-    """Flag the rows that have the response, and unless those are kept, each of the `atoms`."""
+    """Flag the rows that have a response and, unless `missing` is "keep", all the `atoms`."""
     rows, sources = len(index), response.columns
     needed = [response] + [
         atom.learn(values, functions)
         for atom in (() if missing == "keep" else atoms)
-        if may_be_missing(atom, values)
+        if atom.writes_na or any_missing(atom.columns, values, rows).any()
     ]
     gaps = missing_by_column(((x, find_missing(x, values, functions)) for x in needed), values)
     lost = np.zeros(rows, bool)

@@ -1,4 +1,4 @@
-"""What a summary should say of the predictors: those that the training rows left unlearned."""
+"""A summary's notes on predictors and levels whose effect the training rows cannot show."""
 
 from collections.abc import Mapping, Sequence
 

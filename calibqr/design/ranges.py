@@ -24,7 +24,7 @@ from calibqr.plain import Floats, Integers, stored
 
 _LOGARITHMS = ("log", "log2", "log10")
 # Functions that leave their training range when their argument does.
-_FOLLOWERS = {
+_TRANSFORMS = {
     *_LOGARITHMS,
     *("log1p", "exp", "expm1", "sqrt", "cbrt", "square", "arcsinh", "as.numeric"),
     *("scale", "center", "standardize", "poly", "bs", "ns", "+", "-", "*", "/", "^"),
@@ -40,7 +40,7 @@ _DISTANCES = 2.0 ** np.arange(-3, 15)
 
 
 class Argument(NamedTuple):
-    """What a variable is judged by: ``x`` for ``ns(log(x), 3)``, but ``sin(x)`` for itself."""
+    """The expression whose range is checked: ``x`` in ``ns(log(x), 3)``, but all of ``sin(x)``."""
 
     expression: Expression
     is_logged: bool
@@ -100,7 +100,7 @@ def argument_of(node: Node, compiler: Compiler) -> Argument:
     while True:
         operation = expression.steps[-1].operation
         inner = [arg for arg in node.args if arg.kind != "keyword"]
-        varying = [arg for arg in inner if operation in _FOLLOWERS and compiler.varies(arg)]
+        varying = [arg for arg in inner if operation in _TRANSFORMS and compiler.varies(arg)]
         if len(varying) != 1 or (operation in ("/", "^") and varying[0] is not inner[0]):
             return Argument(expression, is_logged)
         node, outer = varying[0], expression
@@ -131,7 +131,7 @@ def learn_ranges(
 
 
 def _learn_end(distinct: Floats, counts: Integers, is_logged: bool) -> RangeEnd:
-    """Fit the tail that the first of these sorted values are in."""
+    """Fit the tail at one end of a range. `distinct` is sorted from that end inwards."""
     end, outside = float(distinct[0]), -np.log(counts.sum() + 1.0)
     outer = np.log(distinct[: _TAIL_ROWS + 2]) if is_logged else distinct[: _TAIL_ROWS + 2]
     # A few values say little of the tail however often they repeat, as in a column of mostly zeros.
@@ -156,7 +156,7 @@ def _learn_end(distinct: Floats, counts: Integers, is_logged: bool) -> RangeEnd:
 
 
 def _spread_ties(depths: Floats, counts: Integers) -> Floats:
-    """Return the first rows' depths, with equal values spread evenly up to the next value."""
+    """Return the outermost rows' distances from the end, spreading ties up to the next value."""
     if len(depths) < 2:
         return np.zeros(_TAIL_ROWS + 1)
     rows = np.append(0, np.cumsum(counts))

@@ -1,4 +1,4 @@
-"""Further rows with a response, read through a design."""
+"""Reading new rows that have a response, such as a holdout, with a fitted design."""
 
 from typing import Any
 

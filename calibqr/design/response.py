@@ -23,7 +23,7 @@ _LOG_BASES = {None: "log", np.e: "log", 2.0: "log2", 10.0: "log10"}
 @stored("response")
 @dataclass(frozen=True)
 class Response:
-    """The response is `expression`; the model sees ``link(response + shift)``, spelled `label`."""
+    """A formula's left side, written `label`. The model fits ``link(expression + shift)``."""
 
     label: str
     expression: Expression

@@ -25,7 +25,7 @@ _CHUNK_CELLS = 4_000_000
 @stored("numbers")
 @dataclass(frozen=True)
 class Numbers:
-    """A numeric variable. `fills` stands in for a missing value in each of its columns."""
+    """A numeric variable. `fills` holds the value imputed in each of its columns."""
 
     expression: Expression
     fills: tuple[float, ...]
@@ -118,8 +118,8 @@ def any_missing(names: Iterable[str], values: Values, rows: int) -> Flags:
 def missing_rows(expression: Expression, value: Any, values: Values) -> Flags:
     """Flag the rows where an evaluated expression is missing, as opposed to undefined.
 
-    A gap in a column costs nothing where the expression has a value all the same, as
-    ``ifelse(garage, area, 0)`` has.
+    A row with a missing input is not flagged if the expression still has a value there, as
+    ``ifelse(garage, area, 0)`` can.
     """
     gaps = any_missing(expression.columns, values, len(value))
     if expression.is_column or expression.needs_every_column:

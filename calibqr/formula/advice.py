@@ -46,7 +46,7 @@ def for_function(name: str, typed: str, arguments: str, known: Iterable[str]) ->
     """Return the advice for a function that is not among the `known` ones."""
     if name in _BY_NAME:
         return _BY_NAME[name].replace("{}", arguments)
-    # Only a slip of the finger: another function with a similar name would be wrong advice.
+    # Suggest only likely typos, since another function with a similar name would be wrong advice.
     slips = [
         other
         for other in known

@@ -98,14 +98,14 @@ def _is_finite(value: Any) -> bool:
 
 
 def spline(x: Floats, knots: Numbers, degree: int, intercept: bool) -> Floats:
-    """Return the B-spline basis; its first column only with `intercept`."""
+    """Return the B-spline basis. Its first column is left out unless `intercept` is true."""
     degree = whole("degree", degree, 1, limits.DEGREE)
-    return _continued(_basis(knots, degree, intercept, natural=False), x, knots)
+    return _extrapolated(_basis(knots, degree, intercept, natural=False), x, knots)
 
 
 def natural_spline(x: Floats, knots: Numbers, intercept: bool) -> Floats:
-    """Return the combinations of cubic B-splines that have no curvature at the ends."""
-    return _continued(_basis(knots, 3, intercept, natural=True), x, knots)
+    """Return the natural cubic spline basis, whose second derivative is zero at the ends."""
+    return _extrapolated(_basis(knots, 3, intercept, natural=True), x, knots)
 
 
 @lru_cache(maxsize=256)  # Building the curves costs more than evaluating them for one row.
@@ -130,8 +130,8 @@ def _curves(knots: Numbers, degree: int, coefficients: Floats) -> Any:
     return BSpline(np.pad(_unit(knots, knots), degree, mode="edge"), coefficients, degree)
 
 
-def _continued(basis: tuple[Any, Floats], x: Floats, knots: Numbers) -> Floats:
-    """Evaluate curves, going on in straight lines beyond the ends, where cubics would explode."""
+def _extrapolated(basis: tuple[Any, Floats], x: Floats, knots: Numbers) -> Floats:
+    """Evaluate a basis, extrapolating linearly beyond the ends, where cubics would explode."""
     (curves, end_slopes), unit = basis, _unit(x, knots)
     inside = np.clip(unit, 0, 1)
     slopes = end_slopes[(unit > 1).astype(int)]

@@ -31,12 +31,12 @@ _METHODS = {"std": "sd", "isna": "is.na", "isnull": "is.na"} | {
     name: name for name in ("mean", "median", "min", "max", "abs")
 }
 _MAKE_FACTORS = ("factor", "interaction", "cut", "learned cut")
-# R's arguments that change nothing here: statistics skip gaps, and unused levels get no column.
+# R's arguments that change nothing here: statistics skip NA, and unused levels get no column.
 _IDLE = {"quantile": ("names",), "interaction": ("drop",), "cut": ("dig.lab",), "poly": ("simple",)}
 
 
 class Compiler:
-    """Names are columns first, then entries of `context`, then constants such as pi."""
+    """Compiles nodes. A name is looked up in the columns, `context`, then constants such as pi."""
 
     def __init__(self, formula: str, frame: pd.DataFrame, context: Mapping[str, Any]) -> None:
         self.formula, self.frame, self.context = formula, frame, context
@@ -151,7 +151,7 @@ class Compiler:
         keywords = {arg.text: arg.args[0] for arg in node.args if arg.kind == "keyword"}
         if len(positional) + len(keywords) < len(node.args):
             raise self.error(node, f"{node} repeats an argument.")
-        if self._is_callers(node.text):
+        if self._is_context_function(node.text):
             call = Step("context", len(node.args), (node.text, *keywords))
             return [*self._all_steps([*positional, *keywords.values()]), call]
         if node.text == "I" and len(positional) == len(node.args) == 1:
@@ -212,9 +212,9 @@ class Compiler:
         options = {key: self._option(arg) for key, arg in given.items() if key not in inputs}
         return [given[key] for key in inputs], operation.options | options
 
-    def _is_callers(self, name: str) -> bool:
+    def _is_context_function(self, name: str) -> bool:
         function = self.context.get(name)
-        # numpy's own log stays ours, so that it is still a link and can be saved.
+        # A function such as np.log maps to ours, so that it is still a link and can be saved.
         is_standard = any(function is vars(module).get(name) for module in (np, math))
         return callable(function) and not (is_standard and name in OPERATIONS)
 
@@ -246,7 +246,7 @@ def _constant(value: Any) -> Step:
 def names_in(formula: str, roles: Iterable[Any] = ()) -> set[str] | None:
     """Return the names in a formula and its roles that may be columns; None if it has a dot."""
     nodes = [node for side in parse(formula) for node in side.walk()]
-    if any((node.kind, node.text) == ("name", ".") for node in nodes):
+    if any(node.is_dot for node in nodes):
         return None
     names = {node.text for node in nodes if node.kind in ("name", "quoted")}
     names |= {str(role) for role in roles if isinstance(role, str | int)}

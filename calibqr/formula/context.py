@@ -47,7 +47,7 @@ def as_constant(name: str, value: Any) -> Any:
 
 
 def call_function(function: Callable[..., Any], args: list[Any], keywords: Sequence[str]) -> Any:
-    """Call the caller's function on Series of the complete rows; the last go by `keywords`."""
+    """Call a `context` function on the complete rows. `keywords` name the last arguments."""
     args = [_argument(arg) for arg in args]
     present = [arg.notna().to_numpy() for arg in args if isinstance(arg, pd.Series)]
     if not present:
@@ -92,5 +92,5 @@ def _argument(value: Any) -> Any:
         return pd.Series(np.array([*levels, None], object)[value.codes], dtype=object)
     if getattr(value, "ndim", 0) == 1:
         return pd.Series(value)
-    # Formulas hold every number as a float, but functions may count with theirs.
+    # Formulas hold every number as a float, but a function may need an integer.
     return int(value) if isinstance(value, float) and value.is_integer() else value

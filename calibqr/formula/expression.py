@@ -22,7 +22,7 @@ Functions = Mapping[str, Callable[..., Any]]
 @stored("step")
 @dataclass(frozen=True)
 class Step:
-    """Replace the last `inputs` values on the stack by one.
+    """One instruction, which replaces the last `inputs` values on the stack by its result.
 
     `operation` names one of `OPERATIONS`, or is "column", "constant" or "context", with the
     column's name, the value, or the function's name and keywords as its `settings`. Until
@@ -83,7 +83,7 @@ class Expression:
 
     @cached_property
     def writes_na(self) -> bool:
-        """Whether it makes gaps of its own, as ``ifelse(x < 0, NA, x)`` does."""
+        """Whether it creates missing values, as ``ifelse(x < 0, NA, x)`` does."""
         constants = (step.settings[0] for step in self.steps if step.operation == "constant")
         return any(isinstance(value, float) and np.isnan(value) for value in constants)
 

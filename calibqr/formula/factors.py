@@ -56,7 +56,7 @@ def factor(value: Any, _ref: Any, levels: Any, labels: Any, _ordered: Any) -> pd
 def learn_factor(
     value: Any, _train: Any, ref: Any, levels: Any, labels: Any, ordered: Any
 ) -> tuple[Any, ...]:
-    """Fix the levels that `labels` stand for, by all of the rows."""
+    """Learn which levels the `labels` stand for, from all rows and not only the training rows."""
     if labels is not None and levels is None:
         levels = tuple(as_levels(value).categories)
         # R sorts without regard to case, so its labels would go to other levels.
@@ -66,7 +66,7 @@ def learn_factor(
 
 
 def learn_positions(value: pd.Categorical, _train: Any) -> tuple[tuple[str, ...]]:
-    """Fix the levels that are numbered, by all of the rows."""
+    """Learn the levels to number, from all rows and not only the training rows."""
     return (tuple(value.categories),)
 
 
@@ -128,7 +128,7 @@ def _intervals(edges: Sequence[str], right: Any, lowest: Any) -> tuple[str, ...]
 
 
 def learn_cut(x: Floats, breaks: Any, right: Any, labels: Any, lowest: Any) -> tuple[Any, ...]:
-    """Fix breaks that come from the training rows. The outer intervals take whatever is beyond."""
+    """Learn the breaks from the training rows. The outer intervals extend to infinity."""
     if not isinstance(breaks, tuple):
         count = whole("The number of intervals", breaks, 2, CONSTANT_LENGTH)
         margin = (np.ptp(x) or abs(x[0]) or 1.0) / 1000

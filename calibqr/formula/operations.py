@@ -51,7 +51,7 @@ def _folded(function: Callable[[Any, Any], Any]) -> Operation:
 
 
 def _from_training(learn: Callable[..., tuple[Any, ...]]) -> Callable[..., tuple[Any, ...]]:
-    """Hand `learn` only the finite values of the training rows."""
+    """Wrap `learn` so that it receives only the finite values of the training rows."""
 
     def from_finite(value: Any, train: Any, *options: Any) -> tuple[Any, ...]:
         numbers = as_numbers(value)

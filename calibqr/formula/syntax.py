@@ -58,6 +58,11 @@ class Node:
         """Whether this is a minus sign and its operand."""
         return (self.kind, self.text) == ("prefix", "-")
 
+    @property
+    def is_dot(self) -> bool:
+        """Whether this is the dot, as in ``y ~ .``."""
+        return (self.kind, self.text) == ("name", ".")
+
     def walk(self) -> Iterator["Node"]:
         """Yield this node and all below it."""
         yield self
@@ -257,13 +262,13 @@ class _Parser:
         kind, text, start = self.pending[-1]
         if kind == "end":
             problem = "The formula ends too soon: a term must follow."
-        elif (kind == "name" and text.startswith(".") and text != ".") or self.mark() == "[":
+        elif kind == "name" and text.startswith(".") and text != ".":
             problem = f"The formula cannot call methods or take subscripts. {ROW_DEPENDENT}"
-            if self.mark() == "[":
-                problem = (
-                    "The formula cannot take subscripts. Name columns alone, choose rows in the "
-                    "data, and choose quantiles by their levels: quantile(x, c(0.25, 0.75))."
-                )
+        elif self.mark() == "[":
+            problem = (
+                "The formula cannot take subscripts. Name columns alone, choose rows in the "
+                "data, and choose quantiles by their levels: quantile(x, c(0.25, 0.75))."
+            )
         elif (kind, text) == ("name", "else") or re.search(r"\bif\s*\(", self.formula[:start]):
             problem = "The formula cannot use if and else. Use ifelse(test, yes, no)."
         elif kind != "mark" or text == "(":

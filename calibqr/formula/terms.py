@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from calibqr.data import limits
 from calibqr.data.names import spell
-from calibqr.errors import CalibqrError, warn
+from calibqr.errors import warn
 from calibqr.formula.compiler import Compiler
 from calibqr.formula.syntax import COMPARISONS, Node
 
@@ -27,7 +27,7 @@ class Expansion:
 
     def __init__(self, right: Node, dot: Sequence[str], compiler: Compiler) -> None:
         self._dot, self._compiler, self._pairs = dot, compiler, 0
-        self._has_dot = any(_is_dot(node) for node in right.walk())
+        self._has_dot = any(node.is_dot for node in right.walk())
         self.atoms: dict[str, Node] = {}
         self.nestings: list[Node] = []
         self.intercept = True
@@ -61,12 +61,12 @@ class Expansion:
                     terms.pop(key, None)
                 else:
                     terms.setdefault(key, term)
-            self._check_count(len(terms), operand)
+            self._check_size(operand, terms=len(terms))
         return terms
 
     def _expand(self, node: Node) -> _Terms:
-        if _is_dot(node):
-            self._spend(len(self._dot), node)
+        if node.is_dot:
+            self._check_size(node, new_pairs=len(self._dot))
             return self._atoms(Node("quoted", name, node.start) for name in self._dot)
         if node.kind in ("name", "quoted", "call") or _is_membership(node) or _is_negation(node):
             return self._atoms([node])
@@ -94,7 +94,7 @@ class Expansion:
     def _atoms(self, nodes: Iterable[Node]) -> _Terms:
         found = {}
         for node in nodes:
-            # By the column's own name, so that "- id" also removes a column headed "id ".
+            # Use the column's own name, so that "- id" also removes a column headed "id ".
             name = self._compiler.column_name(node)
             atom = node if name is None else Node("quoted", name, node.start)
             found[str(atom)] = atom
@@ -129,45 +129,31 @@ class Expansion:
             )
         terms = base
         for _ in range(int(min(power, len(base))) - 1):
-            terms = terms | {
-                key: term
-                for key, term in self._product(terms, base, node).items()
-                if key not in terms
-            }
+            crossed = self._product(terms, base, node)
+            terms = terms | {key: term for key, term in crossed.items() if key not in terms}
         return terms
 
     def _product(self, left: _Terms, right: _Terms, node: Node) -> _Terms:
-        self._spend(len(left) * len(right), node)
+        self._check_size(node, new_pairs=len(left) * len(right))
         terms: _Terms = {}
         for first in left.values():
             for second in right.values():
                 term = tuple(dict.fromkeys(first + second))
                 terms.setdefault(frozenset(term), term)
-            self._check_count(len(terms), node)
+            self._check_size(node, terms=len(terms))
         if any(len(term) > limits.INTERACTION_ORDER for term in terms):
             problem = f"An interaction has more than the limit of {limits.INTERACTION_ORDER} parts."
             raise self._compiler.error(node, f"{problem} The network finds interactions by itself.")
         return terms
 
-    def _spend(self, pairs: int, node: Node) -> None:
-        self._pairs += pairs
-        if self._pairs > limits.TERM_PAIRS:
-            raise self._too_many(node)
-
-    def _check_count(self, count: int, node: Node) -> None:
-        if count > limits.TERMS:
-            raise self._too_many(node)
-
-    def _too_many(self, node: Node) -> CalibqrError:
-        return self._compiler.error(
-            node,
-            f"The formula is too large at {str(node)[:60]!r}: the limit is {limits.TERMS:,} "
-            "terms. Use fewer; the network finds interactions by itself.",
-        )
-
-
-def _is_dot(node: Node) -> bool:
-    return (node.kind, node.text) == ("name", ".")
+    def _check_size(self, node: Node, *, terms: int = 0, new_pairs: int = 0) -> None:
+        self._pairs += new_pairs
+        if terms > limits.TERMS or self._pairs > limits.TERM_PAIRS:
+            raise self._compiler.error(
+                node,
+                f"The formula is too large at {str(node)[:60]!r}: the limit is {limits.TERMS:,} "
+                "terms. Use fewer; the network finds interactions by itself.",
+            )
 
 
 def _is_condition(node: Node) -> bool:

@@ -18,18 +18,14 @@ def updated_formula(old: str, terms: Sequence[str], new: object) -> str:
     """
     left, right = parse(f". {new}" if isinstance(new, str) and new.lstrip()[:1] == "~" else new)
     old_left, old_right = parse(old)
-    if any(map(_is_dot, old_right.walk())):
+    if any(node.is_dot for node in old_right.walk()):
         old_right = parse(f"y ~ {' + '.join(terms) or 1}")[1]
     first, *others = _operands(right)
-    operands = list(_operands(old_right) if _is_dot(first) else [_filled(first, old_right)])
+    operands = list(_operands(old_right) if first.is_dot else [_filled(first, old_right)])
     for operand in others:
         operands = _joined(operands, _filled(operand, old_right))
     side = Node("sum", "+", 0, tuple(operands)) if operands else "1"
-    return f"{old_left if _is_dot(left) else _filled(left, old_left)} ~ {side}"
-
-
-def _is_dot(node: Node) -> bool:
-    return (node.kind, node.text) == ("name", ".")
+    return f"{old_left if left.is_dot else _filled(left, old_left)} ~ {side}"
 
 
 def _operands(node: Node) -> tuple[Node, ...]:
@@ -37,13 +33,13 @@ def _operands(node: Node) -> tuple[Node, ...]:
 
 
 def _filled(node: Node, side: Node) -> Node:
-    if _is_dot(node):
+    if node.is_dot:
         return Node("group", "", 0, (side,)) if side.kind in ("sum", "infix", "prefix") else side
     return replace(node, args=tuple(_filled(arg, side) for arg in node.args))
 
 
 def _joined(operands: list[Node], operand: Node) -> list[Node]:
-    """Add an operand. Among plain terms, one that is subtracted goes with its minus sign."""
+    """Append an operand. If all terms are plain, subtracting one of them removes it instead."""
     if operand.is_negated and all(each.kind in ("name", "quoted", "call") for each in operands):
         kept = [each for each in operands if str(each) != str(operand.args[0])]
         if len(kept) < len(operands):

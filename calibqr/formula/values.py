@@ -1,4 +1,4 @@
-"""The values that a formula computes with, and R's rules for conditions and their gaps.
+"""The values that a formula computes with, and R's rules for conditions with missing values.
 
 A value is a float64 array, a categorical, an array of dates or spans, or a constant: a number,
 text, or a tuple of those. A condition is a categorical of False and True, so it can be missing.
@@ -48,7 +48,7 @@ def as_numbers(value: Any) -> Floats:
 
 
 def condition(holds: Any, missing: Any = False) -> Any:
-    """Return flags as a factor that is missing where they cannot be told."""
+    """Return `holds` as a factor of False and True, which is NA in the `missing` rows."""
     codes = np.where(missing, -1, holds).astype(np.int8)
     if codes.ndim == 0:
         return np.nan if missing else float(holds)
@@ -62,7 +62,7 @@ def test(function: Callable[..., Any], *values: Any) -> Any:
 
 
 def connect(deciding: bool, left: Any, right: Any) -> Any:
-    """Return "or" if `deciding` is True, else "and": one side can decide without the other."""
+    """Return R's "or" if `deciding` is True, else its "and". TRUE | NA is TRUE, for example."""
     left, right = as_numbers(left), as_numbers(right)
     decided = np.logical_or(*(np.abs(x) > 0 if deciding else x == 0 for x in (left, right)))
     return condition(decided == deciding, ~decided & (np.isnan(left) | np.isnan(right)))
@@ -116,7 +116,7 @@ def within(value: Any, wanted: Any) -> Any:
 
 
 def choose(test: Any, yes: Any, no: Any) -> Any:
-    """Return `yes` or `no` for each row. A gap in the one that is not chosen does not matter."""
+    """Return `yes` or `no` for each row, as R's ifelse. The one not chosen may be missing."""
     test = as_numbers(test)
     if _holds_levels(yes) or _holds_levels(no):
         yes, no = (x if isinstance(x, str | pd.Categorical) else as_numbers(x) for x in (yes, no))

@@ -50,7 +50,7 @@ def _read_array(archive: zipfile.ZipFile, number: int) -> np.ndarray:
     with archive.open(name) as member:
         np.lib.format.read_magic(member)
         shape, _, kind = np.lib.format.read_array_header_1_0(member)
-        # Checked before allocating. An exact size also reads to the end, where zip checks its sum.
+        # Check before allocating. With an exact size, reading reaches the end and zip's CRC check.
         size = member.tell() + math.prod(shape) * kind.itemsize
         if kind.kind not in codec.ARRAY_KINDS or size != archive.getinfo(name).file_size:
             raise ValueError(f"{name} is not the plain array that it claims to be")
@@ -96,7 +96,7 @@ def load(path: PathLike, restore: Callable[..., _Result], device: str | None = N
     if not zipfile.is_zipfile(source):
         with source.open("rb") as stream:
             start = stream.read(41)
-        # A zip's first member is named from its 30th byte.
+        # The name of a zip's first member starts at byte 30.
         if b"PK\x03\x04".startswith(start[:4]) and b"format.json".startswith(start[30:]):
             raise CalibqrError(f"'{source}' is cut short. Copy or save it again.")
         raise _foreign(source)

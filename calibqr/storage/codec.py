@@ -1,4 +1,4 @@
-"""Records to JSON and plain arrays, and from those to a plain tree."""
+"""Encoding records as JSON and plain arrays, and parsing those back into a plain tree."""
 
 import dataclasses
 import math
@@ -28,11 +28,11 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return {"array": len(arrays) - 1, "shape": list(value.shape)}
     if isinstance(value, list):
         return [encode(item, arrays) for item in value]
-    tag, content = _taken_apart(value)
+    tag, content = _tag_and_content(value)
     return {tag: encode(content, arrays)}
 
 
-def _taken_apart(value: Any) -> tuple[str, list[Any]]:
+def _tag_and_content(value: Any) -> tuple[str, list[Any]]:
     if isinstance(value, tuple):
         return "tuple", list(value)
     if isinstance(value, dict):
@@ -58,7 +58,7 @@ _BUILDERS: dict[str, Callable[..., Any]] = pandas_codec.BUILDERS | {
 
 
 def parse(node: Any, array: Callable[[int], np.ndarray]) -> Any:
-    """Invert `encode`, but leave each record as its name and fields. Arrays come by number."""
+    """Invert `encode`, but leave each record as its name and fields. `array` loads an array."""
     if isinstance(node, list):
         return [parse(item, array) for item in node]
     if not isinstance(node, dict):

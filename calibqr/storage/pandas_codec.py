@@ -80,7 +80,7 @@ def _index(values: Any, name: Any, steps: str | None) -> pd.Index:
     index = pd.Index(values, dtype=values.dtype, name=name, tupleize_cols=False)
     try:
         return index if steps is None else type(index)(index, freq=steps)
-    except ValueError:  # A custom calendar has no name that brings it back.
+    except ValueError:  # A custom calendar cannot be rebuilt from its frequency's name.
         return index
 
 

@@ -46,7 +46,7 @@ def records(node: Any, name: str | None = None) -> Iterator[dict[str, Any]]:
 def change_fields(
     tree: Any, renamed: dict[str, dict[str, str]], added: dict[str, dict[str, Any]]
 ) -> None:
-    """Rename fields, and add others at the values with which their records behave as before."""
+    """Rename fields, and add new ones with values that keep an older record's behaviour."""
     for name in renamed.keys() | added.keys():
         for fields in records(tree, name):
             fields |= {new: fields.pop(old) for old, new in renamed.get(name, {}).items()}

@@ -11,7 +11,7 @@ _PIT_VARIANCE = 0.0851
 
 
 def _deviation(n: float, models: int, confidence: float) -> float:
-    """Dvoretzky–Kiefer–Wolfowitz, with a union over the models."""
+    """Return the Dvoretzky–Kiefer–Wolfowitz margin, with a union bound over the models."""
     return math.sqrt(math.log(2 * models / (1 - confidence)) / (2 * n))
 
 

@@ -36,14 +36,14 @@ class Distributions(ABC):
 
     @abstractmethod
     def pit_bounds(self, low: Floats, high: Floats | None = None) -> tuple[Floats, Floats]:
-        """Return the first and last normal score at which each row's quantile is in its range.
+        """Return the lower and upper bound of each row's PIT, as normal scores.
 
         A response lies from `low` to `high`, which by default are equal; see `Outcome.preimage`.
         """
 
     @abstractmethod
     def mean(self, rarest: float | None = None) -> Floats:
-        """Return each row's mean. A fitted tail counts as flat beyond the chance `rarest`."""
+        """Return each row's mean. Quantiles are held constant beyond tail probability `rarest`."""
 
     @abstractmethod
     def expected_shortfall(self, tau: float, side: int, rarest: float | None = None) -> Floats:
@@ -51,11 +51,11 @@ class Distributions(ABC):
 
     @abstractmethod
     def recalibrated(self, recalibration: Recalibration) -> Self:
-        """Return the functions read through a further map of their levels."""
+        """Return the distributions with one more recalibration of their levels."""
 
     @abstractmethod
     def stretched(self, factor: float) -> Self:
-        """Return the functions through the knots alone, stretched about their medians."""
+        """Return the distributions stretched about their medians, without fitted tails."""
 
     def at(self, taus: ArrayLike) -> Floats:
         """Return quantiles of shape (n, m) at m shared levels, or at (n, m) levels."""
@@ -66,7 +66,7 @@ class Distributions(ABC):
         return normal_level(self.pit_bounds(y)[1])
 
     def pit(self, y: Floats, draws: Floats) -> Floats:
-        """Return the level at which each row's quantile reaches its y.
+        """Return the probability integral transform (PIT): the level at which each row reaches y.
 
         Where that is a range of levels, the row's uniform draw picks one.
         """
@@ -76,7 +76,7 @@ class Distributions(ABC):
     def pit_z(self, y: Floats, draws: Floats) -> Floats:
         """Return `pit` as normal scores."""
         first, last = self.pit_bounds(y)
-        # From the nearer end, since levels near 1 are not told apart.
+        # Work in the nearer tail, since levels near 1 lose precision.
         sign = np.where(first > 0, -1, 1)
         start, end = normal_level(sign * first), normal_level(sign * last)
         drawn = sign * normal_score(start + draws * (end - start))
@@ -97,7 +97,7 @@ class Stitched(Distributions):
 
     @classmethod
     def of(cls, codes: Integers, part: Callable[[int, Integers], Distributions]) -> Self:
-        """Call `part(code, rows)` for the rows of each code, of which there must be one."""
+        """Call `part(code, rows)` for the rows of each code. `codes` must not be empty."""
         distinct, sources = np.unique(codes, return_inverse=True)
         parts, places = [], np.empty(len(codes), dtype=int)
         for source, code in enumerate(distinct.tolist()):
@@ -118,7 +118,7 @@ class Stitched(Distributions):
         return replace(self, parts=[part.stretched(factor) for part in self.parts])
 
     def recalibrated(self, recalibration: Recalibration) -> Self:
-        """Return the functions read through a further map of their levels."""
+        """Return the distributions with one more recalibration of their levels."""
         return replace(self, parts=[part.recalibrated(recalibration) for part in self.parts])
 
     def _gathered(self, read: Callable[[Distributions, Flags], Floats]) -> Floats:
@@ -143,7 +143,7 @@ class Stitched(Distributions):
         return self._gathered(lambda part, rows: part.at_z(at if at.ndim == 1 else at[rows]))
 
     def pit_bounds(self, low: Floats, high: Floats | None = None) -> tuple[Floats, Floats]:
-        """Return the first and last normal score of each row's range."""
+        """Return the lower and upper bound of each row's PIT, as normal scores."""
         ends = np.stack([low, low if high is None else high])
         first, last = self._gathered(
             lambda part, at: np.column_stack(part.pit_bounds(*ends[:, at]))

@@ -1,7 +1,7 @@
-"""Point masses: values that have a chance of their own, beside the rest of the distribution.
+"""Point masses: values with a probability of their own, beside a distribution's continuous part.
 
-With chances pⱼ and the rest's CDF F, the whole has the CDF Σ pⱼ·1[vⱼ ≤ y] + (1 − Σp)·F(y).
-Chances are counted from both ends, since one near 1 would lose its digits.
+With probabilities pⱼ and the continuous part's CDF F, the mixture's CDF is
+Σ pⱼ·1[vⱼ ≤ y] + (1 − Σp)·F(y). Both tails are summed, since a probability near 1 loses precision.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from calibqr.plain import Flags, Floats, Integers
 
 
 def _score(below: Floats, above: Floats) -> Floats:
-    """Return the normal score of a level, given the chances on both sides of it."""
+    """Return the normal score of a level, given the probabilities below and above it."""
     return np.asarray(
         normal_score(np.minimum(below, above).clip(0, 1)) * np.where(below < above, 1, -1)
     )
@@ -29,7 +29,7 @@ class Masses:
 
     @classmethod
     def averaged(cls, each: list[Self]) -> Self:
-        """Return the mean chances, a value having none where it is not listed."""
+        """Return the mean probabilities. A value counts as zero where it is not listed."""
         values = np.unique(np.concatenate([masses.values for masses in each]))
         chances = np.zeros((len(each[0].chances), len(values)))
         for masses in each:
@@ -38,7 +38,7 @@ class Masses:
 
     @property
     def continuous_chance(self) -> Floats:
-        """Each row's chance of any other value."""
+        """Each row's probability of the continuous part."""
         return np.asarray((1 - self.chances.sum(axis=1)).clip(1e-300))
 
     def rows(self, which: slice | Integers | Flags) -> Self:
@@ -46,36 +46,28 @@ class Masses:
         return type(self)(self.values, self.chances[which])
 
     def whole_z(self, continuous_z: Floats, is_below: Flags) -> Floats:
-        """Return the whole's normal score at the rest's, given which masses lie below it."""
-        below = self.continuous_chance * normal_level(continuous_z) + (self.chances * is_below).sum(
-            axis=1
-        )
-        above = self.continuous_chance * normal_level(-continuous_z) + (
-            self.chances * ~is_below
-        ).sum(axis=1)
-        # Beyond 37 a chance rounds to 0, and there the masses hardly move the score.
+        """Map the continuous part's normal scores to the mixture's, given the masses below them."""
+        share = self.continuous_chance
+        below = share * normal_level(continuous_z) + (self.chances * is_below).sum(axis=1)
+        above = share * normal_level(-continuous_z) + (self.chances * ~is_below).sum(axis=1)
+        # Beyond z = 37 a tail probability rounds to 0, and there the masses hardly move the score.
         return np.where(np.isinf(whole := _score(below, above)), continuous_z, whole)
 
     def locate(self, z: Floats, continuous_z: Floats) -> tuple[Floats, Integers]:
-        """Return the rest's normal score at the whole's `z`, and the mass there, or −1.
+        """Map the mixture's `z` to the continuous part's, and to the index of a mass there, or −1.
 
-        `continuous_z` is the rest's normal score at each mass, as (rows, values).
+        `continuous_z` is the continuous part's normal score at each mass, as (rows, values).
         """
-        shape = (len(self.chances), z.shape[-1])
+        shape, share = (len(self.chances), z.shape[-1]), self.continuous_chance
         below, above = (np.broadcast_to(normal_level(each), shape).copy() for each in (z, -z))
         tau, survival, which = below.copy(), above.copy(), np.full(shape, -1)
         for j in range(len(self.values)):
             chance = self.chances[:, j, None]
-            start = self.continuous_chance * normal_level(continuous_z[:, j]) + self.chances[
-                :, :j
-            ].sum(axis=1)
-            end = self.continuous_chance * normal_level(-continuous_z[:, j]) + self.chances[
-                :, j + 1 :
-            ].sum(axis=1)
+            start = share * normal_level(continuous_z[:, j]) + self.chances[:, :j].sum(axis=1)
+            end = share * normal_level(-continuous_z[:, j]) + self.chances[:, j + 1 :].sum(axis=1)
             into, back = tau - start[:, None], survival - end[:, None]
             which[(into > 0) & (back >= 0)] = j
             below -= np.clip(into, 0, chance)
             above -= np.clip(back, 0, chance)
-        rest = self.continuous_chance[:, None]
-        inner = _score(below / rest, above / rest)
+        inner = _score(below / share[:, None], above / share[:, None])
         return np.where(np.minimum(tau, survival) > 0, inner.clip(-37, 37), z), which

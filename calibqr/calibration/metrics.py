@@ -21,7 +21,7 @@ def average(values: ArrayLike, weights: Floats | None = None) -> float:
 
 
 def effective_size(n: int, weights: Floats | None = None, groups: Integers | None = None) -> float:
-    """Return (Σw)² / Σw², w being a row's weight or a group's total.
+    """Return Kish's effective sample size (Σw)² / Σw², over rows' weights or groups' totals.
 
     Examples
     --------
@@ -70,7 +70,7 @@ def central_levels(coverage: float) -> list[float]:
 def shares_below(pit: Floats, weights: Floats | None = None, taus: ArrayLike = GRID) -> Floats:
     """Return the calibration curve: share(PIT ≤ τ) at each of the increasing levels."""
     tau = np.asarray(taus, dtype=float)
-    # The margin keeps a PIT value that lies on a level, but for rounding, at that level.
+    # The margin counts a PIT value that equals a level, up to rounding, as at most that level.
     mass = np.bincount(np.searchsorted(tau + 1e-12, pit), weights, minlength=len(tau) + 1)
     return np.asarray(np.cumsum(mass)[:-1] / mass.sum())
 

@@ -1,4 +1,4 @@
-"""Split conformal prediction: the score that a new row stays under."""
+"""Split conformal prediction: the order statistic that bounds a new row's conformity score."""
 
 import bisect
 import math
@@ -11,7 +11,7 @@ from calibqr.plain import Floats
 
 
 def conformal_rank(n: int, coverage: float) -> int:
-    """Return ⌈(n + 1) · coverage⌉, in exact arithmetic since floats miss whole numbers.
+    """Return ⌈(n + 1) · coverage⌉, in exact arithmetic, since floats can round up past an integer.
 
     Examples
     --------
@@ -50,7 +50,7 @@ def is_enough(n: int, coverage: float, weights: Floats | None = None) -> bool:
 def conformal_quantile(
     conformity: Floats, coverage: float, weights: Floats | None = None
 ) -> Floats:
-    """Return the ⌈(n + 1) · coverage⌉-th smallest along the last axis, or else the largest.
+    """Return the ⌈(n + 1) · coverage⌉-th smallest along the last axis, or at most the n-th.
 
     With weights it is the weighted quantile at the same level, n being the effective size.
     """

@@ -56,7 +56,7 @@ class Outcome:
 
     `floor` and `cap` clip predictions. `support` is what is known for certain, from the user and
     the link; a floor seen in the training rows may lie inside it. `masses` are values
-    whose chance is fitted apart from the rest of the distribution.
+    whose probability is fitted separately from the continuous part.
     """
 
     link: Link = Link()

@@ -6,7 +6,7 @@ from calibqr.plain import Flags, Floats
 
 
 def on_front(points: Floats) -> Flags:
-    """Mark the (n, 2) points that no other matches in both and beats in one.
+    """Mark the (n, 2) points that no other point dominates. Lower is better on both axes.
 
     Examples
     --------
@@ -34,9 +34,9 @@ def _distance(source: Floats, target: Floats) -> float:
 def front_metrics(sets: dict[str, Floats]) -> dict[str, dict[str, float]]:
     """Score each set of points against the front of them all, with both axes scaled to [0, 1].
 
-    `hv` is the area that a set dominates over the front's, up to a corner 10% beyond the worst
-    points. `gd` is the root mean square distance from the set to the front; `igd` the reverse.
-    A set with no points has an `hv` of 0 and no distances.
+    `hv` is a set's hypervolume divided by the front's, up to a corner 10% beyond the worst points.
+    `gd`, the generational distance, is the root mean square distance from the set to the front,
+    and `igd` is the reverse. A set with no points has an `hv` of 0 and no distances.
     """
     pooled = np.concatenate(list(sets.values()))
     low, span = pooled.min(axis=0), np.ptp(pooled, axis=0)

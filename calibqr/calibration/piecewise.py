@@ -1,4 +1,4 @@
-"""Non-decreasing functions, one for each row, that are linear between shared knots and beyond."""
+"""Non-decreasing piecewise linear functions, one per row, on shared knots and extrapolated."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The quantile function that every method ends in."""
+"""The quantile function that every method predicts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ from calibqr.plain import Flags, Floats, Integers
 # Moments are sums over these normal scores, which leave out 1e-15 of the mass.
 _NODES = np.linspace(-8, 8, 401)
 _NODE_CHANCES = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
-# A fitted tail is followed this many times further than its rows reach, and is then flat.
+# For moments, a tail fitted to n rows is held constant beyond probability 1 / (_HORIZON · n).
 _HORIZON = 100
 
 
@@ -28,7 +28,7 @@ _HORIZON = 100
 class QuantileFunction(Distributions):
     """A non-decreasing quantile function for each of n rows.
 
-    On the model's scale it is linear in the normal score between the knots. A level is read
+    On the model's scale it is linear in the normal score between the knots. A level is mapped
     through the `recalibration`, then the point `masses`, then the `tails`.
 
     Attributes
@@ -36,8 +36,8 @@ class QuantileFunction(Distributions):
     knots : ndarray of shape (k,)
         Increasing normal scores, at least two.
     values : ndarray of shape (n, k)
-        Quantiles at the knots on the model's scale, of the responses that are no point mass. A
-        row of NaN gives NaN everywhere.
+        The continuous part's quantiles at the knots, on the model's scale. A row of NaN gives NaN
+        everywhere.
     tails : Tails or None
         Without them, the function goes on linearly in the normal score.
 
@@ -88,19 +88,19 @@ class QuantileFunction(Distributions):
         return replace(self, values=np.where(valid[:, None], self.values, np.nan), masses=masses)
 
     def recalibrated(self, recalibration: Recalibration) -> Self:
-        """Return the function read through a further map of its levels."""
+        """Return the function with one more recalibration of its levels."""
         if self.recalibration is not None:
             recalibration = recalibration.followed_by(self.recalibration)
         return replace(self, recalibration=recalibration)
 
     def stretched(self, factor: float) -> Self:
-        """Return the function through the knots alone, stretched about its median."""
+        """Return the function stretched about its median, without fitted tails."""
         centre = piecewise.evaluate(self.knots, self.values, np.zeros(1))
         return replace(self, values=centre + factor * (self.values - centre), tails=None)
 
     @cached_property
     def _table(self) -> tuple[Floats, Floats]:
-        """The knots and values as far as the tails, and a knot beyond each for its slope."""
+        """The knots and values between the tails, plus one knot in each tail to set its slope."""
         if self.tails is None:
             return self.knots, self.values
         probes = self.tails.probes
@@ -127,20 +127,18 @@ class QuantileFunction(Distributions):
         at = np.asarray(z, dtype=float)
         if self.recalibration is not None:
             at = self.recalibration.to_raw(at)
+
+        def continuous(z: Floats) -> Floats:
+            linked = self._continuous_at(z)
+            return self.outcome.observe(linked) if is_observed else linked
+
         if self.masses is None:
-            return (
-                self.outcome.observe(self._continuous_at(at))
-                if is_observed
-                else self._continuous_at(at)
-            )
+            return continuous(at)
         values = self.masses.values
         edges = [self._continuous_bounds(np.full(len(self), value))[0] for value in values]
         at, which = self.masses.locate(at, np.column_stack(edges))
-        if is_observed:
-            return np.where(which < 0, self.outcome.observe(self._continuous_at(at)), values[which])
-        return np.where(
-            which < 0, self._continuous_at(at), self.outcome.link.forward(values)[which]
-        )
+        mass_values = values if is_observed else self.outcome.link.forward(values)
+        return np.where(which < 0, continuous(at), mass_values[which])
 
     def linked_at(self, z: ArrayLike) -> Floats:
         """Return quantiles on the model's scale, neither rounded nor clipped."""
@@ -151,7 +149,7 @@ class QuantileFunction(Distributions):
         return self._read(z, is_observed=True)
 
     def pit_bounds(self, low: Floats, high: Floats | None = None) -> tuple[Floats, Floats]:
-        """Return the first and last normal score at which each row's quantile is in its range."""
+        """Return the lower and upper bound of each row's PIT, as normal scores."""
         first, last = self._continuous_bounds(low, high)
         if self.masses is not None:
             values, high = self.masses.values, low if high is None else high
@@ -162,22 +160,19 @@ class QuantileFunction(Distributions):
         return self.recalibration.to_nominal(first), self.recalibration.to_nominal(last)
 
     def _atoms(self, rarest: float | None) -> tuple[Floats, Floats]:
-        """Return a fine, discrete version of each distribution: values and their chances."""
+        """Discretise each distribution finely. Return the values and their probabilities."""
         limit = np.inf
         if self.tails is not None:
             limit = -float(normal_score(rarest or 1 / (_HORIZON * self.tails.rows)))
-        # The limit is on the level asked for, which a recalibration may read much further out.
+        # The limit applies to the nominal level, which a recalibration may map much further out.
         z = _NODES.clip(-limit, limit)
         z = z if self.recalibration is None else self.recalibration.to_raw(z)
         if self.masses is None:
             return self.outcome.observe(self._continuous_at(z)), _NODE_CHANCES
-        rest = self.outcome.observe(
-            self._continuous_at(_NODES.clip(min(z[0], -limit), max(z[-1], limit)))
-        )
-        values = np.hstack([rest, np.broadcast_to(self.masses.values, self.masses.chances.shape)])
-        chances = np.hstack(
-            [self.masses.continuous_chance[:, None] * _NODE_CHANCES, self.masses.chances]
-        )
+        masses, nodes = self.masses, _NODES.clip(min(z[0], -limit), max(z[-1], limit))
+        continuous = self.outcome.observe(self._continuous_at(nodes))
+        values = np.hstack([continuous, np.broadcast_to(masses.values, masses.chances.shape)])
+        chances = np.hstack([masses.continuous_chance[:, None] * _NODE_CHANCES, masses.chances])
         if self.recalibration is None:
             return values, chances
         order = np.argsort(values, axis=1, kind="stable")
@@ -188,7 +183,7 @@ class QuantileFunction(Distributions):
     def mean(self, rarest: float | None = None) -> Floats:
         """Return the integral of each row's quantile function."""
         values, chances = self._atoms(rarest)
-        # About a middle value, so that a large offset costs no digits.
+        # Centre on a middle value, so that a large offset costs no precision.
         middle = values[:, len(_NODES) // 2].copy()
         return np.asarray(middle + ((values - middle[:, None]) * chances).sum(axis=1))
 

@@ -1,4 +1,4 @@
-"""Quantile functions set against responses, row by row. Every metric is a mean of these."""
+"""Each row's scores of a quantile function against its response. Metrics are means of these."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, Self
@@ -26,7 +26,7 @@ class RowMetrics(NamedTuple):
 
     @classmethod
     def of(cls, function: Distributions, y: Floats, draws: Floats, ends: Iterable[float]) -> Self:
-        """Score some rows. `ends` are the levels of the interval, and `draws` settle ties."""
+        """Score some rows. `ends` are the levels of the interval, and `draws` break PIT ties."""
         first, last = map(normal_level, function.pit_bounds(y))
         centre, lower, upper = function.at([0.5, *ends]).T
         pit = first + draws * (last - first)

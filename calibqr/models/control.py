@@ -75,7 +75,7 @@ class Control:
         check_choice("architecture", self.architecture, ["knots", "paper"])
         if self.architecture == "paper" and self.members not in (None, 1):
             raise CalibqrError("The paper's architecture is one network. Leave members out.")
-        # Whatever is left open counts as small here, and is checked again once it is chosen.
+        # Settings left as None count as small here, and are checked again once they are chosen.
         square_layers = max(0, (self.depth or 3) - 2)
         check_network_size(self.members or 1, self.width or 32, square_layers, inputs=1)
 

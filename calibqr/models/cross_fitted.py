@@ -18,7 +18,7 @@ from calibqr.plain import Floats, stored
 @stored("cross-fitted model")
 @dataclass(frozen=True, kw_only=True)
 class CrossFitted(Model):
-    """A model for each fold. They share their candidates and their choice, so the first speaks."""
+    """A model for each fold. They share candidates and choice, which are read from the first."""
 
     folds: tuple[Model, ...]
 
@@ -48,7 +48,7 @@ class CrossFitted(Model):
         return replace(self.forecast(features), masses=None)
 
     def forecast(self, features: Features) -> QuantileFunction:
-        """Return the mean of the folds' quantile functions, and of their chances of each mass."""
+        """Return the mean of the folds' quantile functions, and of their point masses."""
         functions = [model.forecast(features) for model in self.folds]
         return QuantileFunction.averaged(functions, self.outcome)
 
@@ -102,9 +102,8 @@ class CrossFitted(Model):
 
     def epistemic_share(self, features: Features, coverage: float) -> Floats:
         """Return the mean of the folds' shares."""
-        return np.asarray(
-            np.mean([m.epistemic_share(features, coverage) for m in self.folds], axis=0)
-        )
+        shares = [model.epistemic_share(features, coverage) for model in self.folds]
+        return np.asarray(np.mean(shares, axis=0))
 
     def __post_init__(self) -> None:
         for trait in ("title", "may_beat_a_line", "splits_width", "scales_intervals"):

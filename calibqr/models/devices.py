@@ -54,7 +54,7 @@ def training_device(device: Any, rows: int | None = None) -> str:
 
 
 def checked_device(device: Any) -> str:
-    """Return the name under which a fit stores a device, or refuse one that is not here."""
+    """Return the name under which a fit stores a device, or refuse one that is unavailable."""
     return "auto" if isinstance(device, str) and device == "auto" else training_device(device)
 
 
@@ -126,7 +126,7 @@ def thread_count() -> int:
 
 @contextmanager
 def threads_at_most(count: int) -> Iterator[None]:
-    """Limit torch's threads for a while: small operations lose time on many."""
+    """Limit torch's threads within the block, since small operations are slower on many."""
     import torch
 
     before = torch.get_num_threads()
@@ -139,7 +139,7 @@ def threads_at_most(count: int) -> Iterator[None]:
 
 @contextmanager
 def full_precision(device: Device) -> Iterator[None]:
-    """Compute in float32 proper for a while, whatever the caller's autocast and TF32 settings."""
+    """Compute in full float32 within the block, even if the caller set autocast or TF32."""
     import torch
 
     kind = device_type(device)
@@ -152,7 +152,7 @@ def full_precision(device: Device) -> Iterator[None]:
 
 
 def _switch_off_tf32(stack: ExitStack) -> None:
-    """Use the switch that the caller used, since torch refuses a mix of its two."""
+    """Turn TF32 off through the API that the caller used, since torch refuses a mix of its two."""
     import torch
 
     try:

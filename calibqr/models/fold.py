@@ -28,12 +28,12 @@ class Fold:
 
     @property
     def outcome(self) -> Outcome:
-        """The response, as this fold's training rows show it."""
+        """The response's link, floor, cap and point masses, from this fold's training rows."""
         return self.train.outcome
 
     @cached_property
     def continuous_part(self) -> Sample:
-        """The training rows whose response is no point mass."""
+        """The training rows whose response is not at a point mass."""
         return self.train.without_masses()
 
 
@@ -41,7 +41,7 @@ def tasks_for(
     folds: Sequence[Fold], options: Options, planned_rows: int | None = None
 ) -> list[Task]:
     """Return tasks that share one schedule: that of `planned_rows`, or of the folds' mean size."""
-    rows = planned_rows or _usual_size(folds)
+    rows = planned_rows or _mean_continuous_rows(folds)
     control, device = options.control or Control(), training_device(options.device, rows)
     return [
         Task(f.continuous_part, control, options.effort, f.seed, device, rows, len(folds))
@@ -49,12 +49,11 @@ def tasks_for(
     ]
 
 
-def _usual_size(folds: Sequence[Fold]) -> int:
+def _mean_continuous_rows(folds: Sequence[Fold]) -> int:
     """Return about how many rows a fold learns the continuous part from."""
     if len(folds) == 1:
         return len(folds[0].continuous_part)
-    # Rounded, so that one fold's responses do not reach its own model through the schedule.
-    share = 2.0 ** math.ceil(
-        math.log2(max(len(fold.continuous_part) / len(fold.train) for fold in folds))
-    )
+    largest = max(len(fold.continuous_part) / len(fold.train) for fold in folds)
+    # It is rounded, so that held-out responses do not leak into a model through its schedule.
+    share = 2.0 ** math.ceil(math.log2(largest))
     return math.ceil(share * sum(len(fold.train) for fold in folds) / len(folds))

@@ -1,4 +1,4 @@
-"""What the rest of the package may ask of a fitted method."""
+"""The interface of a fitted method."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -56,7 +56,7 @@ class Model(ABC):
 
     @abstractmethod
     def continuous_forecast(self, features: Features) -> QuantileFunction:
-        """Return the chosen candidate's quantile function, for responses that are no point mass."""
+        """Return the chosen candidate's quantile function for the continuous part."""
 
     @property
     @abstractmethod
@@ -64,7 +64,7 @@ class Model(ABC):
         """The chosen candidate's tails."""
 
     def forecast(self, features: Features) -> QuantileFunction:
-        """Return the whole quantile function."""
+        """Return the quantile function, point masses included."""
         function = self.continuous_forecast(features)
         return replace(function, masses=self.masses.predict(features)) if self.masses else function
 
@@ -92,7 +92,7 @@ class Model(ABC):
 
     @property
     def fitted_levels(self) -> tuple[float, ...] | None:
-        """The levels that the user had fitted, if all others are only read off those."""
+        """The levels that were fitted, if all other levels are interpolated from them."""
         return None
 
     def remedy(self) -> str:
@@ -120,9 +120,9 @@ class Model(ABC):
         return {}
 
     def influential_row(self, rows: Sample) -> tuple[int, float] | None:
-        """Return the place of a training row that alone moves the others' medians, and how far.
+        """Return the position of an influential training row, and how far it moves other medians.
 
-        A network bounds the influence of every row, so it has none to name.
+        A network bounds the influence of every row, so the default is None.
         """
         return None
 

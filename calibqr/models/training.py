@@ -17,7 +17,7 @@ from calibqr.plain import Floats
 
 @dataclass(frozen=True)
 class Task:
-    """One training run to do, of as many as there are `folds`.
+    """The inputs of one training run. A fit makes one run for each of its `folds`.
 
     Its schedule is that of `planned_rows`, so that runs on somewhat different rows share one.
     """
@@ -42,7 +42,7 @@ class Network(Protocol):
         """Return float64 quantiles on the link's scale, of shape (rows, knots), never crossing.
 
         With `exact`, a row's result does not depend on the rows beside it, beyond the rounding
-        of float64. Checkpoints are scored without.
+        of float64. Checkpoints are scored with `exact=False`.
         """
 
     def member_spread(self, features: Features, device: Device) -> Floats:
@@ -51,7 +51,7 @@ class Network(Protocol):
 
 @dataclass(frozen=True)
 class Run:
-    """A run that trains as its checkpoints are drawn.
+    """A lazy run, which trains as its checkpoints are iterated over.
 
     Attributes
     ----------
@@ -61,7 +61,7 @@ class Run:
         Stop after this many checkpoints without a lower validation loss.
     checkpoints : iterator of (step, network)
     restart : int
-        The checkpoint from which training starts afresh. The patience counts from there at first.
+        The checkpoint from which training starts afresh. Earlier ones use up no patience.
     """
 
     planned: int

@@ -1,4 +1,4 @@
-"""The two parts of the uncertainty, each as quantiles around the centre."""
+"""The aleatoric and epistemic components of uncertainty, each as quantiles around the centre."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -21,7 +21,7 @@ class Bag(Protocol):
 
     @property
     def name(self) -> str:
-        """What the members are, for the summary."""
+        """A description of the members, for the summary."""
 
     def predict(self, features: Features, exact: bool = True) -> Floats:
         """Return each member's prediction on the link's scale, as (members, rows)."""
@@ -39,29 +39,25 @@ class Bagged(NamedTuple):
 
 @dataclass(frozen=True)
 class Components:
-    """The centre f, and each part's quantiles less its median, as (rows, knots)."""
+    """The centre f, and each component's quantiles minus its median, as (rows, knots)."""
 
     knots: Floats
     centre: Floats
     aleatoric: Floats
     epistemic: Floats
 
-    def offsets(self, weight: float) -> Floats:
-        """Return a + λe."""
-        return self.aleatoric + weight * self.epistemic
-
     def function(
         self, weight: float, gamma: float, outcome: Outcome, tails: Tails | None = None
     ) -> QuantileFunction:
         """Return Q = f + γ₁(a + λe)."""
-        values = self.centre[:, None] + gamma * self.offsets(weight)
+        values = self.centre[:, None] + gamma * (self.aleatoric + weight * self.epistemic)
         return QuantileFunction(self.knots, values, outcome, tails=tails)
 
     def widths(self, score: float) -> Widths:
         """Return the widths between the centre and the normal scores ±score."""
         aleatoric, epistemic = (
-            np.abs(QuantileFunction(self.knots, part).linked_at([-score, score])).T
-            for part in (self.aleatoric, self.epistemic)
+            np.abs(QuantileFunction(self.knots, component).linked_at([-score, score])).T
+            for component in (self.aleatoric, self.epistemic)
         )
         return Widths(self.centre, aleatoric, epistemic)
 
@@ -69,7 +65,7 @@ class Components:
 @stored("decomposition")
 @dataclass(frozen=True)
 class Decomposition:
-    """A bag for f and e, and a quantile network of its residuals for a.
+    """A bag for the centre f and epistemic e, and a network of its residuals for aleatoric a.
 
     `least_slope` is added to a's slope in the normal score, so that no width is zero.
     """
@@ -80,8 +76,8 @@ class Decomposition:
     least_slope: float
     device: str
 
-    def parts(self, features: Features) -> Components:
-        """Return the parts of these rows."""
+    def components(self, features: Features) -> Components:
+        """Return the centre and the two components for these rows."""
         members, middle = np.sort(self.bag.predict(features).T, axis=1), len(self.knots) // 2
         position = normal_level(self.knots) * (members.shape[1] - 1)
         left = np.minimum(position.astype(int), members.shape[1] - 2)

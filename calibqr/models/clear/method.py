@@ -1,4 +1,4 @@
-"""Fitting CLEAR: the bag, quantiles of its residuals, and the mix of the two."""
+"""Fitting CLEAR: the bagged models, the quantiles of their residuals, and the weight of each."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -71,7 +71,7 @@ def _quantile_networks(
         rows, features, y = stopping[fold]
         quantiles = network.quantiles(features, tasks[fold].device, exact=False)
         taus = normal_level(network.knots)
-        # Each level counts alike, or the tails that size an interval would hardly count.
+        # Without dividing by τ(1 − τ), the tails, which set an interval's width, hardly count.
         losses = [pinball(y, quantiles[:, [k]], [t]) / (t * (1 - t)) for k, t in enumerate(taus)]
         return rows.total(np.sum(losses, axis=0))
 
@@ -84,8 +84,8 @@ def _residual_examples(bagged: Bagged, train: Sample, seed: int) -> Sample:
     return replace(rows, extra=centres).with_targets(low - centres, high - centres)
 
 
-def _choosing_rows(folds: Sequence[Fold]) -> list[Sample]:
-    """Return each fold's validation rows that are no point mass; if it has none, training rows."""
+def _selection_rows(folds: Sequence[Fold]) -> list[Sample]:
+    """Return each fold's validation rows outside the point masses, or else its training rows."""
     samples = [fold.validation.without_masses() for fold in folds]
     return [
         rows if len(rows) else fold.continuous_part
@@ -96,11 +96,11 @@ def _choosing_rows(folds: Sequence[Fold]) -> list[Sample]:
 def _decompose(
     folds: Sequence[Fold], options: Options, stops: Sequence[int | None]
 ) -> tuple[list[Decomposition], tuple[Ensemble, ...], tuple[int, ...]]:
-    """Return each fold's two parts and direct network, and the checkpoints that they stop at."""
+    """Return each fold's decomposition and direct network, and the checkpoints they stop at."""
     if options.models is not None and options.control is not None:
         raise CalibqrError("control sets the networks that models= replaces. Give one of the two.")
     tasks = tasks_for(folds, options)
-    stopping = [rows.at_most(_STOPPING_ROWS, options.seed) for rows in _choosing_rows(folds)]
+    stopping = [rows.at_most(_STOPPING_ROWS, options.seed) for rows in _selection_rows(folds)]
     # The folds' bags are averaged, so each needs fewer members.
     size = min(options.bootstraps, max(_FEWEST_MEMBERS, 2 * options.bootstraps // len(folds)))
     bag = bag_networks if options.models is None else bag_models
@@ -114,7 +114,7 @@ def _decompose(
     residual_stop, residuals = _quantile_networks(tasks, examples, centred, stops[1])
     examples = [task.rows for task in tasks]
     direct_stop, direct = _quantile_networks(tasks, examples, plain, stops[2])
-    # With the level's own scores among the knots, its widths are exact and not interpolated.
+    # The interval's own normal scores are knots, so that its widths are not interpolated.
     upper = np.unique([outer_z(options.level), *residuals[0].knots[residuals[0].knots > 0]])
     knots = np.concatenate([-upper[::-1], [0.0], upper])
     decompositions = [
@@ -134,26 +134,26 @@ def _settings(
     decompositions: Sequence[Decomposition], folds: Sequence[Fold], options: Options
 ) -> tuple[tuple[Setting, ...], int]:
     """Search the whole grid of λ, and score the best and a thinned grid as candidates."""
-    samples, z = _choosing_rows(folds), outer_z(options.level)
+    samples, z = _selection_rows(folds), outer_z(options.level)
     widths = Widths.joined(
         [
-            decomposition.parts(part.features()).widths(z)
+            decomposition.components(part.features()).widths(z)
             for decomposition, rows in zip(decompositions, samples, strict=True)
             for part in rows.parts()
         ]
     )
-    # Tied responses are spread as in training, or γ₁ would shrink to hide behind the rounding.
+    # Tied responses are jittered as in training. Otherwise rounding would let γ₁ be too small.
     rng, weights = np.random.default_rng([options.seed, 9]), Sample.joined(samples).weights
     y = np.concatenate([rows.drawn_targets(rng) for rows in samples])
     gammas, losses = search(y, widths, options.level, weights, folds[0].outcome.link.inverse)
-    aleatoric, epistemic = (average(part.sum(axis=0), weights) for part in widths[1:])
+    aleatoric, epistemic = (average(width.sum(axis=0), weights) for width in widths[1:])
     scorer, best, settings = Scorer.of(folds, options), least_loss(losses), []
-    parts = [
-        (decompositions[c.fold].parts(c.features), folds[c.fold].outcome) for c in scorer.chunks
-    ]
+    components = [decompositions[c.fold].components(c.features) for c in scorer.chunks]
+    outcomes = [folds[c.fold].outcome for c in scorer.chunks]
     for step in (steps := sorted({best, *_THINNED})):
         weight, gamma = float(LAMBDAS[step]), float(gammas[step])
-        card = scorer.score(part.function(weight, gamma, outcome) for part, outcome in parts)
+        pairs = zip(components, outcomes, strict=True)
+        card = scorer.score(each.function(weight, gamma, outcome) for each, outcome in pairs)
         share = weight * epistemic / (aleatoric + weight * epistemic)
         loss = float(max(losses[step], losses[best]))
         settings.append(Setting(weight, gamma, loss, share, card.candidate(step, "clear")))
@@ -161,7 +161,7 @@ def _settings(
 
 
 def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[ClearModel]:
-    """Fit the two parts on the training rows, and choose λ and γ₁ on the validation rows."""
+    """Fit the two components on the training rows, and choose λ and γ₁ on the validation rows."""
     decompositions, direct, stops = _decompose(folds, options, [None] * 3)
     settings, chosen = _settings(decompositions, folds, options)
     models = [
@@ -184,7 +184,7 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Clear
 
 
 def refit(model: ClearModel, fold: Fold, options: Options) -> ClearModel:
-    """Fit the two parts to other rows, with the same checkpoints, λ, γ₁ and tails."""
+    """Fit the two components to other rows, with the same checkpoints, λ, γ₁ and tails."""
     assert model.stops is not None
     [decomposition], [direct], _ = _decompose([fold], options, model.stops)
     return replace(

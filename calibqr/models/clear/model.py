@@ -39,7 +39,7 @@ class Setting:
 @stored("clear model")
 @dataclass(frozen=True, kw_only=True)
 class ClearModel(Model):
-    """The parts, the λ on offer, and for plain CQR a `direct` quantile network of the response.
+    """The two components, the candidate λ, and a `direct` quantile network for plain CQR.
 
     `stops` are the checkpoints chosen for the bag, the residuals' network and the direct one.
     """
@@ -71,13 +71,13 @@ class ClearModel(Model):
 
     @property
     def tails(self) -> Tails | None:
-        """The tails, whose shapes serve every λ."""
+        """The tails. Their shapes are the same for every λ."""
         return self.fitted_tails
 
     def continuous_forecast(self, features: Features) -> QuantileFunction:
         """Return the quantile function at the chosen λ and its γ₁."""
-        parts = self.decomposition.parts(features)
-        return parts.function(self._setting.weight, self._setting.gamma, self.outcome, self.tails)
+        components, setting = self.decomposition.components(features), self._setting
+        return components.function(setting.weight, setting.gamma, self.outcome, self.tails)
 
     def choices(self) -> list[tuple[float, int]]:
         """Return the feasible λ of least quantile loss at each tolerance."""
@@ -98,8 +98,8 @@ class ClearModel(Model):
         return f"eps={selection.rounded_up(self._setting.candidate.ece)} or more"
 
     def widths(self, features: Features, coverage: float) -> Widths:
-        """Return the centre, and the two parts of the width on each side of it."""
-        return self.decomposition.parts(features).widths(outer_z(coverage))
+        """Return the centre, and the aleatoric and epistemic widths on each side of it."""
+        return self.decomposition.components(features).widths(outer_z(coverage))
 
     def direct_forecast(self, features: Features) -> QuantileFunction:
         """Return the quantile function of the plain network, which CQR widens."""
@@ -107,7 +107,7 @@ class ClearModel(Model):
         return replace(function, masses=self.masses.predict(features) if self.masses else None)
 
     def epistemic_share(self, features: Features, coverage: float) -> Floats:
-        """Return λe / (a + λe), both sides together."""
+        """Return λe / (a + λe), with each width summed over both sides of the centre."""
         _, aleatoric, epistemic = self.widths(features, coverage)
         weighted = self._setting.weight * epistemic.sum(axis=0)
         return np.asarray(weighted / (aleatoric.sum(axis=0) + weighted))

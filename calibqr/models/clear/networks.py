@@ -27,14 +27,14 @@ from calibqr.plain import Floats, stored
 @stored("network bag")
 @dataclass(frozen=True)
 class NetworkBag:
-    """Each member predicts its median."""
+    """Bootstrapped networks, each of which predicts the conditional median."""
 
     ensemble: Ensemble
     device: str
 
     @property
     def name(self) -> str:
-        """What the members are."""
+        """A description of the members, for the summary."""
         return f"{len(self.ensemble.first)} bootstrapped networks"
 
     def predict(self, features: Features, exact: bool = True) -> Floats:
@@ -61,7 +61,7 @@ def _train_fully(
 def bag_networks(
     tasks: Sequence[Task], stopping: Sequence[Sample], size: int, options: Options, stop: int | None
 ) -> tuple[int, list[Bagged]]:
-    """Train `size` members for each fold, in one team for each worker, and keep one checkpoint."""
+    """Train `size` members for each fold, split among the workers, and keep one checkpoint."""
     control, members = tasks[0].control, range(size)
     if control.members is not None or control.architecture != "knots":
         raise CalibqrError(
@@ -77,8 +77,8 @@ def bag_networks(
         if workers == 1:
             runs.append(_train(data, recipe, task, members))
         else:
-            teams = [team.tolist() for team in np.array_split(members, workers)]
-            done = run_jobs(partial(_train_fully, data, recipe, task), teams, options.n_jobs)
+            subsets = [subset.tolist() for subset in np.array_split(members, workers)]
+            done = run_jobs(partial(_train_fully, data, recipe, task), subsets, options.n_jobs)
             runs.append(map(Ensemble.joined, zip(*done, strict=True)))
     runs[0] = with_progress(runs[0], len(recipe.checkpoint_steps), "bootstraps", options.progress)
     features = [rows.features() for rows in stopping]

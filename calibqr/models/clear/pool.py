@@ -1,4 +1,4 @@
-"""A bag of the user's scikit-learn regressors: the best on validation rows, bootstrapped."""
+"""Bagging the user's scikit-learn regressor that does best on the validation rows."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from calibqr.plain import Floats, Integers
 
 
 def _matrix(design: Design, features: Features) -> Floats:
-    """Return the linear design less its intercept, which regressors bring themselves."""
+    """Return the linear design without its intercept, which regressors add themselves."""
     matrix = design.linear_matrix(features)
     return matrix[:, 1:] if design.intercept and matrix.shape[1] > 1 else matrix
 
@@ -44,7 +44,7 @@ class PoolBag:
 
     @property
     def name(self) -> str:
-        """What the members are."""
+        """A description of the members, for the summary."""
         choice = f", the best of {self.pool_size} on validation rows" * (self.pool_size > 1)
         return f"{len(self.members)} bootstraps of {type(self.members[0]).__name__}{choice}"
 
@@ -95,11 +95,11 @@ def _fitted(x: Floats, y: Floats, job: tuple[Any, Integers, int]) -> Any:
 
 
 class _FoldData(NamedTuple):
-    """One fold's matrix and response, and the rows and seed of a trial and of each bootstrap."""
+    """One fold's matrix and response, the rows of the trial fits, and the bootstrap samples."""
 
     x: Floats
     y: Floats
-    everyone: Integers
+    trial_rows: Integers
     drawn: list[Integers]
     seeds: list[int]
 
@@ -130,7 +130,7 @@ def bag_models(
     options: Options,
     chosen: int | None,
 ) -> tuple[int, list[Bagged]]:
-    """Bootstrap the `chosen` model of the pool, or else the best that works by squared error."""
+    """Bootstrap the `chosen` model of the pool, or else the working one of least squared error."""
     pool, failures = _checked(options.models), list[str]()
     folds = [_FoldData.of(task, size) for task in tasks]
 
@@ -146,7 +146,7 @@ def bag_models(
 
     ranked = [] if chosen is None else [chosen]
     if chosen is None:
-        trials = [fitted(f, [(model, f.everyone, f.seeds[0]) for model in pool]) for f in folds]
+        trials = [fitted(f, [(model, f.trial_rows, f.seeds[0]) for model in pool]) for f in folds]
         errors = {
             i: sum(map(_squared_error, each, stopping))
             for i, each in enumerate(zip(*trials, strict=True))

@@ -53,5 +53,5 @@ def search(
 
 
 def least_loss(losses: Floats) -> int:
-    """Return the position of the least loss: the first, among those equal but for rounding."""
+    """Return the position of the least loss: the first, if several agree up to rounding."""
     return int(np.argmax(losses <= losses.min() * (1 + 1e-12)))

@@ -1,4 +1,4 @@
-"""Recording a block of steps as a CUDA graph, which then starts as one operation."""
+"""Recording a block of steps as a CUDA graph, which is then launched as one operation."""
 
 from collections.abc import Callable, Sequence
 

@@ -42,7 +42,7 @@ def _read_only(array: Floats) -> Floats:
 
 @cache
 def knots_z(count: int) -> Floats:
-    """Return an odd number of normal scores from −2.6 to 2.6, closest around the median."""
+    """Return an odd number of normal scores from −2.6 to 2.6, densest around the median."""
     even = np.linspace(-1, 1, count) if count > 1 else np.zeros(1)
     return _read_only(2.6 * (0.7 * even + 0.3 * even**3))
 

@@ -23,7 +23,7 @@ _MOST_DRAWS = 2 * 10**9  # Each takes eight bytes.
 class Plan:
     """The parameters' start, rate and decay, and the contiguous 32-bit arrays that steps read.
 
-    The `arrays` are those of `TrainingArrays` and `Indicators`, less any that is None; `pools`,
+    The `arrays` are those of `TrainingArrays` and `Indicators` that are not None; `pools`,
     which is each member's rows; the `order` and `draws` of `batch_order`; and the `schedule`.
     """
 
@@ -35,7 +35,7 @@ class Plan:
 
 
 def schedule(steps: int) -> Floats:
-    """Return a row for each step: the scales of decay and rate, and its share in the average."""
+    """Return each step's factors on weight decay and learning rate, and its averaging weight."""
     step = np.arange(1, steps + 1)
     scale = np.minimum(1, step / _WARM_UP) * (1 - (step - 1) / steps)
     unbiased = np.sqrt(1 - SQUARES**step) / (1 - MOMENTUM**step)
@@ -43,7 +43,7 @@ def schedule(steps: int) -> Floats:
 
 
 def _check(data: TrainingArrays, recipe: Recipe) -> None:
-    """Make sure of the sizes that compiled code takes on trust."""
+    """Check the array sizes, which the compiled kernel does not check."""
     encoder, rows, indicators = data.encoder, len(data.dense), data.encoder.indicators
     per_row = (data.low, data.high, data.weights, data.log_odds)
     if not (
@@ -79,9 +79,8 @@ def make_plan(data: TrainingArrays, recipe: Recipe, seed: int, members: Sequence
     order, draws = batch_order(pools.shape[1], recipe, seed)
     indicators = data.encoder.indicators
     floats: dict[str, Any] = {"draws": draws, "schedule": schedule(recipe.steps)}
-    floats |= {
-        name: getattr(data, name) for name in ("dense", "low", "high", "weights", "log_odds")
-    }
+    for name in ("dense", "low", "high", "weights", "log_odds"):
+        floats[name] = getattr(data, name)
     floats["frequency"] = indicators.frequency
     integers = {"pools": pools, "order": order, "codes": data.codes}
     integers |= {"factor": indicators.factor, "level": indicators.level}
@@ -96,7 +95,7 @@ def make_plan(data: TrainingArrays, recipe: Recipe, seed: int, members: Sequence
 
 
 def member_rows(n: int, recipe: Recipe, seed: int, member: int) -> Integers:
-    """Return the rows that a member trains on: a shuffle or a bootstrap, as far as it will get."""
+    """Return the rows that a member trains on: a shuffle or bootstrap, cut to the run's length."""
     rng, size = np.random.default_rng([seed, 2, member]), min(n, recipe.steps * recipe.batch_size)
     return rng.choice(n, size, replace=recipe.bootstrap).astype(np.int32)
 
@@ -104,7 +103,7 @@ def member_rows(n: int, recipe: Recipe, seed: int, member: int) -> Integers:
 def batch_order(pool_size: int, recipe: Recipe, seed: int) -> tuple[Integers, Floats]:
     """Return, for the whole run, positions in `member_rows` and draws within each target's range.
 
-    All members share them, so a member's batches do not depend on who trains beside it.
+    All members share them, so a member's batches do not depend on which others are trained.
     """
     rng, total = np.random.default_rng([seed, 3]), recipe.steps * recipe.batch_size
     passes = np.tile(np.arange(pool_size, dtype=np.int32), (-(-total // pool_size), 1))

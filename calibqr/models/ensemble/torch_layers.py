@@ -10,7 +10,7 @@ from calibqr.models.devices import Device, full_precision
 from calibqr.models.ensemble.layers import Layers, stairs
 from calibqr.plain import Floats
 
-_CELLS = 2**25  # Numbers in one layer's activations: a GPU wants few launches.
+_CELLS = 2**25  # Numbers in one layer's activations. It is large, to keep GPU launches few.
 
 
 class Pass(NamedTuple):

@@ -1,6 +1,6 @@
 """The training step in torch: the path for GPUs, and the reference for the kernel.
 
-Networks this small spend their time starting operations, so the backward pass is written by hand,
+Networks this small spend their time launching operations, so the backward pass is written by hand,
 and AdamW works on one flat tensor. All that changes from step to step, the step's number too, is
 kept in fixed tensors on the device. A block of steps can then be captured once and replayed.
 """
@@ -54,7 +54,7 @@ class TorchStep:
         self.average = self.flat.clone()
         self.flat_gradient, self.mean, self.square = (torch.zeros_like(self.flat) for _ in range(3))
         self.position = torch.zeros(1, dtype=torch.int64, device=device)
-        self.weights, self.by_weights = self.views(self.flat), self.views(self.flat_gradient)
+        self.weights, self.gradients = self.views(self.flat), self.views(self.flat_gradient)
         self.taus = tensor(knots_tau(knots))[:, None]
         self.stairs, self.sharing = (
             tensor(m(knots)).repeat(members, 1, 1) for m in (stairs, sharing)
@@ -102,7 +102,7 @@ class TorchStep:
         return list(map(Batch, by_step(x), by_step(y), weights, log_odds))
 
     def _backward(self, batch: Batch) -> None:
-        w, g, layers = self.weights, self.by_weights, self.layers(self.weights)
+        w, g, layers = self.weights, self.gradients, self.layers(self.weights)
         done = forward(layers, batch.x, self.stairs)
         if batch.log_odds is None:
             slope = done.quantiles.gt_(batch.y).sub_(self.taus)
@@ -112,23 +112,23 @@ class TorchStep:
             slope.mul_(batch.weights)
         gain = done.raw.sigmoid_()
         gain[:, len(self.taus) // 2].fill_(1)
-        by_raw = torch.bmm(self.stairs.mT, slope).mul_(gain)
-        torch.sum(by_raw, 2, keepdim=True, out=g.bias)
-        torch.bmm(self.sharing.mT, torch.bmm(by_raw, done.states[-1].mT), out=g.head)
-        by_state = torch.bmm(layers.head.mT, by_raw)
+        grad_raw = torch.bmm(self.stairs.mT, slope).mul_(gain)
+        torch.sum(grad_raw, 2, keepdim=True, out=g.bias)
+        torch.bmm(self.sharing.mT, torch.bmm(grad_raw, done.states[-1].mT), out=g.head)
+        grad_state = torch.bmm(layers.head.mT, grad_raw)
         for i in reversed(range(layers.hidden.shape[1])):
-            by_sum = _silu_backward(by_state, done.sums[i + 1])
-            g.hidden[:, i].copy_(torch.bmm(by_sum, done.states[i].mT))
-            by_state.baddbmm_(layers.hidden[:, i].mT, by_sum)
-        by_sum = _silu_backward(by_state, done.sums[0])
-        by_first = torch.bmm(by_sum, done.inputs.mT)
-        torch.mul(by_first, w.gate, out=g.first)
-        torch.sum(by_first.mul_(w.first), 1, keepdim=True, out=g.gate)
+            grad_sum = _silu_backward(grad_state, done.sums[i + 1])
+            g.hidden[:, i].copy_(torch.bmm(grad_sum, done.states[i].mT))
+            grad_state.baddbmm_(layers.hidden[:, i].mT, grad_sum)
+        grad_sum = _silu_backward(grad_state, done.sums[0])
+        grad_first = torch.bmm(grad_sum, done.inputs.mT)
+        torch.mul(grad_first, w.gate, out=g.first)
+        torch.sum(grad_first.mul_(w.first), 1, keepdim=True, out=g.gate)
         _, frequencies, continuous, _ = done.angles.shape
-        by_feature = torch.bmm(layers.first[:, :, : frequencies * continuous].neg().mT, by_sum)
-        by_angle = done.angles.sin_().mul_(by_feature.view_as(done.angles))
-        torch.sum(by_angle, 3, keepdim=True, out=g.phase)
-        torch.sum(by_angle.mul_(batch.x[:, None, :continuous]), 3, keepdim=True, out=g.frequency)
+        grad_feature = torch.bmm(layers.first[:, :, : frequencies * continuous].neg().mT, grad_sum)
+        grad_angle = done.angles.sin_().mul_(grad_feature.view_as(done.angles))
+        torch.sum(grad_angle, 3, keepdim=True, out=g.phase)
+        torch.sum(grad_angle.mul_(batch.x[:, None, :continuous]), 3, keepdim=True, out=g.frequency)
 
     def _update(self, decay: Tensor, rate: Tensor, share: Tensor) -> None:
         self.mean.lerp_(self.flat_gradient, 1 - MOMENTUM)
@@ -156,12 +156,12 @@ class TorchStep:
 
     def advance(self, steps: int) -> None:
         """Take the next steps of the plan."""
-        blocks, rest = divmod(steps, self.block_steps)
+        blocks, remainder = divmod(steps, self.block_steps)
         with threads_at_most(len(self.stairs)), full_precision(self.flat.device):
             for _ in range(blocks):
                 self._whole_block()
-            if rest:
-                self._block(rest)
+            if remainder:
+                self._block(remainder)
 
     def _on_host(self, flat: Tensor) -> Parameters[Floats]:
         return Parameters(*(view.numpy() for view in self.views(flat.cpu())))

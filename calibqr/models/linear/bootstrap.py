@@ -1,7 +1,7 @@
 """The weighted bootstrap of the lines: `bsmethod="wxy"` in R, with a weight per row or per group.
 
-Exponential weights stand for the counts of a resample. No row drops out, so a rare level never
-makes a draw singular. A draw has the same weights at every level, which gives the joint covariance.
+Exponential weights replace the counts of a resample. No row drops out, so a rare category never
+makes a draw singular. A draw has the same weights at every τ, which gives the joint covariance.
 """
 
 from functools import partial

@@ -1,4 +1,4 @@
-"""Sentences on the standard errors that the rows cannot give, or give badly."""
+"""Notes for the summary on standard errors that are missing or unreliable."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ from calibqr.phrases import listed
 from calibqr.plain import Floats, Integers
 
 _MOST_NAMED = 20
-# Effective rows per row. The kernel's 95% intervals covered 92% near 0.4, and 80% near 0.15.
+# Effective sample size over n. The kernel's 95% intervals cover 92% near 0.4, and 80% near 0.15.
 _UNEVEN_WEIGHTS = 0.3
 
 
@@ -34,7 +34,7 @@ def caveats(
         if lone := [name for name, _, units in levels if units == 1]:
             note += f" Levels with one training {unit}: {listed(lone, _MOST_NAMED)}."
         notes.append(note)
-    # With less than one row expected beyond it, a level's line rests on its most extreme row.
+    # If a category expects less than one row beyond τ, its most extreme row decides its estimate.
     tail = np.minimum(taus, 1 - taus).min()
     if rare := [f"{name} ({rows})" for name, rows, _ in levels if 1 < rows < 1 / tail - 1e-9]:
         notes.append(

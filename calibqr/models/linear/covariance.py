@@ -1,7 +1,7 @@
 """The sampling covariance of standardised lines, within a level and across levels.
 
-Each estimator gives a root per level, such that the covariance of the lines at levels i and j is
-`coupling[i, j] * root(i).T @ root(j)`. Standard errors then need one root at a time.
+Each estimator gives a matrix square root per level. The covariance of the lines at levels i and j
+is `coupling[i, j] * root(i).T @ root(j)`, so standard errors need only one root at a time.
 """
 
 from collections.abc import Iterable, Iterator
@@ -25,7 +25,7 @@ _NEGLIGIBLE = 1e-8
 
 
 class Root(NamedTuple):
-    """A root of one level's covariance, and as columns the directions whose variance is unknown."""
+    """A square root of one level's covariance, and the directions (columns) of unknown variance."""
 
     matrix: Floats
     unknown: Floats
@@ -72,7 +72,7 @@ class Covariance:
 
     @property
     def replicates(self) -> int | None:
-        """The groups or draws that the estimate rests on, whichever are fewer; None if neither."""
+        """The number of groups or of bootstrap draws, whichever is smaller; None with neither."""
         counts = [] if self.problem.groups is None else [int(self.problem.groups.max()) + 1]
         if self.se == "boot" and self.draws is not None:
             counts.append(self.draws.shape[1])
@@ -88,20 +88,20 @@ class Covariance:
         return np.asarray(self.problem.scale * np.array(errors).T)
 
     def joint(self, roots: list[Root], combinations: Floats) -> Floats:
-        """Return the covariance of some combinations of each line, level after level."""
+        """Return the joint covariance of linear combinations of the lines, ordered by level."""
         stacked = np.hstack([root.matrix @ combinations.T for root in roots])
         blocks = (stacked.T @ stacked).reshape((len(roots), len(combinations)) * 2)
         blocks *= self._coupling()[:, None, :, None]
         return np.asarray(blocks.reshape(stacked.shape[1], stacked.shape[1]))
 
     def roots(self) -> Iterator[Root]:
-        """Yield each level's root."""
+        """Yield the square root of each level's covariance."""
         lone = self.problem.lone_directions
         if self.se == "boot" and self.draws is not None:
             for draws in self.draws:
                 deviations = (draws - draws.mean(axis=0)) / np.sqrt(len(draws) - 1)
                 _, spreads, axes = np.linalg.svd(deviations, full_matrices=False)
-                # A line held by tied responses does not move. Centring alone costs one dimension.
+                # Ties can fix a line in some directions. Centring removes one dimension anyway.
                 is_held = (spreads < _ON_LINE) & (np.arange(len(spreads)) < len(draws) - 1)
                 yield Root(deviations, np.hstack([lone, axes[is_held].T]))
             return
@@ -124,14 +124,14 @@ class Covariance:
         return np.asarray((axes * np.sqrt(values.clip(0))).T)
 
     def _meat(self, tau: float, line: Floats) -> Floats:
-        """Return a root of the variance of the loss's gradient: with groups, each group's part."""
+        """Return a square root of the sandwich's meat; with groups, each group's total score."""
         x, weights, groups = self.problem.x, self.problem.weights, self.problem.groups
         if groups is None:
             return self._design_root
         residual = self.problem.y - x @ line
         signs = tau - (residual < 0)
         if (on_line := np.abs(residual) < _ON_LINE).any():
-            # Rows on the line have no side, and take the slope that balances the other rows.
+            # Rows with a zero residual take the subgradient that makes the scores sum to zero.
             balance = -(weights * signs)[~on_line].sum() / weights[on_line].sum()
             signs[on_line] = np.clip(balance, tau - 1, tau)
         totals = np.array([np.bincount(groups, column) for column in x.T * (weights * signs)]).T
@@ -160,7 +160,7 @@ def _kernel_density(problem: Problem, line: Floats, tau: float, width: float) ->
     """Return Powell's kernel estimate, which lets the noise vary from row to row."""
     residual = problem.y - problem.x @ line
     lower, upper = np.quantile(residual, [0.25, 0.75])
-    if upper - lower < _NO_SPREAD:  # Over half the rows lie on the line, which has no density.
+    if upper - lower < _NO_SPREAD:  # Over half the residuals are zero, so there is no density.
         return np.zeros(len(residual))
     residual *= problem.weights
     lower, upper = np.quantile(residual, [0.25, 0.75])

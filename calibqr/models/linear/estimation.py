@@ -33,7 +33,7 @@ def fit_lines(
         check_choice("se", se, ESTIMATORS)
     rows.design.check_linear_size(len(rows))
     features, levels = rows.features(), np.array(taus)
-    problem = _problem(rows, features)
+    problem = _checked_problem(rows, features)
     solved = solve(problem, levels, exact=exact, n_jobs=n_jobs, progress=progress)
     coefficients, errors = np.full((2, len(rows.design.linear_names()), len(taus)), np.nan)
     coefficients[problem.kept] = problem.coefficients(solved)
@@ -59,13 +59,13 @@ def fit_lines(
 
 
 def fitted_problem(lines: Lines, rows: Sample) -> Problem:
-    """Return the regression that some lines solved on these rows, on the columns that they kept."""
+    """Rebuild the standardised regression that `lines` were fitted to, on their kept columns."""
     matrix = lines.design.linear_matrix(rows.features())
     return _standardised(rows, matrix[:, lines.kept])
 
 
 def fitted_covariance(lines: Lines, count: int, rows: Sample, se: str) -> Covariance:
-    """Return an estimator for the first `count` levels of lines that were fitted to these rows."""
+    """Return the covariance estimator of the first `count` levels; `rows` are the training rows."""
     problem, draws = fitted_problem(lines, rows), None
     if se == "boot":
         if lines.draws is None:
@@ -76,13 +76,13 @@ def fitted_covariance(lines: Lines, count: int, rows: Sample, se: str) -> Covari
 
 
 def influential_row(lines: Lines, rows: Sample) -> tuple[int, float] | None:
-    """Return the place of the row of most leverage, and how far it moves the others' medians.
+    """Return the position of the row of highest leverage, and how far it moves the other medians.
 
-    A quantile line resists a wild response, but not wild predictors. The result is None unless
-    the move is a notable share of a typical residual.
+    Quantile regression is robust to outliers in the response, but not in the predictors. The
+    result is None unless the mean move is a notable share of the mean absolute residual.
     """
     problem, median = fitted_problem(lines, rows), np.array([0.5])
-    # A row that alone has some level moves only its own prediction.
+    # A row of leverage 1, such as the only row of a category, moves only its own prediction.
     leverage = np.where(problem.leverage < 1 - 1e-9, problem.leverage, 0)
     place, usual = int(leverage.argmax()), len(problem.kept) / len(rows)
     if leverage[place] < max(_NOTABLE_LEVERAGE, 3 * usual):
@@ -104,7 +104,7 @@ def _standardised(rows: Sample, matrix: Floats) -> Problem:
     return Problem.of(matrix, y, rows.design.intercept, rows.weights, rows.groups)
 
 
-def _problem(rows: Sample, features: Features) -> Problem:
+def _checked_problem(rows: Sample, features: Features) -> Problem:
     matrix = rows.design.linear_matrix(features)
     if not matrix.any():
         raise CalibqrError("The formula leaves nothing to fit. Keep the intercept, or add a term.")

@@ -42,10 +42,8 @@ def intervals(table: pd.DataFrame, level: float, alpha: float | None) -> pd.Data
     confidence = level if alpha is None else 1 - check_share("alpha", alpha, 0.05)
     margin = t_margin(table["std_error"], table["df"], confidence)
     ends = {"lower": table["estimate"] - margin, "upper": table["estimate"] + margin}
-    joined = pd.concat({name: _wide(table, end) for name, end in ends.items()}, axis=1).swaplevel(
-        axis=1
-    )
-    return joined[pd.MultiIndex.from_product([table["level"].unique(), ends])]
+    joined = pd.concat({name: _wide(table, end) for name, end in ends.items()}, axis=1)
+    return joined.swaplevel(axis=1)[pd.MultiIndex.from_product([table["level"].unique(), ends])]
 
 
 def coefficient_table(lines: Lines, count: int, freedom: int) -> pd.DataFrame:

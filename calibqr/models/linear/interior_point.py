@@ -14,7 +14,7 @@ from calibqr.errors import CalibqrError
 from calibqr.plain import Flags, Floats
 
 _MOST_STEPS = 2000  # About 15 is usual; extreme leverage and levels have taken a few hundred.
-_BOLD_REACH, _CAUTIOUS_REACH = 0.9995, 0.9  # How far a step may go towards the boundary.
+_BOLD_REACH, _CAUTIOUS_REACH = 0.9995, 0.9  # The fraction of the way to the boundary.
 _CAUTIOUS_CENTRING = 0.3
 _RIDGE = 1e-14  # Keeps Newton's equations solvable along a direction in which the loss is flat.
 
@@ -30,7 +30,7 @@ class _Step(NamedTuple):
 class _Batch:
     """Regressions of one response on one design. Each array has a row per regression.
 
-    `slack` is 1 − `rank`, kept apart since either may come within round-off of zero.
+    `slack` is 1 − `rank`. It is stored separately, since either may come within round-off of zero.
     """
 
     tau: Floats
@@ -57,14 +57,14 @@ class _Batch:
         return type(self)(*(array[which] for array in vars(self).values()))
 
     def gap(self) -> Floats:
-        """Return how far each mean loss can be above its least."""
+        """Return the duality gap, which bounds how far each mean loss is above its minimum."""
         return _dot(self.weights, self.above * self.slack + self.below * self.rank)
 
     def advance(self, x: Floats, gap: Floats) -> None:
         """Take one predictor-corrector step.
 
-        Such steps can cycle. So after one that gains nothing comes a plain Newton step towards the
-        central path, of one length in all the variables, which always narrows the gap.
+        Such steps can cycle. If one fails to narrow the gap, the next is a plain Newton step to the
+        central path, with equal primal and dual step lengths, which always narrows it.
         """
         is_bold, self.least_gap = gap < 0.99 * self.least_gap, np.minimum(gap, self.least_gap)
         up, down = self.above / self.slack, self.below / self.rank
@@ -74,7 +74,7 @@ class _Batch:
         imbalance = self.weights * (self.tau - self.slack)
 
         def newton(above: Floats, below: Floats) -> _Step:
-            """Return the step in which `above` and `below` change thus at fixed ranks."""
+            """Return the Newton step, given the changes in `above` and `below` at fixed ranks."""
             target = below - above
             line = np.linalg.solve(normal, ((pull * target + imbalance) @ x)[..., None])[..., 0]
             rank = stiffness * (target - line @ x.T)
@@ -101,7 +101,7 @@ class _Batch:
         self.slack -= moved
 
     def _lengths(self, step: _Step, reach: Floats | float) -> Floats:
-        """Return the shares of a step that keep the primal and the dual variables positive."""
+        """Return the step lengths that keep the primal and the dual variables positive."""
         primal = -np.minimum((step.above / self.above).min(1), (step.below / self.below).min(1))
         dual = np.maximum((step.rank / self.slack).max(1), -(step.rank / self.rank).min(1))
         return np.asarray(reach / np.maximum(np.array([primal, dual])[..., None], reach))
@@ -126,10 +126,10 @@ def _normal_matrices(x: Floats, weights: Floats) -> Floats:
 def minimise(
     x: Floats, y: Floats, taus: Floats, weights: Floats, starts: Floats, tolerance: float
 ) -> Floats:
-    """Return a line per level whose mean pinball loss is within `tolerance` of the least.
+    """Return a line per level whose mean pinball loss is within `tolerance` of the minimum.
 
-    The levels step together, which on few rows costs little more than one does. `starts` has a
-    row per level. `weights` are positive, and may have a row per level too.
+    The levels are solved as one batch, which on few rows costs little more than one level. `starts`
+    has a row per level. `weights` are positive, and may have a row per level too.
     """
     x = np.asfortranarray(x)
     batch = _Batch.at(x, y, taus, weights, starts)

@@ -20,8 +20,8 @@ from calibqr.plain import Flags, Floats, stored
 class Lines:
     """Coefficients and standard errors as (columns, levels); NaN for a column left out.
 
-    `ties` are responses that several training rows share. A prediction within `round_off` of one
-    is that value, or it would miss all those rows. `se` names the estimator of the errors, and
+    `ties` are responses that several training rows share. A prediction within `round_off` of a tie
+    is set to it, or it could miss all those rows. `se` names the estimator of the errors, and
     `caveats` say where it fails. The bootstrap's `draws` are (levels, kept columns, draws).
     """
 
@@ -74,7 +74,7 @@ class Lines:
 def _with_tails(knots: Floats, values: Floats) -> tuple[Floats, Floats]:
     """Add a knot at each end, so that the tails are no flatter than the row's mean slope.
 
-    On few rows the outermost lines all but coincide. A response beyond so flat a tail would get a
+    On few rows the outermost lines nearly coincide. A response beyond so flat a tail would get a
     huge conformal score, and other rows a huge interval.
     """
     mean_slope = (values[:, -1] - values[:, 0]) / (knots[-1] - knots[0])

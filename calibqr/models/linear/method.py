@@ -1,4 +1,4 @@
-"""Fitting linear quantile regressions: the method, and a quick one to compare others with."""
+"""Fitting linear quantile regressions: the linear method, and a quick baseline for the others."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -33,13 +33,13 @@ def _levels(options: Options) -> tuple[list[float], int]:
     if str(options.device) not in ("auto", "cpu"):
         raise CalibqrError(f'method="linear" runs on the CPU. Leave out device={options.device!r}.')
     asked = check_levels(STANDARD_LEVELS if options.quantiles is None else options.quantiles)
-    # One line is no distribution.
+    # A single level does not define a distribution, so others are added to it.
     added = [tau for tau in (0.025, 0.5, 0.975) if len(asked) == 1 and [tau] != asked]
     return asked + added, len(asked)
 
 
-def _is_scarce(fold: Fold) -> bool:
-    """Tell whether the rows outside the point masses are too few to fit slopes to."""
+def _cannot_fit_slopes(fold: Fold) -> bool:
+    """Tell whether the rows outside the point masses are too few, or all have one response."""
     rows, design = fold.continuous_part, fold.train.design
     fewest = len(design.linear_names()) * (_ROWS_PER_COLUMN if fold.masses else 1) + 1
     return design.intercept and (len(rows) < fewest or not np.ptp(rows.y))
@@ -48,7 +48,7 @@ def _is_scarce(fold: Fold) -> bool:
 def _prediction_lines(
     rows: Sample, taus: Sequence[float], options: Options, is_flat: bool
 ) -> Lines:
-    """Fit lines that serve only to predict."""
+    """Fit lines without standard errors; if `is_flat`, with an intercept only."""
     if not is_flat:
         return fit_lines(rows, taus, se=None, n_jobs=options.n_jobs)
     columns, y = len(rows.design.linear_names()), rows.outcome.link.forward(rows.y)
@@ -58,9 +58,9 @@ def _prediction_lines(
     return Lines(rows.design, tuple(taus), coefficients, errors, np.zeros(0), 0.0, None, None, ())
 
 
-def _model(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> LinearModel:
+def _fit_fold(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> LinearModel:
     """Fit a line at each level. Only the final model's coefficients are shown."""
-    (taus, shown), train = _levels(options), fold.train
+    (taus, shown), train, continuous_lines = _levels(options), fold.train, None
     if is_final:
         lines = fit_lines(
             train,
@@ -75,13 +75,10 @@ def _model(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> Linea
                 "Columns that are constant or collinear are left out: "
                 f"{listing(lines.aliased, 20)}."
             )
+        if fold.masses:
+            continuous_lines = _prediction_lines(fold.continuous_part, taus, options, is_flat)
     else:
         lines = _prediction_lines(fold.continuous_part, taus, options, is_flat)
-    rest = (
-        _prediction_lines(fold.continuous_part, taus, options, is_flat)
-        if is_final and fold.masses
-        else None
-    )
     freedom = len(train) - len(lines.coefficients) + len(lines.aliased)
     if train.groups is not None:
         freedom = len(np.unique(train.groups)) - 1
@@ -90,7 +87,7 @@ def _model(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> Linea
         eps=options.eps,
         masses=fold.masses,
         lines=lines,
-        continuous_lines=rest,
+        continuous_lines=continuous_lines,
         fitted_tails=None,
         shown=shown,
         freedom=max(1, freedom),
@@ -100,8 +97,8 @@ def _model(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> Linea
 
 def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[LinearModel]:
     """Fit the lines of each fold, and score them together."""
-    is_flat = any(map(_is_scarce, folds))
-    models = [_model(fold, options, not will_refit, is_flat) for fold in folds]
+    is_flat = any(map(_cannot_fit_slopes, folds))
+    models = [_fit_fold(fold, options, not will_refit, is_flat) for fold in folds]
     levels = models[0].fitted_levels
     tails = Tails.beyond(*normal_score([min(levels), max(levels)]))
     tails = fit_tails(folds, [model.continuous_forecast for model in models], tails)
@@ -115,15 +112,15 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Linea
 
 def refit(model: LinearModel, fold: Fold, options: Options) -> LinearModel:
     """Fit the lines to other rows."""
-    # The held-out scores are those of flat lines if the folds' were flat.
+    # If the folds' lines had no slopes, the held-out scores describe only a refit without slopes.
     was_flat = fold.train.design.intercept and not model.lines.coefficients[1:].any()
-    is_flat = was_flat or _is_scarce(fold)
-    refitted = _model(fold, options, True, is_flat)
+    is_flat = was_flat or _cannot_fit_slopes(fold)
+    refitted = _fit_fold(fold, options, True, is_flat)
     return replace(refitted, candidate=model.candidate, fitted_tails=model.fitted_tails)
 
 
 def baseline(train: Sample, seed: int) -> Callable[[pd.DataFrame], QuantileFunction] | None:
-    """Fit a few levels roughly, on a sample; None where lines cannot be a fair comparison."""
+    """Fit a few levels approximately, on a sample; None if lines would be an unfair baseline."""
     rows = train.at_most(_BASELINE_ROWS, seed)
     try:
         columns = len(rows.design.linear_names())
@@ -134,4 +131,4 @@ def baseline(train: Sample, seed: int) -> Callable[[pd.DataFrame], QuantileFunct
         return None
     # Plain lines, neither rounded nor clipped to point masses.
     outcome = declared_outcome(rows.outcome.link, rows.outcome.support, discrete=False)
-    return lambda tidy: lines.forecast(outcome, rows.design.encode(tidy))
+    return lambda clean: lines.forecast(outcome, rows.design.encode(clean))

@@ -46,7 +46,7 @@ class LinearModel(Model):
 
     @property
     def selected(self) -> int:
-        """There is no choice."""
+        """The position of the only candidate."""
         return 0
 
     @property
@@ -65,11 +65,11 @@ class LinearModel(Model):
         return replace(function, tails=self.tails)
 
     def select(self, eps: float) -> Self:
-        """Return the same lines, judged by another tolerance."""
+        """Return the same lines with another tolerance on the ECE."""
         return replace(self, eps=eps)
 
     def choices(self) -> list[tuple[float, int]]:
-        """Return the tolerance from which the candidate is feasible."""
+        """Return the least tolerance at which the candidate is feasible."""
         return [] if np.isnan(self.candidate.ece) else [(self.candidate.ece, 0)]
 
     def describe(self) -> Description:
@@ -90,7 +90,7 @@ class LinearModel(Model):
         return Description((selection,), "the one candidate is kept", tuple(notes))
 
     def influential_row(self, rows: Sample) -> tuple[int, float] | None:
-        """Return the row of most leverage, if the median line moves much without it."""
+        """Return the row of highest leverage, if leaving it out moves the median line much."""
         return influential_row(self.lines, rows)
 
     def coefficients(self) -> pd.DataFrame:

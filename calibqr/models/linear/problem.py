@@ -39,7 +39,7 @@ class Problem:
         groups: Integers | None,
     ) -> Self:
         """Standardise a design whose first column is the intercept, if it has one."""
-        # A value that the column holds, so that a constant column becomes exactly zero.
+        # Each column is centred on one of its values, so that a constant becomes exactly zero.
         some = matrix[:: len(y) // 200 + 1]
         middles = np.sort(some, axis=0)[len(some) // 2] * intercept
         middles[0] = 0
@@ -55,7 +55,7 @@ class Problem:
         centre = float(np.median(y)) * intercept
         y = y - centre
         scale = float(np.median(np.abs(y)) or np.abs(y).mean() or 1)
-        # What the columns explain must not set the scale of the tolerances either.
+        # The tolerances should follow the scale of the residuals, and not that of the response.
         unexplained = y - x @ (y @ x / len(y))
         scale = float(np.clip(np.median(np.abs(unexplained)), 1e-6 * scale, scale))
         weights = np.ones(len(y)) if weights is None else weights / weights.mean()
@@ -79,9 +79,9 @@ class Problem:
 
     @cached_property
     def lone_directions(self) -> Floats:
-        """As columns, the ways to move a line within one unit alone.
+        """The directions (as columns) in which a line changes the fitted values of one unit only.
 
-        One unit cannot show its own noise, so no estimator knows the variance along these. They
+        The variance along them cannot be estimated, since a single unit determines them. They
         are the eigenvectors of eigenvalue 1 of that unit's block of the hat matrix.
         """
         x, directions = self.x, [np.empty((len(self.kept), 0))]
@@ -101,7 +101,7 @@ class Problem:
         return np.where(np.abs(coefficients) < negligible, 0.0, coefficients)
 
     def lines(self, coefficients: Floats) -> Floats:
-        """Invert `coefficients`."""
+        """Return the standardised lines that have these coefficients."""
         centred = coefficients.copy()
         centred[:1] -= self.centre
         return np.asarray(np.linalg.solve(self.back, centred / self.scale).T)

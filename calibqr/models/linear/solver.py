@@ -2,8 +2,8 @@
 
 On few rows the levels are solved in batches. On many, each is solved with the preprocessing of
 Portnoy and Koenker (1997): rows far from a pilot line are merged into one row on each side of it.
-Merging can only lower the loss, and leaves it as it was if the merged rows keep their side. So a
-solution that they all agree with is the solution for all the rows.
+Merging can only lower the loss, and leaves it unchanged if no merged row changes side. So if none
+does, the solution of the reduced problem is the solution for all the rows.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from calibqr.plain import Flags, Floats
 
 _EXACT_GAP, _ROUGH_GAP = 1e-13, 1e-5
 _BATCH_CELLS = 16_000  # Levels times rows: a batch's arrays stay in the processor's cache.
-_RUN = 7  # Levels that follow one another in a job. It is fixed, so that n_jobs changes no result.
+_LEVELS_PER_JOB = 7  # It is fixed, so that n_jobs changes no result.
 _FEWEST_NEAR = 600
 
 
@@ -34,14 +34,14 @@ def solve(
     from calibqr.models.jobs import run_jobs  # Here, to keep joblib out of `import calibqr`.
 
     levels, position = np.unique(taus, return_inverse=True)
-    size = _RUN if _is_tall(problem) else batch_size(problem)
+    size = _LEVELS_PER_JOB if _is_tall(problem) else batch_size(problem)
     runs = np.array_split(levels, -(-len(levels) // size))
-    solved = run_jobs(partial(_run, problem, exact), runs, n_jobs, "levels", progress)
+    solved = run_jobs(partial(_solve_levels, problem, exact), runs, n_jobs, "levels", progress)
     return np.concatenate(solved)[position]
 
 
 def solve_reweighted(problem: Problem, taus: Floats, weights: Floats, starts: Floats) -> Floats:
-    """Return optimal lines, each with its own level, its own row of weights and a line near it."""
+    """Solve several regressions, each with its own level, row of weights and starting line."""
     if not _is_tall(problem):
         return minimise(problem.x, problem.y, taus, weights, starts, _EXACT_GAP)
     size = max(_FEWEST_NEAR, int(4 * np.sqrt(problem.x.size)))
@@ -55,7 +55,7 @@ def batch_size(problem: Problem) -> int:
 
 
 def _near_size(problem: Problem) -> int:
-    """Return the size of the pilot's sample, and of the band of rows that its error may reach."""
+    """Return the size of the pilot line's sample, which is also how many rows stay unmerged."""
     return max(_FEWEST_NEAR, int(problem.x.size ** (2 / 3)))
 
 
@@ -63,9 +63,13 @@ def _is_tall(problem: Problem) -> bool:
     return len(problem.y) > 4 * _near_size(problem)
 
 
-def _run(problem: Problem, exact: bool, taus: Floats) -> Floats:
-    method = _in_turn if _is_tall(problem) else _together
-    lines = method(problem, _EXACT_GAP if exact else _ROUGH_GAP, taus)
+def _solve_levels(problem: Problem, exact: bool, taus: Floats) -> Floats:
+    gap = _EXACT_GAP if exact else _ROUGH_GAP
+    if _is_tall(problem):
+        lines = _solve_in_sequence(problem, gap, taus)
+    else:
+        starts = _shifted(problem, _least_squares(problem), taus)
+        lines = minimise(problem.x, problem.y, taus, problem.weights, starts, gap)
     if not exact:
         return lines
     x, y, cases = problem.x, problem.y, zip(taus, lines, strict=True)
@@ -79,18 +83,13 @@ def _shifted(problem: Problem, line: Floats, taus: Floats) -> Floats:
 
 
 def _least_squares(problem: Problem) -> Floats:
-    """Return the least-squares line of a response whose outliers are pulled in."""
+    """Return the least-squares line of the response winsorised at 1% and 99%."""
     clipped = np.clip(problem.y, *np.quantile(problem.y, [0.01, 0.99]))
     return np.asarray(clipped @ problem.x / len(clipped))
 
 
-def _together(problem: Problem, gap: float, taus: Floats) -> Floats:
-    starts = _shifted(problem, _least_squares(problem), taus)
-    return minimise(problem.x, problem.y, taus, problem.weights, starts, gap)
-
-
-def _in_turn(problem: Problem, gap: float, taus: Floats) -> Floats:
-    """Solve rising levels, each from the last. After a long stride, a sample corrects the pilot."""
+def _solve_in_sequence(problem: Problem, gap: float, taus: Floats) -> Floats:
+    """Solve increasing levels, each from the previous line, refitted on a sample if that is far."""
     x, y, weights, size = problem.x, problem.y, problem.weights, _near_size(problem)
     sample = np.sort(np.random.default_rng(0).choice(len(y), size, replace=False))
     lines = [_least_squares(problem)]
@@ -108,7 +107,7 @@ def _preprocessed(
     """Solve one level on about `size` rows near the pilot line, and on more if they are too few."""
     x, y, taus = problem.x, problem.y, np.array([tau])
     residual = y - x @ pilot
-    # The pilot's error at a row grows with the root of the row's leverage.
+    # The pilot's error at a row grows with the square root of the row's leverage.
     distance, above = np.abs(residual) / (np.sqrt(problem.leverage) + ROUND_OFF), residual > 0
     near = distance <= np.partition(distance, size)[size]
     while 2 * np.count_nonzero(near) < len(y):

@@ -1,4 +1,4 @@
-"""From a line that is all but optimal to an exact one, through as many rows as it has columns."""
+"""Crossover from a nearly optimal line to a vertex, which fits one row per column exactly."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ def nearest_vertex(x: Floats, y: Floats, tau: float, weights: Floats, line: Floa
     """Return a vertex of the linear programme whose loss is no higher than that of `line`.
 
     Where several lines are optimal, an interior-point method ends between them. The line is then
-    turned about the rows that it passes through, never uphill, until it meets enough others.
+    rotated about the rows that it fits exactly, without raising the loss, until it fits enough.
     """
     from scipy.linalg import qr
 
@@ -39,7 +39,7 @@ def nearest_vertex(x: Floats, y: Floats, tau: float, weights: Floats, line: Floa
 
 
 def _orthogonal_part(axes: Floats, row: Floats) -> Floats:
-    """Return orthonormal axes for what is orthogonal to `row` in their span, by a reflection."""
-    mirror = row @ axes
-    mirror[0] += np.copysign(np.linalg.norm(mirror), mirror[0])
-    return np.asarray(axes[:, 1:] - np.outer(axes @ mirror, 2 * mirror[1:] / (mirror @ mirror)))
+    """Return an orthonormal basis of the span of `axes` orthogonal to `row`, by Householder."""
+    normal = row @ axes
+    normal[0] += np.copysign(np.linalg.norm(normal), normal[0])
+    return np.asarray(axes[:, 1:] - np.outer(axes @ normal, 2 * normal[1:] / (normal @ normal)))

@@ -19,7 +19,7 @@ from calibqr.models.sample import Sample
 from calibqr.plain import Floats
 
 _OUTSIDE_SPAN = 1e-4
-# With fewer rows than this within the bandwidth, "nid" rejected 8 to 33% of true nulls at 5%.
+# With fewer rows than this within the bandwidth, "nid" rejects 8 to 33% of true nulls at 5%.
 _LOCAL_ROWS_PER_COLUMN = 9
 
 
@@ -78,10 +78,13 @@ def nested(first: Fitted, second: Fitted, se: str | None = None) -> pd.DataFrame
     _check_comparable(first, second)
     small, large = sorted([first, second], key=lambda fit: np.count_nonzero(fit.lines.kept))
     covariance = _covariance(large, se)
-    added = _added_directions(fitted_problem(small.lines, small.rows).x, covariance.problem.x)
+    problem = covariance.problem
+    added = _added_directions(fitted_problem(small.lines, small.rows).x, problem.x)
     roots = list(covariance.roots())
     added = _testable(added, roots)
-    estimates = covariance.lines @ added.T + _centre_of(covariance, added)
+    # The response was centred, which matters if the hypothesis involves the intercept.
+    centre = added[:, 0] * problem.centre / problem.scale / problem.back[0, 0]
+    estimates = covariance.lines @ added.T + centre
     variance, freedom = covariance.joint(roots, added), len(large.rows) - added.shape[1]
     tests = [_wald(estimates.ravel(), variance, freedom * large.shown, covariance)]
     labels: list[str | float] = ["joint"]
@@ -136,7 +139,7 @@ def _check_comparable(first: Fitted, second: Fitted) -> None:
 
 
 def _added_directions(small: Floats, large: Floats) -> Floats:
-    """Return as rows the combinations of the large fit's line that are zero under the small fit.
+    """Return the linear restrictions (as rows) that reduce the large fit to the small one.
 
     Nesting is judged by what the columns span, so `x` lies within `poly(x, 3)`.
     """
@@ -152,12 +155,6 @@ def _added_directions(small: Floats, large: Floats) -> Floats:
             "to one of them."
         )
     return np.asarray(np.linalg.svd(inside)[0][:, small.shape[1] :].T)
-
-
-def _centre_of(covariance: Covariance, combinations: Floats) -> Floats:
-    """Return what centring the response took from the combinations, if they test the intercept."""
-    problem = covariance.problem
-    return np.asarray(combinations[:, 0] * problem.centre / problem.scale / problem.back[0, 0])
 
 
 def _testable(combinations: Floats, roots: list[Root]) -> Floats:
@@ -187,7 +184,7 @@ def _wald(estimate: Floats, variance: Floats, freedom: int, covariance: Covarian
 
     df, shrinkage = len(estimate), 1.0
     if (replicates := covariance.replicates) is not None:
-        # Hotelling's T²: the variance is itself estimated from so many groups or draws.
+        # Hotelling's T²: the variance is itself estimated, from `replicates` groups or draws.
         if (freedom := replicates - df) < 1:
             return _Test(df, np.nan, np.nan, np.nan)
         shrinkage = freedom / (replicates - 1)

@@ -17,23 +17,23 @@ from calibqr.models.mlp.schedule import plan
 from calibqr.models.stopping import EarlyStopping
 from calibqr.plain import Floats
 
-_CARVED_SHARE, _MOST_CARVED_ROWS = 0.2, 10_000
+_HELD_OUT_SHARE, _MOST_HELD_OUT_ROWS = 0.2, 10_000
 _PATIENCE_SHARE = 0.2  # The paper's 200 of 1,000 epochs.
 
 
 def fit_centre(context: TrainingContext, error: Callable[[Tensor], Tensor]) -> Weights:
-    """Minimise the mean `error` of the residuals, and return the best weights on carved rows.
+    """Minimise the mean `error` of the residuals, and return the best weights on held-out rows.
 
-    Those rows come from the training rows. Were they validation rows, the candidates would depend
+    Those are split off the training rows. With validation rows, the candidates would depend
     on the rows that score them, and the `uniform` bound would not hold.
     """
     task, rng = context.task, context.rng
-    share = min(_CARVED_SHARE, _MOST_CARVED_ROWS / len(context.rows))
-    fitting, carved = context.rows.carve(share, rng)
+    share = min(_HELD_OUT_SHARE, _MOST_HELD_OUT_ROWS / len(context.rows))
+    fitting, held_out = context.rows.carve(share, rng)
     schedule = plan(replace(task.control, checkpoints=None), len(fitting), task.effort)
     patience = schedule.patience or math.ceil(_PATIENCE_SHARE * schedule.checkpoints)
     batches = fitting.batches(schedule, rng)
-    targets = carved.targets(slice(None), rng)
+    targets = held_out.targets(slice(None), rng)
 
     def next_loss(weights: Weights) -> Tensor:
         inputs, y = next(batches)
@@ -41,11 +41,10 @@ def fit_centre(context: TrainingContext, error: Callable[[Tensor], Tensor]) -> W
 
     best: Weights = []
     stopping = EarlyStopping(patience)
-    for _, weights in descend(
-        initial_weights(context.shape, rng), next_loss, schedule, task.device
-    ):
-        errors = error(torch.from_numpy(predict_centre(weights, carved) - targets)).numpy()
-        if stopping.improves(float(np.average(errors, weights=carved.weights))) or not best:
+    initial = initial_weights(context.shape, rng)
+    for _, weights in descend(initial, next_loss, schedule, task.device):
+        errors = error(torch.from_numpy(predict_centre(weights, held_out) - targets)).numpy()
+        if stopping.improves(float(np.average(errors, weights=held_out.weights))) or not best:
             best = [weight.clone() for weight in weights]
         if stopping.should_stop:
             break

@@ -1,4 +1,4 @@
-"""What every objective starts from, and the lazy run that it ends in."""
+"""The inputs that every objective trains from, and the lazy run that it returns."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -48,7 +48,7 @@ def lazy_run(
     train: Callable[[TrainingContext], Checkpoints],
     changes: ScheduleChanges = USUAL_SCHEDULE,
 ) -> Run:
-    """Plan a run, and leave all work to the drawing of its checkpoints."""
+    """Plan a run. No training is done until its checkpoints are iterated over."""
     rows = task.rows if task.rows.weights is None else task.rows.take(task.rows.weights > 0)
     schedule = plan(task.control, task.planned_rows or len(rows), task.effort, changes)
 
@@ -58,16 +58,16 @@ def lazy_run(
 
     def checkpoints() -> Checkpoints:
         # Training would not reach more rows than these.
-        reached = max(schedule.steps * schedule.batch_size, schedule.pairwise_rows)
+        reached = max(schedule.draws, schedule.pairwise_rows)
         encoding, standardised = standardise(rows.at_most(reached, task.seed), task.device)
         rng = np.random.default_rng(task.seed)
         yield from train(TrainingContext(task, schedule, encoding, standardised, rng))
 
-    return Run(schedule.checkpoints, schedule.patience, _in_own_modes(checkpoints(), task.device))
+    return Run(schedule.checkpoints, schedule.patience, _in_grad_mode(checkpoints(), task.device))
 
 
-def _in_own_modes(checkpoints: Checkpoints, device: Device) -> Checkpoints:
-    """Train whatever the caller's gradient mode and precision, and hand them back at each pause."""
+def _in_grad_mode(checkpoints: Checkpoints, device: Device) -> Checkpoints:
+    """Train with gradients on and in full precision. Restore the caller's modes at each yield."""
     while True:
         with torch.inference_mode(False), torch.enable_grad(), full_precision(device):
             checkpoint = next(checkpoints, None)

@@ -1,4 +1,4 @@
-"""Between the data's units and the network's: standardised numbers and embedding rows."""
+"""Encoding features for the network, as standardised numbers and embedding rows."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ _FARTHEST = 1e6  # Standard deviations; keeps an outlier finite in float32.
 @stored("perceptron_encoding")
 @dataclass(frozen=True)
 class Encoding:
-    """What the training rows say of each column's centre and spread.
+    """Each column's mean and standard deviation on the training rows.
 
     Attributes
     ----------
@@ -34,7 +34,7 @@ class Encoding:
 
     @property
     def starts(self) -> Integers:
-        """Each factor's first embedding row, and last the number of rows."""
+        """Each factor's first embedding row, followed by the total number of embedding rows."""
         return np.cumsum([0, *(len(shares) + 1 for shares in self.level_shares)])
 
     def numeric(self, features: Features) -> Floats:
@@ -57,7 +57,7 @@ class Encoding:
 
 
 def fit_encoding(rows: Sample, targets: Floats) -> Encoding:
-    """Measure the rows, or a uniform sample where they hold over 20 million numbers."""
+    """Estimate the encoding from the rows. Above 20 million numbers, a uniform sample is used."""
     features = rows.at_most(_MOMENT_CELLS // max(rows.design.width, 1)).features()
     shares = tuple(
         np.bincount(codes[codes != AVERAGE_LEVEL], minlength=levels) / len(codes)

@@ -36,7 +36,7 @@ def constant(values: Floats, like: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Checkpoint(ABC):
-    """What the objectives' checkpoints share. Each says how its `networks` give quantiles."""
+    """The base of the objectives' checkpoints. A subclass turns its `networks` into quantiles."""
 
     encoding: Encoding
     networks: tuple[Arrays, ...]
@@ -57,7 +57,8 @@ class Checkpoint(ABC):
         slots = torch.tensor(self.encoding.slots(features), dtype=torch.int64, device=device)
         networks = [[constant(array, numeric) for array in arrays] for arrays in self.networks]
         units = _CPU_UNITS if is_cpu(device) else _GPU_UNITS
-        size = max(1, units // self._units_per_row)
+        copies, takes_level, width = self.networks[0][1].shape
+        size = max(1, units // (copies * width * (len(LEVELS) if takes_level else 1)))
         values = np.empty((len(features), len(LEVELS)))
         for start in range(0, len(features), size):
             part = slice(start, start + size)
@@ -68,10 +69,5 @@ class Checkpoint(ABC):
         return self.encoding.y_centre + self.encoding.y_spread * values
 
     def member_spread(self, features: Features, device: Device) -> Floats:
-        """Return zeros, since this is no ensemble."""
+        """Return zeros, since a single network has no members to disagree."""
         return np.zeros(len(features))
-
-    @property
-    def _units_per_row(self) -> int:
-        copies, takes_level, width = self.networks[0][1].shape
-        return int(copies * width * (len(LEVELS) if takes_level else 1))

@@ -11,7 +11,7 @@ from calibqr.plain import Floats, Integers
 
 _NEIGHBOURS = 40
 _MOST_EXAMPLES = 5_000_000
-_LEVEL_DISTANCE = 4.0  # Squared, between the two values of a standardised, balanced dummy.
+_LEVEL_DISTANCE = 4.0  # The squared distance between the values of a standardised, balanced dummy.
 _ROUNDING = 1e-9
 
 
@@ -26,19 +26,19 @@ class NeighbourPairs(NamedTuple):
 def find_pairs(rows: TrainingRows, residuals: Floats, rng: np.random.Generator) -> NeighbourPairs:
     """Pair each row with its neighbours, itself included, unless it has no other.
 
-    Two rows weigh w = exp(−‖xᵢ − xⱼ‖² / 2), and are neighbours if w is at least the mean over rows
-    of the weight to the 40th nearest. A neighbour's level is the cumulative share of w, times any
-    sampling weight, in order of residual. With many predictors a row outweighs all its neighbours,
-    and the levels crowd at 0 and 1; that is a limit of the method.
+    Two rows are neighbours if their kernel weight w = exp(−‖xᵢ − xⱼ‖² / 2) is at least w₀, the mean
+    weight between a row and its 40th nearest. A neighbour's level is the empirical CDF at its
+    residual, weighted by w times any sampling weight. With many predictors a row outweighs all its
+    neighbours, and the levels crowd at 0 and 1; that is a limit of the method.
 
     Rows that are alike can make n² pairs, so a uniform sample of 5 million is kept at most.
     """
     order = np.argsort(residuals)
     rows = rows.take(order)
-    reach = _squared_reach(rows) + _ROUNDING
+    squared_radius = _squared_radius(rows) + _ROUNDING
     found = []
     for part, distances in _squared_distances(rows):
-        near = distances <= reach
+        near = distances <= squared_radius
         near[near.sum(axis=1) < 2] = False
         mass = np.exp(-distances / 2, out=np.zeros_like(distances), where=near)
         if rows.weights is not None:
@@ -53,7 +53,7 @@ def find_pairs(rows: TrainingRows, residuals: Floats, rng: np.random.Generator) 
     return NeighbourPairs(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _squared_reach(rows: TrainingRows) -> float:
+def _squared_radius(rows: TrainingRows) -> float:
     """Return −2 log w₀, without forming w, which underflows with many predictors."""
     rank = min(_NEIGHBOURS, len(rows) - 1)
     blocks = _squared_distances(rows)

@@ -41,7 +41,7 @@ class Inputs(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """What sizes a network: its inputs, and the `width` and `depth` of its layers."""
+    """The size of a network: its inputs, and the `width` and `depth` of its layers."""
 
     columns: int
     factors: int
@@ -55,7 +55,7 @@ def initial_weights(
 ) -> list[Floats]:
     """Draw weights as `torch.nn.Linear` does, uniformly within ±1/√inputs.
 
-    Embeddings start at zero, so that a rare level stays neutral until rows say otherwise.
+    Embeddings start at zero, so that a rare category has little effect unless its rows support one.
     """
 
     def draw(fan_in: int, rows: int, columns: int) -> Floats:
@@ -85,7 +85,7 @@ def forward_at(weights: Weights, inputs: Inputs, levels: Tensor) -> Tensor:
 def _look_up(table: Tensor, rows: Tensor) -> Tensor:
     """Return rows of a table, by the operation whose gradient is summed in a fixed order.
 
-    That is `embedding` on a CPU and indexing on CUDA. Each lets threads race on the other.
+    That is `embedding` on a CPU and indexing on CUDA. Each is nondeterministic on the other.
     """
     return torch.nn.functional.embedding(rows, table) if table.is_cpu else table[rows]
 

@@ -49,8 +49,8 @@ def shuffled(
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Yield row numbers `size` at a time, epoch after epoch, with a uniform draw for each.
 
-    An epoch is a permutation, or with weights as many rows drawn in proportion to them. Enough
-    for all the `draws` that a run expects go to the device at once, up to `MOST_DRAWS`.
+    An epoch is a permutation or, with weights, a weighted sample with replacement of that size.
+    Enough epochs for the run's expected `draws` go to the device at once, up to `MOST_DRAWS`.
     """
     epochs = math.ceil(min(draws, MOST_DRAWS) / rows)
     while True:
@@ -90,7 +90,7 @@ class TrainingRows:
         return replace(self, **columns)
 
     def carve(self, share: float, rng: np.random.Generator) -> tuple[Self, Self]:
-        """Split off a share of the rows, keeping groups whole; return the rest and that share."""
+        """Hold out a share of the rows, keeping groups whole. Return the kept and held-out rows."""
         units = np.arange(len(self))
         if self.groups is not None and np.ptp(self.groups) > 0:
             units = np.unique(self.groups, return_inverse=True)[1]

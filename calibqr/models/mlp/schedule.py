@@ -32,11 +32,11 @@ class ScheduleChanges(NamedTuple):
     Attributes
     ----------
     epoch_share : float
-        Its epochs for each of the paper's.
+        The factor on the paper's number of epochs.
     step_share : float
-        Its steps for each of the effort's.
+        The factor on the number of steps that `effort` sets.
     batch_size : int or None
-        Its own default, where the paper is not followed to the letter.
+        The objective's default batch size, unless the schedule is `literal`.
     """
 
     epoch_share: float = 1.0
@@ -54,11 +54,11 @@ class Schedule:
     Attributes
     ----------
     literal : bool
-        Whether to follow the paper to the letter, as `Control.paper` asks. Otherwise the run has
-        seconds and not hours, so the rate warms up and decays, checkpoints are a moving average of
+        Whether to follow the paper exactly, as `Control.paper` asks. Otherwise the run must take
+        seconds, not hours, so the rate warms up and decays, checkpoints are a moving average of
         the weights, and the level enters as its normal score, in which tails are nearly linear.
     epochs : int or None
-        The paper's epochs, where the length is literal and counted in them.
+        The number of epochs, if the schedule is `literal` and its length was given in epochs.
     pairwise_rows : int
         The most rows for work that grows as the square of their number.
     """
@@ -77,12 +77,8 @@ class Schedule:
 
     @property
     def draws(self) -> int:
-        """The most rows that the run's batches hold."""
+        """An upper bound on the total number of rows in the run's batches."""
         return self.steps * self.batch_size
-
-    def steps_per_epoch(self, rows: int) -> int:
-        """Return the number of batches in one pass."""
-        return math.ceil(rows / self.batch_size)
 
     def rate(self, step: int) -> float:
         """Return the learning rate of a step, counted from 1."""
@@ -103,10 +99,10 @@ class Schedule:
 def plan(
     control: Control, rows: int, effort: str, changes: ScheduleChanges = USUAL_SCHEDULE
 ) -> Schedule:
-    """Fill in what `control` leaves open."""
+    """Return the schedule, with defaults for the settings that `control` leaves as None."""
     literal = control.architecture == "paper" and bool(control.epochs or control.steps)
     preset = _PRESETS[effort]
-    usual = Control.paper() if literal else _usual(preset, changes, rows)
+    usual = Control.paper() if literal else _default_control(preset, changes, rows)
     given = {name: value for name, value in vars(control).items() if value is not None}
     settings = vars(usual) | given
     per_epoch = math.ceil(rows / settings["batch_size"])
@@ -131,7 +127,7 @@ def plan(
     )
 
 
-def _usual(preset: _Preset, changes: ScheduleChanges, rows: int) -> Control:
+def _default_control(preset: _Preset, changes: ScheduleChanges, rows: int) -> Control:
     many = rows >= _MANY_ROWS
     return Control(
         width=preset.width,

@@ -7,8 +7,8 @@ from calibqr.models.mlp.schedule import ScheduleChanges
 from calibqr.models.objectives.sampled_levels import Quantiles, train_at_sampled_levels
 from calibqr.models.training import Run, Task
 
-# A quantile settles where its coverage F equals P(c < τ). With B rows a batch that is nearer the
-# median than τ by some 1/√B: the paper's 64 rows put the 2.5% quantile near 6%.
+# A quantile converges to where its true coverage equals P(c < τ). With batches of B rows, that is
+# biased towards the median by order 1/√B: the paper's 64 rows put the 2.5% quantile near 6%.
 _SCHEDULE = ScheduleChanges(batch_size=512)
 
 

@@ -3,7 +3,7 @@
 Each δ has a lower and an upper network. Pair 0 encloses all rows, pair 1 those left when the
 outermost 5% are peeled off, and so on, so that the ten curves are the quantiles at δ and 1 − δ.
 
-Every step passes the enclosed rows through all ten networks. To the paper's letter those are all
+Every step passes the enclosed rows through all ten networks. With a literal schedule those are all
 the training rows. Otherwise the shuffled rows are cut into blocks of a quarter of
 `Schedule.pairwise_rows`, and each block stands for the training set while its batches last.
 """
@@ -64,7 +64,7 @@ class Nesting(NamedTuple):
 
 
 def nest(outputs: Tensor, y: Tensor) -> Nesting:
-    """Peel the rows, given the networks' outputs of shape (2 * pairs, n)."""
+    """Find the nested sets of rows, given the networks' outputs of shape (2 * pairs, n)."""
     residuals = (y - outputs).view(_PAIRS, 2, -1)
     members, touched, cuts = [torch.ones_like(y, dtype=torch.bool)], [], []
     for j, (above_lower, above_upper) in enumerate(residuals):
@@ -109,7 +109,7 @@ def loss(weights: Weights, rows: RowBatch, batch: slice) -> Tensor:
 def penalty(weights: Weights, strengths: Tensor, step: int, steps: int) -> Tensor:
     """Return the weighted sum of each network's tensors' unsquared norms.
 
-    It halves with each hundredth of training after the 50th: each epoch, of the paper's 100.
+    In the second half of training it halves every 1% of the steps (one of the paper's 100 epochs).
     """
     norms = torch.stack([torch.linalg.vector_norm(weight, dim=(1, 2)) for weight in weights])
     return (norms * strengths).sum() * math.pow(0.5, max(0, -(-100 * step // steps) - 50))
@@ -138,7 +138,7 @@ class NestedNetworks(Checkpoint):
 
 
 def start(task: Task) -> Run:
-    """Train by CaliPSo. The paper's 1,000 epochs mean 100, with a checkpoint after each."""
+    """Train by CaliPSo. For the paper's 1,000 epochs it runs 100, with a checkpoint after each."""
     return lazy_run(task, _train, _SCHEDULE)
 
 
@@ -169,7 +169,7 @@ def _batches_in_blocks(context: TrainingContext) -> Iterator[tuple[RowBatch, sli
     size = schedule.pairwise_rows
     if not schedule.literal:
         size = min(size, max(size // 4, _LEAST_BLOCK))
-    # Short blocks are passed over, and they are under half of the rows.
+    # Short blocks are skipped. They hold under half of the rows, so twice the draws are enough.
     for block in context.rows.blocks(size, 2 * schedule.draws, context.rng):
         if len(block.y) == size:
             for first in range(0, size, schedule.batch_size):

@@ -3,7 +3,7 @@
 A network f fits the mean. A second, g(x, p), is fitted by squared error to the quantiles of the
 residuals among each row's neighbours. The prediction is f(x) + g(x, τ).
 
-The search for neighbours is quadratic. Unless the paper is followed to the letter it uses a
+The search for neighbours is quadratic. Unless the paper is followed exactly, it uses a
 uniform sample of `Schedule.pairwise_rows` rows, while f learns from all.
 """
 
@@ -41,7 +41,7 @@ def loss(quantiles: Tensor, residuals: Tensor) -> Tensor:
 @stored("maqr_network")
 @dataclass(frozen=True)
 class ResidualNetwork(LevelNetwork):
-    """The network of the residuals' quantiles, then that of the mean."""
+    """Two networks: the first gives the residuals' quantiles, and the second the mean."""
 
     def standard_quantiles(self, networks: Sequence[Weights], inputs: Inputs) -> Tensor:
         """Return f(x) + g(x, τ)."""
@@ -49,7 +49,7 @@ class ResidualNetwork(LevelNetwork):
 
 
 def start(task: Task) -> Run:
-    """Train by MAQR. The paper's 1,000 epochs mean 25 passes with 40 checkpoints in each."""
+    """Train by MAQR. For the paper's 1,000 epochs it runs 25 passes of 40 checkpoints each."""
     return lazy_run(task, _train, _SCHEDULE)
 
 
@@ -64,7 +64,8 @@ def _train(context: TrainingContext) -> Checkpoints:
     importance = None if rows.weights is None else rows.weights[row] * rows.weights[neighbour]
 
     if schedule.epochs is not None:
-        steps = round(schedule.epochs * _PASSES_PER_EPOCH * schedule.steps_per_epoch(len(used)))
+        steps_per_pass = math.ceil(len(used) / schedule.batch_size)
+        steps = round(schedule.epochs * _PASSES_PER_EPOCH * steps_per_pass)
         schedule = replace(schedule, steps=max(steps, schedule.checkpoints))
 
     def draw(size: int) -> Iterator[tuple[RowBatch, Tensor]]:

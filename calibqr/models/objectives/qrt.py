@@ -20,8 +20,8 @@ from calibqr.models.training import Run, Task
 from calibqr.plain import stored
 
 _LEAST_SCALE, _LEAST_PIT = 1e-3, 1e-6
-# Recalibration makes up for a shifted μ or a scaled σ, so only the kernel's blur holds them in
-# place. Small batches have wide kernels, and drift less.
+# Recalibration makes up for a shifted μ or a scaled σ, so only the kernel's smoothing identifies
+# them. Small batches have a wider bandwidth, so μ and σ drift less.
 _SCHEDULE = ScheduleChanges(batch_size=32)
 
 

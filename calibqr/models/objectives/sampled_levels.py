@@ -29,7 +29,7 @@ Loss = Callable[[Quantiles, Tensor, Tensor], Tensor]
 def quantiles_at(weights: Weights, inputs: Inputs, as_score: bool, taus: Tensor) -> Tensor:
     """Evaluate Q(x, τ), giving the network τ itself or its normal score."""
     if as_score:
-        # Not by `ndtri`, which Apple's GPUs lack.
+        # `erfinv` is used because Apple's GPUs lack `ndtri`.
         taus = math.sqrt(2) * torch.erfinv(2 * taus.clamp(LEAST_LEVEL, 1 - LEAST_LEVEL) - 1)
     return forward_at(weights, inputs, taus)
 

@@ -13,13 +13,13 @@ from pathlib import Path
 
 _HERE = Path(__file__).parent
 _FLAGS = ["-O2", "-std=gnu11", "-ffp-contract=off", "-fPIC", "-shared", "-pthread"]
-# By the floats in a vector. Every processor has four.
+# Compiler flags by the number of floats in a SIMD vector. Every processor supports four.
 VARIANTS = {4: [], 8: ["-mavx2", "-mfma"], 16: ["-mavx512f", "-mfma"]}
 
 
 @cache
 def library_path(lanes: int) -> Path:
-    """Return where a variant lies. Its name follows the source, so a stale one is never loaded."""
+    """Return a variant's path. It holds a checksum of the source, so no stale build is loaded."""
     source = b"".join((_HERE / name).read_bytes() for name in ("kernel.c", "vectors.h"))
     return _HERE / f"kernel-{lanes}-{zlib.crc32(source):08x}.so"
 

@@ -21,28 +21,25 @@ class Layout:
 
     def __init__(self, like: Parameters[Floats]) -> None:
         members, frequencies, continuous, _ = like.frequency.shape
-        (_, width, inputs), layers, knots = (
-            like.first.shape,
-            like.hidden.shape[1],
-            like.head.shape[1],
-        )
+        _, width, inputs = like.first.shape
+        layers, knots = like.hidden.shape[1], like.head.shape[1]
         fourier = frequencies * continuous
         self.sizes = Sizes(members, continuous, fourier, inputs - fourier, width, layers + 1, knots)
         self._shapes = [array.shape for array in like]
-        self._kept = [
+        self._dims = [
             *((fourier,), (fourier,), (inputs,)),
             *((inputs, width), (layers, width, width), (width, knots), (knots,)),
         ]
-        self.length = sum(math.prod(kept[:-1]) * padded_size(kept[-1]) for kept in self._kept)
+        self.length = sum(math.prod(dims[:-1]) * padded_size(dims[-1]) for dims in self._dims)
 
     def views(self, vectors: Floats) -> Parameters[Floats]:
         """Return the parameters, in their usual shapes, as views of (members, length) vectors."""
         start, found = 0, []
-        for kept, shape in zip(self._kept, self._shapes, strict=True):
-            whole = (*kept[:-1], padded_size(kept[-1]))
+        for dims, shape in zip(self._dims, self._shapes, strict=True):
+            whole = (*dims[:-1], padded_size(dims[-1]))
             part = vectors[:, start : (start := start + math.prod(whole))]
-            part = part.reshape(len(vectors), *whole)[..., : kept[-1]]
-            found.append(part.reshape(shape) if len(kept) == 1 else part.swapaxes(-1, -2))
+            part = part.reshape(len(vectors), *whole)[..., : dims[-1]]
+            found.append(part.reshape(shape) if len(dims) == 1 else part.swapaxes(-1, -2))
         return Parameters(*found)
 
     def zeros(self, vectors: int) -> Floats:

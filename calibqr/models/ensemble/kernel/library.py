@@ -9,7 +9,7 @@ import numpy as np
 from calibqr.models.devices import thread_count
 from calibqr.models.ensemble.kernel.build import library_path
 
-# Work is counted in parameters times rows, of which a core does some ten billion a second.
+# Work is counted in parameters times rows, and a core does about ten billion units a second.
 WORK_PER_CALL = 2 * 10**9  # Python sees Ctrl-C only between calls.
 _WORK_PER_THREAD = 2 * 10**6
 
@@ -25,7 +25,7 @@ class Sizes(ctypes.Structure):
 
 
 class Training(ctypes.Structure):
-    """Some steps to take."""
+    """The arguments of the kernel's `train`."""
 
     _fields_ = (
         ("sizes", Sizes),
@@ -37,7 +37,7 @@ class Training(ctypes.Structure):
 
 
 class Prediction(ctypes.Structure):
-    """Some rows to predict."""
+    """The arguments of the kernel's `predict`."""
 
     _fields_ = (
         ("sizes", Sizes),
@@ -70,7 +70,7 @@ def addresses(arrays: dict[str, np.ndarray]) -> dict[str, int]:
 
 
 def call(function: str, job: Training | Prediction, work: int) -> None:
-    """Run a function of the library, on as many threads as the work repays."""
+    """Run a function of the library, on more threads the more work there is."""
     threads = min(work // _WORK_PER_THREAD, thread_count()) if work >= 2 * _WORK_PER_THREAD else 1
     if not getattr(library(), function)(ctypes.byref(job), threads):
         raise MemoryError("There is no memory left for the network's working space.")

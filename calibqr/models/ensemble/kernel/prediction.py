@@ -32,7 +32,6 @@ class KernelNetwork:
             return mean, medians
         mean, medians = np.empty((sizes.knots, rows)), np.empty((sizes.members, rows))
         arrays = {"x": np.require(x, float, ["C", "ALIGNED"]), "mean": mean, "medians": medians}
-        call(
-            "predict", Prediction(sizes, rows=rows, **addresses(self._arrays | arrays)), work * rows
-        )
+        job = Prediction(sizes, rows=rows, **addresses(self._arrays | arrays))
+        call("predict", job, work * rows)
         return mean, medians

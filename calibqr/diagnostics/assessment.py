@@ -1,4 +1,4 @@
-"""Everything that is found out about one set of predictions, as tables of bounded size."""
+"""The assessment of one set of predictions: its metrics, findings and tables of bounded size."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ class Assessment:
 
     @property
     def rows(self) -> str:
-        """The rows measured, in words."""
+        """The rows that were scored, as in "448 holdout rows"."""
         return counted(int(self.metrics["n"]), f"{self.label} row")
 
 
@@ -144,10 +144,10 @@ def _measure(rows: Observations, scores: Scores) -> dict[str, float]:
 
 
 def _due_to_ties(rows: Observations, scores: Scores) -> float:
-    """Return the part of the ECE that another reading of the ties would remove.
+    """Return the part of the ECE that breaking the ties differently would remove.
 
-    Quantiles at a few levels do not say how far each tie reaches between them, so the drawn PIT
-    values are a guess, and even the true quantiles of counts have an ECE.
+    Quantiles at a few levels do not determine the probability of a tied value, so the randomised
+    PIT values are a guess, and even the true quantiles of counts have a positive ECE.
     """
     if scores.settles_ties:
         return 0.0

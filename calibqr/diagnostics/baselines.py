@@ -14,12 +14,12 @@ _MOST_COLUMNS, _MOST_LEVELS, _ROWS_PER_COLUMN = 60, 20, 20
 
 
 def crossfitted_lines(rows: Observations, taus: Floats, unseen: bool = False) -> Floats | None:
-    """Return quantiles whose loss estimates that of the best straight lines; NaN beyond a sample.
+    """Return linear quantiles whose loss estimates that of the best linear model.
 
-    A line scores better than the best on the rows it was fitted to, and worse by as much on
-    others. So each row gets the mean of the two kinds of prediction, with groups kept whole. The
-    result is None if the rows are too few for the predictors, or these too many to be quick.
-    With `unseen`, a row gets only the lines that were fitted without it.
+    A fitted line's loss is too low on its training rows, and too high by as much on others. So each
+    row gets the mean of its in-sample and out-of-fold predictions, or with `unseen` only the
+    latter. Folds keep groups whole, and rows outside the subsample get NaN. The result is None if
+    there are too few rows for the predictors, or too many predictors to fit quickly.
     """
     if not 0 < len(rows.predictors) <= _MOST_COLUMNS:
         return None

@@ -1,4 +1,4 @@
-"""Numbers, dates and time spans of a clean frame, on one numeric axis."""
+"""Conversion of a clean frame's numbers, factors, dates and time spans to floats and text."""
 
 from collections.abc import Iterator
 
@@ -33,7 +33,7 @@ def like(column: pd.Series, numbers: Floats) -> pd.Series:
 
 
 def written(values: pd.Series, apart: int | None = None) -> list[str]:
-    """Write values as briefly as tells them apart, or only the first `apart` of them."""
+    """Format values with the least precision that keeps the first `apart` (or all) distinct."""
     distinct = values.iloc[:apart].nunique()
     return next(
         (texts for texts in _spellings(values) if len(set(texts[:apart])) >= distinct),

@@ -50,7 +50,7 @@ def is_unsure(findings: pd.DataFrame) -> bool:
 
 
 def folded(findings: pd.DataFrame, rows: str, advice: str) -> pd.DataFrame:
-    """Return the findings with one line for all that the rows are too few for, and any advice."""
+    """Return the findings with all those of verdict "unknown" merged into one, and any advice."""
     unsure = [each for each in records(findings) if each.verdict == "unknown"]
     others = [each for each in records(findings) if each.verdict != "unknown"]
     if not unsure:

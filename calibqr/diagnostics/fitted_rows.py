@@ -1,4 +1,4 @@
-"""The rows that a fit is checked on, and what it had seen of them."""
+"""The rows that a fit is checked on, and how many of them were used in fitting it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -29,14 +29,17 @@ def own_rows(state: FitState, part: str) -> Observations:
     data, positions = state.kept_rows(part).part(part)
     folds = state.predictors_of(part)[1]
     used = {part: len(positions)} | _conformalized(state, part, len(positions))
-    data = replace(data, frame=_with_some_strata(state, data.frame))
+    by = state.conformalization and state.conformalization.by
+    if by and by not in data.frame:
+        # The fit did not keep these rows' strata. A missing stratum puts them in the pool.
+        data = replace(data, frame=with_column(data.frame, by, np.nan))
     return replace(
         _observations(state, state.setup.label(part), data, positions), used=used, folds=folds
     )
 
 
 def predictors_for(state: FitState, rows: Observations) -> tuple[Predictor, ...]:
-    """Return the predictors of some rows. Those of held-out rows did not train on them."""
+    """Return the `Predictor` objects for some rows. Held-out rows get ones not trained on them."""
     if not rows.are_own or rows.label == "training":
         return (state.final,)
     return state.predictors_of(state.audit.source or "train")[0]
@@ -56,12 +59,6 @@ def intervals_of(
 def _conformalized(state: FitState, part: str, count: int) -> dict[str, int]:
     is_used = state.conformalization is not None and part == state.audit.source
     return {"conformalize": count} if is_used else {}
-
-
-def _with_some_strata(state: FitState, clean: pd.DataFrame) -> pd.DataFrame:
-    """Put fitted rows whose stratum was never kept in the pool."""
-    by = state.conformalization and state.conformalization.by
-    return with_column(clean, by, np.nan) if by and by not in clean else clean
 
 
 def new_rows(state: FitState, new: Any) -> Observations:

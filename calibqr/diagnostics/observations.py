@@ -26,9 +26,9 @@ class Observations(Rows):
     predictors : tuple of str
         The columns of `frame` along which to check.
     index : Index
-        The user's labels.
+        The user's row labels.
     folds : ndarray or None
-        Where the rows have different predictors, the place of each row's among them.
+        For cross-fitted rows, the index of the `Predictor` that predicts each row.
     left_out : dict
         How many other rows could not be scored, by reason.
     used : dict
@@ -63,7 +63,7 @@ class Observations(Rows):
         return counted(len(self), f"{self.label} row")
 
     def sample_phrase(self, most: int) -> str:
-        """Return `subsample` in words."""
+        """Describe the rows of `at_most(most)`, as in "a sample of 4,000 holdout rows"."""
         return self.phrase if len(self) <= most else f"a sample of {most:,} {self.label} rows"
 
     @property

@@ -1,4 +1,4 @@
-"""What a fit says of itself, as plain data for the summary and the report."""
+"""The overview of a fit, as plain data for the summary and the report."""
 
 from dataclasses import dataclass, field
 

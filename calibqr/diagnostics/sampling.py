@@ -1,4 +1,4 @@
-"""How far a share or a mean can stray by chance, given weights and groups."""
+"""The sampling error of a share or a mean, given weights and groups."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -12,13 +12,13 @@ from calibqr.calibration.metrics import effective_size
 from calibqr.calibration.normal import normal_score, t_margin
 from calibqr.plain import Flags, Floats, Integers
 
-# Variances from few groups are inflated as Student's t is at this level, near those tested.
+# A variance from few groups is inflated by (t / z)² at this quantile, near those the tests use.
 _TAIL = 0.999
 
 
 @dataclass(frozen=True)
 class Precision:
-    """The law of a weighted share in each of some cells: a shifted and scaled binomial.
+    """The distribution of a weighted share in each cell, as a shifted and scaled binomial.
 
     Attributes
     ----------
@@ -32,7 +32,7 @@ class Precision:
     shape: Floats
 
     def at_most(self, share: ArrayLike, expected: ArrayLike) -> Floats:
-        """Return the chance of a share this low; exact for independent, unweighted rows."""
+        """Return P(share ≤ `share`), which is exact for independent, unweighted rows."""
         from scipy.special import betainc
 
         chance = np.clip(expected, 0, 1)
@@ -43,11 +43,11 @@ class Precision:
         return np.where(misses > 1e-9, tail, 1.0)
 
     def at_least(self, share: ArrayLike, expected: ArrayLike) -> Floats:
-        """Return the chance of a share this high."""
+        """Return P(share ≥ `share`)."""
         return self.at_most(1 - np.asarray(share), 1 - np.asarray(expected))
 
     def band(self, expected: ArrayLike, tail: ArrayLike) -> tuple[Floats, Floats]:
-        """Return the shares below and above which the chance is `tail`."""
+        """Return the acceptance band of a share, with probability `tail` beyond each end."""
         return self.lowest(expected, tail), self.highest(expected, tail)
 
     def highest(self, expected: ArrayLike, tail: ArrayLike) -> Floats:
@@ -64,7 +64,7 @@ class Precision:
 
 @dataclass(frozen=True)
 class Sampling:
-    """The weights and groups of n rows, and a cautious correlation within a group."""
+    """The weights and groups of n rows, and a conservative intraclass correlation."""
 
     n: int
     weights: Floats | None = None
@@ -81,10 +81,10 @@ class Sampling:
         )
 
     def judged_from(self, variables: Iterable[Floats | Flags]) -> Self:
-        """Take the correlation to be the largest that any of the variables suggests.
+        """Return a copy with the largest intraclass correlation estimated from any variable.
 
-        A rare event alone would not do: when the few groups that miss are absent from the
-        rows, its variance looks small just when its share is furthest off.
+        A rare event alone would not do: if the few groups that miss are absent from the sample, its
+        variance is underestimated just when its share is furthest off.
         """
         if self.groups is None:
             return self

@@ -1,4 +1,4 @@
-"""Predictions set against responses, reduced to a few numbers per row."""
+"""Scores of predictions for each row: PIT values, intervals, pinball loss and CRPS."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -32,9 +32,10 @@ class Band(NamedTuple):
 
 @dataclass(frozen=True)
 class Event:
-    """That a row's PIT lies in (`start`, `end`], whose chance is their difference.
+    """The event that a row's PIT lies in (`start`, `end`].
 
-    A response equal to a quantile is on either side of it, so the event has two readings.
+    A response equal to a quantile could count on either side: `possibly` includes such ties, and
+    `surely` does not.
     """
 
     start: float
@@ -44,13 +45,13 @@ class Event:
 
     @property
     def chance(self) -> float:
-        """The share of rows in which a correct model has the event."""
+        """The event's probability under a correct model."""
         return round(self.end - self.start, 12)
 
 
 @dataclass(frozen=True)
 class Scores:
-    """What the checks need of each row.
+    """The scores of each row, from which the checks are computed.
 
     Attributes
     ----------
@@ -64,7 +65,7 @@ class Scores:
     first, last : ndarray
         The response is at most the τ-quantile if `first` ≤ τ, and below it if `last` ≤ τ.
     pit : ndarray
-        The level at which the quantiles reach the response, drawn at random where tied.
+        The probability integral transform of the response, randomised where it is tied.
     crossed : ndarray
         Whether the row's quantiles had to be sorted.
     raw : bool
@@ -102,12 +103,12 @@ class Scores:
 
     @property
     def settles_ties(self) -> bool:
-        """Whether the model says how far each tie reaches, so that drawn PIT values are exact."""
+        """Whether the model gives each tie's probability, so that randomised PITs are exact."""
         return self.whole and self.fitted is None
 
     @property
     def has_tails(self) -> bool:
-        """Whether enough levels were fitted to hold the model to its mean and its far tails."""
+        """Whether enough levels were fitted to test the model's mean and its far tails."""
         return self.was_fitted(*STANDARD_LEVELS)
 
     def was_fitted(self, *taus: float) -> bool:
@@ -147,21 +148,21 @@ class Scores:
         )
 
     def within(self, tau: float) -> Event:
-        """Return the event that the response does not pass a quantile, going outwards."""
+        """Return the event of no exceedance: below an upper quantile, or above a lower one."""
         return self.between(0, tau) if tau >= 0.5 and self.ends[1] < 1 else self.between(tau, 1)
 
     def drawn_between(self, start: float, end: float) -> Flags:
-        """Mark the rows whose drawn PIT is in (`start`, `end`]."""
+        """Mark the rows whose randomised PIT is in (`start`, `end`]."""
         return (self.pit > (start or -1.0) + 1e-12) & (self.pit <= end + 1e-12)
 
     def central_pairs(self) -> list[tuple[float, float]]:
-        """Return the levels that lie evenly about 0.5, from the narrowest interval outwards."""
+        """Return the pairs of levels that are symmetric about 0.5, the narrowest interval first."""
         by_mirror = {round(1 - level, 9): level for level in self.levels.tolist()}
         lows = [low for low in self.levels[::-1].tolist() if low < 0.5]
         return [(low, by_mirror[round(low, 9)]) for low in lows if round(low, 9) in by_mirror]
 
     def interval_score(self, y: Floats) -> Floats:
-        """Score each interval: its width, plus a miss's distance over that tail's level."""
+        """Return the Winkler interval score: width + a miss's distance / its tail's mass."""
         if self.one_sided:
             return np.full(len(y), np.nan)
         low, high = self.ends
@@ -225,7 +226,7 @@ def score_quantiles(
     Only the centre and the CRPS look between the levels, by interpolating in the normal score.
     """
     ceilings = np.append(levels, 1.0)
-    # A tie reaches some unknown way into the gaps on both sides of its levels: take half.
+    # A tied value's mass extends an unknown way towards the neighbouring levels. Assume halfway.
     halfway = (ceilings + np.append(0.0, levels)) / 2
     draws = np.random.default_rng(0).random(len(y))
     parts, crossed = [], []
@@ -237,13 +238,13 @@ def score_quantiles(
         drawn = halfway[under] + draws[part] * (halfway[reached] - halfway[under])
         pit = np.where(reached > under, drawn, ceilings[under])
         loss = pinball(y[part], ordered, levels)
-        band, crps = _read_between(ordered, levels, y[part], ends)
+        band, crps = _band_and_crps(ordered, levels, y[part], ends)
         parts.append([ceilings[under], ceilings[reached], pit, *band, loss, crps])
     scores = _joined(levels, ends, False, parts, np.concatenate(crossed))
     return _without_rounding(scores, y, draws, _DOUBLE)
 
 
-def _read_between(
+def _band_and_crps(
     ordered: Floats, levels: Floats, y: Floats, ends: tuple[float, float]
 ) -> tuple[Band, Floats]:
     """Return each row's interval and CRPS. One tail tells too little for a CRPS."""
@@ -259,7 +260,7 @@ def _read_between(
 
 
 def _without_rounding(scores: Scores, y: Floats, draws: Floats, precision: float) -> Scores:
-    """Tie every row if the predictions are the responses, so that rounding is not judged."""
+    """If the predictions equal the responses but for rounding, treat every row as a tie."""
     errors = np.maximum(np.abs(scores.lower - y), np.abs(scores.upper - y))
     if not errors.max() <= precision * np.std(y.clip(-1e100, 1e100)):
         return scores

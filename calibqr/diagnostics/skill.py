@@ -17,13 +17,13 @@ _ADVICE = {
     "marginal": "Look for predictors that bear on the response, or for curves in them.",
     "linear": 'Linear quantile regression, method="linear", is simpler and would do.',
 }
-# A skill under the first is none to speak of; with the second still plausible, it is too soon.
+# Skill below the first is negligible. If its interval reaches the second, the rows are too few.
 _NEGLIGIBLE, _WORTHWHILE = 0.01, 0.1
 _FEWEST_ROWS = 20
 
 
 def marginal_quantiles(y: Floats, weights: Floats | None, taus: Floats) -> Floats:
-    """Return the quantiles of the responses as one row, which serves every row."""
+    """Return the unconditional quantiles of the responses, as one row that broadcasts to all."""
     return weighted_quantile(y, taus, weights)[None]
 
 

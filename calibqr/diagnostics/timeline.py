@@ -53,7 +53,12 @@ def forecast_table(state: FitState, new: Any, coverage: float) -> tuple[pd.DataF
         ends = intervals_of(predictors_for(state, rows), rows, coverage)
     else:
         frame, design = state.frame_with_response(new, "data"), state.design
-        time, index, label = _time_of(state, frame), frame.index, "new"
+        if (name := state.setup.roles["time"]) is None:
+            raise CalibqrError(
+                "The fit was given its time as values, so new rows have no known time. "
+                'Fit with time="column".'
+            )
+        time, index, label = read_time(name, frame), frame.index, "new"
         y = np.full(len(frame), np.nan)
         if {column.name for column in design.columns} <= set(map(str, frame.columns)):
             y = design.response(design.clean(frame, response=True))
@@ -62,15 +67,6 @@ def forecast_table(state: FitState, new: Any, coverage: float) -> tuple[pd.DataF
     if table["fit"].isna().all():
         raise CalibqrError("No row of data has both a time and its predictors. Give some that do.")
     return table, label
-
-
-def _time_of(state: FitState, frame: pd.DataFrame) -> pd.Series:
-    if (name := state.setup.roles["time"]) is None:
-        raise CalibqrError(
-            "The fit was given its time as values, so new rows have no known time. "
-            'Fit with time="column".'
-        )
-    return read_time(name, frame)
 
 
 def rolling_coverage(checks: Checks, by_cell: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -12,7 +12,7 @@ from calibqr.plain import Floats, Integers
 
 _TREES, _TRIES, _LEAST_LEAF, _MOST_DEPTH = 7, 12, 2, 25
 _MOST_ROWS, _MOST_CHECKED_ROWS = 4000, 2000
-# The forest must save this share of the error, and some of the error of ignoring the predictors.
+# To be reported, the forest must save this share of the fit's error plus this of a constant's.
 _NOTABLE_GAIN, _NOTABLE_SKILL, _CONFIDENCE = 0.1, 0.01, 0.98
 
 

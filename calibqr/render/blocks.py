@@ -53,7 +53,7 @@ class Folded:
 
 @dataclass(frozen=True)
 class Slider:
-    """The Pareto chart, with what the script needs to move along it, and blocks beside it."""
+    """The Pareto chart, the settings of its `eps` slider, and the blocks shown beside it."""
 
     chart: "Chart"
     settings: dict[str, Any]

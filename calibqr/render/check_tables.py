@@ -1,4 +1,4 @@
-"""Tables of predictions set against responses, for one model or several."""
+"""Tables of the checks of predictions, for one model or several."""
 
 import math
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ _VERDICTS = {"pass": "within chance", "unknown": "too few rows"}
 
 
 def interval_name(assessment: Assessment, level: float | None = None) -> str:
-    """Name the interval in question, or the quantiles' own at another level."""
+    """Name the main interval, or the quantiles' own interval at another level."""
     own = assessment.metrics["level"]
     level = own if level is None else level
     if assessment.conformal and level == own:
@@ -27,7 +27,7 @@ def interval_name(assessment: Assessment, level: float | None = None) -> str:
 
 
 def noise_floor(assessment: Assessment) -> str:
-    """Say what ECE chance alone gives. Groups and ties are read at their least favourable."""
+    """Describe a perfect model's expected ECE. With groups or ties it is an upper bound."""
     floor = fixed(assessment.metrics["noise_floor"])
     if assessment.conformalized:
         return "low by construction on these rows"
@@ -159,7 +159,7 @@ def lowest_coverage(cells: Iterable[pd.DataFrame], measured_on: str) -> Table:
 
 
 def comparison(result: ComparisonTables) -> list[Table]:
-    """Return the models' scores, and their places against the best and the front."""
+    """Return the models' scores, and their differences from the best and the Pareto front."""
     table, first = result.table, any_assessment(result)
     scores = {
         "": table.index,

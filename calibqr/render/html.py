@@ -1,26 +1,21 @@
 """The templates, and the short form of an outline that a notebook shows."""
 
-from functools import cache
-
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from calibqr.render.outline import Outline
 
-
-@cache
-def _environment() -> Environment:
-    return Environment(
-        loader=PackageLoader("calibqr.render"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+_ENVIRONMENT = Environment(
+    loader=PackageLoader("calibqr.render"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 def filled(template: str, **values: object) -> str:
     """Fill a template. Every value is escaped unless it is marked as markup."""
-    return _environment().get_template(template).render(values)
+    return _ENVIRONMENT.get_template(template).render(values)
 
 
 def as_fragment(outline: Outline) -> str:

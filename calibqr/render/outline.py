@@ -48,13 +48,8 @@ def of_fit(
         Prose("Notes", overview.notes),
     ]
     shown = [block for block in blocks if isinstance(block, Table) or block.sentences]
-    findings = fit_findings(overview, findings, counted(checked_rows, f"{label} row"))
+    findings = folded(findings, counted(checked_rows, f"{label} row"), overview.advice)
     return Outline(overview.title, fit_facts(overview), findings, shown)
-
-
-def fit_findings(overview: Overview, findings: pd.DataFrame, rows: str) -> pd.DataFrame:
-    """Return the findings as a fit shows them, with one line for all that needs more rows."""
-    return folded(findings, rows, overview.advice)
 
 
 def fit_facts(overview: Overview) -> dict[str, str]:

@@ -9,7 +9,7 @@ from threading import RLock
 
 from calibqr.diagnostics.assessment import Assessment
 from calibqr.diagnostics.comparing.tables import ComparisonTables
-from calibqr.diagnostics.findings import headline
+from calibqr.diagnostics.findings import folded, headline
 from calibqr.diagnostics.overview import Overview
 from calibqr.files import PathLike, destination, replacing
 from calibqr.phrases import fixed, number, percent
@@ -39,11 +39,9 @@ def one_at_a_time() -> Iterator[None]:
 def write_fit(path: PathLike, overview: Overview, checked: Assessment, drivers: Drivers) -> Path:
     """Write the report of a fit."""
     facts = outline.fit_facts(overview) | {"Checked on": outline.rows_checked(checked)}
-    findings = outline.fit_findings(overview, checked.findings, checked.rows)
-    head, body = (
-        Outline(overview.title, facts, findings, []),
-        sections.of_fit(overview, checked, drivers),
-    )
+    findings = folded(checked.findings, checked.rows, overview.advice)
+    head = Outline(overview.title, facts, findings, [])
+    body = sections.of_fit(overview, checked, drivers)
     return _write(path, head, headline(checked.findings), _tiles(checked), body)
 
 

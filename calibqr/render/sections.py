@@ -49,7 +49,7 @@ def of_fit(overview: Overview, checked: Assessment, drivers: Drivers) -> Section
 
 
 def of_assessment(checked: Assessment, sources: Sequence[Chart] = ()) -> Sections:
-    """Lay out the checks of one set of predictions, with any charts of their width's sources."""
+    """Lay out the checks of one set of predictions. `sources` chart the parts of the width."""
     by_row: list[Chart | Table] = []
     if not checked.forecast.empty:
         by_row.append(row_charts.forecast(checked))

@@ -1,4 +1,4 @@
-"""Tests of calibration, which together accuse a correct model in under a tenth of samples."""
+"""Tests of calibration, whose family-wise false alarm rate is under 10%."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from calibqr.diagnostics.scores import Band, Event, Scores
 from calibqr.phrases import nominal
 from calibqr.plain import Flags, Floats, Integers
 
-# The chance of a false alarm that each family of tests may spend; they sum to 0.092.
+# The significance level of each family of tests. The levels sum to 0.092.
 ALARM = {
     "coverage": 0.010,
     "other intervals": 0.003,
@@ -35,8 +35,8 @@ ALARM = {
 class Checks:
     """The tests of one set of predictions.
 
-    Each asks whether an event has its nominal share, and gives ties the benefit of the doubt.
-    `conformal` holds a fit's `interval()`, which is then the interval in question.
+    Each tests whether an event has its nominal probability, and counts ties in the model's favour.
+    The main interval is a fit's `interval()` if `conformal` holds it, or else the quantiles' own.
     """
 
     rows: Observations
@@ -45,7 +45,7 @@ class Checks:
 
     @cached_property
     def band(self) -> Band:
-        """The interval in question."""
+        """The main interval of each row."""
         scores = self.scores
         if self.conformal is None or scores.exact:
             return Band(scores.centre, scores.lower, scores.upper)
@@ -53,7 +53,7 @@ class Checks:
 
     @cached_property
     def covered(self) -> Event:
-        """That the response is in the interval in question."""
+        """The event that the response is in the main interval."""
         if self.conformal is None:
             return self.intervals[0]
         y, (_, lower, upper) = self.rows.y, self.band
@@ -61,7 +61,7 @@ class Checks:
 
     @cached_property
     def intervals(self) -> list[Event]:
-        """The quantiles' interval or bound, then an inner one, which tells more from few rows."""
+        """The quantiles' interval or bound, then an inner one, whose test has more power."""
         scores = self.scores
         outer = scores.between(*scores.ends)
         if scores.one_sided:
@@ -75,19 +75,19 @@ class Checks:
 
     @cached_property
     def median(self) -> Event | None:
-        """That the response is at most the median, if that is among the levels."""
+        """The event that the response is at most the median, if that is among the levels."""
         if self.scores.ends == (0, 0.5):
             return self.covered
         return self.scores.between(0, 0.5) if self.scores.has_median else None
 
     @cached_property
     def events(self) -> list[Event]:
-        """The events that are checked cell by cell, that of the interval in question first."""
+        """The events that are tested in each cell, starting with coverage by the main interval."""
         events = [self.covered, *self.intervals[1:]]
         return events if self.median is None or self.median is events[0] else [*events, self.median]
 
     def name(self, event: Event) -> str:
-        """Name some intervals, marking a fit's own as raw since `interval()` gives others."""
+        """Name an event's intervals. A fit's quantiles are "raw", since `interval()` differs."""
         if self.conformal is not None and event is self.covered:
             return f"{nominal(event.chance)} intervals from interval()"
         kind = "upper bounds" if event.start == 0 else "lower bounds"
@@ -96,7 +96,7 @@ class Checks:
 
     @cached_property
     def sampling(self) -> Sampling:
-        """The weights and groups, with the correlation that the PIT values show."""
+        """The weights and groups, with the intraclass correlation estimated from the PIT values."""
         pit = self.scores.pit
         inside = (self.scores.drawn_between(event.start, event.end) for event in self.events)
         return self.rows.sampling.judged_from([pit, np.abs(pit - 0.5), *inside])
@@ -113,7 +113,7 @@ class Checks:
 
     @cached_property
     def partitions(self) -> list[Partition]:
-        """The ways of cutting the rows."""
+        """The partitions of the rows into cells, one for each variable."""
         _, lower, upper = self.band
         is_finite = np.isfinite(upper - lower).all()
         scores = replace(self.scores, lower=lower, upper=upper) if is_finite else self.scores
@@ -124,7 +124,7 @@ class Checks:
         return Counter(partition.source for partition in self.partitions)
 
     def cell_tail(self, partition: Partition) -> float:
-        """Return the chance of a false alarm allowed to one side of one event in one cell."""
+        """Return the Bonferroni significance level of a one-sided test of one event in one cell."""
         tests = self._sources[partition.source] * len(partition) * len(self.events)
         return ALARM[partition.source] / (2 * tests)
 

@@ -94,7 +94,7 @@ def limit_findings(rows: Observations, outcome: Outcome) -> list[Finding]:
 
 
 def unchecked_findings(columns: Mapping[str, list[str]]) -> list[Finding]:
-    """Name the columns along which nothing could be checked, given by reason."""
+    """Name the columns that could not be checked. `columns` maps each reason to its names."""
     return [
         Finding("columns", None, "note", f"Not checked, {reason}: {listed(names, most=8)}.")
         for reason, names in columns.items()
@@ -103,7 +103,7 @@ def unchecked_findings(columns: Mapping[str, list[str]]) -> list[Finding]:
 
 
 def bound_findings(bounds: pd.DataFrame, eps: float, plain: bool) -> list[Finding]:
-    """Say so if even the best proven bound on the ECE is too loose, and what would tighten it.
+    """Report if even the best proven bound on the ECE is too loose, and what would tighten it.
 
     `plain` rows have neither weights nor groups, which allows a tighter bound.
     """
@@ -133,7 +133,7 @@ def range_findings(rows: Observations, design: Design, training_rows: int) -> li
     """Name the variables that leave their training range more often or further than by chance."""
     # A new row from the same source is outside the range with chance 2 / (n + 1).
     expected = 2 * len(rows) / (training_rows + 1)
-    usual, clean = 5 * expected + 3 * math.sqrt(expected), rows.frame.take(rows.positions)
+    usual, clean = 5 * expected + 3 * math.sqrt(expected), rows.table()
     far = {each.name for each in well_outside_range(design, clean)}
     strays = [
         each for each in outside_range(design, clean) if each.rows > usual or each.name in far

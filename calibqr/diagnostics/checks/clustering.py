@@ -15,10 +15,10 @@ _ENOUGH_EXCEEDANCES, _FEW_TIES = 10, 0.1
 
 
 def clustering_p_value(exceeded: Flags) -> float:
-    """Test that exceedances, given their number, are scattered at random along the rows.
+    """Return the p-value of a permutation test that exceedances fall at random along the rows.
 
-    The statistic is the sum of the log durations between them, which clusters make small. Its
-    permutations stop once enough are as small, which keeps the p-value exact (Besag and Clifford).
+    The statistic is the sum of the log durations between them, which clusters make small. Sampling
+    stops once enough permutations are as extreme, and the p-value stays exact (Besag and Clifford).
     """
     n, places = len(exceeded), np.flatnonzero(exceeded)
 
@@ -34,14 +34,14 @@ def clustering_p_value(exceeded: Flags) -> float:
     return (as_extreme + 1) / (_PERMUTATIONS + 1)
 
 
-def _is_asked(checks: Checks) -> bool:
+def _is_applicable(checks: Checks) -> bool:
     return checks.rows.time is not None and not checks.scores.raw
 
 
 def clustering_p_values(checks: Checks, events: list[Event]) -> Floats:
     """Test the exceedances at up to four of the levels; NaN where there is no valid test."""
     rows, values = checks.rows, np.full(len(events), np.nan)
-    if not _is_asked(checks) or rows.groups is not None:
+    if not _is_applicable(checks) or rows.groups is not None:
         return values
     # Rows of one time come in random order, so that the order of the table plays no part.
     order = np.lexsort([np.random.default_rng(0).random(len(rows)), as_numbers(rows.time)])
@@ -56,7 +56,7 @@ def clustering_p_values(checks: Checks, events: list[Event]) -> Floats:
 
 def clustering_findings(checks: Checks, table: pd.DataFrame) -> list[Finding]:
     """Say whether the exceedances cluster, or why that could not be tested."""
-    if not _is_asked(checks):
+    if not _is_applicable(checks):
         return []
     tested = table.dropna(subset="clustering_p_value").sort_values("clustering_p_value")
     has_ties = (table["tied"] > _FEW_TIES * table["observed"]).any()

@@ -1,4 +1,4 @@
-"""Observed shares beside the band in which a correct model keeps them, each with its verdict."""
+"""Calibration curves, PIT histograms and coverage tables, with acceptance bands and verdicts."""
 
 from collections.abc import Sequence
 from dataclasses import astuple
@@ -41,12 +41,12 @@ def pit_histogram(checks: Checks) -> pd.DataFrame:
     table = _pit_shares(checks, np.append(0.0, levels), np.append(levels, 1.0), tail)
     shares = ["observed", "low", "high"]
     table[shares] = table[shares].div(table["end"] - table["start"], axis=0)
-    # In one tail the exceedances alone decide.
+    # If the levels lie in one tail, only the test of exceedances can fail.
     return table.replace({"verdict": {"fail": "note"}}) if checks.scores.one_sided else table
 
 
 def interval_tests(checks: Checks) -> list[tuple[Event, float]]:
-    """Return the intervals whose coverage is tested, each with its chance of a false alarm."""
+    """Return the intervals whose coverage is tested, each with its significance level."""
     scores, main = checks.scores, checks.intervals
     if scores.one_sided:
         return [(scores.within(tau), 2 * exceedance_tail(checks)) for tau in scores.levels.tolist()]
@@ -93,6 +93,10 @@ def shares_by_cell(checks: Checks, tests: Sequence[CellTest]) -> pd.DataFrame:
     facts = [(c.term, c.source, t.fails, c.has_levels) for c, t in zip(cuts, tests, strict=True)]
     table = pd.DataFrame(facts, columns=[*_BY_CELL[:3], "is_group"]).take(owner)
     gap = np.clip(event.chance, least, most) - event.chance
+    widths: Floats | float = np.nan
+    if event is checks.covered and not checks.scores.one_sided:
+        width = checks.band.upper - checks.band.lower
+        widths = np.concatenate([checks.sampling.cell_means(width, cut.cells) for cut in cuts])
     table = table.assign(
         cell=[label for cut in cuts for label in cut.labels],
         n=np.concatenate([np.bincount(cut.cells) for cut in cuts]),
@@ -101,21 +105,14 @@ def shares_by_cell(checks: Checks, tests: Sequence[CellTest]) -> pd.DataFrame:
         high=high,
         verdict=np.select([failed > 0, size < ENOUGH_ROWS], ["fail", "unknown"], "pass"),
         level=event.chance,
-        width=_widths(checks, tests),
+        width=widths,
         departure=gap * np.sqrt(size / (event.chance * (1 - event.chance))),
     )
     return table[_BY_CELL].reset_index(drop=True)
 
 
-def _widths(checks: Checks, tests: Sequence[CellTest]) -> Floats | float:
-    if checks.scores.one_sided or tests[0].event is not checks.covered:
-        return np.nan
-    width, means = checks.band.upper - checks.band.lower, checks.sampling.cell_means
-    return np.concatenate([means(width, test.partition.cells) for test in tests])
-
-
 def _unevenness(test: CellTest) -> float:
-    """Return the G statistic for one common share, standardised by its degrees of freedom."""
+    """Return the G statistic of homogeneity, standardised by its degrees of freedom."""
     from scipy.special import rel_entr
 
     shares, sizes = np.clip(test.most, 0, 1), test.precision.size
@@ -148,7 +145,7 @@ def _banded(
     shown: Floats,
     fitted: Sequence[bool],
 ) -> dict[str, np.ndarray]:
-    """Widen the band by the ties, so that `shown` leaves it just when every reading would."""
+    """Widen the band so that `shown` leaves it only if it would however ties are counted."""
     low, high = precision.band(chance, tail)
     outside = np.minimum(precision.at_most(most, chance), precision.at_least(least, chance)) < tail
     return {

@@ -22,15 +22,15 @@ def _levels(checks: Checks) -> list[float]:
         return list(scores.levels.tolist())
     if not scores.whole:
         return [tau for tau in scores.levels.tolist() if min(tau, 1 - tau) < _FAR + 1e-9]
-    # One decade beyond the rows, since two or three exceedances there are already telling.
+    # Go out to a tenth of an expected exceedance, since two or three there are already evidence.
     chances = [_FAR / 10**power for power in range(_DECADES)]
     chances = [chance for chance in chances if chance == _FAR or chance * checks.size >= 0.1]
     return sorted(round(tau, 12) for chance in chances for tau in (chance, 1 - chance))
 
 
 def exceedance_tail(checks: Checks) -> float:
-    """Return the chance of a false alarm allowed to one side of the test at one level."""
-    # One tail has no interval and no whole curve, so it takes their share too.
+    """Return the significance level of the one-sided test of exceedances at one quantile."""
+    # Levels in one tail have no tests of an interval or a curve, so their error rates go here too.
     families = ("tails", "coverage", "curve", "bias") if checks.scores.one_sided else ("tails",)
     return sum(ALARM[family] for family in families) / (2 * len(_levels(checks)))
 
@@ -44,11 +44,8 @@ def exceedance_table(checks: Checks) -> pd.DataFrame:
     scores, precision, n = checks.scores, checks.precision, len(checks.rows)
     if not (levels := _levels(checks)):
         return pd.DataFrame(columns=[*COLUMNS, "clustering_p_value"])
-    events, tail, mean = (
-        list(map(scores.within, levels)),
-        exceedance_tail(checks),
-        checks.sampling.mean,
-    )
+    events = list(map(scores.within, levels))
+    tail, mean = exceedance_tail(checks), checks.sampling.mean
     chance, least, most = np.transpose(
         [(round(1 - e.chance, 12), mean(~e.possibly), mean(~e.surely)) for e in events]
     )
@@ -74,7 +71,7 @@ def exceedance_table(checks: Checks) -> pd.DataFrame:
 
 
 def exceedance_findings(checks: Checks, table: pd.DataFrame) -> list[Finding]:
-    """Return a finding for each tail that is off, or one for all, and one on clustering."""
+    """Return a finding for each miscalibrated tail, or one for both, and one on clustering."""
     if table.empty:
         return []
     check = "exceedances" if checks.scores.one_sided else "tails"

@@ -1,4 +1,4 @@
-"""The search for local faults, which gives one cause one name."""
+"""The search for local miscalibration, which attributes each fault to a single variable."""
 
 from dataclasses import dataclass
 
@@ -22,9 +22,9 @@ class CellTest:
     least, most : ndarray
         The event's share without the ties, and with them.
     floor, ceiling : ndarray
-        The shares that a cell must fall short of, or exceed, to be at fault.
+        The null values of the one-sided tests for too low and too high a share.
     rare, common : ndarray
-        Whether it does so significantly.
+        Whether each of those tests rejects.
     """
 
     partition: Partition
@@ -44,14 +44,10 @@ class CellTest:
 
     @property
     def strength(self) -> float:
-        """A chi-squared measure of the cells at fault."""
+        """A chi-squared statistic, summed over the cells that fail."""
         gaps = self.rare * _gap(self.most, self.floor)
         gaps += self.common * _gap(self.least, self.ceiling)
         return float(self.precision.size @ gaps**2)
-
-    def cells(self, direction: int) -> Flags:
-        """Mark the cells in which the event is too rare (−1) or too common (+1)."""
-        return self.rare if direction < 0 else self.common
 
 
 # The tests of one partition, in the order of `Checks.events`.
@@ -97,7 +93,7 @@ def _rank(tests: Tests) -> tuple[bool, float]:
 def leading(checks: Checks, tests: Tests) -> CellTest:
     """Return the test that best describes a partition's fault."""
     strongest = max(tests, key=lambda test: test.strength)
-    # Speak of the interval in question if it shows the fault too.
+    # Report the main interval if it shows the fault too.
     return tests[0] if strongest.event is not checks.median and tests[0].fails else strongest
 
 
@@ -116,7 +112,7 @@ def _tests(checks: Checks, cut: Partition, predicted: list[list[Floats]]) -> Tes
 
 
 def _gap(share: Floats, expected: Floats) -> Floats:
-    """Return the distance between shares on the scale that steadies their variance."""
+    """Return the distance between shares on the variance-stabilising arcsine scale."""
     angles = np.arcsin(np.sqrt(np.clip([share, expected], 0, 1)))
     return np.asarray(np.abs(angles[0] - angles[1]))
 
@@ -124,7 +120,7 @@ def _gap(share: Floats, expected: Floats) -> Floats:
 def accounts_for(
     faults: list[CellTest], checks: Checks, event: Event, alarm: float, direction: int
 ) -> bool:
-    """Tell whether an overall miss vanishes once the cells with faults are set aside."""
+    """Tell whether an overall test stops failing once the cells with faults are left out."""
     aside = np.zeros(len(checks.rows), dtype=bool)
     for fault in faults:
         cells = fault.partition.cells

@@ -31,7 +31,10 @@ def local_findings(checks: Checks, faults: list[Tests]) -> list[Finding]:
 def _no_fault(checks: Checks) -> list[Finding]:
     if not checks.partitions:
         return []
-    along = _subjects(checks.partitions)
+    columns = [cut.term for cut in checks.partitions if cut.source == "predictor"]
+    named = columns if len(columns) <= 2 else [counted(len(columns), "predictor")]
+    others = [_subject(cut) for cut in checks.partitions if cut.source != "predictor"]
+    along = listed([*named, *others], most=5)
     if checks.size < 2 * ENOUGH_ROWS:
         effective = round(checks.size)
         rows = checks.rows.phrase
@@ -47,17 +50,11 @@ def _subject(cut: Partition) -> str:
     return {"predictor": cut.term, "period": "time"}.get(cut.source, f"the {cut.term}")
 
 
-def _subjects(partitions: list[Partition]) -> str:
-    columns = [cut.term for cut in partitions if cut.source == "predictor"]
-    named = columns if len(columns) <= 2 else [counted(len(columns), "predictor")]
-    others = [_subject(cut) for cut in partitions if cut.source != "predictor"]
-    return listed([*named, *others], most=5)
-
-
 def _fault(checks: Checks, tests: Tests) -> Finding:
     fault = leading(checks, tests)
     partition, is_bias = fault.partition, fault.event is checks.median
-    clauses = [_clause(checks, fault, way) for way in (-1, 1) if fault.cells(way).any()]
+    ways = (-1, fault.rare), (1, fault.common)
+    clauses = [_clause(checks, fault, cells, way) for way, cells in ways if cells.any()]
     subject = "Predictions" if is_bias else f"The {checks.name(fault.event)}"
     advice = remedies.local(checks, fault)
     if tests[0].fails and fault is not tests[0]:
@@ -71,8 +68,8 @@ def _fault(checks: Checks, tests: Tests) -> Finding:
     )
 
 
-def _clause(checks: Checks, fault: CellTest, direction: int) -> str:
-    cells, event = fault.cells(direction), fault.event
+def _clause(checks: Checks, fault: CellTest, cells: Flags, direction: int) -> str:
+    event = fault.event
     inside, where = cells[fault.partition.cells], fault.partition.describe(cells)
     rows = counted(int(inside.sum()), f"{checks.rows.label} row")
 

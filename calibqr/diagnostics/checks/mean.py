@@ -15,18 +15,18 @@ from calibqr.phrases import number
 from calibqr.plain import Floats
 
 _MOST_ROWS, _FEWEST_UNITS, _FEWEST_VALUES = 4_000, 30, 10
-# Gaps in mean absolute deviations of the response: one that can pass, and one that draws a note.
+# In mean absolute deviations of y: the largest gap that can pass, and the least that gets a note.
 _NEAR, _FAR = 0.25, 3
-# The observed mean lies beyond this many simulated ones with the chance that the check may spend.
+# Under a correct model, the mean lies outside this many simulated ones with chance ALARM["mean"].
 _SIMULATIONS = round(2 / ALARM["mean"]) - 1
 
 
 def mean_finding(checks: Checks, forecasts: Sequence[Forecast]) -> Finding:
     """Compare the average of `mean()` with the mean response.
 
-    A normal approximation fails for heavy tails and rare claims. So the mean response must lie
-    beyond every mean simulated from the model, which knows of tails that the rows may not show,
-    and also be rejected by empirical likelihood, which knows of tails that the model may lack.
+    A normal approximation fails for heavy tails and rare claims, so two tests must both reject. A
+    Monte Carlo test, simulated from the model, allows for tails that the rows may not show. An
+    empirical likelihood test allows for tails that the model may lack.
     """
     rows = checks.rows.at_most(_MOST_ROWS)
     means, simulated = _simulate(forecasts, rows)
@@ -42,7 +42,7 @@ def mean_finding(checks: Checks, forecasts: Sequence[Forecast]) -> Finding:
     )
     if not np.isfinite(predicted) or (np.ptp(simulated) > 0 and _beyond(predicted, simulated)):
         return Finding("mean", None, "note", on_tails)
-    # Rows of a group stray together, and the simulated ones do not.
+    # Rows of a group are correlated and the simulated ones are not, so their spread is inflated.
     inflation = np.sqrt(effective_size(len(checks.rows), checks.rows.weights) / checks.size)
     centre = np.median(simulated)
     by_model = _beyond(observed, centre + inflation * (simulated - centre))
@@ -91,10 +91,10 @@ def _likelihood_p_value(rows: Observations, residuals: Floats) -> float:
     units = units * np.sign(units.sum())
     if units.min() >= 0:
         return 0.0
-    # The ratio is the most that is won by staking a fixed share on the residuals being positive.
+    # In its dual form, the log likelihood ratio is the maximum over λ of Σ log(1 + λ · unit).
     units = units / -units.min()
     best = minimize_scalar(
-        lambda log_stake: -np.log1p(np.exp(log_stake) * units).sum(),
+        lambda log_lambda: -np.log1p(np.exp(log_lambda) * units).sum(),
         bounds=(-30, np.log1p(-1 / len(units))),
     )
     return float(chdtrc(1, max(-2 * best.fun, 0)))

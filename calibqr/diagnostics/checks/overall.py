@@ -59,7 +59,9 @@ def _coverage(checks: Checks, faults: list[CellTest], biased: bool) -> list[Find
             return [Finding("coverage", None, "note", f"{facts} The bias accounts for that.")]
         degree = _slightly(checks.sampling.mean(event.possibly), event.chance)
         fault = f"{degree}too {'narrow' if direction < 0 else 'wide'}"
-        message = f"Intervals are {fault}: the {_covers(checks, event)}. {_resizing(checks, event)}"
+        message = (
+            f"Intervals are {fault}: the {_covers(checks, event)}. {_width_advice(checks, event)}"
+        )
         return [Finding("coverage", None, "fail", message)]
     if notes:
         return notes
@@ -77,13 +79,13 @@ def _covers(checks: Checks, event: Event) -> str:
 
 
 def _is_shifted(checks: Checks, event: Event) -> bool:
-    """Tell whether both ends are off the same way, as under a shift."""
+    """Tell whether both ends of the interval err in the same direction, as under a shift."""
     scores, mean = checks.scores, checks.sampling.mean
     gaps = [mean(scores.drawn_between(0, level)) - level for level in (event.start, event.end)]
     return gaps[0] * gaps[1] > 0
 
 
-def _resizing(checks: Checks, event: Event) -> str:
+def _width_advice(checks: Checks, event: Event) -> str:
     scores = checks.scores
     if scores.raw:
         return f"This concerns predict(), not interval(): {remedies.recalibration(checks)}"
@@ -137,7 +139,7 @@ def _bias(checks: Checks, faults: list[CellTest]) -> Finding:
 
 
 def _shifted_ends(checks: Checks, low: Event, high: Event) -> tuple[Event, int]:
-    """Find an end that is significantly off while the other leans the same way."""
+    """Return an end and its direction if it errs significantly and the other end errs that way."""
     for event, other in [(low, high), (high, low)]:
         direction = checks.direction(event, ALARM["bias"] / 2)
         if direction and direction == checks.direction(other, 0.4):

@@ -1,4 +1,4 @@
-"""Cells of rows within which to check: along predictors, time, and the predictions themselves."""
+"""Partitions of the rows into cells to test: by predictor, by time and by the predictions."""
 
 from dataclasses import dataclass
 
@@ -115,7 +115,10 @@ def _cut(term: str, source: str, column: pd.Series) -> Partition:
     if not known.all():
         cells[~known] = len(starts) + len(extras)
         extras.append("missing")
-    return Partition(term, source, cells, _named(column, starts, ends), extras, factor)
+    # Only the starts and the last end must print distinctly. All the ends would take many digits.
+    texts = written(like(column, np.concatenate([starts, ends[::-1]])), apart=len(starts) + 1)
+    spans = list(zip(texts[: len(starts)], texts[len(starts) :][::-1], strict=True))
+    return Partition(term, source, cells, spans, extras, factor)
 
 
 def _bins(values: Floats, counts: Integers) -> tuple[Floats, Floats]:
@@ -127,14 +130,7 @@ def _bins(values: Floats, counts: Integers) -> tuple[Floats, Floats]:
         position = np.maximum(np.cumsum(counts >= FEWEST_ROWS), 1)
     else:
         bins = np.clip(counts.sum() // _ROWS_PER_BIN, 2, _MOST_BINS)
-        # By the middle of each value's rows, so that a common value has a bin to itself.
+        # Values are binned by their mid-rank, so that a common value has a bin to itself.
         position = np.floor((np.cumsum(counts) - counts / 2) / counts.sum() * bins)
     changes = np.flatnonzero(np.diff(position))
     return values[np.append(0, changes + 1)], values[np.append(changes, -1)]
-
-
-def _named(column: pd.Series, starts: Floats, ends: Floats) -> list[tuple[str, str]]:
-    # Telling a bin's end from the next one's start would take many digits.
-    values = like(column, np.concatenate([starts, ends[::-1]]))
-    texts = written(values, apart=len(starts) + 1)
-    return list(zip(texts[: len(starts)], texts[len(starts) :][::-1], strict=True))

@@ -22,7 +22,7 @@ def recalibration(checks: Checks) -> str:
 
 
 def more_levels(checks: Checks) -> str:
-    """Say how to mend quantiles that were only read off the fitted ones."""
+    """Say how to mend quantiles that were interpolated or extrapolated from the fitted levels."""
     fitted = [f"{tau:g}" for tau in checks.scores.fitted or ()]
     named = f"the levels {listed(fitted, most=7)}" if len(fitted) <= 7 else f"{len(fitted)} levels"
     return (

@@ -18,7 +18,7 @@ from calibqr.diagnostics.scores import Scores, quantiles_of, score_forecast
 from calibqr.fitting.state import FitState
 from calibqr.plain import Flags, Floats, Integers
 
-_BLOCKS = Finding(
+_BACKTEST = Finding(
     "backtest",
     None,
     "note",
@@ -56,8 +56,8 @@ def score_fold(
     )
 
 
-def _at(results: Sequence[FoldResult], positions: Integers) -> tuple[Scores, Flags]:
-    """Return the scores of some rows, from whichever fold has each, and which are covered."""
+def _gathered(results: Sequence[FoldResult], positions: Integers) -> tuple[Scores, Flags]:
+    """Gather the scores of some rows from their folds, and whether `interval()` covers each."""
     order = pd.Index(np.concatenate([result.positions for result in results])).get_indexer(
         positions
     )
@@ -84,8 +84,8 @@ def compare_folds(
     remarks = []
     if rows.time is not None and rows.groups is None:
         order = pd.factorize(rows.time, sort=True)[0]
-        rows, remarks = replace(rows, groups=order // round((order.max() + 1) ** 0.5)), [_BLOCKS]
-    scored = {name: _at(each, rows.positions) for name, each in results.items()}
+        rows, remarks = replace(rows, groups=order // round((order.max() + 1) ** 0.5)), [_BACKTEST]
+    scored = {name: _gathered(each, rows.positions) for name, each in results.items()}
     tables = compare_scores({name: (rows, scores) for name, (scores, _) in scored.items()}, remarks)
     covered = pd.Series({name: rows.sampling.mean(hits) for name, (_, hits) in scored.items()})
     by_fold = pd.concat(

@@ -52,7 +52,8 @@ def compare_models(
     tables = {name: _read(state, as_frame(data)) for name, state in fits.items()}
     roles = _roles(fits, data, roles)
     shared = {
-        name: Predictions(each.at(levels), levels, each.labels) for name, each in external.items()
+        name: Predictions(each.values[:, np.searchsorted(each.levels, levels)], levels, each.labels)
+        for name, each in external.items()
     }
     # The fits' response may be an expression, so it comes as values.
     response = next(iter(tables.values())).y if y is None else y
@@ -69,7 +70,7 @@ def compare_models(
         state, table = fits[name], tables[name]
         own = replace(rows, frame=table.frame)
         if shared:
-            # Known at the shared levels alone, a fit has no advantage in its CRPS or with ties.
+            # Score a fit at the shared levels only, so it has no advantage in CRPS or with ties.
             quantiles = quantiles_of([state.final.forecast], own, levels)
             scores = replace(score_quantiles(quantiles, levels, rows.y, ends), raw=True)
         else:
@@ -117,13 +118,13 @@ def _roles(fits: dict[str, FitState], data: Any, given: dict[str, Any]) -> dict[
 
 
 def _fit_can_predict(rows: Observations, name: str, design: Design, table: Dataset) -> Observations:
-    """Keep the rows that a fit can predict, having checked that it is of the same response."""
+    """Check that a fit models the same response, and keep the rows that it can predict."""
     if not np.allclose(table.y[rows.positions], rows.y, rtol=1e-6, atol=0):
         raise CalibqrError(
             f"{name!r} predicts {design.response_name}, which is not the response "
             f"{rows.response} that the models are scored on. Compare models of one response."
         )
-    # Even a correct model misses along the columns that make up its response.
+    # Even a correct model is miscalibrated given a column that its response is computed from.
     parts = {column.name for column in design.columns} - set(design.predictors)
     rows = replace(rows, predictors=tuple(each for each in rows.predictors if each not in parts))
     usable = np.isin(rows.positions, usable_positions(design, table, "data")[0])

@@ -37,7 +37,7 @@ def any_assessment(comparison: ComparisonTables) -> Assessment:
 def compare_scores(
     entries: dict[str, tuple[Observations, Scores]], remarks: Sequence[Finding] = ()
 ) -> ComparisonTables:
-    """Assess each model, and set it against the one of lowest pinball loss."""
+    """Assess each model, and compare it with the one of lowest pinball loss."""
     assessments = {name: assess(Checks(rows, scores)) for name, (rows, scores) in entries.items()}
     table = pd.DataFrame([each.metrics for each in assessments.values()], index=list(entries))
     table = table.astype({"n": int, "crossing": int}).rename_axis("model")
@@ -52,7 +52,7 @@ def compare_scores(
         for score, gap in gaps.items():
             table.loc[name, f"{score}_diff"] = sampling.mean(gap)
             table.loc[name, f"{score}_se"] = sampling.standard_error(gap)
-    # Any pair of models could have come out as the best and the one set against it.
+    # The best model is chosen from the data, so the Bonferroni correction counts every pair.
     pairs = max(len(table) * (len(table) - 1) // 2, 1)
     table["pinball_margin"] = table["pinball_se"] * sampling.margin(1, 1 - 0.05 / pairs)
     # A one-sided bound has no width, so its loss stands for its sharpness.
@@ -84,7 +84,7 @@ def _ranking(table: pd.DataFrame, best: str, rows: Observations) -> list[Finding
 
 
 def _failures(assessments: dict[str, Assessment]) -> list[Finding]:
-    """Gather each model's failures and its notes, and say once what holds for them all."""
+    """Gather the models' failures and caveats, merging a finding that several models share."""
     said: dict[Finding, list[str]] = {}
     for name, each in assessments.items():
         for finding in records(each.findings):

@@ -1,4 +1,4 @@
-"""Centile curves along one predictor, with the rows to draw them over."""
+"""Centile curves along one predictor, and the observations that are plotted with them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,7 +20,7 @@ _POINTS, _FEW_VALUES, _MOST_DOTS = 80, 30, 5_000
 class Centiles(NamedTuple):
     """One group's `curves`, a column per level, at the `values` of the term.
 
-    `x` and `y` are its rows, or a sample of them if their number `size` is large.
+    `x` and `y` are the group's observations, or a sample of them. `size` counts them all.
     """
 
     group: str
@@ -74,7 +74,7 @@ def centiles(dependence: Dependence, taus: Sequence[float]) -> list[Centiles]:
 
 
 def _grid(numbers: Floats) -> Floats:
-    """Return points at even steps of both value and rank, since curves bend where rows crowd."""
+    """Return a grid of even steps and of quantiles, since curves bend most where rows are dense."""
     distinct, steps = np.unique(numbers), np.linspace(0, 1, _POINTS)
     if len(distinct) <= _FEW_VALUES:
         return distinct

@@ -27,8 +27,8 @@ _Known = dict[str, tuple[str, ...]]
 class Dependence:
     """The quantiles along `term`, for each level of `by`, with the predictors `at` fixed.
 
-    The `population` gives the values along which to go, and the `background` is averaged over.
-    Both hold a column for any derived predictor that is named, which the `forecast` reads.
+    The grid of values comes from the `population`, and predictions are averaged over the
+    `background`. Both have a column for each derived predictor named, which the `forecast` reads.
     """
 
     forecast: Forecast
@@ -100,7 +100,7 @@ class Dependence:
         return [values.iloc[[at]] for at in range(len(values))]
 
     def table(self, taus: Sequence[float]) -> pd.DataFrame:
-        """Return the curves, one under another."""
+        """Return the curves of all the levels of `by` in one long table."""
         if self.by is None:
             return self.curve(taus)
         curves = [(self.curve(taus, level), level.array) for level in self.levels()]
@@ -123,8 +123,7 @@ def _with_derived(
     design: Design, derived: list[Expression], rows: Observations
 ) -> tuple[predictors.Predictors, Observations]:
     if derived:
-        frame = rows.table()
-        rows = replace(rows, frame=frame, positions=np.arange(len(rows)))
+        rows = replace(rows, frame=rows.table(), positions=np.arange(len(rows)))
     view, frame = predictors.Predictors.of(design, derived, rows.frame)
     return view, replace(rows, frame=frame)
 

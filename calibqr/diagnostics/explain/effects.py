@@ -21,7 +21,7 @@ _POINTS, _MOST_LEVELS, _MOST_CURVES = 40, 200, 30
 
 
 def background_rows(forecast: Forecast, rows: Observations) -> Observations:
-    """Pick rows to average over, at even steps of weight along their predicted medians.
+    """Return rows to average over: a weighted systematic sample, ordered by predicted median.
 
     Their mean is much nearer that of all the rows than a random sample's would be.
     """
@@ -96,7 +96,7 @@ def levels_of(column: pd.Series) -> pd.Series:
 
 
 def with_level(table: pd.DataFrame, place: int, by: str, values: Any) -> pd.DataFrame:
-    """Insert the levels of `by` under its name, or under `by_` and a name that is taken."""
+    """Insert the levels of `by` as a column, whose name gets the prefix `by_` if it is taken."""
     table = table.copy()
     table.insert(place, f"by_{by}" if by in table else by, values)
     return table
@@ -111,7 +111,7 @@ def leading_predictors(
 
 
 def effect_ranges(effects: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Sum up each effect by where its median is lowest and highest."""
+    """Return each effect's lowest and highest median, and the values at which they occur."""
     records = []
     for table in effects:
         medians = table[table["level"] == 0.5].dropna()

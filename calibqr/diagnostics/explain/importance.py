@@ -17,7 +17,7 @@ from calibqr.plain import Floats
 MOST_TERMS = 100
 _LEVELS = np.array(STANDARD_LEVELS)
 _MEDIAN = [STANDARD_LEVELS.index(0.5)]
-# Predictions per term; fewer for a wide frame, to bound the cells that are copied in all.
+# The number of predictions per term. A wide frame gets fewer, to bound the cells that are copied.
 _MOST_DRAWS, _FEWEST_DRAWS, _CELLS = 1_000, 100, 3_000_000
 
 
@@ -35,7 +35,7 @@ def importance_table(
     frame = rows.table()
     function, z = distributions(forecasts, frame, rows.folds), normal_score(_LEVELS)
     own = function.linked_at(z)
-    # Few rows are shuffled several times over.
+    # A small sample is shuffled several times.
     targets = np.tile(np.arange(len(rows)), min(draws // len(rows), 20))
     donors = np.random.default_rng(seed).permutation(targets)
     repeated = rows.take(targets)
@@ -59,7 +59,10 @@ def importance_table(
 
 
 def _added_loss(rows: Observations, outcome: Outcome, own: Floats, shuffled: Floats) -> list[float]:
-    """Score a shuffle, parting centre from spread on the model's scale, before any rounding."""
+    """Return the relative loss that a shuffle adds: in all, through the centre, and the spread.
+
+    Centre and spread are separated on the link scale, before any rounding.
+    """
     # A shuffle can make a row that the formula cannot evaluate, as in log(a - b).
     shuffled = np.where(np.isnan(shuffled), own, shuffled)
     move = shuffled[:, _MEDIAN] - own[:, _MEDIAN]

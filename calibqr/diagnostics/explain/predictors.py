@@ -77,7 +77,7 @@ class Predictors:
 
 
 def cycles(design: Design) -> list[Expression]:
-    """Return the parts of dates that the formula takes, and its terms that are remainders."""
+    """Return the formula's cyclic parts: date parts such as ``hour(t)``, and ``%%`` terms."""
     found = {}
     for variable in design.variables:
         steps = variable.expression.steps
@@ -106,7 +106,7 @@ def jumps(design: Design) -> list[Expression]:
 
 
 def single_variables(design: Design) -> dict[str, Expression]:
-    """Return by label the variables that are computed, and are one number or level in each row."""
+    """Return, by label, the computed variables that have a single number or level in each row."""
     return {
         variable.expression.label: variable.expression
         for variable in design.variables
@@ -155,7 +155,7 @@ def _evaluated(design: Design, expression: Expression, clean: pd.DataFrame) -> A
 
 
 def _operands(steps: Steps) -> list[Steps]:
-    """Return the steps of each input of the last step."""
+    """Split an expression's postfix steps into those of each operand of its last operation."""
     starts: list[int] = []
     for at, step in enumerate(steps[:-1]):
         first = starts[-step.inputs] if step.inputs else at

@@ -24,10 +24,6 @@ class Predictions(NamedTuple):
     levels: Floats
     labels: pd.Index | None
 
-    def at(self, levels: Floats) -> Floats:
-        """Return the columns of some of the levels."""
-        return self.values[:, np.searchsorted(self.levels, levels)]
-
 
 def read_predictions(quantiles: Any, name: str = "quantiles") -> Predictions:
     """Read a table whose columns are named by their levels."""
@@ -38,7 +34,7 @@ def read_predictions(quantiles: Any, name: str = "quantiles") -> Predictions:
         raise CalibqrError(f"{name} must be a data frame with the levels as its columns, {fix}.")
     frame = as_frame(quantiles, name)
     try:
-        # Through text, so that float32(0.9) is 0.9; rounded, so that 0.1 + 0.2 is 0.3.
+        # Parsing the text makes float32(0.9) equal 0.9, and rounding makes 0.1 + 0.2 equal 0.3.
         levels = [round(float(str(label)), 12) for label in frame.columns.to_numpy()]
     except ValueError:
         raise CalibqrError(
@@ -128,7 +124,7 @@ def _read_response(y: Any, data: pd.DataFrame | None) -> tuple[str, Floats, pd.I
 def read_observations(
     y: Any, data: Any, predictions: dict[str, Predictions], roles: dict[str, Any]
 ) -> tuple[Observations, dict[str, list[str]]]:
-    """Return the rows that can be scored, and by reason the columns that cannot be checked."""
+    """Return the rows that can be scored, and the columns that cannot be checked, by reason."""
     frame = None if data is None else as_frame(data)
     response, values, labels = _read_response(y, frame)
     parts = {"y": (len(values), labels)}
@@ -176,9 +172,9 @@ def read_observations(
 
 
 def _restates(candidate: pd.Series, y: Floats, order: Integers) -> bool:
-    """Tell whether a column only ever rises, or only falls, with the response.
+    """Tell whether a column is a strictly monotone function of the response.
 
-    Such a column is the response by another name, and even a correct model misses at its extremes.
+    Such a column restates the response, and even a correct model is miscalibrated at its extremes.
     """
     if candidate.dtype.kind != "f":
         return False

@@ -1,4 +1,4 @@
-"""From a fit to its average marginal effects: the rows, the terms, and each average."""
+"""Average marginal effects of a fit: the rows averaged over, the terms, and the estimates."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -34,9 +34,9 @@ COLUMNS = ["term", "contrast", "by", "quantile", "estimate", "std_error", "df"]
 
 
 def averaged_rows(state: FitState) -> Sample:
-    """Return the rows to average over: those of the lines, or else all the fitted rows."""
+    """Return the rows to average over: a linear fit's training rows, or else all fitted rows."""
     data, positions = state.final_rows()
-    if not _has_own_lines(state):
+    if not _is_linear(state):
         positions = np.union1d(positions, np.concatenate([*state.kept_rows().positions.values()]))
     design = state.design
     width = 10 * design.numeric_width + sum(min(n, MOST_LEVELS) for n in design.level_counts)
@@ -45,8 +45,8 @@ def averaged_rows(state: FitState) -> Sample:
     return clustered(rows.take(rows.features().valid))
 
 
-def _has_own_lines(state: FitState) -> bool:
-    """Tell whether the coefficients are what the fit predicts by."""
+def _is_linear(state: FitState) -> bool:
+    """Tell whether the fit predicts from linear coefficients alone, with no point masses."""
     return isinstance(state.model, LinearModel) and state.model.masses is None
 
 
@@ -62,16 +62,15 @@ class Averages:
 
     @classmethod
     def of(cls, state: FitState, taus: Sequence[float]) -> Self:
-        """Take each step function in the formula as a predictor of its own."""
+        """Prepare the averages, treating each step function in the formula as a predictor."""
         design, rows = state.design, averaged_rows(state)
         if not design.predictors:
             raise CalibqrError("The formula has no predictors, so there is no effect to estimate.")
-        clean = rows.table()
-        view, clean = predictors.Predictors.of(design, predictors.jumps(design), clean)
+        view, clean = predictors.Predictors.of(design, predictors.jumps(design), rows.table())
         return cls(state, rows, view, clean, tuple(taus))
 
     def following(self, term: Any) -> Self:
-        """Take a computed term such as ``log(x)`` as a predictor too, so that it sets the unit."""
+        """Treat a computed term such as ``log(x)`` as a predictor, so its effect is per unit."""
         design, derived = self.state.design, self.view.derived
         label = predictors.standard_spelling(term) if isinstance(term, str) else ""
         asked = predictors.single_variables(design).get(label)
@@ -119,7 +118,7 @@ class Averages:
 
     def table(self, term: str, by: str | None) -> pd.DataFrame:
         """Return a row per contrast, level of `by` and quantile, with the `COLUMNS`."""
-        column, is_smooth = self.clean[term], _has_own_lines(self.state)
+        column, is_smooth = self.clean[term], _is_linear(self.state)
         if is_factor(column) and column.nunique() > MOST_LEVELS:
             raise CalibqrError(
                 f"{term!r} has {column.nunique():,} levels, and the limit for contrasts is "
@@ -180,7 +179,7 @@ class Averages:
                 yield tau, np.nan, np.nan, np.nan
                 continue
             variance, freedom = estimator.variance(level, gradients[level])
-            # Other rows of the population would have another average, even in the true model.
+            # Add the sampling variance of averaging over these rows, which even the true model has.
             variance += np.nan_to_num(sampling.standard_error(effects[:, level])) ** 2
             yield tau, sampling.mean(effects[:, level]), float(np.sqrt(variance)), freedom
 

@@ -12,7 +12,8 @@ from calibqr.diagnostics.columns import as_numbers, is_factor, like, written
 from calibqr.errors import CalibqrError
 from calibqr.plain import Floats
 
-# A step spans this share of the rows to each side, or this many standard deviations if fewer.
+# A finite difference spans this share of the rows each way, or this many standard deviations
+# if that is less.
 _STEP_SHARE, _STEP_DEVIATIONS = 0.02, 0.1
 _INFINITESIMAL = 1e-3
 
@@ -34,7 +35,7 @@ def contrasts_of(design: Design, column: pd.Series, is_smooth: bool) -> list[Con
     """Return a number's slope, or each level's difference from the reference level.
 
     A number with two values counts as a factor. Only a model that `is_smooth` is differentiated
-    exactly: any other is known only at the scale at which the rows lie.
+    exactly. Any other gets a finite difference, since it is unreliable between neighbouring rows.
     """
     levels = known_values(design, column)
     if len(levels) < 2:

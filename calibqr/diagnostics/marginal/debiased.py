@@ -31,12 +31,12 @@ from calibqr.models.sample import Sample
 from calibqr.models.scoring import tie_draws
 from calibqr.plain import Flags, Floats, Integers
 
-# Prior variances of the model's error in normal scores: of the sieve's first block, and the most
-# for any other. The least is a multiple of one coefficient's noise, so no curve is ruled out.
-_FREE_VARIANCE, _MOST_VARIANCE, _LEAST_NOISES = 4.0, 1.0, 4.0
+# Prior variances of the model's error in normal scores: that of the sieve's first block, and the
+# cap for the others. The floor is a multiple of a coefficient's variance, so no curve is excluded.
+_FREE_VARIANCE, _MOST_VARIANCE, _FLOOR_FACTOR = 4.0, 1.0, 4.0
 _ROUNDS = 6
 _WINDOW = 0.25  # Half the range of normal scores over which a quantile's rate of change is read.
-_LEAST_SPREAD = 0.1  # Of the median spread, so that no few rows decide the correction.
+_LEAST_SPREAD = 0.1  # A share of the median spread, so that a few rows cannot dominate.
 
 
 class Forecaster:
@@ -72,7 +72,7 @@ def _dispersion(scores: Floats) -> float:
 
 
 class Residuals:
-    """What the responses say of the model at each level. Every term's correction starts here."""
+    """The rows' normal scores and their density at each level, shared by all terms' corrections."""
 
     def __init__(
         self,
@@ -83,7 +83,7 @@ class Residuals:
         unseen: Floats,
         seed: int,
     ) -> None:
-        """Take the rows' `clean` frame, and the normal scores of rows held out of training."""
+        """`clean` is the frame of the `rows`, and `unseen` the normal scores of held-out rows."""
         self.forecaster, self.clean, self.taus, self.groups = forecaster, clean, taus, rows.groups
         self.features = forecaster.design.encode(clean)
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.max()
@@ -103,17 +103,17 @@ class Residuals:
         self.is_free: Flags = rates > 0
         self.densities, self.freedom = np.transpose([*map(self._density, taus, self.z)])
         if len(unseen):
-            # A model lies nearer to the rows that it trained on than the truth does.
+            # Residuals on training rows are too small, which would overstate the density.
             self.densities /= max(_dispersion(unseen) / _dispersion(self.scores), 1)
 
     def precision_of(self, spread: Floats) -> Floats:
-        """Return 1 over each row's spread, in units of the usual spread."""
+        """Return the inverse of each row's spread, relative to the median spread."""
         return np.asarray(1 / np.maximum(spread / self._unit, _LEAST_SPREAD))
 
     def _density(self, tau: float, z: float) -> tuple[float, float]:
-        """Return the scores' density at z: the normal one, scaled by the rows found near z.
+        """Return the scores' density at z: the normal one, scaled by the count of rows near z.
 
-        Second are the degrees of freedom of a standard error that is as noisy as that count.
+        Also return the degrees of freedom that the noise in that count gives a standard error.
         """
         size, nominal = self.weights.sum(), normal_score(tau)
         width = 1.5 * size**-0.2
@@ -125,17 +125,18 @@ class Residuals:
 
 @dataclass(frozen=True)
 class _Step:
-    """One level's correction. `signs` are each row's pull on it, and `covariance` is (H + Λ)⁻¹."""
+    """One level's Newton step. `signs` are (τ − 1{u ≤ z}) / density; `covariance` is (H + Λ)⁻¹."""
 
     coefficients: Floats
     covariance: Floats
     penalties: Floats
     weights: Floats
     signs: Floats
+    noise: float
 
 
 class OneStep:
-    """The model, corrected in the directions that matter to one term."""
+    """The one-step (debiased) estimator of the quantiles, on the sieve of one term."""
 
     def __init__(
         self, residuals: Residuals, names: Sequence[str], term: str, by: str | None
@@ -159,11 +160,11 @@ class OneStep:
         signs = (tau - (rows.scores <= rows.z[level])) / density
         fitted = rows.fitted[:, level] - np.median(rows.fitted[:, level])
         evidence = (weights * (fitted * rows.precision + signs)) @ columns / noise
-        least = _LEAST_NOISES * noise / rows.weights.sum()
+        least = _FLOOR_FACTOR * noise / rows.weights.sum()
         penalties = 1 / _prior_variances(gram / noise, evidence, self._sieve.blocks, least)
         covariance = np.linalg.inv(gram / noise + np.diag(penalties))
         coefficients = covariance @ ((weights * signs) @ columns / noise)
-        return _Step(coefficients, covariance, penalties, weights / noise, signs)
+        return _Step(coefficients, covariance, penalties, weights / noise, signs, noise)
 
     def quantiles(self, clean: pd.DataFrame) -> Quantiles:
         """Return the corrected quantiles."""
@@ -180,7 +181,7 @@ class OneStep:
         return Quantiles(values, rates, columns)
 
     def is_estimable(self, gradient: Floats) -> bool:
-        """Return True, since what the rows leave open shows as a large variance."""
+        """Return True, since an effect that the rows do not identify gets a large variance."""
         return True
 
     def variance(self, level: int, gradient: Floats) -> tuple[float, float]:
@@ -190,11 +191,9 @@ class OneStep:
         representer = step.weights * (self._columns @ direction)
         bias = float(step.penalties @ direction**2)
         if rows.groups is None or not representer.any():
-            tau = rows.taus[level]
-            noise = tau * (1 - tau) / rows.densities[level] ** 2
-            return noise * float(representer @ representer) + bias, rows.freedom[level]
+            return step.noise * float(representer @ representer) + bias, rows.freedom[level]
         totals = np.bincount(rows.groups, representer * step.signs)
-        # Satterthwaite's count of the groups, which is small where a few decide the effect.
+        # Satterthwaite's degrees of freedom, which are few if a few groups dominate the effect.
         shares = np.bincount(rows.groups, representer**2) / (representer @ representer)
         freedom = max(1 / float(shares @ shares) - 1, 1)
         return float(totals @ totals) * (1 + 1 / freedom) + bias, 1 / (
@@ -205,10 +204,10 @@ class OneStep:
 def _prior_variances(
     information: Floats, evidence: Floats, blocks: Integers, least: float
 ) -> Floats:
-    """Return how large each column's coefficient may be, by its block's marginal likelihood.
+    """Return each coefficient's prior variance, by MacKay's marginal likelihood updates per block.
 
-    The evidence is that of the quantiles themselves, not of the model's error: the model is taken
-    to be as unsure of a curve as the curve is large. The steps are MacKay's.
+    The `evidence` is that of the quantiles themselves, not of the model's error: the model's error
+    in a curve is assumed to be about as large as the curve.
     """
     free, rest = blocks == 0, blocks > 0
     if not rest.any():

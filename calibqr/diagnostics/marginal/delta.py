@@ -19,12 +19,12 @@ _STEP = 1e-6  # In units of the residuals, for the derivative of the inverse lin
 
 
 class DeltaMethod:
-    """The lines at some levels, with the covariance that the fit's `se` names."""
+    """Linear quantile regressions at some levels, with the covariance that the fit's `se` names."""
 
     def __init__(
         self, model: LinearModel, rows: Sample, design: Design, taus: Sequence[float], seed: int
     ) -> None:
-        """Take the `rows` that the model was fitted to, and the `design` that reads moved rows."""
+        """`rows` are the model's training rows, and `design` encodes the counterfactual rows."""
         in_blocks = rows.groups is None and rows.time is not None
         rows, se = clustered(rows) if in_blocks else rows, model.lines.se or "ker"
         self._design, self._outcome, self._freedom = design, model.outcome, model.freedom
@@ -55,7 +55,7 @@ class DeltaMethod:
         return Quantiles(unrounded(outcome, linked), rates, matrix)
 
     def is_estimable(self, gradient: Floats) -> bool:
-        """Tell whether a combination has one value, whichever collinear columns are left out."""
+        """Tell whether a linear combination is the same whichever collinear columns are dropped."""
         kept = self._lines.kept
         implied, sizes = gradient[kept] @ self._aliases, np.abs(gradient[kept]) @ abs(self._aliases)
         slack = 1e-6 * (sizes + np.abs(gradient).max())

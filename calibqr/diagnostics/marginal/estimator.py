@@ -23,7 +23,7 @@ class Quantiles:
     columns: Floats
 
     def gradients(self, shares: Floats) -> Floats:
-        """Return as (levels, coefficients) the gradient of the sum with these row weights."""
+        """Return the gradient of the rows' sum weighted by `shares`, as (levels, coefficients)."""
         return np.asarray((np.nan_to_num(self.rates) * shares[:, None]).T @ self.columns)
 
 
@@ -37,7 +37,7 @@ class Estimator(Protocol):
         """Tell whether the rows determine this combination of the coefficients."""
 
     def variance(self, level: int, gradient: Floats) -> tuple[float, float]:
-        """Return the variance of a combination of one level's coefficients, and its freedom."""
+        """Return the variance of a linear combination at one level, and its degrees of freedom."""
 
 
 def unrounded(outcome: Outcome, linked: Floats) -> Floats:
@@ -46,10 +46,10 @@ def unrounded(outcome: Outcome, linked: Floats) -> Floats:
 
 
 def clustered(rows: Sample) -> Sample:
-    """Return rows whose groups are their independent units.
+    """Return the rows with `groups` set to the clusters for cluster-robust standard errors.
 
-    Without groups of their own, rows in time fall in √T blocks of their T distinct times, which
-    allows for correlation that dies out well within a block.
+    Rows with a time but no groups are cut into √T blocks of their T distinct times, which allows
+    for autocorrelation that dies out well within a block.
     """
     if rows.groups is not None:
         return replace(rows, groups=pd.factorize(rows.groups)[0])

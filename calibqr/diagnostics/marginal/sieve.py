@@ -1,4 +1,4 @@
-"""The directions in which a fitted model may be wrong in a way that would bias an effect."""
+"""A sieve: basis functions for the errors of a fitted model that would bias an effect."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
@@ -73,7 +73,10 @@ class Sieve:
 
 
 def _affordable_pairs(widths: dict[str, int], term: str, by: str | None) -> list[tuple[str, str]]:
-    """Return the pairs to multiply: those with the term, then with `by`, as far as room lasts."""
+    """Return the interactions that fit in `_MOST_PRODUCTS` columns, those of the term first.
+
+    Those of `by` come next, and then the smallest.
+    """
     pairs = [pair for pair in combinations(widths, 2) if set(pair) != {term, by}]
     sizes = {pair: widths[pair[0]] * widths[pair[1]] for pair in pairs}
     kept, room = [], _MOST_PRODUCTS
@@ -91,7 +94,7 @@ def _standardiser(columns: Floats) -> _Columns:
 
 
 def _dummies(codes: Floats) -> _Columns:
-    """Return standardised indicators of the commonest levels, but for the very commonest."""
+    """Return standardised indicators of the commonest levels, with the mode as the reference."""
     levels, counts = np.unique(codes[np.isfinite(codes)], return_counts=True)
     kept = np.argsort(-counts, kind="stable")[1:MOST_LEVELS]
     shares = counts[kept] / len(codes)
@@ -105,7 +108,7 @@ def _line(numbers: Floats) -> _Columns:
 
 
 def _curve(numbers: Floats, count: int) -> _Columns:
-    """Return Legendre polynomials in a blend of the value and its rank, weaker by degree.
+    """Return Legendre polynomials in a blend of the value and its rank, damped at high degrees.
 
     An average slope depends on the curve near the ends of the range, where these can still bend.
     """

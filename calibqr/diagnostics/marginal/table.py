@@ -1,4 +1,4 @@
-"""The table of marginal effects, computed on request and kept."""
+"""The table of marginal effects, computed on request and cached."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from calibqr.errors import CalibqrError, check_choice, check_levels, check_share
 from calibqr.fitting.state import FitState
 from calibqr.models.jobs import with_progress
 
-# By the term, the column `by` and the levels.
+# The cache of tables, keyed by the term, the column `by` and the levels.
 Kept = dict[tuple[str, str | None, tuple[float, ...]], pd.DataFrame]
 
 

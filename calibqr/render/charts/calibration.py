@@ -18,20 +18,20 @@ _MOST_CELLS, _FEW_LEVELS = 12, 7
 
 
 def draw_marks(ax: Axes, x: ArrayLike, y: ArrayLike, verdicts: pd.Series, size: float = 7) -> None:
-    """Cross the points that fail, and ring those that a note speaks of."""
+    """Mark the points that fail with a cross, and those that have a note with a ring."""
     x, y = np.asarray(x), np.asarray(y)
     failed, noted = ((verdicts == verdict).to_numpy() for verdict in ("fail", "note"))
     ax.plot(x[failed], y[failed], "X", color=RED, markersize=size, mew=0)
     ax.plot(x[noted], y[noted], "o", color=MUTED, markersize=min(size, 5), mfc="none", mew=0.8)
 
 
-def _on_rings(table: pd.DataFrame) -> str:
+def _ring_note(table: pd.DataFrame) -> str:
     has_rings = (table["verdict"] == "note").any()
     return " A ring is outside the band, but is no failure: see the notes." * bool(has_rings)
 
 
 def draw_band(ax: Axes, table: pd.DataFrame, as_bars: bool = False) -> None:
-    """Shade where a correct model's shares fall, as gaps from their nominal levels."""
+    """Shade the acceptance band of the shares, as differences from their nominal levels."""
     level = table["level"]
     low, high = table["low"] - level, table["high"] - level
     if len(table) > _FEW_LEVELS and not as_bars:
@@ -67,7 +67,7 @@ def calibration(assessment: Assessment) -> Chart:
     reading = (
         "A correct model stays in the grey band at every level at once. "
         "Above it the quantiles are too high; below it, too low."
-    ) + _on_rings(assessment.calibration)
+    ) + _ring_note(assessment.calibration)
     return Chart("Calibration curve", assessment.rows, reading, draw)
 
 
@@ -89,7 +89,7 @@ def pit(assessment: Assessment) -> Chart:
         chart.label(ax, "PIT: predicted chance of a lower response", "Density")
 
     reading = "Flat within the band is right. A U means too narrow, a hump too wide, a slope bias."
-    return Chart("PIT histogram", assessment.rows, reading + _on_rings(table), draw)
+    return Chart("PIT histogram", assessment.rows, reading + _ring_note(table), draw)
 
 
 def coverage(assessment: Assessment, term: str | None = None) -> Chart:
@@ -106,7 +106,7 @@ def coverage(assessment: Assessment, term: str | None = None) -> Chart:
     )
     if assessment.tied:
         reading += " A response on an end counts as covered, which raises the dots and their bars."
-    reading += _on_rings(assessment.coverage)
+    reading += _ring_note(assessment.coverage)
     return Chart("Coverage at each level", assessment.rows, reading, draw)
 
 
@@ -131,7 +131,7 @@ def exceedances(assessment: Assessment) -> Chart:
 
     reading = "A correct model stays in the grey bars. To their right, the risk is understated."
     size = (MEDIUM[0], chart.height_for(len(table)))
-    return Chart("Exceedances", assessment.rows, reading + _on_rings(table), draw, size)
+    return Chart("Exceedances", assessment.rows, reading + _ring_note(table), draw, size)
 
 
 def bias(assessment: Assessment, term: str | None = None) -> Chart:

@@ -27,7 +27,7 @@ def _ordinal(tau: float) -> str:
 def centiles(
     groups: Sequence[Centiles], response: str, rows: str, among: Sequence[Centiles] = ()
 ) -> Chart:
-    """Chart the groups on one pair of axes, a colour each, on a scale that holds all `among`."""
+    """Chart the groups on one pair of axes, a colour each. The y axis covers all of `among`."""
     term, is_one = str(groups[0].x.name), len(groups) == 1
 
     def draw(ax: Axes) -> None:

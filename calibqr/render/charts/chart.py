@@ -90,7 +90,7 @@ def name_rows(ax: Axes, names: Sequence[str], counts: Sequence[int] | None = Non
 
 
 def height_for(rows: int) -> float:
-    """Return the inches that a chart needs for named rows."""
+    """Return the height in inches of a chart with this many labelled rows."""
     return 0.62 + 0.185 * max(rows, 2)
 
 
@@ -111,7 +111,7 @@ def legend(ax: Axes, entries: Mapping[str, Artist], **placement: Any) -> None:
 
 
 def series_style(position: int, **style: Any) -> dict[str, Any]:
-    """Add a colour to a line's style, and a marker that repeats what it means."""
+    """Add a series' colour to a line style, and a marker so that colour is not the only cue."""
     colour, marker = _SERIES[position % len(_SERIES)], _MARKERS[position % len(_MARKERS)]
     return {"color": colour, "marker": marker, **style}
 
@@ -130,7 +130,7 @@ class _Plain(Formatter):
         return self.format_ticks([x])[0]
 
     def format_ticks(self, values: Sequence[float]) -> list[str]:
-        # Twelve digits of the largest tick hide the locator's rounding errors.
+        # Rounding to twelve digits of the largest tick hides the locator's floating-point errors.
         largest = max(map(abs, values), default=0)
         values = [0 if abs(value) < 1e-12 * largest else value for value in values]
         return [f"{value:,.12g}" if largest >= 10_000 else f"{value:.12g}" for value in values]
@@ -151,12 +151,12 @@ def positions(values: pd.Series) -> pd.Series:
 
 
 def axis_name(values: pd.Series, name: str) -> str:
-    """Name an axis of `positions`."""
+    """Return the label of an axis that shows the `positions` of these values."""
     return f"{name}, in days" if values.dtype.kind == "m" else name
 
 
 def value_axis(axis: Axis, values: pd.Series, most: int = 5) -> None:
-    """Mark an axis of `positions`."""
+    """Set the ticks of an axis that shows the `positions` of these values."""
     if values.dtype.kind != "M":
         number_axis(axis, most=most)
         return

@@ -10,37 +10,36 @@ from calibqr.render.charts.calibration import draw_band
 from calibqr.render.charts.chart import BAND, BLUE, INK, MEDIUM, MUTED, Chart
 
 
-def _overlaid(comparison: ComparisonTables, ax: Axes, curve: str) -> None:
+def _overlaid(
+    comparison: ComparisonTables, curve: str, title: str, labels: tuple[str, str], reading: str
+) -> Chart:
     tables = {name: getattr(each, curve) for name, each in comparison.diagnoses.items()}
-    draw_band(ax, max(tables.values(), key=lambda table: (table["high"] - table["low"]).sum()))
-    lines: dict[str, Artist] = {}
-    for position, (name, table) in enumerate(tables.items()):
-        style = chart.series_style(position, markevery=1 + len(table) // 10, markersize=4)
-        gaps = table["observed"] - table["level"]
-        (lines[name],) = ax.plot(table["level"], gaps, linewidth=1.2, **style)
-    chart.legend(ax, lines)
+
+    def draw(ax: Axes) -> None:
+        draw_band(ax, max(tables.values(), key=lambda table: (table["high"] - table["low"]).sum()))
+        lines: dict[str, Artist] = {}
+        for position, (name, table) in enumerate(tables.items()):
+            style = chart.series_style(position, markevery=1 + len(table) // 10, markersize=4)
+            gaps = table["observed"] - table["level"]
+            (lines[name],) = ax.plot(table["level"], gaps, linewidth=1.2, **style)
+        chart.legend(ax, lines)
+        chart.label(ax, *labels)
+
+    return Chart(title, any_assessment(comparison).rows, reading, draw, MEDIUM)
 
 
 def calibration(comparison: ComparisonTables) -> Chart:
     """Chart the calibration curves, one over another."""
-
-    def draw(ax: Axes) -> None:
-        _overlaid(comparison, ax, "calibration")
-        chart.label(ax, "Quantile level", "Share below, minus level")
-
+    labels = "Quantile level", "Share below, minus level"
     reading = "A correct model stays in the grey band, the widest of the models' own bands."
-    return Chart("Calibration curves", any_assessment(comparison).rows, reading, draw, MEDIUM)
+    return _overlaid(comparison, "calibration", "Calibration curves", labels, reading)
 
 
 def coverage(comparison: ComparisonTables) -> Chart:
     """Chart coverage against the nominal level for each model."""
-
-    def draw(ax: Axes) -> None:
-        _overlaid(comparison, ax, "coverage")
-        chart.label(ax, "Nominal coverage", "Coverage, minus nominal")
-
+    labels = "Nominal coverage", "Coverage, minus nominal"
     reading = "Below the band a model's intervals are too narrow; above it, too wide."
-    return Chart("Coverage at each level", any_assessment(comparison).rows, reading, draw, MEDIUM)
+    return _overlaid(comparison, "coverage", "Coverage at each level", labels, reading)
 
 
 def pareto(comparison: ComparisonTables) -> Chart:

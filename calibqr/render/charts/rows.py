@@ -45,12 +45,6 @@ def _top_legend(ax: Axes, entries: dict[str, Artist]) -> None:
     chart.legend(ax, entries, loc="upper left", ncols=4, columnspacing=1, borderaxespad=0.1)
 
 
-def _on_misses(assessment: Assessment) -> str:
-    share = nominal(1 - assessment.metrics["level"])
-    about = "At most" if assessment.tied else "About"
-    return f"{about} {share} of the rows should miss the {interval_name(assessment)}"
-
-
 def intervals(assessment: Assessment) -> Chart:
     """Chart the intervals against the observed values, for a sample of the rows."""
     table, side = assessment.intervals.sort_values(["fit", "upper", "lower"]), assessment.side
@@ -66,7 +60,9 @@ def intervals(assessment: Assessment) -> Chart:
     sampled = len(table) < assessment.metrics["n"]
     rows = f"{len(table)} of {assessment.rows}" if sampled else assessment.rows
     title = f"{'Intervals' if side == 'both' else 'Bounds'} and observed values"
-    reading = f"{_on_misses(assessment)}, evenly from left to right."
+    about = "At most" if assessment.tied else "About"
+    share, name = nominal(1 - assessment.metrics["level"]), interval_name(assessment)
+    reading = f"{about} {share} of the rows should miss the {name}, evenly from left to right."
     return Chart(title, rows, reading, draw, MEDIUM)
 
 

@@ -27,8 +27,8 @@ def _ring(ax: Axes, x: float, y: float) -> Artist:
     return ax.plot([x], [y], "o", color=RED, ms=11, mfc="none", mew=1.6, zorder=5, gid=MOVING[2])[0]
 
 
-def _frame(values: pd.Series, kept: list[float]) -> tuple[float, float]:
-    """Return limits that show `kept` and most values; the first checkpoints would dwarf them."""
+def _limits(values: pd.Series, kept: list[float]) -> tuple[float, float]:
+    """Return axis limits for `kept` and most values, which the first checkpoints would dwarf."""
     values = values[np.isfinite(values)]
     low, middle = min(values.min(), *kept), values.median()
     high = max(values[values <= middle + 8 * (middle - low)].max(), *kept)
@@ -74,9 +74,9 @@ def pareto(overview: Overview) -> Chart:
             extra = candidates[candidates["recalibrated"]]
             (entries["Recalibrated"],) = ax.plot(extra["ece"], extra["sharpness"], "*", color=MUTED)
         entries |= {"Front": steps[0], "Selected": _ring(ax, chosen["ece"], chosen["sharpness"])}
-        right = _frame(trained["ece"], [overview.eps, chosen["ece"], *choosable["ece"]])[1]
+        right = _limits(trained["ece"], [overview.eps, chosen["ece"], *choosable["ece"]])[1]
         ax.set_xlim(0, right)
-        ax.set_ylim(_frame(trained["sharpness"], [chosen["sharpness"], *choosable["sharpness"]]))
+        ax.set_ylim(_limits(trained["sharpness"], [chosen["sharpness"], *choosable["sharpness"]]))
         _mention_hidden(ax, candidates["ece"], candidates["sharpness"])
         chart.legend(ax, entries, ncols=1 + len(entries) // 6)
         chart.number_axis(ax.xaxis, ax.yaxis)
@@ -114,7 +114,7 @@ def training(overview: Overview, measure: str = "ece") -> Chart:
             ax.axhline(overview.eps, color=GREEN, linewidth=1, linestyle="--")
             kept += [overview.eps, 0.0]
         _ring(ax, mark["step"], mark[measure])
-        ax.set_ylim(_frame(trained[measure], kept))
+        ax.set_ylim(_limits(trained[measure], kept))
         _mention_hidden(ax, trained["step"], trained[measure])
         if len(lines) > 1:
             chart.legend(ax, lines, ncols=2)

@@ -25,7 +25,8 @@ _ADVANCE, _HEIGHT, _DESCENT = 0.58, 0.96, 0.21
 _ANCHORS = {"left": ("start", 0.0), "center": ("middle", 0.5), "right": ("end", 1.0)}
 _HASH = re.compile(r'(?<=["#])(?:[mp]|C[0-9a-f]+_[0-9a-f]+_)[0-9a-f]{10}(?=[")])')
 _THEMED = {
-    getattr(chart, name.upper()): name for name in ("blue", "red", "ink", "muted", "rule", "band")
+    getattr(chart, name.upper()): f"var(--{name})"
+    for name in ("blue", "red", "ink", "muted", "rule", "band")
 }
 
 
@@ -121,9 +122,5 @@ def _rewritten(tag: str, prefix: str, hashes: dict[str, int]) -> str:
     tag = re.sub(_HASH, lambda found: f"i{hashes.setdefault(found[0], len(hashes))}", tag)
     tag = re.sub(r' id="[\w.]+_\d+"', "", tag)
     tag = re.sub(r'( id="|href="#|url\(#)', rf"\1{prefix}-", tag)
-    tag = re.sub(r"#[0-9a-f]{6}\b(?!-)", lambda c: _themed(c[0]), tag)
+    tag = re.sub(r"#[0-9a-f]{6}\b(?!-)", lambda c: _THEMED.get(c[0], c[0]), tag)
     return re.sub(r"\s+", " ", re.sub(r"(\.\d\d)\d+(?![\de]*[a-f])", r"\1", tag))
-
-
-def _themed(colour: str) -> str:
-    return f"var(--{_THEMED[colour]})" if colour in _THEMED else colour

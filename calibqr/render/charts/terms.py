@@ -38,7 +38,7 @@ def importance(table: pd.DataFrame, label: str, part: str = "both") -> Chart:
             place = np.arange(len(shown)) + height * (position + 0.5) - 0.36
             entries[entry] = ax.barh(place, shown[name], height, color=colour)[0]
         ax.axvline(0, color=MUTED, linewidth=0.7)
-        # On an axis of its own, mere noise would look like a finding.
+        # Without a least range for the axis, mere noise would look like a finding.
         ax.set_xlim(right=max(ax.get_xlim()[1], _LEAST_SCALE))
         chart.name_rows(ax, list(shown["term"]))
         if part == "both":

@@ -1,4 +1,4 @@
-"""What the printout, the page and `plot` may ask of a method's own table."""
+"""The interface through which the summary, the report and `plot` show a method's own table."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class View(ABC):
-    """One of a method's tables. Only its charts may import matplotlib, when they are asked for."""
+    """One of a method's tables. It may import matplotlib only when a chart is asked for."""
 
     method: ClassVar[str]
 
@@ -27,7 +27,7 @@ class View(ABC):
         """Return what `plot` draws. A view may take options."""
 
     def printed(self) -> list[Table]:
-        """Return the tables that open the evidence of a summary."""
+        """Return the tables that come first after a summary's findings."""
         return []
 
     def opening_sections(self) -> dict[str, list[Block]]:

@@ -47,12 +47,12 @@ def with_ties(
     shares[[0, -1]] = np.where(may_limit, _LEAST_END_SHARE, _LEAST_INNER_SHARE)
     is_common = counts >= np.maximum(_FEWEST_TIES, shares * len(y))
     is_spike = is_common & _spikes(counts)
-    # A few rows at an end say little by themselves. They are better learned with the rows next
-    # to them, as censored values are.
+    # A few rows at an end are too few for a classifier. They are treated as censored values, and
+    # learned together with the rows next to them.
     is_limit = is_mass = is_spike & (counts >= min(_FEWEST_IN_MASS, _LARGE_SHARE * len(y)))
     if not only_masses:
         is_limit = is_spike | (is_common & ((values == 0) | (counts >= _CONVINCING_TIES)))
-    # Some rows must be left to learn the rest of the distribution from.
+    # Some rows must be left to learn the continuous part from.
     commonest = np.argsort(-counts, kind="stable")[: len(values) - 1]
     masses = np.sort(values[commonest[is_mass[commonest]][:_MOST_MASSES]])
     return Outcome(

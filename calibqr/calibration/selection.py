@@ -39,8 +39,8 @@ def lowest_loss(candidates: Sequence[Candidate]) -> int:
 def within_slack(candidates: Sequence[Candidate], slack: float | None) -> list[int]:
     """Return the positions whose pinball loss is at most 1 + slack times the lowest.
 
-    The outliers' part earns no slack. One mistyped response adds the same huge loss to every
-    candidate, and would bring even a barely trained one within 1% of the best.
+    The margin is slack × (pinball − outlier_loss). One mistyped response adds the same huge loss
+    to every candidate, and would otherwise bring even a barely trained one within 1% of the best.
     """
     if slack is None:
         return list(range(len(candidates)))

@@ -50,7 +50,7 @@ class Start(NamedTuple):
             return cls(0.0, 1.0, own, np.array(rates))
         centre, spread = finite.middle(finite.drawn)
         ends, spread = thresholds(finite, request, equal_tailed=True), spread or 1.0
-        # Only misses move a reach, so a start far from the model's own would take long to undo.
+        # A threshold moves only with misses, so one that starts far off would take long to recover.
         reaches = (np.array(ends) - centre) / spread * [-1, 1]
         return cls(centre, spread, reaches.clip(own - 0.5, own + 0.5), np.array(rates))
 
@@ -96,7 +96,7 @@ def track_scores(scores: Floats, starts: Integers, known: Integers, start: Start
     forecasts, times = _Forecasts(), len(known)
     ends, spreads = np.empty((times, 3)), np.empty(times)
     averages = np.empty((times, *forecasts.averages.shape))
-    # With ties an end may never miss. It stops near the centre, or it would be slow to come back.
+    # With ties an end may never miss, and would drift inward without limit. It stops at the centre.
     shortest = np.zeros(2) if start.miss_rates.all() else np.minimum(start.reaches - 1, 0)
     excess, answered_rows, answered_times, done = np.zeros(2), 0, 0, 0
     for now, arrived in enumerate(known.tolist()):

@@ -24,13 +24,13 @@ def with_family(state: FitState) -> FitState:
     design, model = state.held_out_model("holdout")
     models = (state.model, model, state.held_out_model("validation")[1])
     if any(member.masses for each in models for member in each.members):
-        family = Family()  # A margin could not open an interval from a point mass to the rest.
+        family = Family()  # A margin could not widen an interval past a point mass.
     elif model.scales_intervals:
         family = Stretch(outer_z(model.level))
     else:
         rows = Sample.of(design, model.outcome, *state.kept_rows().part("train"))
         function = model.forecast(rows.at_most(_MARGIN_ROWS).features())
-        family = Margin.of(function, model.outcome.link.forward(rows.y), rows.effective_size)
+        family = Margin.of(function, rows.effective_size)
     return replace(state, audit=replace(state.audit, family=family))
 
 

@@ -117,9 +117,9 @@ def bounds_table(state: FitState, confidence: float) -> pd.DataFrame:
 
 
 def is_exact(state: FitState) -> bool:
-    """Tell whether the proof of the bound for conformal quantiles holds on the fit's scores.
+    """Tell whether the bound for conformal quantiles is proven for the fit's scores.
 
-    It does not for a pool of small strata, whose rows are chosen by how few there are of each.
+    It is not for a pool of small strata, since the held-out rows decide which strata are in it.
     """
     scores, maps = state.final.scores, state.conformalization
     has_pool = maps is not None and maps.is_own.any() and _strata(state)[-1] is not None
@@ -131,7 +131,7 @@ def _is_exact_on(state: FitState, scores: HeldOutScores) -> bool:
 
 
 def _remaining_ece(scores: HeldOutScores) -> float:
-    """Return the ECE that the rows' own map leaves them. Only ties make it more than 1/n."""
+    """Return the rows' ECE after their own recalibration. Only ties make it more than 1/n."""
     recalibration = fit_recalibration(scores.pit, scores.weights)
     return metrics.ece(normal_level(recalibration.to_nominal(scores.pit)), scores.weights)
 
@@ -139,7 +139,7 @@ def _remaining_ece(scores: HeldOutScores) -> float:
 def conformal_bound(scores: HeldOutScores, confidence: float = 0.95, draws: int = DRAWS) -> float:
     """Bound the true ECE of quantiles calibrated on these scores.
 
-    No map of levels can part rows that share a PIT value, so what those leave is added.
+    No map of levels can separate rows that share a PIT value, so their ECE is added.
     """
     bound = exact_bound(scores.effective_size, confidence, draws)
     return bound if scores.is_distinct else min(bounds.LARGEST_ECE, bound + _remaining_ece(scores))

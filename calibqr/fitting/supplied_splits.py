@@ -35,7 +35,7 @@ def read_supplied(
 def check_fresh(name: str, rows: SplitRows) -> tuple[int, tuple[str, ...]]:
     """Count the rows of a part that an earlier part holds, and note other signs of leakage.
 
-    An exact match voids what rests on the part. A likely one is only a note. Both are warned of.
+    Exact matches void the part's bounds, and likely matches only add a note. Both give a warning.
     """
     data, positions = rows.part(name)
     earlier = [part for part in PARTS[: PARTS.index(name)] if rows.holds(part)]

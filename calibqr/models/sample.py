@@ -105,7 +105,7 @@ class Sample(Rows):
 
 
 def _beyond(low: Floats, high: Floats, in_mass: Flags, spread: float) -> Floats:
-    """Return `low`, with a point mass at the bottom spread as thinly as the rows just above it.
+    """Extend the ranges of rows on a floor downward, to match the density just above the floor.
 
     A jump in density would put a kink in the quantile function. Knots round it off, and the mass's
     predicted share then falls short.

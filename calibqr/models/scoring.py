@@ -98,10 +98,6 @@ class Scorer:
 
     def score(self, functions: Iterable[QuantileFunction]) -> Scorecard:
         """Score quantile functions, one for each of `chunks`."""
-        return self.score_by_row(functions)[0]
-
-    def score_by_row(self, functions: Iterable[QuantileFunction]) -> tuple[Scorecard, Floats]:
-        """Return the scores, and each row's pinball loss without its part as an outlier."""
         rows, ends, chunks, spreads = self.rows, metrics.central_levels(self.level), [], []
         for function, at in self._whole(functions):
             chunks.append(RowMetrics.of(function, rows.y[at], self.draws[at], ends))
@@ -112,7 +108,7 @@ class Scorer:
         columns = (np.concatenate(spreads), loss, upper - lower, covered, excess)
         means = (metrics.average(column, rows.weights) for column in columns)
         ece = metrics.ece(pit, rows.weights)
-        return Scorecard(len(rows), rows.effective_size, ece, *means), loss - excess
+        return Scorecard(len(rows), rows.effective_size, ece, *means)
 
     def pit_z(self, functions: Iterable[QuantileFunction]) -> Floats:
         """Return each row's PIT as a normal score."""

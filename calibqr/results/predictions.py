@@ -116,8 +116,8 @@ def sample(state: FitState, size: int, seed: int, new: Any) -> pd.DataFrame:
     given = state.read(new)
     if size * len(given.labels) > _MOST_DRAWS:
         raise CalibqrError(
-            f"size={size:,} for {counted(len(given.labels))} is more than the limit of {_MOST_DRAWS:,} "
-            "draws in one call. Ask for fewer, or loop over seeds."
+            f"size={size:,} for {counted(len(given.labels))} is more than the limit of "
+            f"{_MOST_DRAWS:,} draws in one call. Ask for fewer, or loop over seeds."
         )
     keys = row_keys(seed, given.labels)
     values = _read(

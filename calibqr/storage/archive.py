@@ -78,6 +78,8 @@ def _read(archive: zipfile.ZipFile, source: Path, device: str | None) -> Any:
     for fields in tree.records(content):
         if device and "device" in fields:
             fields["device"] = device
+        if device and "device" in fields.get("arguments", ()):
+            fields["arguments"]["device"] = device
     return tree.build(content)
 
 

@@ -33,23 +33,16 @@ SWITCHES: dict[str, dict[str, Any]] = {
     "Start: penalties pooled among terms": {"models.encoder.ridge._POOLING": 1e-6},
     "Start: outlying inputs count for less": {"models.encoder.preparation._OUTLYING_PENALTY": 0},
     "Start: slopes go on past the limits": {"models.encoder.start.with_trends": lambda e, *_: e},
-    "Start: only clear slopes do": {"models.encoder.start._CLEAR_SLOPE": -1},
     "Start: few rows are cross-validated": {"models.encoder.start._ROWS_PER_INPUT": 0},
     "Start: leave-one-out residuals": {
         "models.encoder.ridge.Ridge.leverage": lambda _, weights: 0 * weights
     },
     "Start: a model of the spread": {"models.encoder.start.fit_spread": lambda e, *_: e},
     "Start: the spread is shrunk": {"models.encoder.start._SPREAD_SHRINKAGE": 0},
-    "Start: the spread is limited": {"models.encoder.start._WIDEST_LOG_SPREAD": 50},
     "Start: the centre is reweighted": {"models.encoder.preparation._REWEIGHTING": 0},
     "Start: quantiles are inflated": {"models.encoder.preparation._INFLATION": 0},
-    "Start: a normal shape on few rows": {
-        "models.ensemble.parameters._NORMAL_SHARES": (0.001,) * 2
-    },
     "A unit for each level": {"models.encoder.units._LEAST_DISPARITY": np.inf},
-    "Units must beat a common line": {"models.encoder.preparation._UNITS_MARGIN": np.inf},
     "A smooth first run": {"models.ensemble.recipe._MOST_ADDITIVE_CHECKPOINTS": 0},
-    "The second run must beat chance": {"models.network.history._CRITICAL_Z": 0},
     "The second run must beat a penalty": {"models.network.history._PENALTY_ROWS": 0},
     "The second run goes on while it gains": {"models.stopping._FAST_FALL": 0},
     "Narrow jitter in the second run": {"models.ensemble.trainer._NARROW_JITTER": 1},
@@ -66,10 +59,8 @@ SWITCHES: dict[str, dict[str, Any]] = {
     },
     "Tails: validation residuals": {"calibration.tails.Tails.widened_to": lambda own, _: own},
     "Tails: a least slope": {"calibration.tails._LEAST_SLOPE": 1e-6},
-    "Tails: a limit from the largest residual": {"calibration.tails._BEYOND_LARGEST": 1e300},
     "Tails: mistyped responses": {"calibration.peaks_over_threshold._MISTYPED": 1e-100},
     "Intervals: a common margin": {"conformal.families.Margin.of": lambda *_: None},
-    "Intervals: slower beyond all responses": {"conformal.families._FREE_UNITS": 1e9},
 }
 
 
@@ -116,7 +107,7 @@ def table(runs: dict[str, pd.DataFrame]) -> pd.DataFrame:
     for name, run in runs.items():
         losses, random = run.pinball / base.pinball, run[kinds == "random"]
         ratios = {f"loss, {kind}": losses[kinds == kind] for kind in kinds.unique()}
-        ratios["interval score"] = run.interval_score / base.interval_score
+        ratios["interval score"] = (run.interval_score + 1e-6) / (base.interval_score + 1e-6)
         rows[name] = {key: f"{harness.geometric_mean(each):.3f}" for key, each in ratios.items()}
         rows[name] |= {
             "worst loss": f"{losses.max():.2f}",

@@ -82,7 +82,7 @@ def test_the_header_names_the_version_of_the_package(tmp_path):
 
 
 def test_an_old_file_without_its_migration_is_refused(monkeypatch):
-    monkeypatch.setitem(MIGRATIONS, 1, lambda _: None)
+    monkeypatch.setitem(MIGRATIONS, FORMAT_VERSION - 1, lambda _: None)
     with pytest.raises(CalibqrError, match="differs from the format"):
         load(SAVED / "format-1-checkpoint.calibqr")
 

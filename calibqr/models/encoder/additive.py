@@ -74,7 +74,7 @@ Spline = tuple[Floats, Floats]
 
 
 def splines_of(continuous: Floats, columns: int) -> list[Spline]:
-    """Return a spline basis for each continuous input, of as many shapes as there is room for."""
+    """Return a spline basis for each continuous input, with as many columns as time allows."""
     count, rows = continuous.shape
     room = min(_MOST_CURVE_COLUMNS, int((_MOST_WORK / rows) ** 0.5) - columns)
     rank = min(

@@ -1,6 +1,5 @@
 """Learning an encoder from training rows, and making those rows ready for a network."""
 
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -12,18 +11,17 @@ from calibqr.models.encoder.additive import Spline, splines_of
 from calibqr.models.encoder.encoder import Encoder, Inputs, TrainingArrays
 from calibqr.models.encoder.factors import FOLDS, Indicators, factors_to_indicate, target_encode
 from calibqr.models.encoder.numeric import NumericScaler, robust_scale
-from calibqr.models.encoder.units import LevelUnits, factor_with_own_units, typical_spread
+from calibqr.models.encoder.units import LevelUnits, factor_with_own_units
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats, Integers
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 10_000_000
-_UNITS_MARGIN = 1.05  # Where both fit alike, units win, since they bring each level's spread.
 _OUTLYING_PENALTY, _REWEIGHTING = 1.0, 0.5
 _INFLATION = 0.75  # On 100 rows, a 95% interval is then 15% wider.
 
 
 class _Preparation:
-    """An encoder in the making, from a sample of the rows where they are many."""
+    """An encoder that is being fitted. Where the rows are many, a sample of them is used."""
 
     def __init__(self, rows: Sample, rng: np.random.Generator) -> None:
         rows = rows.with_targets(*rows.target_range())
@@ -48,23 +46,19 @@ class _Preparation:
         self.many_levelled = sorted(set(range(len(counts))) - set(indicated))
         self.tables: dict[int, Floats] = {}
 
-    def in_units(self, factor: int, y: Floats) -> "_Preparation":
-        """Return the work with its targets measured in the unit of each level of a factor."""
-        rows, work = self.rows, copy(self)
-        codes = np.concatenate([features.codes for features in map(Sample.features, rows.parts())])
-        units = LevelUnits.fit(factor, codes[:, factor], rows.design.level_counts[factor], y)
+    def choose_units(self, rng: np.random.Generator) -> None:
+        """Measure the targets in each level's own unit, if some factor's levels need that."""
+        rows, counts = self.rows, self.rows.design.level_counts
+        if not counts:
+            return
+        y = rows.drawn_targets(rng.spawn(1)[0])
+        if (factor := factor_with_own_units(self.sample.codes, counts, y[self.sampled])) is None:
+            return
+        codes = np.concatenate([part.features().codes for part in rows.parts()])
+        units = LevelUnits.fit(factor, codes[:, factor], counts[factor], y)
         centres, spreads = units.of(codes)
-        low, high = ((end - centres) / spreads for end in rows.target_range())
-        work.rows = rows.with_targets(low, high)
-        work.encoder = replace(self.encoder, units=units)
-        return work
-
-    def line_residuals(self) -> Floats:
-        """Return the sample's residuals from a straight line, on the response's own scale."""
-        y, weights = self.rows.middle_targets()[self.sampled], self.weights[self.sampled]
-        encoded, units = self.encoded_sample(), self.encoder.units
-        encoder, _ = start.fit_centre(self.encoder, encoded, [], y, weights, np.ones(len(y)))
-        return (y - encoder.line(encoded)) * (units.of(self.sample.codes)[1] if units else 1)
+        self.rows = rows.with_targets(*((end - centres) / spreads for end in rows.target_range()))
+        self.encoder = replace(self.encoder, units=units)
 
     def encode(self, which: Integers, features: Features) -> Inputs:
         """Encode training rows, each with the target encodings that left it out."""
@@ -80,7 +74,7 @@ class _Preparation:
         return splines_of(encoded.straight[: self.encoder.continuous], self.encoder.width)
 
     def target_encode(self, is_event: bool) -> None:
-        """Encode each factor of many levels by what the centre misses at each level."""
+        """Encode each factor of many levels by the centre's residuals at each level."""
         lines, codes = [], []
         for features in map(Sample.features, self.rows.parts(self.encoder.width)):
             lines.append(self.encoder.line(self.encoder.encode(features)))
@@ -91,7 +85,7 @@ class _Preparation:
             residual / ((residual.std() if is_event else robust_scale(residual)) or 1), -5, 5
         )
         for factor, column in zip(self.many_levelled, np.concatenate(codes).T, strict=True):
-            # A level that is average here has no encoding of its own, and joins the first.
+            # A level with code −1 has no encoding of its own, so it joins the first level.
             column, levels = column.clip(0), self.rows.design.level_counts[factor]
             table = self.tables[factor] = target_encode(column, levels, residual, self.weights)
             residual = residual - table[np.arange(len(column)) % FOLDS, column, 0]
@@ -112,32 +106,13 @@ class _Preparation:
         return dense, codes, line, spread
 
 
-def _with_best_units(work: _Preparation, rng: np.random.Generator) -> _Preparation:
-    """Give each level of a factor its own unit, if the levels are on very different scales.
-
-    Their spreads may also differ because another predictor varies more in some. One slope then
-    fits them all, and units would only hide it.
-    """
-    rows, counts = work.rows, work.rows.design.level_counts
-    if not counts:
-        return work
-    y = rows.drawn_targets(rng.spawn(1)[0])
-    if (factor := factor_with_own_units(work.sample.codes, counts, y[work.sampled])) is None:
-        return work
-    scaled, noise = work.in_units(factor, y), (y - rows.middle_targets())[work.sampled]
-    common, own = (
-        typical_spread(work.sample.codes[:, factor], counts[factor], each.line_residuals() + noise)
-        for each in (work, scaled)
-    )
-    return scaled if own < _UNITS_MARGIN * common else work
-
-
 def prepare(rows: Sample, rng: np.random.Generator, is_additive: bool = False) -> TrainingArrays:
     """Fit the model that a network starts from, and give each row's target in its units.
 
     It is a straight line or, with `is_additive`, smooth curves for the centre and the spread.
     """
-    work = _with_best_units(_Preparation(rows, rng), rng)
+    work = _Preparation(rows, rng)
+    work.choose_units(rng)
     rows = work.rows
     y, weights = rows.middle_targets()[work.sampled], work.weights[work.sampled]
     excess = work.encoder.scaler.excess(work.sample.numeric)

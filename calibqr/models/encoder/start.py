@@ -15,9 +15,8 @@ from calibqr.models.encoder.numeric import robust_scale
 from calibqr.models.encoder.ridge import Ridge, winsorised
 from calibqr.plain import Floats
 
-_WIDEST_LOG_SPREAD, _SPREAD_SHRINKAGE = 2, 2
+_SPREAD_SHRINKAGE = 2
 _ROWS_PER_INPUT, _MOST_CHECKED_ROWS, _FOLDS = 5, 200, 5
-_CLEAR_SLOPE = 0.5  # In residual standard deviations, over the input's interquartile range.
 
 
 def fit_centre(
@@ -45,12 +44,8 @@ def fit_centre(
     encoder = replace(encoder, centre=basis.model(coefficients, unit, middle))
     leverage = basis.ridge.leverage(weights * precision**2).clip(max=0.9)
     pull = winsorised((y - encoder.line(encoded)) * precision) / precision
-    # Where it is slight, undoing it would only blur a response that has little noise.
-    share = np.interp(
-        leverage.mean(),
-        [0.1, 0.2] if splines else [0.05, 0.1],
-        [0, 1],
-    )
+    # At a low mean leverage, the correction would only blur a response that has little noise.
+    share = np.interp(leverage.mean(), [0.1, 0.2] if splines else [0.05, 0.1], [0, 1])
     return encoder, share * pull * leverage / (1 - leverage)
 
 
@@ -88,15 +83,10 @@ def fit_spread(
     basis = AdditiveBasis(inputs, np.append(0, 1 + encoder.terms), splines)
     # A spread that is too small costs more than one that is too large, so it is shrunk further.
     trust = max(0.0, 1 - _SPREAD_SHRINKAGE / len(sizes) ** 0.5)
-    model = basis.model(
-        basis.ridge.log_scale(sizes / typical, weights),
-        trust,
-    )
+    model = basis.model(basis.ridge.log_scale(sizes / typical, weights), trust)
     logs = model.predict(inputs)
     middle = float(np.median(logs))
-    low, high = np.quantile(logs - middle, [0.005, 0.995]).clip(
-        -_WIDEST_LOG_SPREAD, _WIDEST_LOG_SPREAD
-    )
+    low, high = np.quantile(logs - middle, [0.005, 0.995])
     model = replace(model, intercept=model.intercept - middle)
     return replace(encoder, log_spread=model, spread_limits=(float(low), float(high)))
 
@@ -110,11 +100,10 @@ def fit_log_odds(
 
 
 def with_trends(encoder: Encoder, excess: Floats, residuals: Floats) -> Encoder:
-    """Let each clear slope go on past its input's limits, unless the rows there speak against it.
+    """Let each slope go on past its input's limits, unless the rows there contradict it.
 
     `excess` is how far each input lies beyond its limits, as (columns, rows). Mistyped values,
-    and effects that level off, keep their limit; real values on the same line lift it. A weak
-    slope keeps it too, since far out it would mostly magnify its own error.
+    and effects that level off, keep their limit; real values on the same line lift it.
     """
     assert encoder.centre is not None
     limits, unit = encoder.scaler.limits.copy(), robust_scale(residuals) or 1e-300
@@ -122,8 +111,7 @@ def with_trends(encoder: Encoder, excess: Floats, residuals: Floats) -> Encoder:
     before, after = (
         np.log1p(np.abs(each).clip(max=20 * unit) / unit) for each in (residuals, moved)
     )
-    is_clear = np.abs(encoder.centre.slopes[: len(excess)]) > _CLEAR_SLOPE * unit
     for side, sign in enumerate((-1, 1)):
         beyond = sign * excess > 0
-        limits[side, is_clear & (((after - before) * beyond).sum(axis=1) <= 0)] = sign * np.inf
+        limits[side, ((after - before) * beyond).sum(axis=1) <= 0] = sign * np.inf
     return replace(encoder, scaler=replace(encoder.scaler, limits=limits))

@@ -76,12 +76,6 @@ def _disparity(codes: Integers, levels: int, y: Floats) -> float:
     return float(np.sqrt(max(counts @ squares / len(y), 0)))
 
 
-def typical_spread(codes: Integers, levels: int, residuals: Floats) -> float:
-    """Return the geometric mean, over the rows, of the residuals' spread in each row's level."""
-    counts, _, spreads = _by_level(codes, levels, residuals)
-    return float(np.exp(np.average(np.log(spreads), weights=counts * (counts > 1))))
-
-
 def factor_with_own_units(codes: Integers, level_counts: tuple[int, ...], y: Floats) -> int | None:
     """Return the factor whose levels differ most in their spread, if they differ enough."""
     found = [_disparity(*pair, y) for pair in zip(codes.T, level_counts, strict=True)]

@@ -31,8 +31,8 @@ class Recipe:
     bootstrap
         Whether each member draws its rows with replacement.
     spread_factor
-        The multiple of the members' disagreement that widens the quantiles. They share their
-        rows, so they disagree by less than they err.
+        The multiple of the members' disagreement that widens the quantiles. They train on the
+        same rows, so their disagreement understates their error.
     """
 
     members: int

@@ -7,21 +7,17 @@ from functools import partial
 import numpy as np
 
 from calibqr.calibration import selection
-from calibqr.calibration.metrics import average, effective_size
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.selection import Candidate
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError, warn
 from calibqr.models.jobs import with_progress
 from calibqr.models.objectives import OBJECTIVES
-from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
 from calibqr.models.stopping import EarlyStopping
 from calibqr.models.training import Network, Task
-from calibqr.plain import Floats
 
-_CRITICAL_Z = 1.2816  # A one-sided test at 10%.
-_PENALTY_ROWS = 15  # As in AIC, the gain must be this over the number of rows: 5% on 300.
+_PENALTY_ROWS = 15  # As in AIC, the relative gain must be this over the rows: 5% on 300.
 DIVERGED = "Try a lower rate, as in control=Control(learning_rate=0.001)."
 
 
@@ -48,13 +44,13 @@ def train_and_score(
     slack: float | None,
     progress: str | bool = False,
 ) -> History:
-    """Train one objective. The validation rows may stop it, and steer it in no other way.
+    """Train one objective. The validation rows may stop it, but change no checkpoint.
 
     The checkpoints after a restart are more flexible, so they are kept only if the best of them
-    clearly beats the best before it. Otherwise a few noisy rows would often choose a wiggly fit.
+    beats the best before it by a margin. Otherwise few noisy rows would often choose a wiggly fit.
     """
     runs = [OBJECTIVES[objective](task) for task in tasks]
-    restart, early, best = runs[0].restart, None, dict[bool, tuple[float, Floats]]()
+    restart, early = runs[0].restart, None
     history, stopping = History(runs[0].planned), EarlyStopping(runs[0].patience, restart)
     together = zip(*(run.checkpoints for run in runs), strict=False)
     for checkpoints in with_progress(together, history.planned, objective, progress):
@@ -63,10 +59,7 @@ def train_and_score(
         functions = scorer.functions(forecasts)
         if not all(np.isfinite(function.values).all() for function in functions):
             return History(history.planned, diverged_at=step)
-        card, losses = scorer.score_by_row(functions)
-        stage = len(history.candidates) >= restart
-        if card.pinball < best.get(stage, (np.inf,))[0]:
-            best[stage] = card.pinball, losses
+        card = scorer.score(functions)
         history.networks[len(history.candidates)] = networks
         history.candidates.append(card.candidate(step, objective))
         # A checkpoint that is ruled out stays so, which keeps this comparison small.
@@ -80,23 +73,11 @@ def train_and_score(
             break
     control = tasks[0].control
     is_our_schedule = slack is not None and control.checkpoints is None and control.patience is None
-    if (
-        early
-        and is_our_schedule
-        and len(best) == 2
-        and not _is_gain(best[False][1], best[True][1], scorer.rows, len(tasks[0].rows))
-    ):
-        return early
+    if early and is_our_schedule:
+        before, overall = (min(c.pinball for c in each.candidates) for each in (early, history))
+        if overall >= before * (1 - _PENALTY_ROWS / len(tasks[0].rows)):
+            return early
     return history
-
-
-def _is_gain(before: Floats, after: Floats, rows: Sample, trained_on: int) -> bool:
-    """Tell whether the loss falls by more than chance explains, and a penalty for complexity."""
-    gain = average(before - after, rows.weights)
-    variance = average(np.square(before - after - gain), rows.weights)
-    penalty = _PENALTY_ROWS / trained_on * average(before, rows.weights)
-    standard_error = np.sqrt(variance / effective_size(len(rows), rows.weights))
-    return bool(gain > max(_CRITICAL_Z * standard_error, penalty))
 
 
 def pool(histories: dict[str, History]) -> tuple[History, tuple[str, ...]]:

@@ -41,6 +41,9 @@ SWITCHES: dict[str, dict[str, Any]] = {
     "Start: the spread is shrunk": {"models.encoder.start._SPREAD_SHRINKAGE": 0},
     "Start: the centre is reweighted": {"models.encoder.preparation._REWEIGHTING": 0},
     "Start: quantiles are inflated": {"models.encoder.preparation._INFLATION": 0},
+    "Start: a normal shape on few rows": {
+        "models.ensemble.parameters._NORMAL_SHARES": (0.001, 0.001)
+    },
     "A unit for each level": {"models.encoder.units._LEAST_DISPARITY": np.inf},
     "A smooth first run": {"models.ensemble.recipe._MOST_ADDITIVE_CHECKPOINTS": 0},
     "The second run must beat a penalty": {"models.network.history._PENALTY_ROWS": 0},

@@ -12,7 +12,7 @@ from calibqr.models.ensemble.recipe import Recipe
 from calibqr.plain import Floats
 
 _FOURIER_GATE = 0.3
-_NORMAL_SHARE = 0.03  # Keeps every step positive where residuals are tied.
+_NORMAL_SHARES = 0.03, 0.3
 
 
 class Parameters(NamedTuple, Generic[Array]):
@@ -36,8 +36,12 @@ def _starting_bias(data: TrainingArrays, knots: int, rng: np.random.Generator) -
     rows = rng.choice(n, 20_000, p=None if weights is None else weights / weights.sum())
     residual = data.low[rows] + rng.random(len(rows)) * (data.high[rows] - data.low[rows])
     quantiles = np.quantile(np.sort(residual), knots_tau(knots))
-    steps = (1 - _NORMAL_SHARE) * np.diff(quantiles) + _NORMAL_SHARE * np.diff(knots_z(knots))
-    return np.insert(np.log(np.expm1(steps.clip(max=20))), knots // 2, quantiles[knots // 2])
+    # A normal shape steadies the quantiles of few rows. On many it would cut a heavy tail short.
+    normal = np.clip(100 / n, *_NORMAL_SHARES)
+    steps = ((1 - normal) * np.diff(quantiles) + 0.8 * normal * np.diff(knots_z(knots))).clip(
+        max=20
+    )
+    return np.insert(np.log(np.expm1(steps)), knots // 2, quantiles[knots // 2])
 
 
 def starting_values(

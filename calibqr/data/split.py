@@ -116,7 +116,9 @@ def split_rows(
         if is_automatic and times is not None:
             folds = min(folds, most_forward_folds(times))
             if folds < 2:
-                return split_rows(usable, groups=all_groups, time=time, max_rows=max_rows, seed=seed)
+                return split_rows(
+                    usable, groups=all_groups, time=time, max_rows=max_rows, seed=seed
+                )
         dealt = assign_folds(len(chosen), folds, units, times, random)
     return Split(
         train[sampled],

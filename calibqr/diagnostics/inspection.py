@@ -1,4 +1,4 @@
-"""The diagnostics of a fit: its assessment, influential rows, importance and effects."""
+"""The diagnostics of a fit: its assessment, importance and effects."""
 
 import math
 from collections.abc import Sequence
@@ -14,31 +14,27 @@ from calibqr.conformal.predictor import Predictor
 from calibqr.diagnostics.assessment import SHOWN_ROWS, Assessment, assess
 from calibqr.diagnostics.baselines import crossfitted_lines
 from calibqr.diagnostics.checks import caveats
-from calibqr.diagnostics.checks.calibration_tests import ALARM, Checks
+from calibqr.diagnostics.checks.calibration_tests import Checks
+from calibqr.diagnostics.checks.interval import interval_finding
 from calibqr.diagnostics.checks.mean import mean_finding
-from calibqr.diagnostics.checks.remedies import TRACK
 from calibqr.diagnostics.description import describe
 from calibqr.diagnostics.explain import effects as fans
 from calibqr.diagnostics.explain.dependence import Dependence
 from calibqr.diagnostics.explain.importance import importance_table
 from calibqr.diagnostics.explain.predictors import columns_by_term
-from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
+from calibqr.diagnostics.findings import Finding
 from calibqr.diagnostics.fitted_rows import intervals_of, new_rows, own_rows, predictors_for
+from calibqr.diagnostics.influence import training_influence, width_influence
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.sampling import Precision
 from calibqr.diagnostics.scores import Band, Forecast, quantiles_of, score_forecast
 from calibqr.diagnostics.skill import SKILL_ROWS, marginal_quantiles, skill_table
 from calibqr.diagnostics.trees import forest_findings
 from calibqr.errors import check_levels
 from calibqr.fitting.state import FitState
 from calibqr.models.scoring import tie_draws
-from calibqr.phrases import nominal, number, percent
 
 _LEADING_PREDICTORS = 6
-_NOTABLE_WIDENING = 1.5
-_MOST_SCORES = 200  # With more conformal scores, one barely moves their quantile.
-_DROP_THE_ROW = "If it is a row of totals or a mistake, drop it and fit again."
 
 
 @dataclass(frozen=True)
@@ -104,7 +100,7 @@ class Inspection:
             coverage = checks.sampling.mean(checks.covered.possibly)
             if source is not None and not any(rows.used.values()):
                 sized_on = state.audit.cards[source].effective_size
-                findings.append(_interval_finding(checks, sized_on))
+                findings.append(interval_finding(checks, sized_on))
         width = checks.sampling.mean(checks.band.upper - checks.band.lower)
         metrics = {"interval_coverage": coverage, "interval_width": width}
         return assess(checks, self._skill(), findings, metrics)
@@ -114,7 +110,7 @@ class Inspection:
         plain = self.state.setup.is_plain
         remarks = caveats.bound_findings(self.overview.bounds, self.overview.eps, plain)
         if self.new is None:
-            remarks += _training_influence(self.state) + _width_influence(self.state, self.rows)
+            remarks += training_influence(self.state) + width_influence(self.state, self.rows)
         return self.assessment(self.state.level, remarks)
 
     def _against_trees(self, checks: Checks) -> list[Finding]:
@@ -178,59 +174,3 @@ class Inspection:
     def widths(self) -> pd.DataFrame:
         """The aleatoric and epistemic parts of the width of `interval()`, for a sample of rows."""
         return intervals_of(self.predictors, self.rows.at_most(SHOWN_ROWS), self.state.level, True)
-
-
-def _interval_finding(checks: Checks, sized_on: float) -> Finding:
-    """Test whether `interval()` covers too little.
-
-    Its guarantee is an average over the `sized_on` calibration rows, so their sampling error adds
-    to that of these rows. It promises at least its level, so covering more is no fault.
-    """
-    level, share = checks.scores.level, checks.sampling.mean(checks.covered.possibly)
-    facts = f"{percent(share)} of {checks.rows.phrase} at the {nominal(level)} level"
-    both = 1 / (1 + checks.size / max(sized_on, 1))
-    precision = Precision(checks.precision.size * both, checks.precision.shape * both)
-    if precision.at_most(share, level)[0] < ALARM["interval"]:
-        message = (
-            f"interval() is too narrow: it covers {facts}. These rows differ from those it was "
-            "sized on; calibrate() on rows like them, or refit."
-        )
-        if checks.rows.time is not None:
-            message += f" If the data drift, {TRACK}."
-        return Finding("interval", None, "fail", message)
-    if checks.size < ENOUGH_ROWS or checks.size * (1 - level) < 5 - 1e-9:
-        return too_few("interval", "interval() covers enough", f"it covers {facts}")
-    return Finding("interval", None, "pass", f"interval() covers {facts}, enough within chance.")
-
-
-def _training_influence(state: FitState) -> list[Finding]:
-    """Report a training row that alone moves the predictions, as a row of totals does."""
-    if not state.has_rows or not (found := state.model.influential_row(state.trained_on())):
-        return []
-    (data, positions), (place, shift) = state.final_rows(), found
-    message = (
-        f"One training row moves the fit: without row {data.index[positions[place]]}, the other "
-        f"rows' medians would change by about {number(shift)}. {_DROP_THE_ROW}"
-    )
-    return [Finding("influence", None, "note", message)]
-
-
-def _width_influence(state: FitState, rows: Observations) -> list[Finding]:
-    """Report a held-out row that alone makes `interval()` much wider."""
-    predictor, *others = predictors_for(state, rows)
-    if others or predictor.maps or not 1 < len(scores := predictor.scores) <= _MOST_SCORES:
-        return []
-    worst = int(scores.central().argmax())
-    without = replace(predictor, scores=scores.take(np.arange(len(scores)) != worst))
-    width, narrower = (
-        intervals_of([each], rows, state.level).eval("upper - lower").median()
-        for each in (predictor, without)
-    )
-    if not (np.isfinite(width) and width > _NOTABLE_WIDENING * narrower > 0):
-        return []
-    message = (
-        f"One {rows.label} row sets the width: row {rows.index[worst]} makes "
-        f"{nominal(state.level)} intervals {width / narrower:.1f} times as wide as they would be "
-        f"without it. {_DROP_THE_ROW} Otherwise folds=5 gives a steadier width."
-    )
-    return [Finding("influence", None, "note", message)]

@@ -1,0 +1,30 @@
+"""The check of `interval()` on rows that took no part in sizing it."""
+
+from calibqr.diagnostics.checks.calibration_tests import ALARM, Checks
+from calibqr.diagnostics.checks.remedies import TRACK
+from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
+from calibqr.diagnostics.sampling import Precision
+from calibqr.phrases import nominal, percent
+
+
+def interval_finding(checks: Checks, sized_on: float) -> Finding:
+    """Test whether `interval()` covers too little.
+
+    Its guarantee is an average over the `sized_on` calibration rows, so their sampling error adds
+    to that of these rows. It promises at least its level, so covering more is no fault.
+    """
+    level, share = checks.scores.level, checks.sampling.mean(checks.covered.possibly)
+    facts = f"{percent(share)} of {checks.rows.phrase} at the {nominal(level)} level"
+    both = 1 / (1 + checks.size / max(sized_on, 1))
+    precision = Precision(checks.precision.size * both, checks.precision.shape * both)
+    if precision.at_most(share, level)[0] < ALARM["interval"]:
+        message = (
+            f"interval() is too narrow: it covers {facts}. These rows differ from those it was "
+            "sized on; calibrate() on rows like them, or refit."
+        )
+        if checks.rows.time is not None:
+            message += f" If the data drift, {TRACK}."
+        return Finding("interval", None, "fail", message)
+    if checks.size < ENOUGH_ROWS or checks.size * (1 - level) < 5 - 1e-9:
+        return too_few("interval", "interval() covers enough", f"it covers {facts}")
+    return Finding("interval", None, "pass", f"interval() covers {facts}, enough within chance.")

@@ -1,0 +1,48 @@
+"""Findings on single rows that move a whole fit, as a row of totals does."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from calibqr.diagnostics.findings import Finding
+from calibqr.diagnostics.fitted_rows import intervals_of, predictors_for
+from calibqr.diagnostics.observations import Observations
+from calibqr.fitting.state import FitState
+from calibqr.phrases import nominal, number
+
+_NOTABLE_WIDENING = 1.5
+_MOST_SCORES = 200  # With more conformal scores, one barely moves their quantile.
+_DROP_THE_ROW = "If it is a row of totals or a mistake, drop it and fit again."
+
+
+def training_influence(state: FitState) -> list[Finding]:
+    """Report a training row that alone moves the predictions, as a row of totals does."""
+    if not state.has_rows or not (found := state.model.influential_row(state.trained_on())):
+        return []
+    (data, positions), (place, shift) = state.final_rows(), found
+    message = (
+        f"One training row moves the fit: without row {data.index[positions[place]]}, the other "
+        f"rows' medians would change by about {number(shift)}. {_DROP_THE_ROW}"
+    )
+    return [Finding("influence", None, "note", message)]
+
+
+def width_influence(state: FitState, rows: Observations) -> list[Finding]:
+    """Report a held-out row that alone makes `interval()` much wider."""
+    predictor, *others = predictors_for(state, rows)
+    if others or predictor.maps or not 1 < len(scores := predictor.scores) <= _MOST_SCORES:
+        return []
+    worst = int(scores.central().argmax())
+    without = replace(predictor, scores=scores.take(np.arange(len(scores)) != worst))
+    width, narrower = (
+        intervals_of([each], rows, state.level).eval("upper - lower").median()
+        for each in (predictor, without)
+    )
+    if not (np.isfinite(width) and width > _NOTABLE_WIDENING * narrower > 0):
+        return []
+    message = (
+        f"One {rows.label} row sets the width: row {rows.index[worst]} makes "
+        f"{nominal(state.level)} intervals {width / narrower:.1f} times as wide as they would be "
+        f"without it. {_DROP_THE_ROW} Otherwise folds=5 gives a steadier width."
+    )
+    return [Finding("influence", None, "note", message)]

@@ -11,8 +11,8 @@ Why an interval covers, by split conformal prediction:
 4. `intervals.thresholds` takes k = ⌈(n + 1)·level⌉. Every later step only widens the interval.
 
 With `maps` by a column, the same holds within each level that has scores enough. Where k would
-exceed n there is no guarantee, and a caveat says so. `FitState.is_proven` says when a fit's
-scores break step 1 or step 3, which makes its coverage approximate.
+exceed n there is no guarantee, and a caveat says so. `FitState.has_proven_coverage` says when a
+fit's scores break step 1 or step 3, which makes its coverage approximate.
 """
 
 from dataclasses import dataclass

@@ -11,6 +11,8 @@ from calibqr.data.roles import read_groups_and_keys, read_time, read_weights
 from calibqr.plain import Flags, Floats, Integers, stored
 
 PARTS = ("train", "validation", "holdout")
+# A holdout frame that a refit has trained on keeps this name once another takes its place.
+OLD_HOLDOUT = "old holdout"
 
 
 @stored("table")

@@ -10,7 +10,7 @@ import pandas as pd
 from calibqr.conformal.intervals import Request
 from calibqr.conformal.predictor import Predictor
 from calibqr.data.cleaning import with_column
-from calibqr.data.dataset import PARTS, Dataset
+from calibqr.data.dataset import OLD_HOLDOUT, PARTS, Dataset
 from calibqr.data.overlap import count_reused
 from calibqr.design.reading import read_dataset, usable_positions
 from calibqr.diagnostics.observations import Observations
@@ -76,6 +76,8 @@ def reuse(state: FitState, data: Dataset, positions: Integers) -> dict[str, int]
     if (rows := state.rows) is None:
         return {}
     counts = {p: count_reused(data, positions, *rows.part(p)).exact for p in PARTS if rows.holds(p)}
+    if rows.holds(OLD_HOLDOUT):
+        counts["train"] += count_reused(data, positions, *rows.part(OLD_HOLDOUT)).exact
     source = state.audit.source or ""
     counts |= _conformalized(state, source, counts.get(source, 0))
     if state.is_refitted_on("holdout"):

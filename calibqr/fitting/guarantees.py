@@ -109,7 +109,7 @@ def bounds_table(state: FitState, confidence: float) -> pd.DataFrame:
                     bounds.holdout_bound(ece, n, confidence, state.setup.is_plain and n == card.n),
                     "1 model",
                 )
-            note = _note(state, part, card.n, n, basis, bound, state.is_proven(part))
+            note = _note(state, part, card.n, n, basis, bound, state.is_independent(part))
         table[name] = {"bound": bound, "ece": ece, "n": n, "models": models, "note": note}
     if state.conformalization and not state.setup.reused.get(state.audit.source or ""):
         table |= _exact_bounds(state, confidence)
@@ -127,7 +127,7 @@ def is_exact(state: FitState) -> bool:
 
 
 def _is_exact_on(state: FitState, scores: HeldOutScores) -> bool:
-    return state.audit.source == "holdout" and state.is_proven("holdout") and scores.is_distinct
+    return state.has_proven_coverage and scores.is_distinct
 
 
 def _remaining_ece(scores: HeldOutScores) -> float:

@@ -87,6 +87,7 @@ def _folds(arguments: Arguments, design: Design, rows: SplitRows) -> list[Fold]:
     folds = []
     for number, (train, test) in enumerate(train_and_test(rows.folds, data.time is not None)):
         # Equal responses have no distribution to learn, and would distort the folds' average.
+        # Such a fold trains on its own rows too, which makes its scores optimistic.
         trained = positions[train] if np.ptp(data.y[positions[train]]) else positions
         folds.append(_fold(arguments, design, (data, trained), (data, positions[test]), number))
     return folds

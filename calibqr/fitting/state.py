@@ -7,7 +7,8 @@ train on it. A single split, folds and a refit differ only in which those are:
 - With folds, each fold's model scores its own rows, and the final model is their average.
 - After a refit, the model from before it scores the rows that the final one has trained on.
 
-Only in the first case are the scores exchangeable with a new row's. See `FitState.is_proven`.
+Coverage is proven only on a holdout that the final model scores itself, and is otherwise
+approximate. See `FitState.has_proven_coverage`.
 """
 
 from collections.abc import Iterable
@@ -141,13 +142,20 @@ class FitState:
         chosen = self.before_refit if self.before_refit and self.is_refitted_on(part) else self
         return chosen.design, chosen.model
 
-    def is_proven(self, part: str | None) -> bool:
-        """Tell whether a held-out part is exchangeable with new rows under the final predictor.
+    @property
+    def has_proven_coverage(self) -> bool:
+        """Whether the scores that size intervals are exchangeable with a new row's.
+
+        Validation rows are not, since they chose the model. Nor are rows that were used in fitting.
+        """
+        is_fresh = self.audit.source == "holdout" and not self.setup.reused.get("holdout")
+        return is_fresh and self.is_independent("holdout")
+
+    def is_independent(self, part: str | None) -> bool:
+        """Tell whether a part's rows are independent, unweighted, and scored by the final model.
 
         Weights, groups, time and copies make the rows dependent or unequal. Out-of-fold scores and
-        those from before a refit are of other models than the final one. A bound or a coverage
-        that rests on such a part is approximate. So is a coverage from validation rows, which also
-        chose the model, and neither holds at all on rows that `Setup.reused` counts.
+        those from before a refit are of other models. Any bound that rests on them is approximate.
         """
         setup = self.setup
         is_out_of_fold = part == "validation" and setup.is_cross_fitted

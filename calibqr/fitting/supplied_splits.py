@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data.copies import without_copies
-from calibqr.data.dataset import PARTS, Dataset, SplitRows
+from calibqr.data.dataset import OLD_HOLDOUT, PARTS, Dataset, SplitRows
 from calibqr.data.overlap import Reuse, count_reused
 from calibqr.design.design import Design
 from calibqr.design.reading import read_dataset, usable_positions
@@ -40,6 +40,7 @@ def check_fresh(name: str, rows: SplitRows) -> tuple[int, tuple[str, ...]]:
     data, positions = rows.part(name)
     earlier = [part for part in PARTS[: PARTS.index(name)] if rows.holds(part)]
     earlier = earlier if rows.folds is None else earlier[:1]
+    earlier += [OLD_HOLDOUT] * rows.holds(OLD_HOLDOUT)
     found = [count_reused(data, positions, *rows.part(part)) for part in earlier]
     exact, likely = (min(len(positions), sum(each)) for each in zip(Reuse(), *found, strict=True))
     notes = _leakage_notes(name, rows)

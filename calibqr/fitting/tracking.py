@@ -11,7 +11,7 @@ from calibqr.conformal.intervals import Request
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.conformal.tracking import Start, track_scores
 from calibqr.data.chunks import per_row
-from calibqr.data.dataset import PARTS, Dataset
+from calibqr.data.dataset import OLD_HOLDOUT, PARTS, Dataset
 from calibqr.data.folds import time_ticks
 from calibqr.data.overlap import count_reused
 from calibqr.design.reading import read_dataset
@@ -80,7 +80,9 @@ def _read(state: FitState, frame: pd.DataFrame) -> Dataset:
     if len(data) and not len(answered):
         warn("No row of data has a response yet, so these intervals have not adapted to anything.")
     used = [
-        count_reused(data, answered, *rows.part(p)).exact for p in PARTS if rows and rows.holds(p)
+        count_reused(data, answered, *rows.part(p)).exact
+        for p in (*PARTS, OLD_HOLDOUT)
+        if rows and rows.holds(p)
     ]
     if any(used):
         raise CalibqrError(

@@ -9,7 +9,7 @@ import pandas as pd
 from calibqr.conformal.families import Margin
 from calibqr.conformal.quantiles import stratum_codes
 from calibqr.data.cleaning import with_column
-from calibqr.data.dataset import SplitRows
+from calibqr.data.dataset import OLD_HOLDOUT, SplitRows
 from calibqr.data.folds import NO_FOLD
 from calibqr.data.frames import as_frame, column
 from calibqr.data.levels import to_factor
@@ -51,7 +51,9 @@ def _holdout_as_training(state: FitState) -> FitState:
     if before is None or "holdout" not in before.parts:
         return state
     parts = tuple(part for part in before.parts if part != "holdout")
-    state = replace(state, before_refit=replace(before, parts=parts))
+    if rows is not None and "holdout" in rows.own:
+        rows, parts = rows.with_part(OLD_HOLDOUT, *rows.own["holdout"]), (*parts, OLD_HOLDOUT)
+    state = replace(state, rows=rows, before_refit=replace(before, parts=parts))
     if rows is None or "holdout" in rows.own or not state.has_rows:
         return state
     train, holdout = rows.positions["train"], rows.positions["holdout"]
@@ -126,12 +128,6 @@ def conformalized(
         state = replace(state, rows=_rows_with(state.rows, by, sources))
     if new is not None:
         state = with_holdout(state, new, roles, by)
-    if reused := state.setup.reused.get(state.audit.source or ""):
-        raise CalibqrError(
-            f"{reused:,} of the rows to conformalize on were used in fitting, so their scores "
-            "are optimistic and nothing would be guaranteed. Give fresh rows, or call "
-            "conformalize() without data to use the fit's own held-out rows."
-        )
     if (size := len(state.audit.scores)) < FEWEST_SCORES:
         raise CalibqrError(
             f"conformalize needs at least {FEWEST_SCORES} held-out rows, and there are {size}. "
@@ -175,6 +171,12 @@ def _check_by(state: FitState, by: str, sources: dict[str, pd.DataFrame]) -> Non
 
 
 def _conformalized(state: FitState, by: str | None) -> FitState:
+    if reused := state.setup.reused.get(state.audit.source or ""):
+        raise CalibqrError(
+            f"{reused:,} of the rows to conformalize on were used in fitting, so their scores "
+            "are optimistic and nothing would be guaranteed. Give fresh rows, or call "
+            "conformalize() without data to use the fit's own held-out rows."
+        )
     levels, strata = tuple[str, ...](), None
     if by is not None:
         rows = Sample.joined(

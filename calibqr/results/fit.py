@@ -266,7 +266,8 @@ class Fit(Explanations, LinearResults, ClearResults):
     ) -> Fit:
         """Return a fit whose holdout is `data`: fresh intervals and bound, with no training.
 
-        It leaves `predict` as it is; to calibrate the quantiles too, use `conformalize`.
+        It leaves `predict` as it is, unless the fit is conformalized: that is then done again on
+        these rows. To calibrate the quantiles too, use `conformalize`.
         `weights`, `groups` and `time` default to the columns that the fit used.
         """
         roles = {"weights": weights, "groups": groups, "time": time}

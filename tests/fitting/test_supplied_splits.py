@@ -67,3 +67,18 @@ def test_a_fit_beside_outside_predictions_is_called_raw_and_shows_its_intervals(
     assert [each.raw for each in result.diagnoses.values()] == [True, False]
     expected = [coverage(LATER.y, fit.interval(LATER, 0.9)), np.nan]
     assert result.table.interval_coverage.tolist() == pytest.approx(expected, nan_ok=True)
+
+
+def test_a_holdout_frame_that_a_refit_trained_on_is_never_fresh_again():
+    fit = small_fit("linear", DATA, holdout=LATER, refit=True)
+    for each in (fit, fit.calibrate(skewed(200, 2))):
+        with pytest.warns(CalibqrWarning, match="400 of the 400 holdout rows were used"):
+            assert np.isnan(each.calibrate(LATER).bounds().bound["holdout"])
+        assert "used in fitting" in " ".join(each.evaluate(LATER).findings.message)
+        pd.testing.assert_frame_equal(each.cov_params(), fit.cov_params())
+
+
+@pytest.mark.filterwarnings("ignore::calibqr.CalibqrWarning")
+def test_a_conformalized_fit_is_not_calibrated_again_on_its_training_rows():
+    with pytest.raises(CalibqrError, match="used in fitting"):
+        small_fit("linear", DATA).conformalize().calibrate(DATA)

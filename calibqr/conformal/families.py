@@ -83,23 +83,27 @@ class Margin(Family):
     Up to the threshold `start`, the training rows show each row's own spread. Beyond it, an end
     moves by `unit` for each unit of z, on the model's scale, as in conformalized quantile
     regression. Otherwise one miss in a narrow row would multiply the width of every other row.
-
-    Files of format 2 have finite `limits`. An end moves 8 times more slowly once it is past those,
-    and at least 2 units past its start.
+    An end moves 8 times more slowly once it is past the `limits`, which are about the least and
+    the greatest training response, and at least 2 units past its start.
     """
 
     start: float
     unit: float
-    limits: tuple[float, float] = (-_NO_LIMIT, _NO_LIMIT)
+    limits: tuple[float, float]
 
     @classmethod
-    def of(cls, function: Distributions, rows: float) -> Family:
+    def of(cls, function: Distributions, linked_y: Floats, rows: float) -> Family:
         """Fix the family by some training rows' forecasts, unless those have no spread."""
         start = max(_EARLIEST_START, -float(normal_score(min(_SUPPORTING_ROWS / rows, 0.5))))
         unit = float(np.median(np.diff(function.linked_at([-start, start])))) / (2 * start)
         if unit <= 0:
             return Family()
-        return cls(start, unit)
+        # Rounded, so that a file saved without rows holds no row's response.
+        grain = unit / _SLOWDOWN
+        lowest, highest = (
+            grain * np.round([linked_y.min() / grain, linked_y.max() / grain])
+        ).tolist()
+        return cls(start, unit, (lowest, highest))
 
     def without_limits(self) -> Self:
         """Return the family that never slows down, for responses that may drift anywhere."""

@@ -87,7 +87,7 @@ def assess(
         *(finding for finding in given if finding.check == "interval"),
         *([EXACT] if scores.exact else overall),
         *(finding for finding in given if finding.check != "interval"),
-        *skill_findings(skill, rows.label),
+        *skill_findings(skill, rows.label, any(each.verdict == "fail" for each in overall)),
         *row_findings(rows, scores.crossed),
     ]
 

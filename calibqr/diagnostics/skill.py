@@ -50,7 +50,7 @@ def skill_table(
     return frame.rename_axis("baseline")
 
 
-def skill_findings(table: pd.DataFrame, label: str) -> list[Finding]:
+def skill_findings(table: pd.DataFrame, label: str, has_faults: bool = False) -> list[Finding]:
     """Say whether the predictions beat each baseline."""
     findings = []
     for row in table.itertuples():
@@ -67,7 +67,8 @@ def skill_findings(table: pd.DataFrame, label: str) -> list[Finding]:
             degree = ", and in fact worse" if row.high < -_NEGLIGIBLE else degree
             message = f"No better than {baseline}{degree}: {facts}. {_ADVICE[row.Index]}"
             # A line may well be the better model, but ignoring the predictors should never be.
-            is_fault = row.Index == "marginal" and row.high < -_NEGLIGIBLE
+            # Where a fault of calibration is named already, this is only its symptom.
+            is_fault = row.Index == "marginal" and row.high < -_NEGLIGIBLE and not has_faults
             findings.append(Finding(check, None, "fail" if is_fault else "note", message))
         else:
             findings.append(too_few(check, f"the model beats {baseline}", facts))

@@ -30,7 +30,7 @@ def with_family(state: FitState) -> FitState:
     else:
         rows = Sample.of(design, model.outcome, *state.kept_rows().part("train"))
         function = model.forecast(rows.at_most(_MARGIN_ROWS).features())
-        family = Margin.of(function, rows.effective_size)
+        family = Margin.of(function, model.outcome.link.forward(rows.y), rows.effective_size)
     return replace(state, audit=replace(state.audit, family=family))
 
 

@@ -10,6 +10,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 
+from calibqr.conformal.families import Family
 from calibqr.models.ensemble.recipe import default_recipe
 from reports import datasets, harness
 from reports.contenders import measure
@@ -63,7 +64,8 @@ SWITCHES: dict[str, dict[str, Any]] = {
     "Tails: validation residuals": {"calibration.tails.Tails.widened_to": lambda own, _: own},
     "Tails: a least slope": {"calibration.tails._LEAST_SLOPE": 1e-6},
     "Tails: mistyped responses": {"calibration.peaks_over_threshold._MISTYPED": 1e-100},
-    "Intervals: a common margin": {"conformal.families.Margin.of": lambda *_: None},
+    "Intervals: a common margin": {"conformal.families.Margin.of": lambda *_: Family()},
+    "Intervals: slower beyond all responses": {"conformal.families._FREE_UNITS": 1e9},
 }
 
 

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -15,7 +13,7 @@ def family(outcome):
     rng, knots = np.random.default_rng(0), np.array([-2.0, 0, 2])
     values = rng.normal(size=(40, 1)) + rng.uniform(0.01, 1, (40, 1)) * knots
     function = QuantileFunction(knots, values, outcome)
-    return replace(Margin.of(function, 100), limits=(-4.0, 4.0)), function
+    return Margin.of(function, np.array([-4.0, 4.0]), 100), function
 
 
 @pytest.mark.parametrize("outcome", OUTCOMES)

@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 from sklearn.ensemble import RandomForestRegressor
 
-from calibqr import cgqr, diagnose
+from calibqr import cgqr
+from calibqr.diagnostics.skill import SKILL_COLUMNS, skill_findings
 from reports.datasets import LEVELS
 from tests.simulate import METHODS, SMALL_SETTINGS, coverage, pinball
 
@@ -165,11 +166,10 @@ def test_a_fit_that_trees_clearly_beat_says_so():
         assert ("skill over trees" in set(failed)) == is_poor
 
 
-def test_predictions_that_are_worse_than_ignoring_the_predictors_fail():
-    x, y = np.random.default_rng(0).normal(size=(2, 1000))
-    quantiles = pd.DataFrame({tau: x + 2**0.5 * stats.norm.ppf(tau) for tau in (0.1, 0.5, 0.9)})
-    findings = diagnose(y, quantiles, pd.DataFrame({"x": x})).findings.set_index("check")
-    assert findings.verdict["skill over marginal"] == "fail"
+def test_a_loss_above_that_of_ignoring_the_predictors_fails_unless_a_fault_explains_it():
+    table = pd.DataFrame([[-0.3, 0.05, -0.4, -0.2, 200]], ["marginal"], SKILL_COLUMNS)
+    verdicts = [skill_findings(table, "new", has_faults)[0].verdict for has_faults in (False, True)]
+    assert verdicts == ["fail", "note"]
 
 
 def test_residuals_and_draws_of_single_rows_are_as_random_as_those_of_many():

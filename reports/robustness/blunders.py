@@ -32,6 +32,7 @@ def forest_losses(case: Case) -> list[float]:
 
     both = pd.concat([case.train[case.test.columns], case.test])
     x, rows = pd.get_dummies(both, drop_first=False).to_numpy(float), len(case.train)
+    x = x.clip(-1e30, 1e30)  # The forest works in single precision.
     forest = RandomForestQuantileRegressor(60, min_samples_leaf=5, random_state=0)
     forest.fit(x[:rows], case.train.y)
     return losses(case.responses, forest.predict(x[rows:], quantiles=LEVELS)).tolist()

@@ -27,9 +27,11 @@ def _cleaned(frame: pd.DataFrame) -> pd.DataFrame:
     distinct, is_number = frame.nunique(), frame.dtypes.map(lambda kind: kind.kind in "iuf")
     frame = frame.loc[:, (distinct > 1) & (is_number | (distinct <= len(frame) / 5))]
     # Numbering the levels makes dates and codes that are held as text plain factors.
-    text = frame.select_dtypes(exclude="number")
-    codes = {name: pd.factorize(text[name].astype(str), sort=True)[0] for name in text}
-    return frame.assign(**{name: [f"level {code}" for code in codes[name]] for name in codes})
+    frame = frame.copy()
+    for name in frame.select_dtypes(exclude="number"):
+        codes = pd.factorize(frame[name].astype(str), sort=True)[0]
+        frame[name] = [f"level {code}" for code in codes]
+    return frame
 
 
 def real_case(number: int) -> Case | None:

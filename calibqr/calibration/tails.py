@@ -26,6 +26,7 @@ _FARTHEST_START = 7
 _FAR = 0.1  # The far level leaves this share of a tail beyond it.
 # The ceiling protects the widest rows of this share, which may exceed it 1 / share times as often.
 _WIDEST_SHARE = 0.01
+_BEYOND_LARGEST = 2
 
 
 @stored("tails")
@@ -137,8 +138,10 @@ class Tails:
             plain = fit_far_tail(excess, weights, chance * _WIDEST_SHARE, cap)
             # The unscaled residuals mix the rows' scales, so their ξ is an upper limit.
             scaled = fit_far_tail(excess / middle[usable], weights, chance, cap)
-            shape = min(scaled.shape, plain.shape)
-            sides.append((shape, scaled.quantile, plain.quantile or np.inf))
+            # Few rows allow almost any far quantile, so the largest excess sets a limit too.
+            rarity = max(1, 1 / (chance * rows)) ** max(plain.shape, HEAVY)
+            ceiling = min(plain.quantile or np.inf, _BEYOND_LARGEST * rarity * max(excess.max(), 0))
+            sides.append((min(scaled.shape, plain.shape), scaled.quantile, ceiling or np.inf))
         shapes, reaches, ceilings = zip(*sides, strict=True)
         return type(self)(self.starts, shapes, reaches, ceilings, rows)
 

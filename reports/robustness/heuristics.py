@@ -63,6 +63,7 @@ SWITCHES: dict[str, dict[str, Any]] = {
     },
     "Tails: validation residuals": {"calibration.tails.Tails.widened_to": lambda own, _: own},
     "Tails: a least slope": {"calibration.tails._LEAST_SLOPE": 1e-6},
+    "Tails: a limit from the largest residual": {"calibration.tails._BEYOND_LARGEST": 1e300},
     "Tails: mistyped responses": {"calibration.peaks_over_threshold._MISTYPED": 1e-100},
     "Intervals: a common margin": {"conformal.families.Margin.of": lambda *_: Family()},
     "Intervals: slower beyond all responses": {"conformal.families._FREE_UNITS": 1e9},

@@ -94,7 +94,9 @@ def results_agree(fit: Fit, case: Case) -> bool:
         below, up_to = (fit.cdf(rows, quantile + step) for step in (-slight, slight))
         holds += [below.max() <= tau + 1e-4, up_to.min() >= tau - 1e-4]
         holds.append(abs(draws.le(quantile + slight, axis=0).mean(axis=None) - up_to.mean()) < 0.01)
-    errors = (draws.mean(axis=1) - fit.mean(rows)) / (draws.std(axis=1) / _DRAWS**0.5 + slight)
+    # A row's draws can all be equal, though a rare other value moves its mean.
+    noise = draws.std(axis=1).clip(lower=0.1 * case.train.y.std()) / _DRAWS**0.5
+    errors = (draws.mean(axis=1) - fit.mean(rows)) / noise
     return all(holds) and bool(errors.abs().median() < 1.5)
 
 

@@ -76,7 +76,7 @@ def test_a_range_of_dates_is_in_dates():
 
 def test_rows_just_outside_are_counted_but_not_warned_of():
     design = trained("x + g", x=np.arange(1000), g=["a", "b"] * 500)
-    clean = read_new_rows(design, pd.DataFrame({"x": [5, 999, 1010, 1100, None], "g": "a"}))
+    clean, _ = read_new_rows(design, pd.DataFrame({"x": [5, 999, 1010, 1100, None], "g": "a"}))
     assert outside_range(design, clean.assign(unused=1)) == [("x", 0, 999, 2)]
     assert outside_range(design, clean[:0]) == []
 

@@ -224,7 +224,7 @@ def test_one_row_that_moves_the_lines_or_sets_the_width_is_named():
 
 def test_a_forecast_of_a_drifting_seasonal_series_is_no_worse_with_time():
     ratios = []
-    for seed in range(4):
+    for seed in range(16):  # One seed's ratio has a standard deviation of about 0.1.
         rng, day = np.random.default_rng(seed), np.arange(2190)
         data = pd.DataFrame({"day": day, "yday": day % 365, "weekday": day % 7})
         data["y"] = np.sin(data.yday / 58) - (data.weekday > 4) - 2 * (data.yday > 355)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data.copies import without_copies
-from calibqr.data.dataset import Dataset
+from calibqr.data.dataset import Dataset, censored_rows
 from calibqr.data.folds import NO_FOLD, assign_folds, check_folds, time_ticks, train_and_test
 from calibqr.data.frames import as_frame
 from calibqr.data.roles import values_by_row
@@ -85,7 +85,8 @@ def cross_validate(
         (np.flatnonzero(train & is_dealt), np.flatnonzero(test))
         for train, test in train_and_test(dealt, time is not None)
     ]
-    jobs = [(each, frame, *pair, coverage) for each in arguments.values() for pair in pairs]
+    asked = coverage, rows.ends is not None
+    jobs = [(each, frame, *pair, *asked) for each in arguments.values() for pair in pairs]
     done = run_jobs(_fit_and_score, jobs, n_jobs, "folds", "auto")
     results = {name: done[at * count : (at + 1) * count] for at, name in enumerate(arguments)}
     tables, by_fold = compare_folds(results, rows, dealt)
@@ -147,9 +148,11 @@ def _deal(
     (first, draft), given = next(iter(drafts.items())), next(iter(arguments.values()))
     for name, other in drafts.items():
         both = draft.usable & other.usable
-        if not np.allclose(other.y[both], draft.y[both], rtol=1e-6, atol=0):
+        differs = censored_rows(other.ends, len(frame)) != censored_rows(draft.ends, len(frame))
+        if differs[both].any() or not np.allclose(other.y[both], draft.y[both], rtol=1e-6, atol=0):
+            names = [x.left.label if x.left.censoring else x.left.name for x in (other, draft)]
             raise CalibqrError(
-                f"{name!r} predicts {other.left.name}, and {first!r} predicts {draft.left.name}. "
+                f"{name!r} predicts {names[0]}, and {first!r} predicts {names[1]}. "
                 "Compare models of one response."
             )
     clean = pd.concat([each.clean for each in drafts.values()], axis=1)
@@ -157,10 +160,10 @@ def _deal(
     roles = given.roles
     if not all(np.array_equal(each.weights, given.weights) for each in arguments.values()):
         roles["weights"] = None
-    data = Dataset.of(frame, clean, draft.y, roles)
+    data = Dataset.of(frame, clean, draft.y, draft.ends, roles)
     usable = np.any([each.usable for each in drafts.values()], axis=0)
     positions = np.flatnonzero(usable & ~np.any(list(data.gaps().values()), axis=0))
-    predictors = clean.columns.difference(draft.left.expression.columns, sort=False)
+    predictors = clean.columns.difference(draft.left.columns, sort=False)
     units = data.groups
     if units is None:
         asked = {each.copies for each in arguments.values()}
@@ -178,10 +181,10 @@ def _deal(
 
 
 def _fit_and_score(
-    job: tuple[Arguments, pd.DataFrame, Integers, Integers, float],
+    job: tuple[Arguments, pd.DataFrame, Integers, Integers, float, bool],
 ) -> FoldResult:
-    arguments, frame, train, test, coverage = job
+    arguments, frame, train, test, coverage, is_censored = job
     own = {role: v.iloc[train] for role, v in arguments.roles.items() if isinstance(v, pd.Series)}
     left_out = frame.iloc[test]
     state = fit_state(replace(arguments, data=frame.iloc[train], **own), known_rows=[left_out])
-    return score_fold(state, left_out, test, coverage)
+    return score_fold(state, left_out, test, coverage, is_censored)

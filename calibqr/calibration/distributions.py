@@ -42,8 +42,11 @@ class Distributions(ABC):
         """
 
     @abstractmethod
-    def mean(self, rarest: float | None = None) -> Floats:
-        """Return each row's mean. Quantiles are held constant beyond tail probability `rarest`."""
+    def mean(self, rarest: float | None = None, upto: float = np.inf) -> Floats:
+        """Return each row's mean of min(Y, `upto`).
+
+        Quantiles are held constant beyond tail probability `rarest`.
+        """
 
     @abstractmethod
     def expected_shortfall(self, tau: float, side: int, rarest: float | None = None) -> Floats:
@@ -65,6 +68,11 @@ class Distributions(ABC):
         """Return P(Y ≤ y) for each row."""
         return normal_level(self.pit_bounds(y)[1])
 
+    def survival(self, times: Floats) -> Floats:
+        """Return P(Y > t) for each row, with a column for each time."""
+        z = [self.pit_bounds(np.full(len(self), time))[1] for time in times]
+        return normal_level(-np.column_stack(z))
+
     def pit(self, y: Floats, draws: Floats) -> Floats:
         """Return the probability integral transform (PIT): the level at which each row reaches y.
 
@@ -73,14 +81,19 @@ class Distributions(ABC):
         first, last = map(normal_level, self.pit_bounds(y))
         return first + draws * (last - first)
 
-    def pit_z(self, y: Floats, draws: Floats) -> Floats:
-        """Return `pit` as normal scores."""
-        first, last = self.pit_bounds(y)
+    def pit_z(self, y: Floats, draws: Floats, high: Floats | None = None) -> Floats:
+        """Return `pit` as normal scores. With `high`, each response lies from y up to that."""
+        first, last = self.pit_bounds(y, high)
         # Work in the nearer tail, since levels near 1 lose precision.
         sign = np.where(first > 0, -1, 1)
         start, end = normal_level(sign * first), normal_level(sign * last)
         drawn = sign * normal_score(start + draws * (end - start))
         return np.where(first == last, first, np.clip(drawn, first, last))
+
+    def pit_range(self, low: Floats, high: Floats, draws: Floats) -> Floats:
+        """Return the ends of each PIT as normal scores, in two columns; equal unless censored."""
+        ends = np.where(low < high, self.pit_bounds(low, high), self.pit_z(low, draws, high))
+        return np.asarray(ends.T)
 
 
 @dataclass(frozen=True)
@@ -150,9 +163,9 @@ class Stitched(Distributions):
         ).T
         return first, last
 
-    def mean(self, rarest: float | None = None) -> Floats:
+    def mean(self, rarest: float | None = None, upto: float = np.inf) -> Floats:
         """Return each row's mean."""
-        return self._gathered(lambda part, _: part.mean(rarest))
+        return self._gathered(lambda part, _: part.mean(rarest, upto))
 
     def expected_shortfall(self, tau: float, side: int, rarest: float | None = None) -> Floats:
         """Return the mean of the quantiles beyond τ."""

@@ -39,6 +39,15 @@ class Link:
             )
         return np.where(shifted < 0, -np.inf, linked)
 
+    def log_slope(self, y: Floats) -> Floats:
+        """Return the logarithm of the derivative of `forward`."""
+        if self.name == "identity":
+            return np.zeros(len(y))
+        logs = np.log((y + self.shift).clip(1e-300))
+        if self.name == "sqrt":
+            return np.asarray(-logs / 2 - math.log(2))
+        return np.asarray(-logs - math.log(_LOG_BASES[self.name]))
+
     def inverse(self, linked: Floats) -> Floats:
         """Map values on the model's scale to responses."""
         if self.name == "identity":
@@ -56,7 +65,8 @@ class Outcome:
 
     `floor` and `cap` clip predictions. `support` is what is known for certain, from the user and
     the link; a floor seen in the training rows may lie inside it. `masses` are values
-    whose probability is fitted separately from the continuous part.
+    whose probability is fitted separately from the continuous part. If the training rows are
+    censored, the `horizon` is the range of values that they can tell apart.
     """
 
     link: Link = Link()
@@ -65,6 +75,7 @@ class Outcome:
     cap: float = math.inf
     support: tuple[float, float] = (-math.inf, math.inf)
     masses: tuple[float, ...] = ()
+    horizon: tuple[float, float] | None = None
 
     @property
     def has_ties(self) -> bool:

@@ -180,9 +180,10 @@ class QuantileFunction(Distributions):
         totals = normal_level(self.recalibration.to_nominal(normal_score(totals / totals[:, -1:])))
         return np.take_along_axis(values, order, axis=1), np.diff(totals, prepend=0)
 
-    def mean(self, rarest: float | None = None) -> Floats:
-        """Return the integral of each row's quantile function."""
+    def mean(self, rarest: float | None = None, upto: float = np.inf) -> Floats:
+        """Return the integral of each row's quantile function, capped at `upto`."""
         values, chances = self._atoms(rarest)
+        values = np.minimum(values, upto)
         # Centre on a middle value, so that a large offset costs no precision.
         middle = values[:, len(_NODES) // 2].copy()
         return np.asarray(middle + ((values - middle[:, None]) * chances).sum(axis=1))

@@ -28,23 +28,30 @@ _NO_LIMIT = 1e300
 class Family:
     """The plain family, which follows the model's own quantiles at every threshold."""
 
-    def scores(self, function: Distributions, y: Floats) -> tuple[Floats, Floats]:
-        """Return the first and the last threshold at which each row's value equals its y."""
-        return function.pit_bounds(y)
+    def scores(
+        self, function: Distributions, y: Floats, high: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """Return the first and the last threshold at which each row's value equals its y.
+
+        With `high`, a response lies from y up to that, and the thresholds span that range.
+        """
+        return function.pit_bounds(y, high)
 
     def at_z(self, function: Distributions, z: Floats) -> Floats:
         """Return each row's values at finite thresholds."""
         return function.at_z(z)
 
-    def locate(self, function: Distributions, y: Floats, draws: Floats) -> Floats:
+    def locate(
+        self, function: Distributions, y: Floats, draws: Floats, high: Floats | None = None
+    ) -> Floats:
         """Return `first`, `last` and `pit` of `HeldOutScores` for some responses, as columns.
 
         A row whose median is all but certain lies in every interval. If it scored 0, the intervals
         of the other rows would shrink until they took all the misses. So it scores its drawn PIT,
         which is never less.
         """
-        (first, last), pit = self.scores(function, y), function.pit_z(y, draws)
-        if (first < last).any():
+        (first, last), pit = self.scores(function, y, high), function.pit_z(y, draws, high)
+        if high is None and (first < last).any():
             start, end = map(normal_level, function.pit_bounds(function.at_z(np.zeros(1))[:, 0]))
             drawn, is_certain = np.clip(pit, first, last), end - start > _CERTAIN
             first, last = np.where(is_certain, drawn, [first, last])
@@ -117,9 +124,11 @@ class Margin(Family):
             for sign, start, limit in zip((-1, 1), starts, self.limits, strict=True)
         ]
 
-    def scores(self, function: Distributions, y: Floats) -> tuple[Floats, Floats]:
+    def scores(
+        self, function: Distributions, y: Floats, high: Floats | None = None
+    ) -> tuple[Floats, Floats]:
         """Return the first and the last threshold at which each row's value equals its y."""
-        (first, last), targets = function.pit_bounds(y), function.outcome.preimage(y)
+        (first, last), targets = function.pit_bounds(y, high), function.outcome.preimage(y, high)
         for sign, start, room in self._sides(function):
             for z, target in zip((first, last), targets, strict=True):
                 distance = sign * (target - start)
@@ -147,11 +156,13 @@ class Stretch(Family):
 
     start: float
 
-    def scores(self, function: Distributions, y: Floats) -> tuple[Floats, Floats]:
+    def scores(
+        self, function: Distributions, y: Floats, high: Floats | None = None
+    ) -> tuple[Floats, Floats]:
         """Return the first and the last threshold at which each row's value equals its y."""
-        (first, last), targets = function.pit_bounds(y), function.outcome.preimage(y)
-        low, median, high = function.linked_at([-self.start, 0, self.start]).T
-        for sign, end in ((-1, low), (1, high)):
+        (first, last), targets = function.pit_bounds(y, high), function.outcome.preimage(y, high)
+        lower, median, upper = function.linked_at([-self.start, 0, self.start]).T
+        for sign, end in ((-1, lower), (1, upper)):
             for z, target in zip((first, last), targets, strict=True):
                 with np.errstate(divide="ignore", invalid="ignore"):
                     stretched = self.start * (target - median) / np.abs(end - median)

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from calibqr.calibration import order_statistics
+from calibqr.calibration.censored_pits import CensoredPits
 from calibqr.calibration.metrics import effective_size, weighted_quantile
 from calibqr.calibration.normal import normal_score, outer_z
 from calibqr.conformal.scores import HeldOutScores
-from calibqr.errors import check_choice, check_share, counted
+from calibqr.errors import CalibqrError, check_choice, check_share, counted
 from calibqr.phrases import nominal
 from calibqr.plain import Floats
 
@@ -108,6 +109,8 @@ def widened(ends: Thresholds, others: Iterable[HeldOutScores], request: Request)
 
 
 def _sized(scores: HeldOutScores, request: Request, equal_tailed: bool) -> Thresholds:
+    if scores.is_censored.any():
+        return _censored(scores, request)
     one_sided, z = float(normal_score(request.coverage)), outer_z(request.coverage)
     if request.side == "upper":
         return Thresholds(-math.inf, _critical(scores.first, scores, request, one_sided))
@@ -118,6 +121,42 @@ def _sized(scores: HeldOutScores, request: Request, equal_tailed: bool) -> Thres
         return _equal_tailed(scores, request) or widened(Thresholds(-z, z), [scores], request)
     z = _critical(scores.central(), scores, request, z)
     return Thresholds(-z, z)
+
+
+def proven_side(scores: HeldOutScores) -> str | None:
+    """Name the bound that censoring leaves proven: "lower" if it is all on the right."""
+    return {1: "lower", -1: "upper"}.get(scores.ranges.side)
+
+
+def _censored(scores: HeldOutScores, request: Request) -> Thresholds:
+    """Return the thresholds for censored scores.
+
+    A row that is censored on the right is scored at its censoring time. Its true score can only
+    be higher, so a lower bound stays proven. Censoring on the left mirrors that. Every other end
+    is the Kaplan–Meier quantile of the scores, and is approximate.
+    """
+    if request.side == proven_side(scores):
+        limits = scores.first if request.side == "lower" else scores.last
+        first, last = np.where(scores.is_censored, limits, [scores.first, scores.last])
+        return _sized(replace(scores, first=first, last=last, pit_range=None), request, False)
+    if request.confidence is not None:
+        raise CalibqrError(
+            "With a censored response, only a lower bound under right-censoring or an upper bound "
+            "under left-censoring is proven, so only those take confidence=. Leave it out, or set "
+            "side=."
+        )
+    tau = (1 + request.coverage) / 2 if request.side == "both" else request.coverage
+    is_enough = order_statistics.is_enough(len(scores), round(tau, 12), scores.weights)
+
+    def end(ranges: CensoredPits) -> float:
+        z = ranges.upper_quantile(tau, allows_for_new_row=is_enough)
+        z = z if is_enough else max(z, float(normal_score(tau)))
+        return max(z + _NUDGE * abs(z), 0.0 if request.side == "both" else -_FARTHEST)
+
+    return Thresholds(
+        -math.inf if request.side == "upper" else -end(scores.ranges.mirrored()),
+        math.inf if request.side == "lower" else end(scores.ranges),
+    )
 
 
 def _critical(conformity: Floats, scores: HeldOutScores, request: Request, nominal: float) -> float:
@@ -166,7 +205,13 @@ def caveats(scores: HeldOutScores, request: Request, ends: Thresholds) -> list[s
             else f"{need}, and this fit has none. Fit with a holdout, or use calibrate()."
         )
     asked = {"both": ends, "upper": ends[1:2], "lower": ends[:1]}[request.side]
-    if not np.isfinite(asked).all():
+    if not np.isfinite(asked).all() and scores.is_censored.any():
+        found.append(
+            f"Too many of the {source} rows are censored to place this {request.name}, so the end "
+            "that they cannot reach is infinite, or the end of the support. Ask for a lower level"
+            + (f', or for side="{side}".' if (side := proven_side(scores)) else ".")
+        )
+    elif not np.isfinite(asked).all():
         reach = "is the whole" if np.isinf(ends).all() else "runs to the end of the"
         found.append(
             f"No finite interval covers {nominal(request.coverage)} of the {source} rows, since "

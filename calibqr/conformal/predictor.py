@@ -12,7 +12,8 @@ Why an interval covers, by split conformal prediction:
 
 With `maps` by a column, the same holds within each level that has scores enough. Where k would
 exceed n there is no guarantee, and a caveat says so. `FitState.has_proven_coverage` says when a
-fit's scores break step 1 or step 3, which makes its coverage approximate.
+fit's scores break step 1 or step 3, which makes its coverage approximate. A censored response
+meets step 2 for one side only, which `intervals.proven_side` names.
 """
 
 from dataclasses import dataclass

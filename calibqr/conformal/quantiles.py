@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.distributions import Distributions, Stitched
-from calibqr.calibration.recalibration import Recalibration, fit_recalibration
+from calibqr.calibration.recalibration import Recalibration
 from calibqr.conformal.intervals import Request, Thresholds, caveats, thresholds, widened
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.data.frames import listing
@@ -72,7 +72,7 @@ class Conformalization:
     ) -> Self:
         """Fit the maps. A stratum has its own if it can guarantee an interval of this coverage."""
         is_own, each = pools(scores, len(levels), Request(coverage))
-        return cls(by, levels, is_own, tuple(fit_recalibration(s.pit, s.weights) for s in each))
+        return cls(by, levels, is_own, tuple(own.recalibration() for own in each))
 
     def strata(self, clean: pd.DataFrame) -> Integers:
         """Return the stratum of each row."""

@@ -6,7 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from calibqr.calibration.censored_pits import CensoredPits
 from calibqr.calibration.metrics import effective_size, weighted_quantile
+from calibqr.calibration.recalibration import Recalibration, fit_recalibration
+from calibqr.data.dataset import censored_rows
 from calibqr.errors import CalibqrError
 from calibqr.plain import Flags, Floats, Integers, stored
 
@@ -20,6 +23,7 @@ _PER_ROW = (
     "two_sided",
     "least",
     "distances",
+    "pit_range",
 )
 
 
@@ -48,6 +52,9 @@ class HeldOutScores:
         quantile at each knot on that side.
     signed : bool
         False in files of format 1, whose scores do not tell on which side a response lies.
+    pit_range : ndarray or None
+        If the response is censored, the two ends of each PIT as columns. A censored row's `first`
+        and `last` are those of its whole range, and its `pit` is not used.
     """
 
     label: str | None
@@ -61,6 +68,7 @@ class HeldOutScores:
     least: Floats | None = None
     distances: Floats | None = None
     signed: bool = True
+    pit_range: Floats | None = None
 
     def __post_init__(self) -> None:
         if any(len(values) != len(self) for values in self._per_row().values()):
@@ -79,8 +87,31 @@ class HeldOutScores:
 
     @property
     def effective_size(self) -> float:
-        """The number of independent, equally weighted rows with the same precision."""
-        return effective_size(len(self), self.weights, self.groups)
+        """The number of independent, equally weighted, uncensored rows with the same precision."""
+        size = effective_size(len(self), self.weights, self.groups)
+        return size if self.pit_range is None else self._pits.curve().effective_size(size)
+
+    @property
+    def is_censored(self) -> Flags:
+        """Whether each row's response is known only to lie in a range."""
+        return censored_rows(self.pit_range, len(self))
+
+    @property
+    def _pits(self) -> CensoredPits:
+        assert self.pit_range is not None
+        return CensoredPits.of(self.pit_range[:, 0], self.pit_range[:, 1], self.weights)
+
+    @property
+    def ranges(self) -> CensoredPits:
+        """The scores as ranges, whose ends are equal unless the row is censored."""
+        low, high = np.where(self.is_censored, [self.first, self.last], self.drawn)
+        return CensoredPits.of(low, high, self.weights)
+
+    def recalibration(self) -> Recalibration:
+        """Return the map of levels under which the rows' PITs are evenly spread."""
+        if self.pit_range is None:
+            return fit_recalibration(self.pit, self.weights)
+        return self._pits.recalibration()
 
     def take(self, which: Integers | Flags) -> Self:
         """Return the scores of some rows."""
@@ -94,7 +125,7 @@ class HeldOutScores:
     @property
     def has_ties(self) -> bool:
         """Whether some response is its row's quantile at a whole range of levels."""
-        return bool((self.first < self.last).any())
+        return bool(((self.first < self.last) & ~self.is_censored).any())
 
     @property
     def drawn(self) -> Floats:

@@ -27,7 +27,8 @@ class Column:
 
     Attributes
     ----------
-    kind : {"number", "factor", "date", "span"}
+    kind : {"number", "factor", "date", "span", "bound"}
+        A bound is a number that may be infinite, since it is one end of a censored response.
     levels : tuple of str
         Every level that the fitted data had, in any part, with the reference level first.
     zone : str or None
@@ -40,7 +41,8 @@ class Column:
     zone: str | None = None
 
     def __post_init__(self) -> None:
-        check_choice("The kind of a column", self.kind, ["number", "factor", "date", "span"])
+        kinds = ["number", "factor", "date", "span", "bound"]
+        check_choice("The kind of a column", self.kind, kinds)
 
     @cached_property
     def dtype(self) -> pd.CategoricalDtype:
@@ -49,7 +51,7 @@ class Column:
 
     def read(self, series: pd.Series) -> Any:
         """Return the values as float64, a categorical, or a pandas array of dates or spans."""
-        if self.kind == "number":
+        if self.kind in ("number", "bound"):
             return read_numbers(self.name, series)
         if self.kind != "factor":
             return read_times(self.name, series, self.kind, self.zone)

@@ -86,6 +86,10 @@ def without_copies(
     responses = pd.Series(data.y[positions] + 0.0)  # Adding 0 turns −0 into 0.
     fewest = 1 if copies == "merge" else _NOTABLE_SHARE * len(positions)
     y_keys = hash_pandas_object(responses, index=False).to_numpy()
+    if data.ends is not None:
+        y_keys = hash_pandas_object(
+            pd.DataFrame(data.ends[positions] + 0.0), index=False
+        ).to_numpy()
     x_keys = np.zeros(len(positions), dtype=np.uint64)
     for done in range(len(columns) + 1):
         # Stop early if few rows are equal, which most data show after a column or two.
@@ -98,8 +102,11 @@ def without_copies(
             hashes = hash_pandas_object(values, index=False).to_numpy()
             x_keys = (x_keys + hashes) * np.uint64(1_000_003)
     _, first, codes = np.unique(x_keys + y_keys, return_index=True, return_inverse=True)
-    x, y = pd.factorize(x_keys)[0], pd.factorize(responses, sort=True)[0]
-    if copies == "auto" and not _are_copies(x, y, np.bincount(codes), levels):
+    # Censored rows often share a limit that the predictors fix, so only the others are evidence.
+    seen = ~data.is_censored[positions]
+    x, y = pd.factorize(x_keys[seen])[0], pd.factorize(responses[seen], sort=True)[0]
+    counts = np.bincount(codes[seen])
+    if copies == "auto" and not _are_copies(x, y, counts[counts > 0], levels):
         return data, positions
     copy_of = np.arange(len(data))
     copy_of[positions] = positions[first][codes]

@@ -15,6 +15,11 @@ PARTS = ("train", "validation", "holdout")
 OLD_HOLDOUT = "old holdout"
 
 
+def censored_rows(ends: Floats | None, rows: int) -> Flags:
+    """Flag the rows whose two ends differ."""
+    return np.zeros(rows, dtype=bool) if ends is None else np.asarray(ends[:, 0] < ends[:, 1])
+
+
 @stored("table")
 @dataclass(frozen=True)
 class Dataset:
@@ -22,6 +27,9 @@ class Dataset:
 
     `groups` are codes within this frame. `group_keys` are hashes that match across frames.
     `copy_of` is the position of each row's first copy. Only first copies are in the split.
+
+    If some response is censored, `ends` has the least and the greatest value that each row's can
+    be, as two columns. `y` is then only the value that was recorded, such as a censoring time.
     """
 
     frame: pd.DataFrame
@@ -32,24 +40,35 @@ class Dataset:
     time: pd.Series | None
     group_keys: Integers | None = None
     copy_of: Integers | None = None
+    ends: Floats | None = None
 
     @classmethod
     def of(
-        cls, source: pd.DataFrame, clean: pd.DataFrame, y: Floats, roles: dict[str, Any]
+        cls,
+        source: pd.DataFrame,
+        clean: pd.DataFrame,
+        y: Floats,
+        ends: Floats | None,
+        roles: dict[str, Any],
     ) -> Self:
         """Build a dataset from a clean frame, with the weights, groups and time of its `source`."""
         weights = read_weights(roles.get("weights"), source)
         groups, keys = read_groups_and_keys(roles.get("groups"), source)
         time = read_time(roles.get("time"), source)
-        return cls(clean, source.index.copy(), y, weights, groups, time, keys)
+        return cls(clean, source.index.copy(), y, weights, groups, time, keys, ends=ends)
 
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def is_censored(self) -> Flags:
+        """Whether each row's response is known only to lie in a range."""
+        return censored_rows(self.ends, len(self))
+
     def take(self, positions: Integers) -> Self:
         """Return a copy of some rows."""
         present = {name: value for name, value in vars(self).items() if value is not None}
-        taken = {name: value.take(positions) for name, value in present.items()}
+        taken = {name: value.take(positions, axis=0) for name, value in present.items()}
         return replace(replace(self, **taken), copy_of=None)
 
     def extended(self, other: "Dataset") -> "Dataset":
@@ -63,6 +82,11 @@ class Dataset:
             weights = joined(
                 *(np.ones(len(d)) if d.weights is None else d.weights for d in (self, other))
             )
+        ends = None
+        if self.ends is not None or other.ends is not None:
+            ends = joined(
+                *(np.column_stack([d.y, d.y]) if d.ends is None else d.ends for d in (self, other))
+            )
         keys = joined(self.group_keys, other.group_keys)
         columns = self.frame.columns.intersection(other.frame.columns)
         return Dataset(
@@ -73,6 +97,7 @@ class Dataset:
             None if keys is None else pd.factorize(keys)[0],
             None if self.time is None else pd.concat([self.time, other.time], ignore_index=True),
             keys,
+            ends=ends,
         )
 
     def count(self, positions: Integers) -> int:

@@ -18,6 +18,7 @@ LINEAR_COLUMNS, LINEAR_CELLS = 5_000, 400_000_000
 FEWEST_ROWS = 20
 FEWEST_TRAINING_ROWS = 10
 FEWEST_GROUPS = 5
+FEWEST_EVENTS = 5
 
 
 def check_size(widths: Mapping[str, int], rows: int | None, *, linear: bool = False) -> None:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from calibqr.data.dataset import Dataset
+from calibqr.data.dataset import Dataset, censored_rows
 from calibqr.plain import Flags, Floats, Integers
 
 
@@ -14,26 +14,37 @@ from calibqr.plain import Flags, Floats, Integers
 class Rows:
     """The rows at some `positions` of a clean frame. The frame is shared and never copied.
 
-    `y`, `weights`, `groups` and `time` have one entry for each position. `y` is on its own scale,
-    and the weights are sampling weights.
+    `y`, `ends`, `weights`, `groups` and `time` have one entry for each position, as in `Dataset`.
+    `y` is on its own scale, and the weights are sampling weights.
     """
 
-    _PER_ROW: ClassVar[tuple[str, ...]] = ("positions", "y", "weights", "groups", "time")
+    _PER_ROW: ClassVar[tuple[str, ...]] = ("positions", "y", "ends", "weights", "groups", "time")
 
     frame: pd.DataFrame
     positions: Integers
     y: Floats
+    ends: Floats | None = None
     weights: Floats | None = None
     groups: Integers | None = None
     time: pd.Series | None = None
 
     @classmethod
     def _all_of(cls, data: Dataset, **more: Any) -> Self:
-        roles = {name: getattr(data, name) for name in ("frame", "y", "weights", "groups", "time")}
+        roles = {name: getattr(data, name) for name in ("frame", *Rows._PER_ROW[1:])}
         return cls(positions=np.arange(len(data)), **roles, **more)
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    @property
+    def is_censored(self) -> Flags:
+        """Whether each row's response is known only to lie in a range."""
+        return censored_rows(self.ends, len(self))
+
+    @property
+    def span(self) -> tuple[Floats, Floats]:
+        """The least and the greatest value that each response can be."""
+        return (self.y, self.y) if self.ends is None else (self.ends[:, 0], self.ends[:, 1])
 
     def _per_row(self) -> dict[str, Any]:
         return {name: v for name in self._PER_ROW if (v := getattr(self, name)) is not None}

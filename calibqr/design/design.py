@@ -20,7 +20,7 @@ from calibqr.design.features import Features
 from calibqr.design.linear import LinearLayout, plan_blocks
 from calibqr.design.notes import design_notes
 from calibqr.design.ranges import TrainingRange
-from calibqr.design.response import Response
+from calibqr.design.response import Observed, Response
 from calibqr.design.variables import (
     UNSEEN_LEVEL,
     Factor,
@@ -80,7 +80,10 @@ class Design:
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
-        expressions = [self.left.expression, *(variable.expression for variable in self.variables)]
+        expressions = [
+            *self.left.expressions,
+            *(variable.expression for variable in self.variables),
+        ]
         called = {name for expression in expressions for name in expression.functions}
         consistent = (
             set(columns_of(expressions)) == {column.name for column in self.columns}
@@ -258,10 +261,10 @@ class Design:
             numeric[~valid], codes[~valid] = 0.0, 0
         return Features(np.ascontiguousarray(numeric), codes, valid)
 
-    def response(self, clean: pd.DataFrame) -> Floats:
-        """Return the response of a clean frame on its own scale, NaN where it is missing."""
-        columns = [column for column in self.columns if column.name in self.left.expression.columns]
-        return self.left.evaluate(read_values(columns, clean), len(clean), self.functions)
+    def response(self, clean: pd.DataFrame) -> Observed:
+        """Return the response of a clean frame on its own scale."""
+        columns = [column for column in self.columns if column.name in self.left.columns]
+        return self.left.observe(read_values(columns, clean), clean.index, self.functions)
 
     def check_linear_size(self, rows: int | None) -> None:
         """Refuse a linear design that is too large, before any of it is allocated."""

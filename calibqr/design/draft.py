@@ -43,14 +43,15 @@ class Draft:
         The validated columns of both sides, with every row of the data.
     usable : ndarray of bool
         False for a missing response, and for a term with a missing value unless those are kept.
-    y : ndarray
-        The response on its own scale, NaN where it is missing.
+    y, ends : ndarray
+        The response on its own scale, as in `Dataset`.
     """
 
     formula: str
     clean: pd.DataFrame
     usable: Flags
     y: Floats
+    ends: Floats | None
     index: pd.Index
     left: Response
     columns: tuple[Column, ...]
@@ -159,7 +160,7 @@ def read_formula(
     left_node, right_node = parse(formula)
     compiler = Compiler(formula, frame, checked_context(context))
     left = read_response(left_node, compiler)
-    excluded = {*left.expression.columns, *map(str, reserved)}
+    excluded = {*left.columns, *map(str, reserved)}
     dot = [name for name in map(str, frame.columns) if name not in excluded]
     expansion = Expansion(right_node, dot, compiler)
     # Subtracted atoms are compiled too, so that a misspelt "- id" does not leave id in.
@@ -178,19 +179,24 @@ def read_formula(
     columns, other_frames = _add_levels(columns, predictors, also)
     warn_of_ratios(expansion, compiler, columns)
     warn_of_case([column for column in columns if column.name in predictors])
-    refuse_unknown_levels([left.expression, *atoms], columns)
+    refuse_unknown_levels([*left.expressions, *atoms], columns)
     clean, values = clean_frame(columns, frame)
     functions = {
         name: compiler.context[name]
-        for expression in (left.expression, *atoms)
+        for expression in (*left.expressions, *atoms)
         for name in expression.functions
     }
-    # The response's own centre or scale only sets its unit, and is needed before the split.
-    left = replace(left, expression=left.expression.learn(values, functions))
-    check_row_by_row(left.expression, values, functions)
-    y = left.checked(values, frame.index, functions)
-    usable = usable_rows(left.expression, atoms, values, functions, missing, frame.index)
-    if (least := y.min(where=usable, initial=np.inf)) == y.max(where=usable, initial=-np.inf):
+    left = left.learn(values, len(frame), functions)
+    for expression in left.expressions:
+        check_row_by_row(expression, values, functions)
+    y, ends = left.checked(values, frame.index, functions)
+    gaps = missing_by_column(((part, np.isnan(y)) for part in left.expressions), values)
+    usable = usable_rows(gaps, atoms, values, functions, missing, frame.index)
+    if ends is not None and not (ends[usable, 0] < ends[usable, 1]).any():
+        ends = None
+    if ends is None and (least := y.min(where=usable, initial=np.inf)) == y.max(
+        where=usable, initial=-np.inf
+    ):
         raise CalibqrError(
             f"The response {left.name!r} is constant: it is {least:g} in every usable row, so "
             "there is nothing to predict."
@@ -201,6 +207,7 @@ def read_formula(
         clean,
         usable,
         y,
+        ends,
         frame.index,
         left,
         columns,
@@ -217,18 +224,20 @@ def read_formula(
 def _describe_columns(
     left: Response, atoms: Sequence[Expression], frame: pd.DataFrame
 ) -> tuple[Column, ...]:
-    expressions = [left.expression, *atoms]
+    expressions = [*left.expressions, *atoms]
     not_only_factors = {
         step.settings[0]
         for expression in expressions
         for step, following in zip(expression.steps, [*expression.steps[1:], None], strict=True)
         if step.operation == "column" and (following is None or following.operation != "factor")
     }
-    names = columns_of(expressions)
+    names, predictors = columns_of(expressions), set(columns_of(atoms))
     columns = []
     for name, position in zip(names, column_positions(frame, names, USES), strict=True):
         series = frame.iloc[:, position]
-        if name == left.name:
+        if len(left.measured) > 1 and name in set(columns_of(left.measured)) - predictors:
+            columns.append(describe_response(name, series, is_bound=True))
+        elif name == left.name:
             columns.append(describe_response(name, series))
         else:
             columns.append(describe(name, series, as_factor=name not in not_only_factors))

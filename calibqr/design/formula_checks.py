@@ -18,13 +18,14 @@ def refuse_response_as_predictor(
     left: Response, atoms: Sequence[Expression], expansion: Expansion, compiler: Compiler
 ) -> None:
     """Refuse a right side that uses all the response's columns. ``I(b - a) ~ a`` is allowed."""
-    sources = set(left.expression.columns)
-    if sources <= set(columns_of(atoms)):
-        atom = next(atom for atom in reversed(atoms) if sources & set(atom.columns))
-        raise compiler.error(
-            expansion.atoms[atom.label],
-            f"The response {left.name!r} is on both sides of the formula. Keep it on the left.",
-        )
+    for part in left.expressions:
+        if (sources := set(part.columns)) <= set(columns_of(atoms)):
+            atom = next(atom for atom in reversed(atoms) if sources & set(atom.columns))
+            name = part.label if left.censoring else left.name
+            raise compiler.error(
+                expansion.atoms[atom.label],
+                f"The response {name!r} is on both sides of the formula. Keep it on the left.",
+            )
 
 
 def warn_of_ratios(expansion: Expansion, compiler: Compiler, columns: Sequence[Column]) -> None:

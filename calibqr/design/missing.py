@@ -34,21 +34,25 @@ def find_missing(expression: Expression, values: Values, functions: Functions) -
 
 
 def usable_rows(
-    response: Expression,
+    no_response: dict[str, Flags],
     atoms: Sequence[Expression],
     values: Values,
     functions: Functions,
     missing: str,
     index: pd.Index,
 ) -> Flags:
-    """Flag the rows that have a response and, unless `missing` is "keep", all the `atoms`."""
-    rows, sources = len(index), response.columns
-    needed = [response] + [
+    """Flag the rows that have a response and, unless `missing` is "keep", all the `atoms`.
+
+    `no_response` flags the rows without a response, by the column that causes it.
+    """
+    rows = len(index)
+    needed = [
         atom.learn(values, functions)
         for atom in (() if missing == "keep" else atoms)
         if atom.writes_na or any_missing(atom.columns, values, rows).any()
     ]
     gaps = missing_by_column(((x, find_missing(x, values, functions)) for x in needed), values)
+    gaps = no_response | {name: gaps[name] | no_response.get(name, False) for name in gaps}
     lost = np.zeros(rows, bool)
     for flags in gaps.values():
         lost |= flags
@@ -61,7 +65,7 @@ def usable_rows(
     named = ", ".join(f"{listing([name])} ({counts[name]:,})" for name in worst[:8])
     named += f" and {len(worst) - 8} more" * (len(worst) > 8)
     fix = 'Use missing="keep" to model missing predictors, or leave those columns out.'
-    if set(worst) <= set(sources):
+    if set(worst) <= set(no_response):
         fix = "A row without a response cannot be used."
     if missing == "raise":
         raise CalibqrError(

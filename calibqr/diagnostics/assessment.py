@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.censored_loss import loss_name
 from calibqr.calibration.metrics import ece, effective_size, noise_floor, shares_below
 from calibqr.diagnostics import timeline
 from calibqr.diagnostics.checks import curves, faults, remedies
 from calibqr.diagnostics.checks.calibration_tests import Checks
-from calibqr.diagnostics.checks.caveats import EXACT, row_findings
+from calibqr.diagnostics.checks.caveats import EXACT, censoring_findings, row_findings
 from calibqr.diagnostics.checks.exceedances import exceedance_findings, exceedance_table
 from calibqr.diagnostics.checks.local import local_findings
 from calibqr.diagnostics.checks.overall import overall_findings
@@ -52,6 +53,12 @@ class Assessment:
     forecast: pd.DataFrame
     rolling: pd.DataFrame
     periods: pd.DataFrame
+    censored: bool = False
+
+    @property
+    def loss_name(self) -> str:
+        """What `metrics["pinball"]` holds: the pinball loss, or the censored loss in its place."""
+        return loss_name(self.censored)
 
     @property
     def conformalized(self) -> bool:
@@ -82,12 +89,14 @@ def assess(
     # Rows that calibrated the quantiles can still fail a check, but not pass one.
     if rows.used.get("conformalize"):
         overall = [finding for finding in overall if finding.verdict in ("fail", "note")]
-    given = list(findings)
+    given, has_faults = list(findings), any(each.verdict == "fail" for each in overall)
+    is_censored = scores.censored is not None
     found = [
         *(finding for finding in given if finding.check == "interval"),
         *([EXACT] if scores.exact else overall),
         *(finding for finding in given if finding.check != "interval"),
-        *skill_findings(skill, rows.label, any(each.verdict == "fail" for each in overall)),
+        *skill_findings(skill, rows.label, has_faults, loss_name(is_censored)),
+        *censoring_findings(checks),
         *row_findings(rows, scores.crossed),
     ]
 
@@ -101,12 +110,12 @@ def assess(
         label=rows.label,
         response=rows.response,
         raw=scores.raw,
-        tied=bool(np.mean(scores.last - scores.first) > 0.01),
+        tied=bool(np.mean((scores.last - scores.first) * ~rows.is_censored) > 0.01),
         weighted=rows.weights is not None,
         groups=None if rows.groups is None else len(pd.unique(rows.groups)),
         levels=tuple(scores.levels.tolist()),
         left_out={reason: count for reason, count in rows.left_out.items() if count},
-        metrics=pd.Series(_measure(rows, scores) | (metrics or {})),
+        metrics=pd.Series(_measure(checks) | (metrics or {})),
         findings=as_table(remedies.said_once(checks, found)),
         skill=skill,
         calibration=curve,
@@ -114,7 +123,9 @@ def assess(
         coverage=curves.coverage_curve(checks),
         coverage_by=coverage_by,
         bias_by=by_cell(checks.median),
-        intervals=timeline.by_row(rows.y, checks.band, rows.index, rows.subsample(SHOWN_ROWS)),
+        intervals=timeline.by_row(
+            rows.y, rows.ends, checks.band, rows.index, rows.subsample(SHOWN_ROWS)
+        ),
         misses=_worst_misses(rows, checks.band),
         side=("upper" if scores.ends[0] == 0 else "lower") if scores.one_sided else "both",
         conformal=checks.conformal is not None,
@@ -123,13 +134,15 @@ def assess(
         forecast=timeline.latest_rows(checks),
         rolling=rolling,
         periods=periods,
+        censored=is_censored,
     )
 
 
-def _measure(rows: Observations, scores: Scores) -> dict[str, float]:
+def _measure(checks: Checks) -> dict[str, float]:
     """Return the scores, as weighted means over the rows."""
+    rows, scores = checks.rows, checks.scores
     mean, size = rows.sampling.mean, effective_size(len(rows), rows.weights, rows.groups)
-    return {
+    measured = {
         "n": float(len(rows)),
         "ece": ece(scores.pit, rows.weights, scores.levels),
         "noise_floor": noise_floor(size, scores.levels) + _due_to_ties(rows, scores),
@@ -140,6 +153,14 @@ def _measure(rows: Observations, scores: Scores) -> dict[str, float]:
         "width": mean(scores.width),
         "interval_score": mean(scores.interval_score(rows.y)),
         "crossing": float(scores.crossed.sum()),
+    }
+    if (curve := checks.censored_curve) is None:
+        return measured
+    return measured | {
+        "ece": curve.ece(),
+        "noise_floor": curve.noise_floor(size),
+        "coverage": checks.share(checks.intervals[0])[1],
+        "censored": mean(rows.is_censored),
     }
 
 
@@ -158,7 +179,7 @@ def _due_to_ties(rows: Observations, scores: Scores) -> float:
 
 
 def _worst_misses(rows: Observations, band: Band) -> pd.DataFrame:
-    distance = np.maximum(band.lower - rows.y, rows.y - band.upper)
+    distance = np.abs(timeline.misses(*rows.span, band))
     missed = np.flatnonzero(distance > 0)
     worst = missed[np.argsort(-distance[missed])[:_WORST_ROWS]]
-    return timeline.by_row(rows.y, band, rows.index, worst)
+    return timeline.by_row(rows.y, rows.ends, band, rows.index, worst)

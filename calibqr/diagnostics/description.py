@@ -7,11 +7,13 @@ import pandas as pd
 
 from calibqr.calibration.metrics import SHARPNESS_NAMES, central_levels, noise_floor
 from calibqr.calibration.selection import front
+from calibqr.data.dataset import PARTS
 from calibqr.diagnostics.fitted_rows import intervals_of, own_rows, predictors_for
 from calibqr.diagnostics.notes import advice, fit_notes
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.scores import quantiles_of
 from calibqr.fitting.arguments import printed
+from calibqr.fitting.follow_up import horizon_phrase
 from calibqr.fitting.guarantees import bounds_table
 from calibqr.fitting.state import FitState
 from calibqr.models.model import Model
@@ -47,6 +49,16 @@ def _scale(response: str, model: Model) -> str:
     return "; ".join(parts)
 
 
+def _censoring(state: FitState) -> str:
+    counts, outcome = state.setup.counts, state.model.outcome
+    if "censored" not in counts:
+        return ""
+    share = percent(counts["censored"] / sum(counts[part] for part in PARTS))
+    is_limited = outcome.horizon is not None and np.isfinite(outcome.horizon).any()
+    beyond = f"; extrapolated beyond {horizon_phrase(outcome)}" if is_limited else ""
+    return f"; censored in {share} of the rows{beyond}"
+
+
 def _mass_shares(model: Model) -> dict[float, float]:
     shares: dict[float, list[float]] = {}
     for masses in filter(None, (member.masses for member in model.members)):
@@ -66,6 +78,7 @@ def describe(state: FitState) -> Overview:
             "noise_floor": noise_floor(card.effective_size),
         }
         | {name: getattr(card, name) for name in ("sharpness", "pinball", "width", "coverage")}
+        | ({} if card.censored is None else {"censored": card.censored})
         for part, card in audit.cards.items()
     }
     bounds = bounds_table(state, 0.95)
@@ -75,7 +88,7 @@ def describe(state: FitState) -> Overview:
     return Overview(
         title=model.title,
         call=f"cgqr({as_typed(design.formula)}, eps={model.eps:g}{arguments})",
-        scale=_scale(design.response_name, model),
+        scale=_scale(design.response_name, model) + _censoring(state),
         rows=dict(setup.counts),
         eps=model.eps,
         level=model.level,

@@ -13,7 +13,9 @@ from calibqr.data.cleaning import with_column
 from calibqr.data.dataset import OLD_HOLDOUT, PARTS, Dataset
 from calibqr.data.overlap import count_reused
 from calibqr.design.reading import read_dataset, usable_positions
+from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.observations import Observations
+from calibqr.diagnostics.scores import Band, Scores, levels_of
 from calibqr.errors import warn
 from calibqr.fitting.state import FitState
 from calibqr.plain import Integers
@@ -54,6 +56,17 @@ def intervals_of(
         own = clean if rows.folds is None else clean[rows.folds == fold]
         tables.append(predictor.interval(own, Request(level), components)[0].set_axis(own.index))
     return pd.concat(tables).sort_index()
+
+
+def checks_of(
+    predictors: Sequence[Predictor], rows: Observations, scores: Scores, level: float
+) -> Checks:
+    """Return the checks of some scored rows, with `interval()` as their main interval."""
+    band = Band(*intervals_of(predictors, rows, level)[["fit", "lower", "upper"]].to_numpy().T)
+    forecasts = [predictor.forecast for predictor in predictors]
+    return Checks(
+        rows, scores, band, None if rows.ends is None else levels_of(forecasts, rows, band)
+    )
 
 
 def _conformalized(state: FitState, part: str, count: int) -> dict[str, int]:

@@ -23,12 +23,19 @@ from calibqr.diagnostics.explain.dependence import Dependence
 from calibqr.diagnostics.explain.importance import importance_table
 from calibqr.diagnostics.explain.predictors import columns_by_term
 from calibqr.diagnostics.findings import Finding
-from calibqr.diagnostics.fitted_rows import intervals_of, new_rows, own_rows, predictors_for
+from calibqr.diagnostics.fitted_rows import (
+    checks_of,
+    intervals_of,
+    new_rows,
+    own_rows,
+    predictors_for,
+)
 from calibqr.diagnostics.influence import training_influence, width_influence
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.scores import Band, Forecast, quantiles_of, score_forecast
-from calibqr.diagnostics.skill import SKILL_ROWS, marginal_quantiles, skill_table
+from calibqr.diagnostics.scores import Forecast, quantiles_of, score_forecast
+from calibqr.diagnostics.skill import SKILL_ROWS, censored_skill, marginal_quantiles, skill_table
+from calibqr.diagnostics.survival import survival_table
 from calibqr.diagnostics.trees import forest_findings
 from calibqr.errors import check_levels
 from calibqr.fitting.state import FitState
@@ -75,8 +82,7 @@ class Inspection:
         if state.conformalization is not None:
             # Every level is then calibrated, whether or not it has a line.
             scores = replace(scores, fitted=None)
-        ends = intervals_of(self.predictors, rows, level)
-        return Checks(rows, scores, Band(*ends[["fit", "lower", "upper"]].to_numpy().T))
+        return checks_of(self.predictors, rows, scores, level)
 
     def assessment(self, level: float, remarks: Sequence[Finding] = ()) -> Assessment:
         """Run the checks, and add the `remarks` to their findings."""
@@ -84,6 +90,8 @@ class Inspection:
         findings, coverage, source = list[Finding](), math.nan, state.audit.source
         if not checks.scores.exact:
             findings += remarks
+        # Trees and the mean are judged by residuals, which censored rows do not have.
+        if not checks.scores.exact and rows.ends is None and state.model.outcome.horizon is None:
             findings += self._against_trees(checks)
             on_mean = mean_finding(checks, self.forecasts)
             if on_mean.verdict in ("fail", "note") or not rows.used.get("conformalize"):
@@ -97,19 +105,19 @@ class Inspection:
             findings += caveats.range_findings(rows, self.predictors[0].design, trained_on)
         # On the rows that sized it, interval() has its nominal coverage by construction.
         if self.new is not None and not any(map(rows.used.get, (source or "", "conformalize"))):
-            coverage = checks.sampling.mean(checks.covered.possibly)
+            coverage = checks.share(checks.covered)[1]
             if source is not None and not any(rows.used.values()):
                 sized_on = state.audit.cards[source].effective_size
                 findings.append(interval_finding(checks, sized_on))
         width = checks.sampling.mean(checks.band.upper - checks.band.lower)
         metrics = {"interval_coverage": coverage, "interval_width": width}
-        return assess(checks, self._skill(), findings, metrics)
+        return assess(checks, self._skill(checks), findings, metrics)
 
     def full_assessment(self) -> Assessment:
         """Return the diagnosis at the fit's own level, with the findings on its bounds."""
         plain = self.state.setup.is_plain
         remarks = caveats.bound_findings(self.overview.bounds, self.overview.eps, plain)
-        if self.new is None:
+        if self.new is None and "censored" not in self.state.setup.counts:
             remarks += training_influence(self.state) + width_influence(self.state, self.rows)
         return self.assessment(self.state.level, remarks)
 
@@ -122,18 +130,21 @@ class Inspection:
         folds = state.kept_rows().folds if source == "validation" else None
         return forest_findings(own_rows(state, "train"), self.rows, checks.scores.centre, folds)
 
-    def _skill(self) -> pd.DataFrame | None:
+    def _skill(self, checks: Checks) -> pd.DataFrame | None:
         state, levels = self.state, np.array(STANDARD_LEVELS)
         if not state.design.predictors:
             return None
         some = self.rows.at_most(SKILL_ROWS)
         known = state.part("train") if state.has_rows else self.rows
+        if self.rows.ends is not None:
+            return censored_skill(self.rows, checks.scores.pinball, known, state.model.outcome)
+        known = known if known.ends is None else self.rows
         baselines = {"marginal": marginal_quantiles(known.y, known.weights, levels)}
         if state.model.may_beat_a_line and some.label == "out-of-fold":
             # These rows are the training rows too, on which a line would look too good.
             if (lines := crossfitted_lines(some, levels, unseen=True)) is not None:
                 baselines["linear"] = lines
-        elif state.model.may_beat_a_line and state.has_rows:
+        elif state.model.may_beat_a_line and state.has_rows and state.model.outcome.horizon is None:
             from calibqr.models.linear.method import baseline
 
             if (line := baseline(state.part("train"), state.seed)) is not None:
@@ -169,6 +180,10 @@ class Inspection:
         """Return quantiles along a predictor, named by its column or by a term of it alone."""
         dependence = Dependence.of(self.state, self.population, self.background, term, by, at)
         return dependence.table(check_levels(quantiles))
+
+    def survival(self, by: Any = None) -> pd.DataFrame:
+        """Return the predicted and the observed survival of the rows, within each group of `by`."""
+        return survival_table(self.forecasts, self.rows, by)
 
     @cached_property
     def widths(self) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import math
 
 from calibqr.calibration.tails import HEAVY
 from calibqr.conformal.exact_bound import rows_for_bound, shared_confidence
-from calibqr.conformal.intervals import Request
+from calibqr.conformal.intervals import Request, proven_side
 from calibqr.conformal.quantiles import Conformalization
 from calibqr.errors import counted
 from calibqr.fitting.guarantees import conformal_bound, floor_warning, is_exact
@@ -33,7 +33,7 @@ _ROLE_NOTES = {
 def fit_notes(state: FitState, bound: float) -> tuple[str, ...]:
     """Return the notes of a summary. `bound` is the fit's `holdout` bound."""
     return (
-        *_tails(state),
+        *(_censoring(state) or _tails(state)),
         *state.design.notes(),
         *_use_of_rows(state),
         *_weaknesses(state),
@@ -52,6 +52,22 @@ def advice(state: FitState) -> str:
         f"On so few rows folds=5 would do better: it trains on all {rows:,} and checks them all, "
         "though its guarantees are then approximate."
     )
+
+
+def _censoring(state: FitState) -> list[str]:
+    """State what is assumed and what is proven. Far tails are then mostly the model's own."""
+    if "censored" not in state.setup.counts:
+        return []
+    scores, guarantee = state.audit.scores, "Intervals and ECE bounds are approximate."
+    if state.has_proven_coverage and (side := proven_side(scores)):
+        guarantee = (
+            f'Only interval(side="{side}") has proven coverage. Other intervals and the ECE '
+            "bounds are approximate."
+        )
+    return [
+        "Every result is of the response as it would be without censoring. That assumes that, "
+        f"given the predictors, censoring tells nothing of the response. {guarantee}"
+    ]
 
 
 def _tails(state: FitState) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.censored_loss import loss_name
 from calibqr.plain import stored
 
 
@@ -21,7 +22,7 @@ class Overview:
         The scale of predictions and scores, with any rounding, floor or cap.
     rows : dict
         Counts under `train`, `validation`, `holdout`, `missing`, `weightless` and `unsampled`;
-        and, where there are any, of `copies` and `folds`.
+        and, where there are any, of `copies`, `censored` and `folds`.
     selection : tuple of str
         Sentences on which candidate was chosen, and why.
     sharpness : str
@@ -40,7 +41,8 @@ class Overview:
     scores : DataFrame
         A column for each of `validation` (or `out-of-fold`) and `holdout` that has rows. Rows
         `n`, `ece`, `noise_floor`, `sharpness`, `pinball`, and the raw quantiles' `width` and
-        `coverage` at `level`.
+        `coverage` at `level`. Where a part has a share of `censored` rows, its `pinball` is the
+        censored loss.
     widening : float
         The mean width of `interval()` over that of the raw quantiles; NaN without rows.
     bounds : DataFrame
@@ -76,6 +78,13 @@ class Overview:
     advice: str = ""
     parameters: dict[str, float] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    @property
+    def loss_name(self) -> str:
+        """The loss by which the candidates were scored."""
+        return loss_name(
+            "censored" in self.scores.index and self.scores.loc["censored"].notna().iloc[0]
+        )
 
 
 def by_tolerance(overview: Overview) -> pd.DataFrame:

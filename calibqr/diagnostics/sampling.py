@@ -31,6 +31,10 @@ class Precision:
     size: Floats
     shape: Floats
 
+    def times(self, information: Floats | float) -> "Precision":
+        """Return the precision of this share of the rows."""
+        return Precision(self.size * information, self.shape * information)
+
     def at_most(self, share: ArrayLike, expected: ArrayLike) -> Floats:
         """Return P(share ≤ `share`), which is exact for independent, unweighted rows."""
         from scipy.special import betainc

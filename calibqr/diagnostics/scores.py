@@ -1,19 +1,22 @@
 """Scores of predictions for each row: PIT values, intervals, pinball loss and CRPS."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.censored_loss import row_losses, surprise_of
+from calibqr.calibration.censored_pits import CensoredPits, chance_inside
 from calibqr.calibration.distributions import Distributions, Stitched
 from calibqr.calibration.metrics import GRID, STANDARD_LEVELS, pinball
-from calibqr.calibration.normal import normal_score
+from calibqr.calibration.normal import normal_level, normal_score
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.row_metrics import RowMetrics, grid_loss
 from calibqr.data.chunks import chunks
 from calibqr.diagnostics.observations import Observations
+from calibqr.errors import CalibqrError
 from calibqr.plain import Flags, Floats, Integers
 
 Forecast = Callable[[pd.DataFrame], Distributions]
@@ -35,13 +38,15 @@ class Event:
     """The event that a row's PIT lies in (`start`, `end`].
 
     A response equal to a quantile could count on either side: `possibly` includes such ties, and
-    `surely` does not.
+    `surely` does not. If the response is censored, `inside` is the event's chance under a correct
+    model, given what is known of each row.
     """
 
     start: float
     end: float
     surely: Flags
     possibly: Flags
+    inside: Floats | None = None
 
     @property
     def chance(self) -> float:
@@ -77,6 +82,9 @@ class Scores:
         Whether the model is a line at each level, which decides what to advise.
     exact : bool
         Whether every prediction is its response, but for rounding. All rows then count as tied.
+    censored : ndarray or None
+        If the response is censored, whether each row is. Such a row's PIT lies from `first` to
+        `last`, and its `pit` is not used. `pinball` then holds the censored loss, and `crps` NaN.
     """
 
     levels: Floats
@@ -95,6 +103,7 @@ class Scores:
     fitted: tuple[float, ...] | None = None
     is_linear: bool = False
     exact: bool = False
+    censored: Flags | None = None
 
     @property
     def one_sided(self) -> bool:
@@ -139,13 +148,22 @@ class Scores:
 
     def between(self, start: float, end: float) -> Event:
         """Return the event that the response lies between two quantiles; 0 means no lower one."""
-        above = start or -1.0
+        above, inside = start or -1.0, None
+        if self.censored is not None:
+            inside = chance_inside(self.first, self.last, start, end)
         return Event(
             start,
             end,
             surely=(self.first > above) & (self.last <= end),
             possibly=(self.last > above) & (self.first <= end),
+            inside=inside,
         )
+
+    def censored_pits(self, weights: Floats | None) -> CensoredPits:
+        """Return each PIT as a range, which is a point unless its row is censored."""
+        assert self.censored is not None
+        low, high = normal_score(np.where(self.censored, [self.first, self.last], self.pit))
+        return CensoredPits.of(low, high, weights)
 
     def within(self, tau: float) -> Event:
         """Return the event of no exceedance: below an upper quantile, or above a lower one."""
@@ -163,7 +181,7 @@ class Scores:
 
     def interval_score(self, y: Floats) -> Floats:
         """Return the Winkler interval score: width + a miss's distance / its tail's mass."""
-        if self.one_sided:
+        if self.one_sided or self.censored is not None:
             return np.full(len(y), np.nan)
         low, high = self.ends
         below = pinball(y, self.lower[:, None], [low]) / low
@@ -193,6 +211,13 @@ def quantiles_of(forecasts: Sequence[Forecast], rows: Observations, levels: Floa
     return np.concatenate([function.at(levels) for _, function in in_chunks(forecasts, rows)])
 
 
+def levels_of(forecasts: Sequence[Forecast], rows: Observations, band: Band) -> Floats:
+    """Return the levels from which and to which each row's interval runs, as two columns."""
+    chunked = in_chunks(forecasts, rows)
+    z = [np.column_stack(f.pit_bounds(band.lower[at], band.upper[at])) for at, f in chunked]
+    return normal_level(np.concatenate(z))
+
+
 def score_forecast(
     forecasts: Sequence[Forecast],
     rows: Observations,
@@ -201,11 +226,14 @@ def score_forecast(
     fitted: tuple[float, ...] | None = None,
 ) -> Scores:
     """Score a model that gives each row a whole quantile function."""
-    parts = []
-    for part, function in in_chunks(forecasts, rows):
-        metrics = RowMetrics.of(function, rows.y[part], draws[part], ends)
-        parts.append([*metrics, _crps(metrics.pinball)])
-    scores = _joined(GRID, ends, True, parts, np.zeros(len(rows), dtype=bool))
+    if rows.ends is not None:
+        scores = _score_censored(in_chunks(forecasts, rows), rows, draws, ends)
+    else:
+        parts = []
+        for part, function in in_chunks(forecasts, rows):
+            metrics = RowMetrics.of(function, rows.y[part], draws[part], ends)
+            parts.append([*metrics, _crps(metrics.pinball)])
+        scores = _joined(GRID, ends, True, parts, np.zeros(len(rows), dtype=bool))
     scores = replace(
         scores,
         # A response equals the quantile at its last level too, and is below it only after that.
@@ -214,8 +242,49 @@ def score_forecast(
         fitted=None if fitted is None else tuple(sorted(round(tau, 9) for tau in fitted)),
         is_linear=fitted is not None,
     )
+    if rows.ends is not None:
+        return scores
     # Networks work in single precision, and lines in double.
     return _without_rounding(scores, rows.y, draws, _SINGLE if fitted is None else _DOUBLE)
+
+
+def _score_censored(
+    functions: Iterable[tuple[slice, Distributions]],
+    rows: Observations,
+    draws: Floats,
+    ends: tuple[float, float],
+) -> Scores:
+    (low, high), parts = rows.span, []
+    for at, function in functions:
+        first, last = map(normal_level, function.pit_bounds(low[at], high[at]))
+        pit = first + np.where(low[at] < high[at], 0.5, draws[at]) * (last - first)
+        band = function.at([0.5, *np.clip(ends, 1e-9, 1 - 1e-9)]).T
+        surprise = surprise_of(function, low[at], high[at])
+        parts.append([first, last, pit, *band, surprise, np.full(len(pit), np.nan)])
+    scores = _joined(GRID, ends, True, parts, np.zeros(len(rows), dtype=bool))
+    loss = row_losses(scores.pinball, low, high, rows.weights)
+    return replace(scores, pinball=loss, censored=rows.is_censored)
+
+
+def score_table(
+    quantiles: Floats, levels: Floats, rows: Observations, ends: tuple[float, float]
+) -> Scores:
+    """Score a table of quantiles, as `score_quantiles` does, against responses of any kind."""
+    scores = score_quantiles(quantiles, levels, rows.y, ends)
+    if rows.ends is None:
+        return scores
+    if len(levels) < 2:
+        raise CalibqrError(
+            "A censored response can only be checked against two or more quantiles, which place "
+            "its censoring time in the distribution. Add a level, such as the median."
+        )
+    function = QuantileFunction(normal_score(levels), np.sort(quantiles, axis=1))
+    draws = np.random.default_rng(0).random(len(rows))
+    whole = _score_censored([(slice(None), function)], rows, draws, ends)
+    pits = whole.censored_pits(rows.weights).evened_between(levels)
+    first, last = normal_level([pits.low, pits.high])
+    scores = replace(scores, pinball=whole.pinball, crps=whole.crps, censored=whole.censored)
+    return replace(scores, first=first, last=last, pit=(first + last) / 2, exact=False)
 
 
 def score_quantiles(

@@ -3,7 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.censored_loss import marginal_surprise, row_losses
 from calibqr.calibration.metrics import pinball, weighted_quantile
+from calibqr.calibration.outcome import Outcome
+from calibqr.data.rows import Rows
 from calibqr.diagnostics.findings import Finding, too_few
 from calibqr.diagnostics.observations import Observations
 from calibqr.errors import counted
@@ -30,14 +33,23 @@ def marginal_quantiles(y: Floats, weights: Floats | None, taus: Floats) -> Float
 def skill_table(
     rows: Observations, quantiles: Floats, taus: Floats, baselines: dict[str, Floats]
 ) -> pd.DataFrame:
-    """Compare the predictions with each baseline, on the rows that both predict.
+    """Compare the predictions with each baseline, on the rows that both predict."""
+    others = {name: pinball(rows.y, baseline, taus) for name, baseline in baselines.items()}
+    return _of_losses(rows, pinball(rows.y, quantiles, taus), others)
 
-    The skill is 1 − loss / the baseline's loss; `low` and `high` bound it with 95% confidence.
-    """
-    own = pinball(rows.y, quantiles, taus)
+
+def censored_skill(
+    rows: Observations, losses: Floats, known: Rows, outcome: Outcome
+) -> pd.DataFrame:
+    """Compare each row's censored loss with that of the `known` rows' one distribution."""
+    surprises = marginal_surprise(known.span, known.weights, outcome, *rows.span)
+    return _of_losses(rows, losses, {"marginal": row_losses(surprises, *rows.span, rows.weights)})
+
+
+def _of_losses(rows: Observations, own: Floats, others: dict[str, Floats]) -> pd.DataFrame:
+    """Return 1 − loss / each baseline's loss; `low` and `high` bound it with 95% confidence."""
     table = {}
-    for name, baseline in baselines.items():
-        other = pinball(rows.y, baseline, taus)
+    for name, other in others.items():
         known = np.isfinite(other)
         sampling = rows.take(known).sampling if known.any() else None
         if sampling is None or not (scale := sampling.mean(other[known])):
@@ -50,14 +62,16 @@ def skill_table(
     return frame.rename_axis("baseline")
 
 
-def skill_findings(table: pd.DataFrame, label: str, has_faults: bool = False) -> list[Finding]:
+def skill_findings(
+    table: pd.DataFrame, label: str, has_faults: bool = False, loss: str = "pinball loss"
+) -> list[Finding]:
     """Say whether the predictions beat each baseline."""
     findings = []
     for row in table.itertuples():
         baseline, check = BASELINES[row.Index], f"skill over {row.Index}"
         change = f"{percent(abs(row.skill))} {'lower' if row.skill >= 0 else 'higher'}"
         facts = (
-            f"the pinball loss is {change} (standard error {percent(row.std_error)}) "
+            f"the {loss} is {change} (standard error {percent(row.std_error)}) "
             f"on {counted(row.n, f'{label} row')}"
         )
         if row.n >= _FEWEST_ROWS and row.low > 0 and row.skill > _NEGLIGIBLE:

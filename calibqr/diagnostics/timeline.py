@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.censored_pits import likeliest_share
 from calibqr.data.roles import read_time
+from calibqr.design.response import Observed
 from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.columns import as_numbers
 from calibqr.diagnostics.fitted_rows import intervals_of, own_rows, predictors_for
@@ -19,20 +21,32 @@ _LATEST_ROWS, _MOST_WINDOWS = 300, 300
 _BY_ROW = ["observed", "fit", "lower", "upper", "miss"]
 
 
-def by_row(y: Floats, band: Band, index: pd.Index, which: Integers) -> pd.DataFrame:
+def misses(low: Floats, high: Floats, band: Band) -> Floats:
+    """Return how far each response surely lies above its interval or, if negative, below it."""
+    with np.errstate(invalid="ignore"):
+        above, below = (low - band.upper).clip(0), (high - band.lower).clip(max=0)
+    return np.asarray(above + below)
+
+
+def by_row(
+    y: Floats, ends: Floats | None, band: Band, index: pd.Index, which: Integers
+) -> pd.DataFrame:
     """Return some rows' responses and intervals, and how far each lies outside; NaN if unknown."""
-    y, centre, lower, upper = (each[which] for each in (y, *band))
-    columns = [y, centre, lower, upper, y - np.clip(y, lower, upper)]
-    return pd.DataFrame(dict(zip(_BY_ROW, columns, strict=True)), index=index[which])
+    y, band = y[which], Band(*(each[which] for each in band))
+    low, high = (y, y) if ends is None else ends[which].T
+    columns = [y, *band, misses(low, high, band)]
+    table = pd.DataFrame(dict(zip(_BY_ROW, columns, strict=True)), index=index[which])
+    return table if ends is None else table.assign(censored=low < high)
 
 
 def _in_order(
-    time: pd.Series, y: Floats, band: Band, index: pd.Index, most: int | None = None
+    time: pd.Series, observed: Observed, band: Band, index: pd.Index, most: int | None = None
 ) -> pd.DataFrame:
     numbers = as_numbers(time)
     order = np.argsort(numbers, kind="stable")[: np.count_nonzero(~np.isnan(numbers))]
     order = order if most is None else order[-most:]
-    return by_row(y, band, index, order).assign(time=time.array[order])[["time", *_BY_ROW]]
+    table = by_row(*observed, band, index, order)
+    return table.assign(time=time.array[order])[["time", *table.columns]]
 
 
 def latest_rows(checks: Checks) -> pd.DataFrame:
@@ -40,7 +54,7 @@ def latest_rows(checks: Checks) -> pd.DataFrame:
     rows = checks.rows
     if rows.time is None:
         return pd.DataFrame(columns=["time", *_BY_ROW])
-    return _in_order(rows.time, rows.y, checks.band, rows.index, _LATEST_ROWS)
+    return _in_order(rows.time, Observed(rows.y, rows.ends), checks.band, rows.index, _LATEST_ROWS)
 
 
 def forecast_table(state: FitState, new: Any, coverage: float) -> tuple[pd.DataFrame, str]:
@@ -49,7 +63,7 @@ def forecast_table(state: FitState, new: Any, coverage: float) -> tuple[pd.DataF
         raise CalibqrError('The forecast plot needs a fit with a time. Fit with time="column".')
     if new is None:
         rows = own_rows(state, state.audit.source or "train")
-        time, y, index, label = rows.time, rows.y, rows.index, rows.label
+        time, y, index, label = rows.time, Observed(rows.y, rows.ends), rows.index, rows.label
         ends = intervals_of(predictors_for(state, rows), rows, coverage)
     else:
         frame, design = state.frame_with_response(new, "data"), state.design
@@ -59,7 +73,7 @@ def forecast_table(state: FitState, new: Any, coverage: float) -> tuple[pd.DataF
                 'Fit with time="column".'
             )
         time, index, label = read_time(name, frame), frame.index, "new"
-        y = np.full(len(frame), np.nan)
+        y = Observed(np.full(len(frame), np.nan))
         if {column.name for column in design.columns} <= set(map(str, frame.columns)):
             y = design.response(design.clean(frame, response=True))
         ends = interval_table(state, state.read(frame), coverage)
@@ -82,12 +96,16 @@ def rolling_coverage(checks: Checks, by_cell: pd.DataFrame) -> tuple[pd.DataFram
     times, ends = rows.time.array[order], periods["n"].cumsum().to_numpy()
     periods = periods.assign(start=times[ends - periods["n"].to_numpy()], end=times[ends - 1])
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights[order]
-    hits, mass = (
-        np.append(0, w.cumsum()) for w in (weights * checks.covered.possibly[order], weights)
-    )
+    event = checks.covered
+    hits, mass = (np.append(0, w.cumsum()) for w in (weights * event.possibly[order], weights))
     window = len(rows) // len(periods)
     starts = np.array(thinned(len(rows) - window + 1, _MOST_WINDOWS))
     shares = (hits[starts + window] - hits[starts]) / (mass[starts + window] - mass[starts])
+    if event.inside is not None:
+        inside, cell = event.inside[order], np.zeros(window, dtype=int)
+        windows = (slice(start, start + window) for start in starts)
+        estimates = (likeliest_share(inside[at], event.chance, weights[at], cell) for at in windows)
+        shares = np.concatenate([share for share, _ in estimates])
     return pd.DataFrame(
         {"time": times[starts + window // 2], "n": window, "coverage": shares}
     ), periods

@@ -31,6 +31,8 @@ def with_family(state: FitState) -> FitState:
         rows = Sample.of(design, model.outcome, *state.kept_rows().part("train"))
         function = model.forecast(rows.at_most(_MARGIN_ROWS).features())
         family = Margin.of(function, model.outcome.link.forward(rows.y), rows.effective_size)
+        if rows.ends is not None:  # Recorded values do not show how far the responses reach.
+            family = family.without_limits()
     return replace(state, audit=replace(state.audit, family=family))
 
 
@@ -44,7 +46,7 @@ def audited(state: FitState, parts: Sequence[str] = ("validation", "holdout")) -
         scorer = Scorer(samples, state.setup.sharpness, state.seed, state.level)
         functions = scorer.functions([each.model.forecast for each in predictors])
         cards, in_sample = audit.cards | {part: scorer.score(functions)}, None
-        if "time" in state.setup.roles and state.is_refitted_on(part):
+        if "time" in state.setup.roles and state.is_refitted_on(part) and scorer.rows.ends is None:
             in_sample = _in_sample(state, family, scorer)
         scores = _scores(state, part, family, scorer, functions)
         audit = Audit(cards, part, family, scores, in_sample)
@@ -61,11 +63,15 @@ def _scores(
             own = function.outcome
             floor, cap = min(own.floor, final.floor), max(own.cap, final.cap)
             function = replace(function, outcome=replace(own, floor=floor, cap=cap))
-        located.append(family.locate(function, rows.y[chunk.place], scorer.draws[chunk.place]))
+        low, high = (end[chunk.place] for end in rows.span)
+        draws = scorer.draws[chunk.place]
+        located.append(family.locate(function, low, draws, None if rows.ends is None else high))
     first, last, pit = np.concatenate(located).T
     weights = None if rows.weights is None else rows.weights / rows.weights.mean()
     groups = None if rows.groups is None else pd.factorize(rows.groups)[0]
-    return HeldOutScores(state.setup.label(part), first, last, pit, weights, groups)
+    ranges = None if rows.ends is None else scorer.pit_ranges(functions)
+    label = state.setup.label(part)
+    return HeldOutScores(label, first, last, pit, weights, groups, pit_range=ranges)
 
 
 def _in_sample(state: FitState, family: Family, scorer: Scorer) -> Floats:

@@ -109,7 +109,9 @@ def bounds_table(state: FitState, confidence: float) -> pd.DataFrame:
                     bounds.holdout_bound(ece, n, confidence, state.setup.is_plain and n == card.n),
                     "1 model",
                 )
-            note = _note(state, part, card.n, n, basis, bound, state.is_independent(part))
+            is_proven = state.is_independent(part) and card.censored is None
+            basis += ", over the levels that they reach" * (card.censored is not None)
+            note = _note(state, part, card.n, n, basis, bound, is_proven)
         table[name] = {"bound": bound, "ece": ece, "n": n, "models": models, "note": note}
     if state.conformalization and not state.setup.reused.get(state.audit.source or ""):
         table |= _exact_bounds(state, confidence)
@@ -127,11 +129,13 @@ def is_exact(state: FitState) -> bool:
 
 
 def _is_exact_on(state: FitState, scores: HeldOutScores) -> bool:
-    return state.has_proven_coverage and scores.is_distinct
+    return state.has_proven_coverage and scores.is_distinct and scores.pit_range is None
 
 
 def _remaining_ece(scores: HeldOutScores) -> float:
     """Return the rows' ECE after their own recalibration. Only ties make it more than 1/n."""
+    if scores.pit_range is not None:
+        return 0.0  # The map is the Kaplan–Meier curve itself.
     recalibration = fit_recalibration(scores.pit, scores.weights)
     return metrics.ece(normal_level(recalibration.to_nominal(scores.pit)), scores.weights)
 

@@ -1,6 +1,7 @@
 """What the response can be: as the user declares it, and as the training rows show it."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,11 @@ from calibqr.calibration.outcome import Link, Outcome
 from calibqr.data.dataset import PARTS, Dataset, SplitRows
 from calibqr.data.folds import time_ticks
 from calibqr.data.frames import which_rows
+from calibqr.data.limits import FEWEST_EVENTS
 from calibqr.design.design import Design
-from calibqr.errors import CalibqrError, is_number
+from calibqr.errors import CalibqrError, counted, is_number
 from calibqr.fitting.arguments import Arguments
-from calibqr.plain import Integers
+from calibqr.plain import Floats, Integers
 
 
 def _support(support: Any) -> tuple[float, float]:
@@ -58,6 +60,16 @@ def _may_be_limits(data: Dataset, positions: Integers, support: Any) -> tuple[bo
     return early.min() == y.min() and low != -math.inf, early.max() == y.max() and high != math.inf
 
 
+def _check_events(ends: Floats) -> None:
+    """Refuse rows that are nearly all censored on one side, and so bound no distribution."""
+    if (events := int(np.isfinite(ends).sum(axis=0).min())) < FEWEST_EVENTS:
+        raise CalibqrError(
+            f"The {len(ends):,} training rows have {counted(events, 'event') if events else 'no events'}"
+            f", and the others are all censored. A fit needs at least {FEWEST_EVENTS}. Check the "
+            "coding: 1 or TRUE means that the response was seen, and 0 or FALSE that it is censored."
+        )
+
+
 def check_responses(arguments: Arguments, rows: SplitRows) -> None:
     """Refuse rows that contradict `support` or `discrete`, and training rows that are all alike."""
     for data, positions in map(rows.part, PARTS):
@@ -65,6 +77,8 @@ def check_responses(arguments: Arguments, rows: SplitRows) -> None:
         if arguments.discrete is True:
             _check_whole(data, positions)
     y = rows.data.y[rows.positions["train"]]
+    if rows.data.ends is not None:
+        _check_events(rows.data.ends[rows.positions["train"]])
     if y.min() == y.max():
         raise CalibqrError(
             f"The response is constant in the training rows: it is {y[0]:g} in all "
@@ -72,12 +86,35 @@ def check_responses(arguments: Arguments, rows: SplitRows) -> None:
         )
 
 
+def _censored_outcome(arguments: Arguments, link: Link, y: Floats, ends: Floats) -> Outcome:
+    """Describe a censored response. A limit that many rows share is no floor, cap or point mass."""
+    discrete, (low, high) = arguments.discrete, _support(arguments.support)
+    is_open = np.isinf(ends)
+    if discrete == "auto":
+        # The whole ends of an interval, such as the months of two visits, say nothing of between.
+        has_intervals = ((ends[:, 0] < ends[:, 1]) & ~is_open.any(axis=1)).any()
+        is_two_sided = has_intervals or is_open.any(axis=0).all()
+        discrete = arguments.traits.rounds_and_clips and _is_whole(y) and not is_two_sided
+    is_time = arguments.support is None and is_open[:, 1].any()
+    if is_time and link.name == "identity" and min(y.min(), ends[~is_open].min()) >= 0:
+        low = 0.0
+    horizon = np.where(is_open.any(axis=0), [y.min(), y.max()], [-math.inf, math.inf])
+    declared = declared_outcome(link, (low, high), bool(discrete))
+    return replace(declared, horizon=(float(horizon[0]), float(horizon[1])))
+
+
+def _is_whole(y: Floats) -> bool:
+    # Beyond 2^50 every float is whole, and half a unit is lost in rounding.
+    return bool(np.array_equal(y, np.round(y)) and np.abs(y).max() < 2**50)
+
+
 def outcome_of(arguments: Arguments, design: Design, data: Dataset, positions: Integers) -> Outcome:
     """Describe the response of some training rows."""
     y, discrete, looks = data.y[positions], arguments.discrete, arguments.traits.rounds_and_clips
+    if data.ends is not None:
+        return _censored_outcome(arguments, Link(*design.link), y, data.ends[positions])
     if discrete == "auto":
-        # Beyond 2^50 every float is whole, and half a unit is lost in rounding.
-        discrete = looks and np.array_equal(y, np.round(y)) and np.abs(y).max() < 2**50
+        discrete = looks and _is_whole(y)
     declared = declared_outcome(Link(*design.link), _support(arguments.support), bool(discrete))
     may_limit = _may_be_limits(data, positions, arguments.support)
     return with_ties(declared, y, may_limit, only_masses=not looks)

@@ -19,7 +19,7 @@ class Setup:
         For each of weights, groups and time in use, its column; None if it came as values.
     counts : dict
         Rows by part, and those left out as `missing`, `weightless` or `unsampled`. Where there
-        are any, also the `copies` among the rows, and the number of `folds`.
+        are any, also the `copies` and the `censored` among the rows, and the number of `folds`.
     reused : dict
         For a part given as a frame, how many of its rows were used in fitting.
     leakage_notes : dict

@@ -61,9 +61,9 @@ def stage(
         context=arguments.context,
         also=[*own.values(), *known_rows],
     )
-    data = Dataset.of(frame, draft.clean, draft.y, roles)
+    data = Dataset.of(frame, draft.clean, draft.y, draft.ends, roles)
     usable, weightless = _usable(draft, data, arguments.missing)
-    predictors = draft.clean.columns.difference(draft.left.expression.columns, sort=False)
+    predictors = draft.clean.columns.difference(draft.left.columns, sort=False)
     warn_of_totals(data, np.flatnonzero(usable), predictors)
     data, distinct = without_copies(data, np.flatnonzero(usable), predictors, arguments.copies)
     check_enough_distinct(len(distinct), int(usable.sum()))
@@ -91,6 +91,8 @@ def stage(
     counts = {name: source.count(at) for name, (source, at) in tables.items()}
     if copies := sum(counts.values()) - sum(len(at) for _, at in tables.values()):
         counts["copies"] = copies
+    if censored := sum(each.count(at[each.is_censored[at]]) for each, at in tables.values()):
+        counts["censored"] = censored
     if split.folds is not None:
         counts["folds"] = int(split.folds.max()) + 1
     counts |= {

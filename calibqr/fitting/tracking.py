@@ -70,12 +70,17 @@ def track_table(
 def _read(state: FitState, frame: pd.DataFrame) -> Dataset:
     """Read the rows, and refuse any whose response the model has seen."""
     columns = set(map(str, frame.columns))
-    if lacking := [name for name in state.design.left.expression.columns if name not in columns]:
+    if lacking := [name for name in state.design.left.columns if name not in columns]:
         raise CalibqrError(
             f"track learns from the responses, and data has no column {lacking[0]!r}. Add it, with "
             "missing values where a response is not known yet; or use interval()."
         )
     data = read_dataset(state.design, frame, {"time": state.setup.roles.get("time")})
+    if data.ends is not None or state.audit.scores.pit_range is not None:
+        raise CalibqrError(
+            "track needs to know whether each interval covered, which a censored response does "
+            "not tell. Use calibrate() on recent rows instead."
+        )
     answered, rows = np.flatnonzero(~np.isnan(data.y)), state.rows
     if len(data) and not len(answered):
         warn("No row of data has a response yet, so these intervals have not adapted to anything.")

@@ -119,7 +119,7 @@ def conformalized(
     if pd.api.types.is_list_like(by):
         raise CalibqrError("by must be the name of one column, so that new rows have it too.")
     by, state = None if by is None else str(by), replace(state, conformalization=None)
-    if by in state.design.left.expression.columns and by not in state.design.predictors:
+    if by in state.design.left.columns and by not in state.design.predictors:
         raise CalibqrError(
             f"by={by!r} is the response, which is not known when a row is predicted."
         )

@@ -13,7 +13,7 @@ _CONTRASTS = (
 _FIXES = {
     "offset": "There are no offsets. Add it as a predictor: + {}.",
     "cbind": "A formula has one response. Fit one at a time, and join predictors with +.",
-    "Surv": "Censored responses are not supported.",
+    "Surv": "It must be the whole left side, with any link inside: Surv(log(time), event) ~ x.",
     "s te ti cr cc lo qss rcs pspline": "For a smooth curve, use ns(x, df=5).",
     "polym": "Cross the polynomials: poly(x, 2) * poly(z, 2).",
     "lag lead diff shift cumsum cumprod cummax cummin rank sum length ave ntile": ROW_DEPENDENT,

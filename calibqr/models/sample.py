@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.censored_loss import event_share
 from calibqr.calibration.metrics import effective_size
 from calibqr.calibration.outcome import Outcome
 from calibqr.data.chunks import chunks
@@ -55,6 +56,11 @@ class Sample(Rows):
         """The effective sample size, given the weights and groups."""
         return effective_size(len(self), self.weights, self.groups)
 
+    @property
+    def events(self) -> float:
+        """The number of rows, less those that are censored on the side where most are."""
+        return len(self) if self.ends is None else len(self) * event_share(*self.span)
+
     def total(self, values: Floats) -> float:
         """Return the weighted sum of a value per row."""
         return float(values.sum() if self.weights is None else values @ self.weights)
@@ -80,7 +86,7 @@ class Sample(Rows):
         """Return finite ends, on the link's scale, between which to draw each training target.
 
         They are equal for an untied response. A whole number spans ±½, and a row on a floor or
-        cap spreads beyond it.
+        cap spreads beyond it. A censored row has its recorded value, until it is `completed`.
         """
         if self.targets is not None:
             return self.targets[:, 0], self.targets[:, 1]
@@ -92,6 +98,16 @@ class Sample(Rows):
         # Clipped, so that a few outliers do not set the reach.
         spread = np.clip(linked, *np.quantile(linked, [0.01, 0.99])).std() or linked.std()
         return _beyond(low, high, on_floor, spread), -_beyond(-high, -low, on_cap, spread)
+
+    def linked_span(self) -> tuple[Floats, Floats]:
+        """Return `target_range`, but for censored rows all that their responses can be."""
+        ends = self.outcome.preimage(*self.span)
+        low, high = np.where(self.is_censored, ends, self.target_range())
+        return low, high
+
+    def completed(self, drawn: Floats) -> Self:
+        """Return the rows with these targets, on the link's scale, for the censored ones."""
+        return self.with_targets(*np.where(self.is_censored, drawn, self.target_range()))
 
     def middle_targets(self) -> Floats:
         """Return the middle of each row's range."""

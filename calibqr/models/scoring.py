@@ -6,9 +6,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from calibqr.calibration import metrics
+from calibqr.calibration import censored_loss, metrics
+from calibqr.calibration.censored_pits import CensoredPits
 from calibqr.calibration.masses import Masses
 from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.recalibration import Recalibration, fit_recalibration
 from calibqr.calibration.row_metrics import RowMetrics
 from calibqr.calibration.selection import Candidate
 from calibqr.design.features import Features
@@ -30,7 +32,11 @@ def tie_draws(n: int, seed: int) -> Floats:
 @stored("scorecard")
 @dataclass(frozen=True)
 class Scorecard:
-    """One forecast's scores on one set of rows; `width` and `coverage` are of raw quantiles."""
+    """One forecast's scores on one set of rows; `width` and `coverage` are of raw quantiles.
+
+    If the response is censored, `censored` is the share of these rows that are. `pinball` then
+    holds the censored loss, and the effective size allows for the censoring.
+    """
 
     n: int
     effective_size: float
@@ -40,6 +46,7 @@ class Scorecard:
     width: float
     coverage: float
     outlier_loss: float
+    censored: float | None = None
 
     def candidate(self, step: int, objective: str, recalibrated: bool = False) -> Candidate:
         """Return these scores as a candidate's."""
@@ -98,6 +105,8 @@ class Scorer:
 
     def score(self, functions: Iterable[QuantileFunction]) -> Scorecard:
         """Score quantile functions, one for each of `chunks`."""
+        if self.rows.ends is not None:
+            return self._score_censored(list(functions))
         rows, ends, chunks, spreads = self.rows, metrics.central_levels(self.level), [], []
         for function, at in self._whole(functions):
             chunks.append(RowMetrics.of(function, rows.y[at], self.draws[at], ends))
@@ -110,7 +119,40 @@ class Scorer:
         ece = metrics.ece(pit, rows.weights)
         return Scorecard(len(rows), rows.effective_size, ece, *means)
 
-    def pit_z(self, functions: Iterable[QuantileFunction]) -> Floats:
-        """Return each row's PIT as a normal score."""
+    def _score_censored(self, functions: Sequence[QuantileFunction]) -> Scorecard:
+        rows, (low, high), chunks = self.rows, self.rows.span, []
+        start, end = metrics.central_levels(self.level)
+        for function, at in self._whole(functions):
+            width = np.diff(function.at([start, end]))[:, 0]
+            surprise = censored_loss.surprise_of(function, low[at], high[at])
+            chunks.append([metrics.sharpness(function, self.sharpness), surprise, width])
+        spread, surprise, width = np.concatenate(chunks, axis=1)
+        loss = censored_loss.row_losses(surprise, low, high, rows.weights)
+        pits = self._censored_pits(functions)
+        curve, coverage = pits.curve(), pits.share_between(start, end)
+        sharpness, mean_loss, mean_width, censored = (
+            metrics.average(each, rows.weights) for each in (spread, loss, width, rows.is_censored)
+        )
+        size = curve.effective_size(rows.effective_size)
+        return Scorecard(
+            len(rows), size, curve.ece(), sharpness, mean_loss, mean_width, coverage, 0.0, censored
+        )
+
+    def pit_ranges(self, functions: Iterable[QuantileFunction]) -> Floats:
+        """Return the ends of each row's PIT, as normal scores in two columns."""
+        (low, high), draws = self.rows.span, self.draws
+        return np.concatenate(
+            [f.pit_range(low[at], high[at], draws[at]) for f, at in self._whole(functions)]
+        )
+
+    def _censored_pits(self, functions: Iterable[QuantileFunction]) -> CensoredPits:
+        low, high = self.pit_ranges(functions).T
+        return CensoredPits.of(low, high, self.rows.weights)
+
+    def recalibration(self, functions: Iterable[QuantileFunction]) -> Recalibration:
+        """Return the map of levels under which the rows' PITs are evenly spread."""
+        if self.rows.ends is not None:
+            return self._censored_pits(functions).recalibration()
         y, draws = self.rows.y, self.draws
-        return np.concatenate([f.pit_z(y[at], draws[at]) for f, at in self._whole(functions)])
+        pit_z = np.concatenate([f.pit_z(y[at], draws[at]) for f, at in self._whole(functions)])
+        return fit_recalibration(pit_z, self.rows.weights)

@@ -20,6 +20,18 @@ _MOST_ROWS = 20_000
 _FEWEST_HELD_OUT = 19  # The largest quarter of fewer rows tells nothing of a tail.
 
 
+def _completed(rows: Sample, forecast: Forecast, rng: np.random.Generator) -> Sample:
+    """Draw each censored response from its forecast, so that an unseen tail stays the model's."""
+    if rows.ends is None:
+        return rows
+    drawn = []
+    for part in rows.parts():
+        function, (low, high) = forecast(part.features()), part.span
+        z = function.pit_z(low, rng.random(len(part)), high).clip(-8, 8)
+        drawn.append(function.linked_at(z[:, None])[:, 0].clip(*part.linked_span()))
+    return rows.completed(np.concatenate(drawn))
+
+
 def fit_tails(folds: Sequence[Fold], forecasts: Sequence[Forecast], tails: Tails) -> Tails:
     """Fit the shapes and limits of `tails`, given each fold's forecast apart from point masses."""
     seed = folds[0].seed
@@ -34,7 +46,7 @@ def fit_tails(folds: Sequence[Fold], forecasts: Sequence[Forecast], tails: Tails
             f(p.features()).linked_at(tails.probes) for rows, f in pairs for p in rows.parts()
         ]
         rng, joined = np.random.default_rng([seed, 11]), Sample.joined([rows for rows, _ in pairs])
-        y = np.concatenate([rows.drawn_targets(rng) for rows, _ in pairs])
+        y = np.concatenate([_completed(*pair, rng).drawn_targets(rng) for pair in pairs])
         return tails.fitted(
             np.concatenate(probed), y, joined.weights, joined.effective_size, heaviest
         )

@@ -12,6 +12,7 @@ from calibqr.errors import counted
 from calibqr.phrases import fixed, nominal, number, numbers, p_value, percent
 from calibqr.render.blocks import Table
 
+CENSORED_LOSS = "from the log-likelihood per event"
 _MOST_GROUPS = 30
 _VERDICTS = {"pass": "within chance", "unknown": "too few rows"}
 
@@ -48,17 +49,26 @@ def metrics(assessment: Assessment) -> Table:
         rows.append([f"Width of {name}", number(values["interval_width"], 4), ""])
     rows += [
         ["ECE", fixed(values["ece"]), noise_floor(assessment)],
-        ["Pinball loss", number(values["pinball"], 4), f"the mean over {count}"],
+        [
+            assessment.loss_name.capitalize(),
+            number(values["pinball"], 4),
+            CENSORED_LOSS if assessment.censored else f"the mean over {count}",
+        ],
     ]
     if assessment.side == "both":
         between = "" if assessment.raw else f"interpolated from the {count}"
         score = number(values["interval_score"], 4)
-        rows += [
+        more = [
             ["CRPS", number(values["crps"], 4), between],
-            [f"{level} coverage{raw}", fixed(values["coverage"]), ""],
+            [
+                f"{level} coverage{raw}",
+                fixed(values["coverage"]),
+                "estimated" * assessment.censored,
+            ],
             [f"{level} width{raw}", number(values["width"], 4), ""],
             [f"Interval score{raw}", score, "width, plus a penalty for misses"],
         ]
+        rows += more[1:3] if assessment.censored else more
     for row in assessment.skill.itertuples():
         remark = f"of its loss saved; s.e. {percent(row.std_error)} on {counted(row.n)}"
         rows.append([f"Skill over {BASELINES[row.Index]}", percent(row.skill), remark])
@@ -91,10 +101,13 @@ def exceedances(assessment: Assessment) -> list[Table]:
         del columns["Tied"]
     if table["clustering_p_value"].isna().all():
         del columns["Clustering p"]
-    test = "exact" if assessment.groups is None and not assessment.weighted else "approximate"
+    is_exact = assessment.groups is None and not (assessment.weighted or assessment.censored)
+    test = "exact" if is_exact else "approximate"
     note = (
         f"p is from the {test} two-sided binomial test of one level. The range and the verdict "
         "allow for the number of tests."
+        + " Since rows are censored, the observed counts are estimates."
+        * assessment.censored
     )
     return [_of_columns(f"Exceedances among {assessment.rows}", columns, note)]
 
@@ -143,6 +156,7 @@ def misses(assessment: Assessment) -> Table:
     ]
     header = ["Row", *names.values(), "Missed by"]
     note = "Look for errors in the data, or for something that these rows share."
+    note += " A censored row is listed only if it surely misses." * assessment.censored
     title = f"The worst misses among {assessment.rows}"
     return Table(title, header, rows, "l" + "r" * width, note if rows else "There are none.")
 
@@ -161,27 +175,29 @@ def lowest_coverage(cells: Iterable[pd.DataFrame], measured_on: str) -> Table:
 def comparison(result: ComparisonTables) -> list[Table]:
     """Return the models' scores, and their differences from the best and the Pareto front."""
     table, first = result.table, any_assessment(result)
+    loss = "Censored loss" if first.censored else "Pinball"
     scores = {
         "": table.index,
         "ECE": map(fixed, table["ece"]),
         f"{nominal(first.metrics['level'])} coverage": map(fixed, table["coverage"]),
-        "Pinball": numbers(table["pinball"]),
+        loss: numbers(table["pinball"]),
         "CRPS": numbers(table["crps"]),
         "Width": numbers(table["width"]),
         "Interval score": numbers(table["interval_score"]),
     }
     places = {
         "": table.index,
-        "Pinball (s.e.)": map(_gap, table["pinball_diff"], table["pinball_se"]),
+        f"{loss} (s.e.)": map(_gap, table["pinball_diff"], table["pinball_se"]),
         "Interval score (s.e.)": map(
             _gap, table["interval_score_diff"], table["interval_score_se"]
         ),
         "On front": ["yes" if is_on else "no" for is_on in table["pareto"]],
         **{name.upper(): map(fixed, table[name]) for name in ("hv", "gd", "igd")},
     }
+    if first.side != "both" or first.censored:
+        del scores["CRPS"], scores["Interval score"], places["Interval score (s.e.)"]
     if first.side != "both":
-        del scores["CRPS"], scores["Width"], scores["Interval score"]
-        del places["Interval score (s.e.)"]
+        del scores["Width"]
     return [
         _of_columns(
             f"Scores on {first.rows}, at {len(first.levels):,} shared levels",
@@ -189,7 +205,7 @@ def comparison(result: ComparisonTables) -> list[Table]:
             f"For the ECE, {noise_floor(first)}.",
         ),
         _of_columns(
-            "Against the model of lowest pinball loss, and the pooled Pareto front",
+            f"Against the model of lowest {first.loss_name}, and the pooled Pareto front",
             places,
             "Standard errors are paired. HV is the share of the front's area that a model "
             "dominates; GD is its distance to the front, and IGD the front's distance to it.",

@@ -4,12 +4,14 @@ import math
 
 import pandas as pd
 
+from calibqr.calibration.censored_loss import loss_name
 from calibqr.calibration.selection import rounded_up
 from calibqr.diagnostics.explain.importance import MOST_TERMS
 from calibqr.diagnostics.overview import Overview, by_objective, by_tolerance
 from calibqr.errors import counted
 from calibqr.phrases import fixed, nominal, number, numbers, percent
 from calibqr.render.blocks import Prose, Table
+from calibqr.render.check_tables import CENSORED_LOSS
 
 _MOST_TERMS = 12
 
@@ -54,9 +56,13 @@ def scores(overview: Overview) -> list[Table]:
         "ECE": [*map(fixed, table.loc["ece"]), floor],
         f"{level} width": [*numbers(table.loc["width"]), ""],
         overview.sharpness: [*numbers(table.loc["sharpness"]), ""],
-        "Pinball loss": [*numbers(table.loc["pinball"]), ""],
-        f"{level} coverage, raw": [*map(fixed, table.loc["coverage"]), widening],
     }
+    losses = numbers(table.loc["pinball"])
+    kinds = table.reindex(["censored"]).iloc[0].notna().tolist()
+    for kind in dict.fromkeys(kinds):
+        own = [loss * (each == kind) for loss, each in zip(losses, kinds, strict=True)]
+        lines[loss_name(kind).capitalize()] = [*own, f"({CENSORED_LOSS})" * kind]
+    lines[f"{level} coverage, raw"] = [*map(fixed, table.loc["coverage"]), widening]
     rows = [[name, *cells] for name, cells in lines.items()]
     return [Table("Scores", ["", *table.columns, ""], rows, f"l{'r' * table.shape[1]}l")]
 

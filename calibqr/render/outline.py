@@ -10,7 +10,7 @@ from calibqr.diagnostics.comparing.tables import ComparisonTables, any_assessmen
 from calibqr.diagnostics.findings import folded
 from calibqr.diagnostics.overview import Overview
 from calibqr.errors import counted
-from calibqr.phrases import listed
+from calibqr.phrases import listed, percent
 from calibqr.render import check_tables, fit_tables, methods
 from calibqr.render.blocks import Prose, Table
 
@@ -84,6 +84,8 @@ def rows_checked(assessment: Assessment) -> str:
     text = assessment.rows + ", weighted" * assessment.weighted
     if assessment.groups is not None:
         text += f", in {counted(assessment.groups, 'group')}"
+    if assessment.censored:
+        text += f", {percent(assessment.metrics['censored'])} censored"
     lost = sum(assessment.left_out.values())
     return f"{text}; {lost:,} left out" if lost else text
 

@@ -33,6 +33,7 @@ class Drivers:
     ranges: pd.DataFrame
     effects: Sequence[Chart]
     components: Sequence[Chart]
+    survival: Sequence[Chart] = ()
 
 
 def of_fit(overview: Overview, checked: Assessment, drivers: Drivers) -> Sections:
@@ -41,6 +42,7 @@ def of_fit(overview: Overview, checked: Assessment, drivers: Drivers) -> Section
     guarantees = Row([fit_tables.bounds(overview), *fit_tables.scores(overview)])
     return {
         **{title: blocks for view in views for title, blocks in view.opening_sections().items()},
+        "Survival": [Row(drivers.survival)] if drivers.survival else [],
         **of_assessment(checked, drivers.components),
         "Selection": [*_selection(overview), *(b for v in views for b in v.selection_blocks())],
         "Guarantees": [guarantees, Prose("", overview.notes)],

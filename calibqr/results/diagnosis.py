@@ -72,6 +72,9 @@ class Diagnosis(Printable, Assessment):
         Whether responses often equal their quantiles, as counts do. Ends count as covered.
     weighted, groups : bool, int or None
         Whether the rows have weights, and in how many groups they fall.
+    censored : bool
+        Whether the response is censored. `metrics` then has the share `censored`, its `pinball`
+        is the censored loss, and it has no CRPS or interval score. Every share is an estimate.
     left_out : dict
         How many rows could not be scored, by reason.
     """
@@ -120,6 +123,7 @@ def diagnose(
     weights: Any = None,
     groups: Any = None,
     time: Any = None,
+    event: Any = None,
 ) -> Diagnosis:
     """Check any model's predicted quantiles, and say where they fail.
 
@@ -143,6 +147,9 @@ def diagnose(
         In one tail, it is the coverage of the bound to check along the columns.
     weights, groups, time : str or array_like, optional
         Sampling weights; labels of rows that are not independent; times, to check for drift.
+    event : str or array_like, optional
+        For right-censored responses, whether each was seen, coded as in ``Surv(y, event)``.
+        It needs two levels or more, between which the censoring times are interpolated.
 
     Returns
     -------
@@ -157,4 +164,4 @@ def diagnose(
     Intervals are too narrow: the 90% intervals cover 76.5% of 2,000 supplied rows
     """
     roles = {"weights": weights, "groups": groups, "time": time}
-    return Diagnosis(**field_values(assess_external(y, quantiles, data, level, roles)))
+    return Diagnosis(**field_values(assess_external(y, quantiles, data, level, roles, event)))

@@ -10,6 +10,7 @@ from calibqr.diagnostics.assessment import SHOWN_ROWS, assess
 from calibqr.diagnostics.explain import effects as fans
 from calibqr.diagnostics.inspection import Inspection
 from calibqr.diagnostics.marginal.table import Kept
+from calibqr.diagnostics.survival import PREDICTED
 from calibqr.diagnostics.timeline import forecast_table
 from calibqr.errors import CalibqrError, check_choice, check_share, counted
 from calibqr.files import PathLike, destination
@@ -21,6 +22,7 @@ from calibqr.render.charts import selection as selection_charts
 from calibqr.render.charts import terms as term_charts
 from calibqr.render.charts.chart import Chart
 from calibqr.render.charts.kinds import KINDS
+from calibqr.render.charts.survival import survival
 from calibqr.render.page import one_at_a_time, write_fit
 from calibqr.render.sections import Drivers
 from calibqr.results import effect_figures
@@ -44,6 +46,10 @@ def _importance_chart(looking: Inspection, part: str = "both") -> Chart:
     return term_charts.importance(looking.importance, looking.rows.label, part)
 
 
+def _survival_chart(looking: Inspection, by: Any = None) -> Chart:
+    return survival(looking.survival(by), looking.rows.response, looking.rows.phrase)
+
+
 _OF_OVERVIEW: dict[str, Callable[..., Chart]] = {
     "pareto": selection_charts.pareto,
     "training": selection_charts.training,
@@ -53,6 +59,7 @@ _OF_ROWS: dict[str, Callable[..., Chart]] = {
     "importance": _importance_chart,
     "components": _components_chart,
     "forecast": _forecast_chart,
+    "survival": _survival_chart,
 }
 
 
@@ -90,10 +97,12 @@ def report(state: FitState, path: PathLike, data: Any) -> Path:
     target, looking = destination(path), Inspection(state, data)
     tables = [looking.effect(name) for name in looking.leading()]
     has_two_parts = state.model.splits_width or (looking.widths["epistemic"] > 0).any()
+    groupings = [None, PREDICTED] if state.design.predictors else [None]
     drivers = Drivers(
         looking.importance,
         fans.effect_ranges(tables),
         [effect_figures.chart_of_effect(looking, table) for table in tables if len(table)],
         [_components_chart(looking)] if has_two_parts else [],
+        [] if looking.rows.ends is None else [_survival_chart(looking, by) for by in groupings],
     )
     return write_fit(target, looking.overview, looking.full_assessment(), drivers)

@@ -144,6 +144,8 @@ class Fit(Explanations, LinearResults, ClearResults):
         """Return conformal intervals: `fit` (the median), `lower` and `upper`, ends included.
 
         Given a holdout, they cover at least `level` of exchangeable, unweighted rows on average.
+        With a right-censored response only `side="lower"` is proven, and with a left-censored one
+        only `side="upper"`. Other intervals are then approximate.
 
         Parameters
         ----------
@@ -167,13 +169,19 @@ class Fit(Explanations, LinearResults, ClearResults):
         return self._per_row(predictions.interval, new, level, options)
 
     @checking_keywords
-    def mean(self, new: Any = None) -> pd.Series:
+    def mean(self, new: Any = None, upto: float | None = None) -> pd.Series:
         """Return the integral of each row's quantile function.
 
         It follows the fitted tails to a hundred times the rarity that the rows reach, and warns
-        where much of it comes from beyond the rows.
+        where much of it comes from beyond the rows. With `upto` it is the restricted mean, of the
+        lesser of the response and that number, which a censored response can still tell.
         """
-        return self._per_row(predictions.mean, new)
+        return self._per_row(predictions.mean, new, upto)
+
+    @checking_keywords
+    def survival(self, new: Any = None, times: Any = None) -> pd.DataFrame:
+        """Return P(Y > t) for each row, with a column for each of the `times`."""
+        return self._per_row(predictions.survival, new, times)
 
     @checking_keywords
     def expected_shortfall(
@@ -211,6 +219,7 @@ class Fit(Explanations, LinearResults, ClearResults):
             one is drawn by the fit's seed and the row's own label and values.
             "midpoint" takes the middle of that range, so equal
             rows get equal scores. "response" is the response less the predicted median.
+            A censored response spans a range of levels too, and has no "response" residual.
         """
         check_choice("kind", kind, ["quantile", "midpoint", "response"])
         return self._per_row(predictions.residuals, new, kind)
@@ -348,13 +357,13 @@ class Fit(Explanations, LinearResults, ClearResults):
         kind : str
             `calibration`, `pit`, `coverage`, `bias`, `exceedances`, `intervals`, `pareto`,
             `training`, `effects`, `importance`, `marginal_effects`, `centiles`, `components`,
-            `coefficients` or `lambda`; for a fit with a time, also `forecast` and `rolling`.
+            `survival`, `coefficients` or `lambda`; for a fit with a time, also `forecast` and `rolling`.
         ax : Axes, optional
         **options
             `term`, for the predictor to draw along; `data`, for rows other than the held-out ones;
             `level`, for the coverage of a `forecast` or the confidence of `marginal_effects`;
             `quantiles`, `by` and `at`, as in `effects`. `centiles` with `by` draws a panel for each
-            level and returns the first, or on `ax` a colour for each.
+            level and returns the first, or on `ax` a colour for each. `survival` takes a column `by`.
         """
         from calibqr.results import figures
 

@@ -24,6 +24,7 @@ from calibqr.errors import (
     warn,
 )
 from calibqr.fitting.far_tails import warn_of_far_integrals, warn_of_far_levels
+from calibqr.fitting.follow_up import warn_beyond_horizon, warn_of_unseen_mass
 from calibqr.fitting.interval_table import interval_table
 from calibqr.fitting.state import FitState, NewRows
 from calibqr.plain import Floats
@@ -50,6 +51,7 @@ def predict(state: FitState, quantiles: Any, new: Any) -> pd.DataFrame | pd.Seri
     given = state.read(new)
     warn_of_far_levels(state, taus)
     values = _read(state, given, len(taus), lambda function, _: function.at(taus))
+    warn_beyond_horizon(state, values, "quantiles")
     if not pd.api.types.is_list_like(quantiles):
         return pd.Series(values[:, 0], index=given.labels, name=taus[0])
     return pd.DataFrame(values, index=given.labels, columns=taus, copy=False)
@@ -68,16 +70,25 @@ def interval(
     check_choice("components", options["components"], [True, False])
     if options["components"] and options["kind"] is not None:
         raise CalibqrError("A comparator's interval has no components. Leave out one of the two.")
-    return interval_table(state, state.read(new), coverage, **options)
+    table = interval_table(state, state.read(new), coverage, **options)
+    if state.model.outcome.horizon is not None:
+        ends = ["lower", "upper"] if options["side"] == "both" else [options["side"]]
+        warn_beyond_horizon(state, table[["fit", *ends]].to_numpy(), "medians and ends")
+    return table
 
 
-def mean(state: FitState, new: Any) -> pd.Series:
-    """Return the mean of each row's distribution."""
-    given = state.read(new)
-    warn_of_far_integrals(
-        state, given.clean, "mean", lambda function, rarest: function.mean(rarest)
-    )
-    values = _read(state, given, 1, lambda function, _: function.mean())
+def mean(state: FitState, upto: float | None, new: Any) -> pd.Series:
+    """Return the mean of each row's distribution, or with `upto` its restricted mean."""
+    if upto is not None and not (is_number(upto) and upto > -np.inf):
+        raise CalibqrError(f"upto must be one number, in the response's units; got {upto!r}.")
+    given, cap = state.read(new), np.inf if upto is None else float(upto)
+    horizon = state.model.outcome.horizon
+    warn_of_unseen_mass(state, given, "mean", (0,) if horizon and cap <= horizon[1] else (0, 1))
+    if upto is None:
+        warn_of_far_integrals(
+            state, given.clean, "mean", lambda function, rarest: function.mean(rarest)
+        )
+    values = _read(state, given, 1, lambda function, _: function.mean(upto=cap))
     return pd.Series(values[:, 0], index=given.labels, name="mean")
 
 
@@ -91,6 +102,7 @@ def expected_shortfall(state: FitState, level: float, side: str, new: Any) -> pd
     def read(function: Distributions, rarest: float | None = None) -> Floats:
         return function.expected_shortfall(tau, sign, rarest)
 
+    warn_of_unseen_mass(state, given, "expected shortfall", (int(sign > 0),))
     if not warn_of_far_levels(state, [tau]):
         warn_of_far_integrals(state, given.clean, "expected shortfall", read)
     values = _read(state, given, 1, lambda function, _: read(function))
@@ -106,8 +118,22 @@ def cdf(state: FitState, y: Any, new: Any) -> pd.Series:
         targets = read_numbers(*values_by_row(y, pd.DataFrame(index=given.labels), "y"))
     else:
         raise CalibqrError(f"y must be one number, or one for each row; got {y!r}.")
+    warn_beyond_horizon(state, targets, "values of y")
     values = _read(state, given, 1, lambda function, rows: function.cdf(targets[rows]))
     return pd.Series(values[:, 0], index=given.labels, name="cdf")
+
+
+def survival(state: FitState, times: Any, new: Any) -> pd.DataFrame:
+    """Return P(Y > t) for each row, with a column for each time."""
+    listed = list(times) if pd.api.types.is_list_like(times) else [times]
+    if not listed or not all(is_number(time) and not np.isnan(time) for time in listed):
+        raise CalibqrError(
+            f"times must be numbers in the response's units, such as [365, 730]; got {times!r}."
+        )
+    given, points = state.read(new), np.array(listed, dtype=float)
+    warn_beyond_horizon(state, points, "times")
+    values = _read(state, given, len(points), lambda function, _: function.survival(points))
+    return pd.DataFrame(values, index=given.labels, columns=listed, copy=False)
 
 
 def sample(state: FitState, size: int, seed: int, new: Any) -> pd.DataFrame:
@@ -123,26 +149,28 @@ def sample(state: FitState, size: int, seed: int, new: Any) -> pd.DataFrame:
     values = _read(
         state, given, size, lambda function, rows: function.at(row_draws(keys[rows], size))
     )
+    warn_beyond_horizon(state, values, "draws")
     return pd.DataFrame(values, index=given.labels, copy=False)
 
 
 def residuals(state: FitState, kind: str, new: Any) -> pd.Series:
     """Return a residual of some `kind` for each row that has a response."""
     if new is None:
-        y = state.kept_rows().data.y
+        y, ends = state.kept_rows().data.y, state.kept_rows().data.ends
     else:
         new = state.frame_with_response(new, "new")
-        y = state.design.response(new)
+        y, ends = state.design.response(new)
     given = state.read(new)
     keys = row_keys(
         state.seed, given.labels, given.clean[list(state.design.predictors)], pd.Series(y)
     )
     draws = np.full(len(y), 0.5) if kind == "midpoint" else row_draws(keys, 1)[:, 0]
+    low, high = (y, y) if ends is None else ends.T
 
     def read(function: Distributions, rows: slice) -> Floats:
         if kind == "response":
-            return np.asarray(y[rows] - function.at([0.5])[:, 0])
-        return function.pit_z(y[rows], draws[rows])
+            return np.where(low[rows] < high[rows], np.nan, y[rows] - function.at([0.5])[:, 0])
+        return function.pit_z(low[rows], draws[rows], high[rows])
 
     values = _read(state, given, 1, read)[:, 0]
     return pd.Series(np.where(np.isnan(y), np.nan, values), index=given.labels, name="residual")

@@ -26,7 +26,7 @@ class Summary(Printable, Overview):
         The method, the call, and the scale of predictions and scores.
     rows : dict
         Counts under `train`, `validation`, `holdout`, `missing`, `weightless` and `unsampled`;
-        and, where there are any, of `copies` and `folds`.
+        and, where there are any, of `copies`, `censored` and `folds`.
     eps, level : float
         The tolerance, and the level of the widths and coverages.
     selection, notes : tuple of str

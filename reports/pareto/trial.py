@@ -13,7 +13,7 @@ from calibqr.calibration import metrics
 from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.pareto import on_front
 from calibqr.calibration.quantiles import QuantileFunction
-from calibqr.calibration.recalibration import Recalibration, fit_recalibration
+from calibqr.calibration.recalibration import Recalibration
 from calibqr.design.draft import read_formula
 from calibqr.models.control import Control
 from calibqr.models.network.history import quick_forecast
@@ -65,7 +65,7 @@ class Judge:
 
     def recalibration(self, network: Network) -> Recalibration:
         """Return the map that calibrates a checkpoint on these rows."""
-        return fit_recalibration(self._scorer.pit_z(self._functions(network)))
+        return self._scorer.recalibration(self._functions(network))
 
     def _functions(self, network: Network) -> list[QuantileFunction]:
         return self._scorer.functions([partial(quick_forecast, self._task, network)])

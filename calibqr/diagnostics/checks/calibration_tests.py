@@ -1,11 +1,14 @@
 """Tests of calibration, whose family-wise false alarm rate is under 10%."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from calibqr.calibration.censored_pits import Curve, chance_inside, likeliest_share
 from calibqr.diagnostics.checks.partitions import Partition, partitions
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.sampling import Precision, Sampling
@@ -31,17 +34,29 @@ ALARM = {
 }
 
 
+class Share(NamedTuple):
+    """An event's share in each of some cells, without the ties and with them."""
+
+    least: Floats
+    most: Floats
+    precision: Precision
+
+
 @dataclass(frozen=True)
 class Checks:
     """The tests of one set of predictions.
 
     Each tests whether an event has its nominal probability, and counts ties in the model's favour.
     The main interval is a fit's `interval()` if `conformal` holds it, or else the quantiles' own.
+
+    Under censoring an event cannot be counted, so `estimate` finds its share by likelihood.
+    `conformal_levels` then has the levels of that interval's ends in each row's distribution.
     """
 
     rows: Observations
     scores: Scores
     conformal: Band | None = None
+    conformal_levels: Floats | None = None
 
     @cached_property
     def band(self) -> Band:
@@ -57,7 +72,15 @@ class Checks:
         if self.conformal is None:
             return self.intervals[0]
         y, (_, lower, upper) = self.rows.y, self.band
-        return Event(*self.scores.ends, (lower < y) & (y < upper), (lower <= y) & (y <= upper))
+        event = Event(*self.scores.ends, (lower < y) & (y < upper), (lower <= y) & (y <= upper))
+        if self.conformal_levels is None:
+            return event
+        start, end = self.conformal_levels.T
+        inside = chance_inside(self.scores.first, self.scores.last, start, end)
+        # The model gives each row's interval a chance of its own, so Bayes' rule makes them equal.
+        own = (end - start).clip(1e-12, 1 - 1e-12)
+        hit, miss = inside * event.chance / own, (1 - inside) * (1 - event.chance) / (1 - own)
+        return replace(event, inside=hit / (hit + miss))
 
     @cached_property
     def intervals(self) -> list[Event]:
@@ -98,7 +121,12 @@ class Checks:
     def sampling(self) -> Sampling:
         """The weights and groups, with the intraclass correlation estimated from the PIT values."""
         pit = self.scores.pit
-        inside = (self.scores.drawn_between(event.start, event.end) for event in self.events)
+        inside = (
+            self.scores.drawn_between(event.start, event.end)
+            if event.inside is None
+            else event.inside
+            for event in self.events
+        )
         return self.rows.sampling.judged_from([pit, np.abs(pit - 0.5), *inside])
 
     @cached_property
@@ -109,7 +137,15 @@ class Checks:
     @property
     def size(self) -> float:
         """The effective sample size."""
-        return float(self.precision.size[0])
+        size = float(self.precision.size[0])
+        return size if self.censored_curve is None else self.censored_curve.effective_size(size)
+
+    @cached_property
+    def censored_curve(self) -> Curve | None:
+        """The calibration curve of a censored response, at the levels that its rows reach."""
+        if self.scores.censored is None:
+            return None
+        return self.scores.censored_pits(self.rows.weights).curve(self.scores.levels)
 
     @cached_property
     def partitions(self) -> list[Partition]:
@@ -133,13 +169,35 @@ class Checks:
         cells = np.zeros(len(self.rows), dtype=int) if among is None else (~among).astype(int)
         if cells.all():
             return 0
-        precision = self.sampling.precision(cells)
-        least, most = self.shares(event, cells)
+        least, most, precision = self.estimate(event, cells)
         if precision.at_most(most, event.chance)[0] < alarm / 2:
             return -1
         return int(precision.at_least(least, event.chance)[0] < alarm / 2)
 
-    def shares(self, event: Event, cells: Integers) -> tuple[Floats, Floats]:
-        """Return the event's share in each cell, without the ties and with them."""
-        means = self.sampling.cell_means
-        return means(event.surely, cells), means(event.possibly, cells)
+    def estimate(self, event: Event, cells: Integers, precision: Precision | None = None) -> Share:
+        """Return the event's share in each cell. `precision` is that of the cells, if known."""
+        means, precision = self.sampling.cell_means, precision or self.sampling.precision(cells)
+        if event.inside is None:
+            return Share(means(event.surely, cells), means(event.possibly, cells), precision)
+        weights = np.ones(len(cells)) if self.rows.weights is None else self.rows.weights
+        share, information = likeliest_share(event.inside, event.chance, weights, cells)
+        return Share(share, share, precision.times(information))
+
+    def overall(self, events: Iterable[Event]) -> Share:
+        """Return the share of each of some events among all the rows."""
+        cells = np.zeros(len(self.rows), dtype=int)
+        each = [self.estimate(event, cells, self.precision) for event in events]
+        columns = [(least, most, p.size, p.shape) for least, most, p in each]
+        least, most, size, shape = np.hstack(columns)
+        return Share(least, most, Precision(size, shape))
+
+    def share(self, event: Event, among: Flags | None = None) -> tuple[float, float]:
+        """Return the event's share among some rows or all, without the ties and with them."""
+        least, most, _ = (
+            self.overall([event]) if among is None else self.estimate(event, (~among).astype(int))
+        )
+        return float(least[0]), float(most[0])
+
+    def size_for(self, event: Event) -> float:
+        """Return the effective sample size for one event."""
+        return float(self.overall([event]).precision.size[0])

@@ -10,10 +10,11 @@ from calibqr.calibration.bounds import LARGEST_ECE, LOOSE_BOUND, holdout_bound
 from calibqr.calibration.outcome import Outcome
 from calibqr.design.design import Design
 from calibqr.design.extrapolation import outside_range, well_outside_range
+from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.findings import Finding
 from calibqr.diagnostics.observations import Observations
 from calibqr.errors import counted
-from calibqr.phrases import listed, percent
+from calibqr.phrases import listed, nominal, percent
 from calibqr.plain import Flags
 
 _USEFUL_BOUND = 0.1
@@ -70,6 +71,23 @@ def row_findings(rows: Observations, crossed: Flags) -> list[Finding]:
         )
         findings.append(Finding("crossing", None, "note", message))
     return findings
+
+
+def censoring_findings(checks: Checks) -> list[Finding]:
+    """Say how censored rows were checked, and which levels they hide."""
+    if (curve := checks.censored_curve) is None:
+        return []
+    rows, levels = checks.rows, checks.scores.levels
+    message = (
+        f"{percent(rows.sampling.mean(rows.is_censored))} of the {rows.phrase} are censored, so "
+        "each share is an estimate."
+    )
+    if len(curve.levels) < len(levels):
+        message += (
+            f" They can check only the quantiles from {nominal(curve.levels[0])} to "
+            f"{nominal(curve.levels[-1])}, and the ECE is over those. No check speaks for the others."
+        )
+    return [Finding("censoring", None, "note", message)]
 
 
 def limit_findings(rows: Observations, outcome: Outcome) -> list[Finding]:

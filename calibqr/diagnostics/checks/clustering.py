@@ -35,7 +35,7 @@ def clustering_p_value(exceeded: Flags) -> float:
 
 
 def _is_applicable(checks: Checks) -> bool:
-    return checks.rows.time is not None and not checks.scores.raw
+    return checks.rows.time is not None and not checks.scores.raw and checks.rows.ends is None
 
 
 def clustering_p_values(checks: Checks, events: list[Event]) -> Floats:

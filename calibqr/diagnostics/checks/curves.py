@@ -24,9 +24,15 @@ _BY_CELL = [
 
 def calibration_curve(checks: Checks) -> pd.DataFrame:
     """Return the share of PIT values at or below each level, with a simultaneous band."""
-    scores = checks.scores
-    levels = scores.levels[thinned(len(scores.levels), _MOST_POINTS)]
+    scores, curve = checks.scores, checks.censored_curve
+    levels = scores.levels if curve is None else curve.levels
+    levels = levels[shown := thinned(len(levels), _MOST_POINTS)]
     tail = exceedance_tail(checks) if scores.one_sided else ALARM["curve"] / (2 * len(levels))
+    if curve is not None:
+        shares, precision = curve.shares[shown], checks.precision.times(curve.information[shown])
+        fitted = list(map(scores.was_fitted, levels))
+        band = _banded(precision, levels, tail, shares, shares, shares, fitted)
+        return pd.DataFrame({"level": levels, **band})
     table = _pit_shares(checks, np.zeros(len(levels)), levels, tail)
     return table.drop(columns="start").rename(columns={"end": "level"})
 
@@ -39,6 +45,10 @@ def pit_histogram(checks: Checks) -> pd.DataFrame:
         levels = np.unique(levels[np.abs(levels - aims[:, None]).argmin(axis=1)])
     tail = ALARM["histogram"] / (2 * (len(levels) + 1))
     table = _pit_shares(checks, np.append(0.0, levels), np.append(levels, 1.0), tail)
+    if (curve := checks.censored_curve) is not None:
+        table = table[
+            (table["start"] <= curve.levels[-1]) & (table["end"] >= curve.levels[0])
+        ].copy()
     shares = ["observed", "low", "high"]
     table[shares] = table[shares].div(table["end"] - table["start"], axis=0)
     # If the levels lie in one tail, only the test of exceedances can fail.
@@ -63,12 +73,11 @@ def interval_tests(checks: Checks) -> list[tuple[Event, float]]:
 
 def coverage_curve(checks: Checks) -> pd.DataFrame:
     """Return the coverage of central intervals, ends included, with a simultaneous band."""
-    tests, mean = sorted(interval_tests(checks), key=lambda t: t[0].chance), checks.sampling.mean
-    chance, least, most, alarm = np.transpose(
-        [(event.chance, mean(event.surely), mean(event.possibly), alarm) for event, alarm in tests]
-    )
+    tests = sorted(interval_tests(checks), key=lambda t: t[0].chance)
+    chance, alarm = np.transpose([(event.chance, alarm) for event, alarm in tests])
+    least, most, precision = checks.overall(event for event, _ in tests)
     fitted = [checks.scores.was_fitted(event.start, event.end) for event, _ in tests]
-    band = _banded(checks.precision, chance, alarm / 2, least, most, most, fitted)
+    band = _banded(precision, chance, alarm / 2, least, most, most, fitted)
     return pd.DataFrame({"level": chance, **band})
 
 
@@ -123,16 +132,13 @@ def _unevenness(test: CellTest) -> float:
 
 def _pit_shares(checks: Checks, starts: Floats, ends: Floats, tail: float) -> pd.DataFrame:
     scores, mean = checks.scores, checks.sampling.mean
-    shares, fitted = [], []
-    for start, end in zip(starts, ends, strict=True):
-        least = most = drawn = mean(scores.drawn_between(start, end))
-        if not scores.settles_ties:
-            event = scores.between(start, end)
-            least, most = mean(event.surely), mean(event.possibly)
-        shares.append([least, most, drawn])
-        fitted.append(scores.was_fitted(start, end))
-    least_, most_, shown = np.transpose(shares)
-    band = _banded(checks.precision, ends - starts, tail, least_, most_, shown, fitted)
+    bins, precision = list(zip(starts, ends, strict=True)), checks.precision
+    least = most = shown = np.array([mean(scores.drawn_between(*each)) for each in bins])
+    if scores.censored is not None or not scores.settles_ties:
+        least, most, precision = checks.overall(scores.between(*each) for each in bins)
+        shown = shown if scores.censored is None else most
+    fitted = [scores.was_fitted(*each) for each in bins]
+    band = _banded(precision, ends - starts, tail, least, most, shown, fitted)
     return pd.DataFrame({"start": starts, "end": ends, **band})
 
 

@@ -21,11 +21,22 @@ def _levels(checks: Checks) -> list[float]:
     if scores.one_sided:
         return list(scores.levels.tolist())
     if not scores.whole:
-        return [tau for tau in scores.levels.tolist() if min(tau, 1 - tau) < _FAR + 1e-9]
+        far = [tau for tau in scores.levels.tolist() if min(tau, 1 - tau) < _FAR + 1e-9]
+        return _reached(checks, far)
     # Go out to a tenth of an expected exceedance, since two or three there are already evidence.
     chances = [_FAR / 10**power for power in range(_DECADES)]
     chances = [chance for chance in chances if chance == _FAR or chance * checks.size >= 0.1]
-    return sorted(round(tau, 12) for chance in chances for tau in (chance, 1 - chance))
+    return _reached(
+        checks, sorted(round(t, 12) for chance in chances for t in (chance, 1 - chance))
+    )
+
+
+def _reached(checks: Checks, far: list[float]) -> list[float]:
+    """Leave out the far levels on a side that censoring hides."""
+    if (curve := checks.censored_curve) is None:
+        return far
+    low, high = curve.levels[[0, -1]]
+    return [tau for tau in far if (low <= _FAR if tau < 0.5 else high >= 1 - _FAR)]
 
 
 def exceedance_tail(checks: Checks) -> float:
@@ -39,22 +50,20 @@ def exceedance_table(checks: Checks) -> pd.DataFrame:
     """Count the responses beyond each outer quantile, and test each count.
 
     The test is the exact binomial one, with the smaller tail doubled. With weights, the counts
-    are weighted shares times the number of rows.
+    are weighted shares times the number of rows, and under censoring they are estimates.
     """
-    scores, precision, n = checks.scores, checks.precision, len(checks.rows)
+    scores, n = checks.scores, len(checks.rows)
     if not (levels := _levels(checks)):
         return pd.DataFrame(columns=[*COLUMNS, "clustering_p_value"])
     events = list(map(scores.within, levels))
-    tail, mean = exceedance_tail(checks), checks.sampling.mean
-    chance, least, most = np.transpose(
-        [(round(1 - e.chance, 12), mean(~e.possibly), mean(~e.surely)) for e in events]
-    )
+    tail, (surely, possibly, precision) = exceedance_tail(checks), checks.overall(events)
+    chance, least, most = np.round([[1 - e.chance for e in events], 1 - possibly, 1 - surely], 12)
     often, seldom = precision.at_least(least, chance), precision.at_most(most, chance)
     low, high = precision.band(chance, tail)
     is_held = np.array([scores.has_tails or scores.was_fitted(tau) for tau in levels])
     # Far tails that are too heavy err on the safe side.
     failed = ((often < tail) & is_held) | ((seldom < tail) & scores.one_sided)
-    cases = [failed, np.minimum(often, seldom) < tail, checks.size * chance < _ENOUGH_EXPECTED]
+    cases = [failed, np.minimum(often, seldom) < tail, precision.size * chance < _ENOUGH_EXPECTED]
     columns = [
         levels,
         ["above" if event.start == 0 else "below" for event in events],
@@ -65,7 +74,7 @@ def exceedance_table(checks: Checks) -> pd.DataFrame:
         np.select(cases, ["fail", "note", "unknown"], "pass"),
     ]
     table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
-    if checks.rows.weights is None and checks.rows.groups is None:
+    if checks.rows.weights is None and checks.rows.groups is None and scores.censored is None:
         table = table.assign(low=np.ceil(table["low"]), high=np.floor(table["high"]))
     return table.assign(clustering_p_value=clustering_p_values(checks, events))
 
@@ -83,7 +92,7 @@ def exceedance_findings(checks: Checks, table: pd.DataFrame) -> list[Finding]:
 def _facts(checks: Checks, row: pd.Series) -> str:
     rows = checks.rows.phrase + ", counted by weight," * (checks.rows.weights is not None)
     return (
-        f"{number(row.observed)} of {rows} lie {row.side} the {nominal(row.level)} "
+        f"{'an estimated ' * (checks.scores.censored is not None)}{number(row.observed)} of {rows} lie {row.side} the {nominal(row.level)} "
         f"quantile, where {number(row.expected)} are expected"
     )
 

@@ -62,8 +62,7 @@ def search(checks: Checks) -> list[Tests]:
     with the one at fault.
     """
     sampling = checks.sampling
-    readings = [(event.surely, event.possibly) for event in checks.events]
-    predicted = [[np.full(sampling.n, sampling.mean(hits)) for hits in pair] for pair in readings]
+    predicted = [[np.full(sampling.n, s) for s in checks.share(event)] for event in checks.events]
     latest = {place: _tests(checks, cut, predicted) for place, cut in enumerate(checks.partitions)}
     named: list[Tests] = []
     while suspects := [place for place, tests in latest.items() if fails(tests)]:
@@ -72,9 +71,9 @@ def search(checks: Checks) -> list[Tests]:
         if len(named) >= _MOST_ROUNDS:
             continue
         cells = checks.partitions[worst].cells
-        for pair, expectations in zip(readings, predicted, strict=True):
-            for hits, expected in zip(pair, expectations, strict=True):
-                expected += sampling.cell_means(hits - expected, cells)[cells]
+        for test, expectations in zip(named[-1], predicted, strict=True):
+            for shares, expected in zip((test.least, test.most), expectations, strict=True):
+                expected += (shares - sampling.cell_means(expected, cells))[cells]
         for place in set(suspects) - {worst}:
             latest[place] = _tests(checks, checks.partitions[place], predicted)
     return [*named, *latest.values()]
@@ -99,10 +98,10 @@ def leading(checks: Checks, tests: Tests) -> CellTest:
 
 def _tests(checks: Checks, cut: Partition, predicted: list[list[Floats]]) -> Tests:
     cells = cut.cells.astype(int)
-    precision, tail = checks.sampling.precision(cells), checks.cell_tail(cut)
+    of_cells, tail = checks.sampling.precision(cells), checks.cell_tail(cut)
     tests = []
     for event, expectations in zip(checks.events, predicted, strict=True):
-        least, most = checks.shares(event, cells)
+        least, most, precision = checks.estimate(event, cells, of_cells)
         ceiling, floor = (checks.sampling.cell_means(each, cells) for each in expectations)
         ceiling, floor = np.maximum(ceiling, event.chance), np.minimum(floor, event.chance)
         rare = precision.at_most(most, floor) < tail
@@ -123,8 +122,8 @@ def accounts_for(
     """Tell whether an overall test stops failing once the cells with faults are left out."""
     aside = np.zeros(len(checks.rows), dtype=bool)
     for fault in faults:
-        cells = fault.partition.cells
-        least, most = checks.shares(event, cells)
+        cells = fault.partition.cells.astype(int)
+        least, most, _ = checks.estimate(event, cells)
         astray = most < event.chance if direction < 0 else least > event.chance
         aside |= (astray & (fault.rare | fault.common))[cells]
     return bool(aside.any()) and checks.direction(event, alarm, ~aside) != direction

@@ -3,7 +3,6 @@
 from calibqr.diagnostics.checks.calibration_tests import ALARM, Checks
 from calibqr.diagnostics.checks.remedies import TRACK
 from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
-from calibqr.diagnostics.sampling import Precision
 from calibqr.phrases import nominal, percent
 
 
@@ -13,10 +12,10 @@ def interval_finding(checks: Checks, sized_on: float) -> Finding:
     Its guarantee is an average over the `sized_on` calibration rows, so their sampling error adds
     to that of these rows. It promises at least its level, so covering more is no fault.
     """
-    level, share = checks.scores.level, checks.sampling.mean(checks.covered.possibly)
+    level, (_, [share], own) = checks.scores.level, checks.overall([checks.covered])
+    size = float(own.size[0])
     facts = f"{percent(share)} of {checks.rows.phrase} at the {nominal(level)} level"
-    both = 1 / (1 + checks.size / max(sized_on, 1))
-    precision = Precision(checks.precision.size * both, checks.precision.shape * both)
+    precision = own.times(1 / (1 + size / max(sized_on, 1)))
     if precision.at_most(share, level)[0] < ALARM["interval"]:
         message = (
             f"interval() is too narrow: it covers {facts}. These rows differ from those it was "
@@ -25,6 +24,6 @@ def interval_finding(checks: Checks, sized_on: float) -> Finding:
         if checks.rows.time is not None:
             message += f" If the data drift, {TRACK}."
         return Finding("interval", None, "fail", message)
-    if checks.size < ENOUGH_ROWS or checks.size * (1 - level) < 5 - 1e-9:
+    if size < ENOUGH_ROWS or size * (1 - level) < 5 - 1e-9:
         return too_few("interval", "interval() covers enough", f"it covers {facts}")
     return Finding("interval", None, "pass", f"interval() covers {facts}, enough within chance.")

@@ -72,16 +72,13 @@ def _clause(checks: Checks, fault: CellTest, cells: Flags, direction: int) -> st
     event = fault.event
     inside, where = cells[fault.partition.cells], fault.partition.describe(cells)
     rows = counted(int(inside.sum()), f"{checks.rows.label} row")
-
-    def share(hits: Flags) -> str:
-        return percent(float(checks.sampling.cell_means(hits, (~inside).astype(int))[0]))
-
+    least, most = checks.share(event, inside)
     if event is not checks.median:
         words = ("narrow", "wide")
         if checks.scores.one_sided:
             words = ("low", "high") if event.start == 0 else ("high", "low")
         fit = words[direction > 0]
-        return f"too {fit} for {where} ({share(event.possibly)} of {rows} are covered)"
+        return f"too {fit} for {where} ({percent(most)} of {rows} are covered)"
     if direction < 0:
-        return f"too low for {where} ({share(~event.possibly)} of {rows} lie above the median)"
-    return f"too high for {where} ({share(event.surely)} of {rows} lie below the median)"
+        return f"too low for {where} ({percent(1 - most)} of {rows} lie above the median)"
+    return f"too high for {where} ({percent(least)} of {rows} lie below the median)"

@@ -57,7 +57,7 @@ def _coverage(checks: Checks, faults: list[CellTest], biased: bool) -> list[Find
             return [Finding("coverage", None, "note", f"{facts} {_LOCAL}")]
         if biased and _is_shifted(checks, event):
             return [Finding("coverage", None, "note", f"{facts} The bias accounts for that.")]
-        degree = _slightly(checks.sampling.mean(event.possibly), event.chance)
+        degree = _slightly(checks.share(event)[1], event.chance)
         fault = f"{degree}too {'narrow' if direction < 0 else 'wide'}"
         message = (
             f"Intervals are {fault}: the {_covers(checks, event)}. {_width_advice(checks, event)}"
@@ -66,14 +66,14 @@ def _coverage(checks: Checks, faults: list[CellTest], biased: bool) -> list[Find
     if notes:
         return notes
     event = checks.intervals[0]
-    if checks.size < ENOUGH_ROWS or checks.size * (1 - event.chance) < 5 - 1e-9:
+    if (size := checks.size_for(event)) < ENOUGH_ROWS or size * (1 - event.chance) < 5 - 1e-9:
         return [too_few("coverage", "coverage is right", f"the {_covers(checks, event)}")]
     message = f"Coverage is as stated, within chance: the {_covers(checks, event)}."
     return [Finding("coverage", None, "pass", message)]
 
 
 def _covers(checks: Checks, event: Event) -> str:
-    least, most = map(checks.sampling.mean, (event.surely, event.possibly))
+    least, most = checks.share(event)
     ties = f" ({percent(least)} without those on an end)" if most - least >= _NOTABLE_TIES else ""
     return f"{checks.name(event)} cover {percent(most)} of {checks.rows.phrase}{ties}"
 
@@ -81,56 +81,63 @@ def _covers(checks: Checks, event: Event) -> str:
 def _is_shifted(checks: Checks, event: Event) -> bool:
     """Tell whether both ends of the interval err in the same direction, as under a shift."""
     scores, mean = checks.scores, checks.sampling.mean
-    gaps = [mean(scores.drawn_between(0, level)) - level for level in (event.start, event.end)]
-    return gaps[0] * gaps[1] > 0
+
+    def gap(level: float) -> float:
+        if scores.censored is None:
+            return mean(scores.drawn_between(0, level)) - level
+        return checks.share(scores.between(0, level))[0] - level
+
+    return gap(event.start) * gap(event.end) > 0
 
 
 def _width_advice(checks: Checks, event: Event) -> str:
     scores = checks.scores
     if scores.raw:
         return f"This concerns predict(), not interval(): {remedies.recalibration(checks)}"
+    advice = "Conformalize them on rows that the model has not seen"
+    if scores.censored is not None:
+        return f"{advice}."
     miss = checks.rows.y - scores.centre
     reach = np.where(miss < 0, scores.lower, scores.upper) - scores.centre
     with np.errstate(divide="ignore", invalid="ignore"):
         stretch = np.where(miss == 0, 0, np.abs(miss / reach))
     factor = float(weighted_quantile(stretch, scores.level, checks.rows.weights))
-    advice = "Conformalize them on rows that the model has not seen"
     if event is checks.intervals[0] and event.start < 0.5 < event.end and 0 < factor < np.inf:
         return f"{advice}; here they need {number(factor)} times their width."
     return f"{advice}."
 
 
 def _bias(checks: Checks, faults: list[CellTest]) -> Finding:
-    scores, rows, mean = checks.scores, checks.rows, checks.sampling.mean
-    event = checks.median
+    scores, rows, event = checks.scores, checks.rows, checks.median
     if event is not None:
         direction = checks.direction(event, ALARM["bias"])
+        least, most = checks.share(event)
         facts = (
-            f"{percent(1 - mean(event.possibly))} of {rows.phrase} lie above the predicted median "
-            f"and {percent(mean(event.surely))} below it"
+            f"{percent(1 - most)} of {rows.phrase} lie above the predicted median "
+            f"and {percent(least)} below it"
         )
-        if mean(event.possibly) - mean(event.surely) >= _NOTABLE_TIES:
+        if most - least >= _NOTABLE_TIES:
             facts += ", and the rest equal it"
     else:
         low, high = (scores.between(0, level) for level in scores.ends)
         event, direction = _shifted_ends(checks, low, high)
         facts = (
-            f"{percent(mean(low.surely))} of {rows.phrase} lie below the interval and "
-            f"{percent(1 - mean(high.possibly))} above it, against {nominal(low.chance)} and "
+            f"{percent(checks.share(low)[0])} of {rows.phrase} lie below the interval and "
+            f"{percent(1 - checks.share(high)[1])} above it, against {nominal(low.chance)} and "
             f"{nominal(1 - high.chance)} stated"
         )
     if not direction:
-        if checks.size < ENOUGH_ROWS:
+        if checks.size_for(event) < ENOUGH_ROWS:
             return too_few("bias", "the predictions are centred", facts)
         return Finding("bias", None, "pass", f"The predictions are centred: {facts}.")
     if not scores.was_fitted(event.start, event.end):
         return _unfitted(checks, f"Overall, {facts}.")
     if accounts_for(faults, checks, event, ALARM["bias"], direction):
         return Finding("bias", None, "note", f"Overall, {facts}. {_LOCAL}")
-    degree = _slightly(mean(event.possibly if direction < 0 else event.surely), event.chance)
+    degree = _slightly(checks.share(event)[direction < 0], event.chance)
     message = f"Predictions are biased, {degree}too {'low' if direction < 0 else 'high'}: {facts}."
     offset = float(weighted_quantile(rows.y - scores.centre, 0.5, rows.weights))
-    if scores.has_median and offset:
+    if scores.has_median and offset and scores.censored is None:
         message += f" The median is off by about {number(abs(offset))}."
     advice = "Check that these rows resemble the training rows, then refit."
     if scores.raw:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import GRID, central_levels
-from calibqr.conformal.intervals import Request
 from calibqr.data.dataset import Dataset
 from calibqr.data.frames import as_frame, listing
 from calibqr.design.design import Design
@@ -21,9 +20,9 @@ from calibqr.diagnostics.external.predictions import (
     read_observations,
     read_predictions,
 )
-from calibqr.diagnostics.fitted_rows import reuse
+from calibqr.diagnostics.fitted_rows import checks_of, reuse
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.scores import Scores, quantiles_of, score_forecast, score_quantiles
+from calibqr.diagnostics.scores import Scores, quantiles_of, score_forecast, score_table
 from calibqr.errors import CalibqrError, check_share, warn
 from calibqr.fitting.state import FitState
 from calibqr.models.scoring import tie_draws
@@ -56,8 +55,11 @@ def compare_models(
         for name, each in external.items()
     }
     # The fits' response may be an expression, so it comes as values.
-    response = next(iter(tables.values())).y if y is None else y
+    first = next(iter(tables.values()), None)
+    response = first.y if first is not None and y is None else y
     rows, unusable = read_observations(response, data, shared, roles)
+    if first is not None and first.ends is not None:
+        rows = replace(rows, ends=first.ends[rows.positions])
     if y is None:
         rows = replace(rows, response=next(iter(fits.values())).design.response_name)
     for name, state in fits.items():
@@ -66,13 +68,13 @@ def compare_models(
 
     def scored(name: str) -> tuple[Observations, Scores]:
         if name in shared:
-            return rows, score_quantiles(shared[name].values[rows.positions], levels, rows.y, ends)
+            return rows, score_table(shared[name].values[rows.positions], levels, rows, ends)
         state, table = fits[name], tables[name]
         own = replace(rows, frame=table.frame)
         if shared:
             # Score a fit at the shared levels only, so it has no advantage in CRPS or with ties.
             quantiles = quantiles_of([state.final.forecast], own, levels)
-            scores = replace(score_quantiles(quantiles, levels, rows.y, ends), raw=True)
+            scores = replace(score_table(quantiles, levels, rows, ends), raw=True)
         else:
             draws = tie_draws(len(rows), state.seed)
             scores = score_forecast(
@@ -96,8 +98,11 @@ def _coverage(state: FitState, table: Dataset, rows: Observations, scores: Score
     """Return the coverage of a fit's `interval()`; NaN on the rows that sized it."""
     if rows.used.get(state.audit.source or "") or not np.isclose(sum(scores.ends), 1):
         return np.nan
-    ends = state.final.interval(table.frame.take(rows.positions), Request(scores.level))[0]
-    return rows.sampling.mean(((ends["lower"] <= rows.y) & (rows.y <= ends["upper"])).to_numpy())
+    own = replace(rows, frame=table.frame)
+    if rows.ends is not None:  # The scores may be of a few levels, and not of the whole forecast.
+        scores = score_forecast([state.final.forecast], own, np.zeros(len(own)), scores.ends)
+    checks = checks_of([state.final], own, scores, scores.level)
+    return checks.share(checks.covered)[1]
 
 
 def _roles(fits: dict[str, FitState], data: Any, given: dict[str, Any]) -> dict[str, Any]:
@@ -123,6 +128,11 @@ def _fit_can_predict(rows: Observations, name: str, design: Design, table: Datas
         raise CalibqrError(
             f"{name!r} predicts {design.response_name}, which is not the response "
             f"{rows.response} that the models are scored on. Compare models of one response."
+        )
+    if not np.array_equal(table.is_censored[rows.positions], rows.is_censored):
+        raise CalibqrError(
+            f"{name!r} predicts {design.left.label}, which is not censored in the same rows as "
+            "the first fit's response. Compare models of one response."
         )
     # Even a correct model is miscalibrated given a column that its response is computed from.
     parts = {column.name for column in design.columns} - set(design.predictors)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from calibqr.calibration.censored_loss import loss_name
 from calibqr.calibration.pareto import front_metrics, on_front
 from calibqr.diagnostics.assessment import Assessment, assess
 from calibqr.diagnostics.checks.calibration_tests import Checks
@@ -13,7 +14,14 @@ from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Scores
 from calibqr.phrases import listed, number, percent
 
-_CAVEATS = ("left out", "rows used", "rows conformalized", "crossing", "unfitted levels")
+_CAVEATS = (
+    "left out",
+    "rows used",
+    "rows conformalized",
+    "crossing",
+    "unfitted levels",
+    "censoring",
+)
 _SOUND = Finding("calibration", None, "pass", "No check of calibration fails.")
 _UNSURE = Finding(
     "calibration", None, "unknown", "Too few rows to tell on some checks; none fails."
@@ -69,7 +77,7 @@ def _ranking(table: pd.DataFrame, best: str, rows: Observations) -> list[Finding
     for row in table.drop(best).sort_values("pinball").itertuples():
         share = f"{percent(row.pinball_diff / least)}, " if least else ""
         facts = (
-            f"its pinball loss is higher by {number(row.pinball_diff)} "
+            f"its {loss_name(rows.ends is not None)} is higher by {number(row.pinball_diff)} "
             f"({share}paired standard error {number(row.pinball_se, 2)}) on {rows.phrase}"
         )
         if row.pinball_diff > row.pinball_margin:

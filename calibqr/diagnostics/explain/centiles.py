@@ -11,7 +11,7 @@ from calibqr.diagnostics.explain.dependence import Dependence
 from calibqr.diagnostics.observations import Observations
 from calibqr.errors import CalibqrError
 from calibqr.fitting.state import FitState
-from calibqr.plain import Floats
+from calibqr.plain import Flags, Floats
 
 CENTILES = (0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
 _POINTS, _FEW_VALUES, _MOST_DOTS = 80, 30, 5_000
@@ -21,6 +21,7 @@ class Centiles(NamedTuple):
     """One group's `curves`, a column per level, at the `values` of the term.
 
     `x` and `y` are the group's observations, or a sample of them. `size` counts them all.
+    `censored` marks those whose `y` is only a recorded limit.
     """
 
     group: str
@@ -29,6 +30,7 @@ class Centiles(NamedTuple):
     x: pd.Series
     y: Floats
     size: int
+    censored: Flags
 
 
 def charted_rows(state: FitState) -> Observations:
@@ -67,7 +69,11 @@ def centiles(dependence: Dependence, taus: Sequence[float]) -> list[Centiles]:
             )
             values = table["value"].iloc[:: len(taus)]
             dots = own.at_most(_MOST_DOTS)
-            groups.append(Centiles(name, values, curves, dots.column(term), dots.y, len(own)))
+            groups.append(
+                Centiles(
+                    name, values, curves, dots.column(term), dots.y, len(own), dots.is_censored
+                )
+            )
     if not groups:
         raise CalibqrError(f"No row has both a value of {term!r} and the values that at gives.")
     return groups

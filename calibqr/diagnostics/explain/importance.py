@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration import censored_loss
 from calibqr.calibration.metrics import STANDARD_LEVELS, pinball
 from calibqr.calibration.normal import normal_score
 from calibqr.calibration.outcome import Outcome
@@ -24,7 +25,7 @@ _MOST_DRAWS, _FEWEST_DRAWS, _CELLS = 1_000, 100, 3_000_000
 def importance_table(
     forecasts: Sequence[Forecast], rows: Observations, terms: Mapping[str, Sequence[str]], seed: int
 ) -> pd.DataFrame:
-    """Return the share by which shuffling each term raises the pinball loss.
+    """Return the share by which shuffling each term raises the pinball or the censored loss.
 
     `centre` moves only each row's median and `spread` only the quantiles about it. Beyond
     `MOST_TERMS`, the terms least correlated with the predictions are left as NaN.
@@ -67,10 +68,18 @@ def _added_loss(rows: Observations, outcome: Outcome, own: Floats, shuffled: Flo
     shuffled = np.where(np.isnan(shuffled), own, shuffled)
     move = shuffled[:, _MEDIAN] - own[:, _MEDIAN]
     base, *losses = (
-        np.average(pinball(rows.y, outcome.observe(quantiles), _LEVELS), weights=rows.weights)
+        np.average(_losses(rows, outcome, quantiles), weights=rows.weights)
         for quantiles in (own, shuffled, own + move, shuffled - move)
     )
     return [float(loss / base - 1) if base else np.nan for loss in losses]
+
+
+def _losses(rows: Observations, outcome: Outcome, linked: Floats) -> Floats:
+    if rows.ends is None:
+        return pinball(rows.y, outcome.observe(linked), _LEVELS)
+    some = linked[:, np.searchsorted(_LEVELS, censored_loss.LEVELS)]
+    surprises = censored_loss.surprise(some, censored_loss.LEVELS, outcome, *rows.span)
+    return censored_loss.row_losses(surprises, *rows.span, rows.weights)
 
 
 def _screened(frame: pd.DataFrame, own: Floats, terms: Mapping[str, Sequence[str]]) -> list[str]:

@@ -62,7 +62,7 @@ class Predictors:
         heirs = {raw: name for name in read if name in by_name for raw in by_name[name].columns}
         rewritten = replace(
             design,
-            columns=tuple(columns[n] for n in {*read, *design.left.expression.columns}),
+            columns=tuple(columns[n] for n in {*read, *design.left.columns}),
             variables=variables,
             flagged=tuple(name if name in read else heirs[name] for name in design.flagged),
             extremes={},

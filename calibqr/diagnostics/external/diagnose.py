@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from calibqr.calibration.outcome import Outcome
 from calibqr.diagnostics.assessment import Assessment, assess
 from calibqr.diagnostics.baselines import crossfitted_lines
 from calibqr.diagnostics.checks.calibration_tests import Checks
@@ -13,22 +14,25 @@ from calibqr.diagnostics.external.predictions import (
     read_observations,
     read_predictions,
 )
-from calibqr.diagnostics.scores import score_quantiles, thinned
-from calibqr.diagnostics.skill import SKILL_ROWS, marginal_quantiles, skill_table
+from calibqr.diagnostics.scores import score_table, thinned
+from calibqr.diagnostics.skill import SKILL_ROWS, censored_skill, marginal_quantiles, skill_table
 
 _SKILL_LEVELS = 7
 
 
 def assess_external(
-    y: Any, quantiles: Any, data: Any, level: float | None, roles: dict[str, Any]
+    y: Any, quantiles: Any, data: Any, level: float | None, roles: dict[str, Any], event: Any
 ) -> Assessment:
     """Check a table of quantiles; `calibqr.diagnose` explains the arguments."""
     predictions = read_predictions(quantiles)
     levels = predictions.levels
     ends = interval_ends(levels, level)
-    rows, unusable = read_observations(y, data, {"quantiles": predictions}, roles)
+    rows, unusable = read_observations(y, data, {"quantiles": predictions}, roles, event)
     rows.refuse_none()
-    scores = score_quantiles(predictions.values[rows.positions], levels, rows.y, ends)
+    scores = score_table(predictions.values[rows.positions], levels, rows, ends)
+    if rows.ends is not None:
+        skill = censored_skill(rows, scores.pinball, rows, Outcome())
+        return assess(Checks(rows, scores), skill, unchecked_findings(unusable))
 
     some, columns = rows.at_most(SKILL_ROWS), thinned(len(levels), _SKILL_LEVELS)
     own = np.sort(predictions.values[some.positions], axis=1)[:, columns]

@@ -8,12 +8,15 @@ import pandas as pd
 
 from calibqr.calibration.metrics import central_levels
 from calibqr.data.cleaning import clean_any
-from calibqr.data.columns import read_numbers
+from calibqr.data.columns import describe, read_numbers
 from calibqr.data.dataset import Dataset
 from calibqr.data.frames import as_frame, as_values, column, listing
-from calibqr.data.roles import read_groups, read_time, read_weights
+from calibqr.data.roles import read_groups, read_time, read_weights, values_by_row
+from calibqr.design.censoring import Censoring
+from calibqr.design.response import Observed, Response
 from calibqr.diagnostics.observations import Observations
 from calibqr.errors import CalibqrError, check_levels, check_share
+from calibqr.formula.expression import Expression, Step
 from calibqr.plain import Floats, Integers
 
 
@@ -121,8 +124,19 @@ def _read_response(y: Any, data: pd.DataFrame | None) -> tuple[str, Floats, pd.I
     return name, read_numbers(name or "y", pd.Series(values)), _labels(y)
 
 
+def _censored(y: Floats, name: str, events: pd.Series, index: pd.Index) -> Observed:
+    """Read right-censored responses as a formula's Surv(y, event) would."""
+    time, event = (Expression(n, (Step("column", 0, (n,)),)) for n in (f"time of {name}", name))
+    values = {
+        time.label: np.where(np.isinf(y), np.nan, y),
+        name: describe(name, events).read(events),
+    }
+    response = Response("y", time, censoring=Censoring("right", event, None))
+    return response.learn(values, len(y), {}).observe(values, index, {})
+
+
 def read_observations(
-    y: Any, data: Any, predictions: dict[str, Predictions], roles: dict[str, Any]
+    y: Any, data: Any, predictions: dict[str, Predictions], roles: dict[str, Any], event: Any = None
 ) -> tuple[Observations, dict[str, list[str]]]:
     """Return the rows that can be scored, and the columns that cannot be checked, by reason."""
     frame = None if data is None else as_frame(data)
@@ -133,12 +147,16 @@ def read_observations(
         parts["data"] = len(frame), _labels(data)
     index = _shared_index(parts)
     if frame is None:
-        for role, given in roles.items():
+        for role, given in (roles | {"event": event}).items():
             if isinstance(given, str):
                 raise CalibqrError(f"{role}={given!r} names a column, but there is no data.")
         frame = pd.DataFrame(index=index)
     elif _labels(data) is None:
         frame = frame.set_axis(index)
+    ends, named = None, {response, *(role for role in roles.values() if isinstance(role, str))}
+    if event is not None:
+        name, events = values_by_row(event, frame, "event")
+        (values, ends), named = _censored(values, name, events, index), named | {name}
     table = Dataset(
         frame,
         index,
@@ -146,8 +164,8 @@ def read_observations(
         read_weights(roles["weights"], frame),
         read_groups(roles["groups"], frame),
         read_time(roles["time"], frame),
+        ends=ends,
     )
-    named = {response, *(role for role in roles.values() if isinstance(role, str))}
     clean, unusable = clean_any(frame.loc[:, [str(name) not in named for name in frame.columns]])
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
     predictors = tuple(name for name in clean if not _restates(clean[name], values, order))

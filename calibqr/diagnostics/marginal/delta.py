@@ -79,4 +79,5 @@ def _at_levels(lines: Lines, taus: Sequence[float]) -> Lines:
         coefficients=lines.coefficients[:, at],
         errors=lines.errors[:, at],
         draws=None if lines.draws is None else lines.draws[at],
+        unidentified=None if lines.unidentified is None else lines.unidentified[:, at],
     )

@@ -34,6 +34,11 @@ def marginal_table(
             "Marginal effects are estimated from the fitted rows, and the fit was saved with "
             "rows=False. Compute them before saving, or save the fit with rows=True."
         )
+    if state.model.outcome.horizon is not None and state.model.fitted_levels is None:
+        raise CalibqrError(
+            "A network's marginal effects are corrected by its residuals, which censored rows do "
+            'not have. Use effects(), or fit with method="linear".'
+        )
     plain = Averages.of(state, taus)
     if term is None:
         asked = [(plain, name) for name in plain.every_term()]

@@ -162,6 +162,11 @@ def _settings(
 
 def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[ClearModel]:
     """Fit the two components on the training rows, and choose λ and γ₁ on the validation rows."""
+    if folds[0].train.ends is not None or folds[0].validation.ends is not None:
+        raise CalibqrError(
+            "CLEAR cannot fit a censored response: it models the noise from residuals, which a "
+            'censored row does not have. Use method="network" or method="linear".'
+        )
     decompositions, direct, stops = _decompose(folds, options, [None] * 3)
     settings, chosen = _settings(decompositions, folds, options)
     models = [

@@ -108,7 +108,11 @@ class Encoder:
 
 @dataclass(frozen=True)
 class TrainingArrays:
-    """Training rows, ready for a device. Factors stay codes until their batch is drawn."""
+    """Training rows, ready for a device. Factors stay codes until their batch is drawn.
+
+    A target is drawn from `low` to `high`. A row whose two `ends` differ is censored, and trains
+    on that range instead.
+    """
 
     encoder: Encoder
     dense: Floats
@@ -117,3 +121,4 @@ class TrainingArrays:
     high: Floats
     weights: Floats | None
     log_odds: Floats | None = None
+    ends: Floats | None = None

@@ -49,7 +49,7 @@ class _Preparation:
     def choose_units(self, rng: np.random.Generator) -> None:
         """Measure the targets in each level's own unit, if some factor's levels need that."""
         rows, counts = self.rows, self.rows.design.level_counts
-        if not counts:
+        if not counts or rows.ends is not None:
             return
         y = rows.drawn_targets(rng.spawn(1)[0])
         if (factor := factor_with_own_units(self.sample.codes, counts, y[self.sampled])) is None:
@@ -72,6 +72,30 @@ class _Preparation:
     def splines(self, encoded: Inputs) -> list[Spline]:
         """Return the spline basis of each continuous input."""
         return splines_of(encoded.straight[: self.encoder.continuous], self.encoder.width)
+
+    def fit_centre(
+        self, splines: list[Spline], precision: Floats, rng: np.random.Generator
+    ) -> Floats:
+        """Fit the centre, and return each sampled row's leave-one-out correction.
+
+        Censored targets are then drawn from that fit, for the steps that need one value per row.
+        """
+        encoded, weights = self.encoded_sample(), self.weights[self.sampled]
+        if self.rows.ends is None:
+            y = self.rows.middle_targets()[self.sampled]
+            self.encoder, pull = start.fit_centre(
+                self.encoder, encoded, splines, y, weights, precision
+            )
+            return pull
+        span = self.rows.take(self.sampled).linked_span()
+        self.encoder, scale = start.fit_censored_centre(
+            self.encoder, encoded, splines, span, weights * precision**2
+        )
+        line = self.all_rows()[2]
+        low, high = ((end - line) / scale for end in self.rows.linked_span())
+        noise = start.truncated_logistic(low, high, rng.random(len(line)))
+        self.rows = self.rows.completed(line + scale * noise)
+        return np.zeros(len(weights))
 
     def target_encode(self, is_event: bool) -> None:
         """Encode each factor of many levels by the centre's residuals at each level."""
@@ -113,24 +137,25 @@ def prepare(rows: Sample, rng: np.random.Generator, is_additive: bool = False) -
     """
     work = _Preparation(rows, rng)
     work.choose_units(rng)
-    rows = work.rows
-    y, weights = rows.middle_targets()[work.sampled], work.weights[work.sampled]
+    weights = work.weights[work.sampled]
     excess = work.encoder.scaler.excess(work.sample.numeric)
     # Rows with outlying inputs count for less, or a few of them would set a slope.
     precision = 1 / np.sqrt(1 + _OUTLYING_PENALTY * np.square(excess).sum(axis=0))
     encoded = work.encoded_sample()
     splines = work.splines(encoded) if is_additive else []
-    work.encoder, pull = start.fit_centre(work.encoder, encoded, splines, y, weights, precision)
+    pull = work.fit_centre(splines, precision, rng)
+    y = work.rows.middle_targets()[work.sampled]
     work.encoder = start.with_trends(work.encoder, excess, y - work.encoder.line(encoded))
     if work.many_levelled:
         work.target_encode(is_event=False)
-        encoded = work.encoded_sample()
-        work.encoder, pull = start.fit_centre(work.encoder, encoded, splines, y, weights, precision)
+        pull = work.fit_centre(splines, precision, rng)
+    rows = work.rows
     drawn = rows.take(work.sampled).drawn_targets(rng)
     if is_additive:
         encoded = work.encoded_sample()
         residuals = drawn - work.encoder.line(encoded) + pull
         work.encoder = start.fit_spread(work.encoder, encoded, splines, residuals, weights)
+    if is_additive and rows.ends is None:
         # Half the way to weighted least squares, since the spread is itself an estimate.
         precision = precision / work.encoder.spread(encoded) ** _REWEIGHTING
         work.encoder, pull = start.fit_centre(work.encoder, encoded, splines, y, weights, precision)
@@ -139,14 +164,17 @@ def prepare(rows: Sample, rng: np.random.Generator, is_additive: bool = False) -
     line[work.sampled] -= pull
     scale = robust_scale((drawn - line[work.sampled]) / spread[work.sampled])
     scale = max(scale, 1e-9 * robust_scale(y)) or np.finfo(float).tiny
-    low, high = (
-        np.clip((end - line) / spread / scale, -1e9, 1e9).astype(np.float32)
-        for end in rows.target_range()
-    )
+
+    def in_units(end: Floats) -> Floats:
+        return np.asarray(np.clip((end - line) / spread / scale, -1e9, 1e9), np.float32)
+
+    (low, high), ends = map(in_units, rows.target_range()), None
+    if rows.ends is not None:
+        ends = np.column_stack([in_units(end) * rows.is_censored for end in rows.linked_span()])
     used = None if rows.weights is None else work.weights.astype(np.float32)
-    inflation = is_additive * _INFLATION / len(rows) ** 0.5
+    inflation = is_additive * _INFLATION / rows.events**0.5
     encoder = replace(work.encoder, scale=float(scale), inflation=inflation)
-    return TrainingArrays(encoder, dense, codes, low, high, used)
+    return TrainingArrays(encoder, dense, codes, low, high, used, ends=ends)
 
 
 def prepare_event(rows: Sample, rng: np.random.Generator, curved: bool) -> TrainingArrays:

@@ -164,6 +164,41 @@ class Ridge:
 
         return self._minimise(lambda _: loss, weights, np.log(share / (1 - share)), noise=1.0)
 
+    def censored(self, low: Floats, high: Floats, weights: Floats) -> tuple[Floats, float]:
+        """Return the coefficients and the scale of a regression with logistic noise.
+
+        Each response lies from `low` to `high`, which may be equal or infinite.
+        """
+        from scipy.optimize import minimize_scalar
+        from scipy.special import expit
+
+        is_point, scales = high - low < 1e-9, [1.0]
+        widths = np.where(is_point, 1, high - low)
+
+        def value(fitted: Floats, scale: float) -> Floats:
+            mass = np.where(is_point, 1 / scale, -np.expm1(-widths / scale))
+            sides = np.logaddexp(0, (low - fitted) / scale) + np.logaddexp(
+                0, (fitted - high) / scale
+            )
+            return np.asarray(sides - np.log(mass))
+
+        def loss_near(fitted: Floats) -> Callable[[Floats], _Loss]:
+            best = minimize_scalar(
+                lambda log: weights @ value(fitted, np.exp(log)),
+                bounds=np.log(scales[-1]) + np.array([-1.5, 1.5]),
+                options={"xatol": 0.01},
+            )
+            scales.append(scale := max(float(np.exp(best.x)), _LEAST_LIMIT))
+
+            def loss(fitted: Floats) -> _Loss:
+                above, below = expit((low - fitted) / scale), expit((fitted - high) / scale)
+                curvature = (above * (1 - above) + below * (1 - below)).clip(1e-3) / scale**2
+                return _Loss(value(fitted, scale), (below - above) / scale, curvature)
+
+            return loss
+
+        return self._minimise(loss_near, weights, noise=1.0), scales[-1]
+
     def leverage(self, weights: Floats) -> Floats:
         """Return how far each row's fitted value moves with its own response."""
         covariance = np.linalg.inv(self._gram(weights) + np.diag(self._penalties))

@@ -49,6 +49,32 @@ def fit_centre(
     return encoder, share * pull * leverage / (1 - leverage)
 
 
+def fit_censored_centre(
+    encoder: Encoder,
+    encoded: Inputs,
+    splines: Sequence[Spline],
+    span: tuple[Floats, Floats],
+    weights: Floats,
+) -> tuple[Encoder, float]:
+    """Fit the centre to responses that lie in ranges. Also return the logistic noise's scale."""
+    finite = np.concatenate([end[np.isfinite(end)] for end in span])
+    middle, unit = float(np.median(finite)), robust_scale(finite) or 1.0
+    basis = AdditiveBasis(encoded.straight, encoder.terms, splines)
+    low, high = ((end - middle) / unit for end in span)
+    coefficients, scale = basis.ridge.censored(low, high, weights)
+    return replace(encoder, centre=basis.model(coefficients, unit, middle)), unit * scale
+
+
+def truncated_logistic(low: Floats, high: Floats, draws: Floats) -> Floats:
+    """Turn uniform draws into standard logistic ones, each within its own range."""
+    from scipy.special import expit, logit
+
+    sign = np.where(low > 0, -1, 1)  # Work in the nearer tail, where levels keep their precision.
+    start, end = expit(sign * low), expit(sign * high)
+    levels = (start + draws * (end - start)).clip(1e-300, 1 - 1e-16)
+    return np.asarray(np.clip(sign * logit(levels), low, high))
+
+
 def _cross_validated(
     ridge: Ridge, y: Floats, weights: Floats, precision: Floats
 ) -> tuple[float, Floats]:

@@ -48,6 +48,7 @@ def _check(data: TrainingArrays, recipe: Recipe) -> None:
     per_row = (data.low, data.high, data.weights, data.log_odds)
     if not (
         all(column is None or column.shape == (rows,) for column in per_row)
+        and (data.ends is None or data.ends.shape == (rows, 2))
         and data.dense.shape == (rows, encoder.dense_width)
         and data.codes.shape[:-1] == (rows,)
         and encoder.continuous <= encoder.dense_width
@@ -79,7 +80,7 @@ def make_plan(data: TrainingArrays, recipe: Recipe, seed: int, members: Sequence
     order, draws = batch_order(pools.shape[1], recipe, seed)
     indicators = data.encoder.indicators
     floats: dict[str, Any] = {"draws": draws, "schedule": schedule(recipe.steps)}
-    for name in ("dense", "low", "high", "weights", "log_odds"):
+    for name in ("dense", "low", "high", "weights", "log_odds", "ends"):
         floats[name] = getattr(data, name)
     floats["frequency"] = indicators.frequency
     integers = {"pools": pools, "order": order, "codes": data.codes}

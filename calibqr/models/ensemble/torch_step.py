@@ -28,12 +28,13 @@ _silu_backward = torch.ops.aten.silu_backward.default
 
 
 class Batch(NamedTuple):
-    """Inputs of shape (members, inputs, rows); the others are (members, 1, rows)."""
+    """Inputs of shape (members, inputs, rows); `ends` have 2 in place of inputs, and the rest 1."""
 
     x: Tensor
     y: Tensor
     weights: Tensor | None
     log_odds: Tensor | None
+    ends: Tensor | None
 
 
 class TorchStep:
@@ -95,17 +96,34 @@ class TorchStep:
             centred = ((own == data["level"]).float() - data["frequency"]) * (own >= 0)
             x = torch.cat([x, centred * INDICATOR_SIZE], dim=1)
         y = torch.lerp(take("low"), take("high"), draws.repeat(members))
-        weights, log_odds = (
+        weights, log_odds, ends = (
             by_step(take(name)) if name in data else [None] * len(steps)
-            for name in ("weights", "log_odds")
+            for name in ("weights", "log_odds", "ends")
         )
-        return list(map(Batch, by_step(x), by_step(y), weights, log_odds))
+        return list(map(Batch, by_step(x), by_step(y), weights, log_odds, ends))
+
+    def _level_of(self, value: Tensor, quantiles: Tensor) -> Tensor:
+        """Return the level at which each row reaches a value: 0 below its quantiles, 1 above."""
+        taus, gaps = self.taus, quantiles.diff(dim=1).clamp_(min=1e-30)
+        passed = ((value - quantiles[:, :-1]) / gaps).clamp_(0, 1)
+        level = taus[0] + (passed * taus.diff(dim=0)).sum(1, keepdim=True)
+        level.masked_fill_(value < quantiles[:, :1], 0)
+        return level.masked_fill_(value >= quantiles[:, -1:], 1)
+
+    def _chance_above(self, quantiles: Tensor, batch: Batch) -> Tensor:
+        """Return the chance that each quantile is above its response: 0 or 1 unless censored."""
+        if batch.ends is None:
+            return quantiles.gt_(batch.y)
+        low, high = batch.ends[:, :1], batch.ends[:, 1:]
+        start, end = self._level_of(low, quantiles), self._level_of(high, quantiles)
+        chance = ((self.taus - start) / (end - start).clamp_(min=1e-6)).clamp_(0, 1)
+        return torch.where(low < high, chance, quantiles.gt_(batch.y))
 
     def _backward(self, batch: Batch) -> None:
         w, g, layers = self.weights, self.gradients, self.layers(self.weights)
         done = forward(layers, batch.x, self.stairs)
         if batch.log_odds is None:
-            slope = done.quantiles.gt_(batch.y).sub_(self.taus)
+            slope = self._chance_above(done.quantiles, batch).sub_(self.taus)
         else:
             slope = done.quantiles.add_(batch.log_odds).sigmoid_().sub_(batch.y)
         if batch.weights is not None:

@@ -61,6 +61,9 @@ class Trainer:
 
     The loss is the pinball loss at the knots. If the data have `log_odds`, it is the logistic
     loss of the one output plus those.
+
+    A censored row has the mean gradient over the values that it may have, under the member's own
+    present quantiles. That is the E-step of EM, taken exactly at every step, with no draws.
     """
 
     def __init__(

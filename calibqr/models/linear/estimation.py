@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from calibqr.data.frames import listing
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError, check_choice
-from calibqr.models.linear.bootstrap import bootstrap
+from calibqr.models.linear.bootstrap import DRAWS, bootstrap
 from calibqr.models.linear.caveats import caveats
+from calibqr.models.linear.censored import solve_censored
+from calibqr.models.linear.censored_draws import censored_draws
 from calibqr.models.linear.covariance import ESTIMATORS, Covariance
 from calibqr.models.linear.lines import Lines
 from calibqr.models.linear.problem import Problem
@@ -16,6 +19,10 @@ from calibqr.models.sample import Sample
 from calibqr.plain import Floats
 
 _NOTABLE_LEVERAGE, _NOTABLE_MOVE = 0.25, 0.25
+_NEEDS_EXACT = (
+    "With a censored response the standard errors come from a bootstrap, since the sandwiches "
+    "assume exact rows. Leave out se."
+)
 
 
 def fit_lines(
@@ -34,6 +41,8 @@ def fit_lines(
     rows.design.check_linear_size(len(rows))
     features, levels = rows.features(), np.array(taus)
     problem = _checked_problem(rows, features)
+    if rows.ends is not None:
+        return _censored_lines(rows, problem, levels, se, seed)
     solved = solve(problem, levels, exact=exact, n_jobs=n_jobs, progress=progress)
     coefficients, errors = np.full((2, len(rows.design.linear_names()), len(taus)), np.nan)
     coefficients[problem.kept] = problem.coefficients(solved)
@@ -58,6 +67,41 @@ def fit_lines(
     )
 
 
+def _censored_lines(
+    rows: Sample, problem: Problem, taus: Floats, se: str | None, seed: int
+) -> Lines:
+    if se == "nid":
+        raise CalibqrError(_NEEDS_EXACT)
+    low, high = (
+        (rows.outcome.link.forward(end) - problem.centre) / problem.scale for end in rows.span
+    )
+    grid, solved, identified, loose = solve_censored(problem, low, high, taus, seed)
+    at, shape = np.searchsorted(grid, taus), (len(rows.design.linear_names()), len(taus))
+    (coefficients, errors), unidentified = np.full((2, *shape), np.nan), np.zeros(shape, bool)
+    coefficients[problem.kept] = problem.coefficients(solved[at])
+    unidentified[problem.kept] = (loose | ~identified[:, None])[at].T
+    draws = None
+    if se is not None:
+        drawn = np.repeat(solved[:, None], DRAWS, axis=1)
+        known = grid[identified], solved[identified]
+        drawn[identified] = censored_draws(problem, low, high, *known, seed)
+        covariance = Covariance(problem, taus, solved[at], "boot", drawn[at])
+        errors[problem.kept] = covariance.errors(covariance.roots())
+        draws = np.array([problem.coefficients(each) for each in drawn[at]])
+    return Lines(
+        rows.design,
+        tuple(taus.tolist()),
+        coefficients,
+        np.where(unidentified, np.nan, errors),
+        ties=np.zeros(0),
+        round_off=0.0,
+        se=se and "boot",
+        draws=draws,
+        caveats=(),
+        unidentified=unidentified,
+    )
+
+
 def fitted_problem(lines: Lines, rows: Sample) -> Problem:
     """Rebuild the standardised regression that `lines` were fitted to, on their kept columns."""
     matrix = lines.design.linear_matrix(rows.features())
@@ -66,6 +110,15 @@ def fitted_problem(lines: Lines, rows: Sample) -> Problem:
 
 def fitted_covariance(lines: Lines, count: int, rows: Sample, se: str) -> Covariance:
     """Return the covariance estimator of the first `count` levels; `rows` are the training rows."""
+    if lines.unidentified is not None:
+        if se != "boot":
+            raise CalibqrError(_NEEDS_EXACT)
+        if (is_lost := lines.unidentified[:, :count].any(axis=0)).any():
+            raise CalibqrError(
+                "Censoring leaves some coefficients unidentified at the quantiles "
+                f"{listing(np.array(lines.levels[:count])[is_lost].tolist())}. Fit with quantiles= "
+                "that params has numbers for, and ask for those."
+            )
     problem, draws = fitted_problem(lines, rows), None
     if se == "boot":
         if lines.draws is None:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from calibqr.calibration.normal import t_margin
 from calibqr.data.frames import listing
-from calibqr.errors import CalibqrError, check_share
+from calibqr.errors import CalibqrError, check_share, counted
 from calibqr.models.linear.bootstrap import DRAWS
 from calibqr.models.linear.covariance import check_joint_size
 from calibqr.models.linear.estimation import fitted_covariance
@@ -16,6 +16,7 @@ _DESCRIPTIONS = {
     "ker": 'Powell\'s kernel sandwich (se="ker" in R)',
     "nid": 'Hendricks and Koenker\'s sandwich (se="nid" in R)',
     "boot": f'from {DRAWS} draws of the weighted bootstrap (se="boot", bsmethod="wxy" in R)',
+    "censored": f"from {DRAWS} draws of a linearised bootstrap that allows for the censoring",
 }
 
 
@@ -52,6 +53,8 @@ def coefficient_table(lines: Lines, count: int, freedom: int) -> pd.DataFrame:
 
     names, shown = lines.design.linear_names(), slice(count)
     estimate = lines.coefficients[:, shown].T.ravel()
+    if lines.unidentified is not None:
+        estimate = np.where(lines.unidentified[:, shown].T.ravel(), np.nan, estimate)
     error = lines.errors[:, shown].T.ravel()
     t = np.divide(estimate, error, out=np.full_like(error, np.nan), where=error > 0)
     margin = t_margin(error, freedom)
@@ -105,9 +108,17 @@ def inference_notes(lines: Lines) -> list[str]:
     """Say how the standard errors are made, where they fail, and which columns are left out."""
     notes = []
     if lines.se is not None:
+        source = _DESCRIPTIONS[lines.se if lines.unidentified is None else "censored"]
         notes.append(
-            f"Standard errors are {_DESCRIPTIONS[lines.se]}, clustered by any groups. They are "
-            "approximate, more so in the tails and with ties."
+            f"Standard errors are {source}, clustered by any groups. They are approximate, more so "
+            "in the tails and with ties."
+        )
+    if lines.unidentified is not None and lines.unidentified.any():
+        lost = np.array(lines.levels)[lines.unidentified.any(axis=0)]
+        where = f"{lost.min():g}" if len(lost) == 1 else f"from {lost.min():g} to {lost.max():g}"
+        notes.append(
+            f"Coefficients that the censored rows do not identify are NA, at {counted(len(lost), 'level')} "
+            f"({where}). Predictions there only continue the other lines."
         )
     notes += lines.caveats
     if aliased := lines.aliased:

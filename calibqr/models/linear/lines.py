@@ -23,6 +23,9 @@ class Lines:
     `ties` are responses that several training rows share. A prediction within `round_off` of a tie
     is set to it, or it could miss all those rows. `se` names the estimator of the errors, and
     `caveats` say where it fails. The bootstrap's `draws` are (levels, kept columns, draws).
+
+    With censored rows, `unidentified` marks the coefficients that those do not bound. Their values
+    serve only to extrapolate predictions.
     """
 
     design: Design
@@ -34,12 +37,14 @@ class Lines:
     se: str | None
     draws: Floats | None
     caveats: tuple[str, ...]
+    unidentified: Flags | None = None
 
     def __post_init__(self) -> None:
         columns, levels = self.coefficients.shape
         drawn = None if self.draws is None else self.draws.shape[:-1]
         if (
             self.errors.shape != (columns, len(self.levels))
+            or (self.unidentified is not None and self.unidentified.shape != self.errors.shape)
             or levels != len(self.levels)
             or self.se not in (None, *ESTIMATORS)
             or drawn != ((levels, np.count_nonzero(self.kept)) if self.se == "boot" else None)

@@ -17,6 +17,7 @@ from calibqr.models.linear.inference import coefficient_table, inference_notes
 from calibqr.models.linear.lines import Lines
 from calibqr.models.model import Description, Model
 from calibqr.models.sample import Sample
+from calibqr.phrases import percent
 from calibqr.plain import stored
 
 
@@ -85,9 +86,27 @@ class LinearModel(Model):
                 "from those lines: they combine a logistic regression for each point mass with "
                 "lines through the other rows."
             )
+        notes += self._limit_notes()
         if added := self.lines.levels[self.shown :]:
             notes.append(f"To have a whole distribution, levels {listing(added)} were fitted too.")
         return Description((selection,), "the one candidate is kept", tuple(notes))
+
+    def _limit_notes(self) -> list[str]:
+        """Say where a floor or cap that many rows share sets the coefficients."""
+        shares = (
+            dict(zip(self.masses.values, self.masses.shares, strict=True)) if self.masses else {}
+        )
+        limits = {
+            self.outcome.floor: ("floor", "lower", ', type="left"'),
+            self.outcome.cap: ("cap", "upper", ""),
+        }
+        return [
+            f"{percent(shares[value])} of the training responses are at the {name} of {value:.6g}. "
+            f"Where a line meets it, the {name} sets the coefficients, and pulls the slopes of the "
+            f"{end} quantiles toward 0. If it is a limit of measurement, fit Surv(y, seen{kind})."
+            for value, (name, end, kind) in limits.items()
+            if value in shares
+        ]
 
     def influential_row(self, rows: Sample) -> tuple[int, float] | None:
         """Return the row of highest leverage, if leaving it out moves the median line much."""

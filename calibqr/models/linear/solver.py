@@ -40,13 +40,15 @@ def solve(
     return np.concatenate(solved)[position]
 
 
-def solve_reweighted(problem: Problem, taus: Floats, weights: Floats, starts: Floats) -> Floats:
+def solve_reweighted(
+    problem: Problem, taus: Floats, weights: Floats, starts: Floats, gap: float = _EXACT_GAP
+) -> Floats:
     """Solve several regressions, each with its own level, row of weights and starting line."""
     if not _is_tall(problem):
-        return minimise(problem.x, problem.y, taus, weights, starts, _EXACT_GAP)
+        return minimise(problem.x, problem.y, taus, weights, starts, gap)
     size = max(_FEWEST_NEAR, int(4 * np.sqrt(problem.x.size)))
     cases = zip(taus, weights, starts, strict=True)
-    return np.array([_preprocessed(problem, _EXACT_GAP, *case, size) for case in cases])
+    return np.array([_preprocessed(problem, gap, *case, size) for case in cases])
 
 
 def batch_size(problem: Problem) -> int:

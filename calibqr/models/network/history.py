@@ -75,7 +75,7 @@ def train_and_score(
     is_our_schedule = slack is not None and control.checkpoints is None and control.patience is None
     if early and is_our_schedule:
         before, overall = (min(c.pinball for c in each.candidates) for each in (early, history))
-        if overall >= before * (1 - _PENALTY_ROWS / len(tasks[0].rows)):
+        if overall >= before * (1 - _PENALTY_ROWS / tasks[0].rows.events):
             return early
     return history
 

@@ -10,7 +10,7 @@ import numpy as np
 from calibqr.calibration import selection
 from calibqr.calibration.metrics import noise_floor
 from calibqr.calibration.quantiles import QuantileFunction
-from calibqr.calibration.recalibration import Recalibration, evidence, fit_recalibration
+from calibqr.calibration.recalibration import Recalibration, evidence
 from calibqr.calibration.tails import Tails
 from calibqr.errors import CalibqrError, check_choice
 from calibqr.models.fold import Fold, tasks_for
@@ -44,7 +44,7 @@ def _recalibrated(
     Unless the user asked for it, the map is damped by its evidence, and then until it costs little
     loss. One map for all rows can ruin the many that were right for the few that were not.
     """
-    whole = fit_recalibration(scorer.pit_z(functions), scorer.rows.weights)
+    whole = scorer.recalibration(functions)
     # The few outermost rows would set every far level, which the fitted tails know better.
     whole, raw = whole.within(np.clip(4 / len(scorer.rows), 0.01, 0.1)), scorer.score(functions)
     is_asked = options.recalibrate is True
@@ -61,6 +61,12 @@ def _recalibrated(
 def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[NetworkModel]:
     """Train each objective and choose among all their checkpoints."""
     names, tasks = _objectives(options.objective), tasks_for(folds, options)
+    is_default = names == ["pinball"] and tasks[0].control.architecture == "knots"
+    if folds[0].train.ends is not None and not is_default:
+        raise CalibqrError(
+            "Only the default network can train on a censored response: the other objectives and "
+            'architecture="mlp" compare each quantile with an exact value. Leave those out.'
+        )
     scorer, device = Scorer.of(folds, options), str(options.device)
     in_turn = len(names) == 1 or worker_count(options.n_jobs) == 1
     job = partial(

@@ -76,7 +76,7 @@ def pit(assessment: Assessment) -> Chart:
     table = assessment.pit
 
     def draw(ax: Axes) -> None:
-        edges = [*table["start"], 1.0]
+        edges = [*table["start"], table["end"].iloc[-1]]
         ax.stairs(table["high"], edges, baseline=table["low"], fill=True, color=BAND)
         widths = table["end"] - table["start"]
         middles = table["start"] + widths / 2

@@ -35,7 +35,12 @@ def centiles(
         for position, group in enumerate(groups):
             style = chart.series_style(position) if not is_one else {"color": MUTED}
             size = np.clip(70 / len(group.y) ** 0.4, 2, 10)
-            ax.scatter(chart.positions(group.x), group.y, size, alpha=0.5, linewidths=0, **style)
+            at, hidden = chart.positions(group.x).to_numpy(), group.censored
+            ax.scatter(at[~hidden], group.y[~hidden], size, alpha=0.5, linewidths=0, **style)
+            if hidden.any():
+                entries["Censored"] = ax.scatter(
+                    at[hidden], group.y[hidden], 2 * size, linewidths=0.4, **style | {"marker": "+"}
+                )
             colour, dashes = style["color"] if not is_one else INK, _DASHES[position % 4]
             x = chart.positions(group.values)
             for tau, curve in group.curves.items():
@@ -46,8 +51,8 @@ def centiles(
         if high > low:
             ax.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))
         ax.margins(x=0.015)
-        if not is_one:
-            chart.legend(ax, entries)
+        if not is_one or "Censored" in entries:
+            chart.legend(ax, {"Censored": entries["Censored"]} if is_one else entries)
         for position, group in enumerate(groups):
             colour = chart.series_style(position)["color"] if not is_one else INK
             _label_curves(ax, group, position, colour)

@@ -47,7 +47,7 @@ def pareto(comparison: ComparisonTables) -> Chart:
     table = comparison.table
     measure, label = "width", f"{nominal(table['level'].iloc[0])} width"
     if any_assessment(comparison).side != "both":
-        measure, label = "pinball", "Pinball loss"
+        measure, label = "pinball", any_assessment(comparison).loss_name.capitalize()
 
     def draw(ax: Axes) -> None:
         ax.axvspan(0, table["noise_floor"].iloc[0], color=BAND, linewidth=0)
@@ -81,7 +81,7 @@ def loss(comparison: ComparisonTables) -> Chart:
         ax.plot(gap, place, "o", color=BLUE, markersize=5)
         chart.name_rows(ax, list(table.index))
         chart.number_axis(ax.xaxis)
-        chart.label(ax, "Pinball loss above the lowest")
+        chart.label(ax, f"{any_assessment(comparison).loss_name.capitalize()} above the lowest")
 
     reading = (
         "Bars are paired 95% confidence intervals, corrected for the number of models. "

@@ -25,9 +25,16 @@ def _responses(ax: Axes, x: ArrayLike, table: pd.DataFrame) -> dict[str, Artist]
     if np.isnan(y).all():
         return {}
     size = float(np.clip(30 / np.sqrt(len(y)), 0.8, 3.5))
-    (inside,) = ax.plot(x[~missed], y[~missed], "o", color=INK, ms=size, mew=0)
+    hidden = table["censored"].to_numpy() & ~missed if "censored" in table else missed & False
+    covered = ~missed & ~hidden
+    (inside,) = ax.plot(x[covered], y[covered], "o", color=INK, ms=size, mew=0)
     (outside,) = ax.plot(x[missed], y[missed], "D", color=RED, ms=1.2 + size, mew=0)
-    return {"Covered": inside, "Missed": outside}
+    entries: dict[str, Artist] = {"Covered": inside, "Missed": outside}
+    if hidden.any():
+        [entries["Censored"]] = ax.plot(
+            x[hidden], y[hidden], "+", color=MUTED, ms=1 + size, mew=0.6
+        )
+    return entries
 
 
 def _bound(ax: Axes, x: ArrayLike, table: pd.DataFrame, side: str) -> dict[str, Artist]:
@@ -35,7 +42,14 @@ def _bound(ax: Axes, x: ArrayLike, table: pd.DataFrame, side: str) -> dict[str, 
 
 
 def _bars(ax: Axes, x: ArrayLike, table: pd.DataFrame) -> dict[str, Artist]:
-    ends, width = map(_finite, (table["lower"], table["upper"])), min(4, max(220 / len(table), 0.5))
+    ends, width = (
+        [_finite(table["lower"]), _finite(table["upper"])],
+        min(4, max(220 / len(table), 0.5)),
+    )
+    if "censored" in table:  # An end far beyond the recorded values would squash them.
+        low, high = table["observed"].min(), table["observed"].max()
+        limits = low - 0.3 * (high - low), high + 0.3 * (high - low)
+        ends = [table[end].clip(*limits) for end in ("lower", "upper")]
     return {"Interval": ax.vlines(x, *ends, color=BLUE, alpha=0.3, lw=width)}
 
 
@@ -63,6 +77,11 @@ def intervals(assessment: Assessment) -> Chart:
     about = "At most" if assessment.tied else "About"
     share, name = nominal(1 - assessment.metrics["level"]), interval_name(assessment)
     reading = f"{about} {share} of the rows should miss the {name}, evenly from left to right."
+    if assessment.censored:
+        reading += (
+            " A censored row is drawn at its recorded value, and may yet miss. Intervals are cut "
+            "off a little beyond the recorded values."
+        )
     return Chart(title, rows, reading, draw, MEDIUM)
 
 

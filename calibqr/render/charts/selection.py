@@ -90,7 +90,11 @@ def pareto(overview: Overview) -> Chart:
 
 def training(overview: Overview, measure: str = "ece") -> Chart:
     """Chart the checkpoints' ECE, sharpness or pinball loss along training."""
-    names = {"ece": "ECE", "sharpness": overview.sharpness, "pinball": "Pinball loss"}
+    names = {
+        "ece": "ECE",
+        "sharpness": overview.sharpness,
+        "pinball": overview.loss_name.capitalize(),
+    }
     readings = {
         "ece": "Checkpoints under the dashed line, eps, are feasible. The ring is the one chosen.",
         "sharpness": "Narrower is better only while the loss does not rise.",

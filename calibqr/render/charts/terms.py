@@ -44,7 +44,7 @@ def importance(table: pd.DataFrame, label: str, part: str = "both") -> Chart:
         if part == "both":
             chart.legend(ax, entries, loc="lower right")
         chart.percent_axis(ax.xaxis, most=4)
-        chart.label(ax, "Pinball loss added")
+        chart.label(ax, "Loss added")
 
     title = "Importance" if part == "both" else f"Importance for the {part}"
     if len(table) > len(shown):

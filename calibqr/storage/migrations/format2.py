@@ -13,6 +13,11 @@ _RENAMED_FIELDS = {
 _ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "tails": {"most_raise": 4.0, "saw_validation": False},
     "encoder": {"units": None},
+    "response": {"censoring": None},
+    "table": {"ends": None},
+    "outcome": {"horizon": None},
+    "scorecard": {"censored": None},
+    "lines": {"unidentified": None},
 }
 _CONTROL = dict.fromkeys(("width", "depth", "members", "steps", "epochs", "batch_size"))
 _CONTROL |= dict.fromkeys(("learning_rate", "weight_decay", "checkpoints", "patience"))
@@ -35,7 +40,7 @@ def _regroup_scores(audit: dict[str, Any], is_cross_fitted: bool) -> None:
         family = Record("stretch by level", {"other": family, "knots": knots, "z": None})
     audit |= {"source": source, "family": family, "in_sample": scores.pop("refitted")}
     label = "out-of-fold" if source == "validation" and is_cross_fitted else source
-    scores |= {"label": label, "two_sided": None, "least": None}
+    scores |= {"label": label, "two_sided": None, "least": None, "pit_range": None}
     del scores["time"], scores["fold"]
 
 

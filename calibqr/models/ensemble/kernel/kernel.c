@@ -22,7 +22,7 @@ typedef struct {
   float *state; /* For each member, the STATES vectors below. */
   const float *stairs, *stairs_back, *sharing, *sharing_back, *taus;
   const float *schedule; /* For each step: the scales of decay and rate, and the average's share. */
-  const float *dense, *low, *high, *weights, *log_odds, *draws, *frequency, *indicator_size;
+  const float *dense, *low, *high, *ends, *weights, *log_odds, *draws, *frequency, *indicator_size;
   const int32_t *codes, *factor, *level, *pools, *order;
   count dense_width, factors, pool_size, batch_size, first_step, steps;
 } Training;
@@ -170,7 +170,7 @@ INLINE void forward(Sizes s, Parameters w, Space t, count rows, int training) {
 /* ---- Training ---- */
 
 typedef struct {
-  float y[TILE], weight[TILE], log_odds[TILE];
+  float y[TILE], weight[TILE], log_odds[TILE], ends[TILE][2];
 } Targets;
 
 /* Fill a tile with a member's rows, from this position in the order of its batches. */
@@ -188,6 +188,7 @@ static void gather(const Training *job, Space t, Targets *to, count member, coun
     to->y[r] = low + job->draws[from + r] * (job->high[which[r]] - low);
     to->weight[r] = job->weights ? job->weights[which[r]] : 1;
     to->log_odds[r] = job->log_odds ? job->log_odds[which[r]] : 0;
+    EACH(side, 2) to->ends[r][side] = job->ends ? job->ends[2 * which[r] + side] : 0;
   }
   EACH(r, rows) {
     float *x = t.plain + r * s.plain, size = *job->indicator_size;
@@ -200,15 +201,41 @@ static void gather(const Training *job, Space t, Targets *to, count member, coun
   repeat_continuous(s, &t, rows);
 }
 
+/* The level at which some quantiles reach a value: 0 below the first, and 1 from the last. */
+static float level_of(float value, const float *q, const float *taus, count knots) {
+  if (value < q[0]) return 0;
+  EACH(j, knots - 1) if (value < q[j + 1])
+    return taus[j] + (taus[j + 1] - taus[j]) * (value - q[j]) / (q[j + 1] - q[j]);
+  return 1;
+}
+
+/* Turn a censored row's quantiles into the chance that each is above it, less its level. */
+static void censored_slopes(float *q, const float *taus, count knots, const float *ends,
+                            float weight) {
+  float start = level_of(ends[0], q, taus, knots);
+  float range = level_of(ends[1], q, taus, knots) - start;
+  float per_level = 1 / (range > 1e-6f ? range : 1e-6f);
+  EACH(j, knots) {
+    float above = (taus[j] - start) * per_level;
+    q[j] = ((above < 0 ? 0 : above > 1 ? 1 : above) - taus[j]) * weight;
+  }
+}
+
 /* The gradient of the loss by the head's outputs: logistic with log_odds, and else pinball. */
 static void differentiate_loss(const Training *job, Space t, const Targets *targets, count rows) {
   count k = job->sizes.knots, knots = padded(k);
   product(t.quantiles, SET, rows_of(t.steps, knots), job->stairs, rows, k, knots);
-  EACH(r, rows) EACH_VECTOR(j, knots) {
-    vec q = AT(t.quantiles + r * knots + j), y = all(targets->y[r]);
-    vec slope = job->log_odds ? sigmoid(q + targets->log_odds[r]) - y
-                            : where(q > y, all(1), all(0)) - AT(job->taus + j);
-    AT(t.quantiles + r * knots + j) = slope * targets->weight[r];
+  EACH(r, rows) {
+    if (targets->ends[r][0] < targets->ends[r][1]) {
+      censored_slopes(t.quantiles + r * knots, job->taus, k, targets->ends[r], targets->weight[r]);
+      continue;
+    }
+    EACH_VECTOR(j, knots) {
+      vec q = AT(t.quantiles + r * knots + j), y = all(targets->y[r]);
+      vec slope = job->log_odds ? sigmoid(q + targets->log_odds[r]) - y
+                                : where(q > y, all(1), all(0)) - AT(job->taus + j);
+      AT(t.quantiles + r * knots + j) = slope * targets->weight[r];
+    }
   }
   product(t.by_steps, SET, rows_of(t.quantiles, knots), job->stairs_back, rows, k, knots);
   EACH_VECTOR(i, rows * knots) AT(t.by_steps + i) *= AT(t.gains + i);

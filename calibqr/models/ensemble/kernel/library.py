@@ -30,8 +30,8 @@ class Training(ctypes.Structure):
     _fields_ = (
         ("sizes", Sizes),
         *_fields(ctypes.c_void_p, "state stairs stairs_back sharing sharing_back taus schedule"),
-        *_fields(ctypes.c_void_p, "dense low high weights log_odds draws frequency indicator_size"),
-        *_fields(ctypes.c_void_p, "codes factor level pools order"),
+        *_fields(ctypes.c_void_p, "dense low high ends weights log_odds draws frequency"),
+        *_fields(ctypes.c_void_p, "indicator_size codes factor level pools order"),
         *_fields(ctypes.c_int64, "dense_width factors pool_size batch_size first_step steps"),
     )
 

@@ -1,0 +1,142 @@
+"""Lines through censored rows, which solve Σ w x (P − τ) = 0 at every level of a grid.
+
+P is the chance that the line is above the row's response. It is 0 or 1 for an exact row. A censored
+row spans the levels from a to b in its own lines, and has P = (τ − a) / (b − a) between them.
+
+With censoring on one side, each level needs only the earlier ones, so one pass solves them all
+(Portnoy 2003, as R's `crq` does). Otherwise stochastic EM does (Yang, Narisetty and He 2018).
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from calibqr.calibration import piecewise
+from calibqr.calibration.metrics import STANDARD_LEVELS
+from calibqr.calibration.normal import normal_level, normal_score
+from calibqr.calibration.survival_curve import open_side
+from calibqr.errors import CalibqrError, warn
+from calibqr.models.linear.problem import Problem
+from calibqr.models.linear.solver import solve, solve_reweighted
+from calibqr.plain import Flags, Floats
+
+_FAR, _GAP = 1e3, 1e-6  # In ranges of the response, and in the mean loss.
+_MOST_LOST = 0.1  # A level is not identified if its line is unbounded at more of the rows.
+_ROUNDS_PER_BLOCK, _MOST_BLOCKS = 6, 10
+
+
+class CensoredLines(NamedTuple):
+    """A standardised line at each level of a grid.
+
+    A line that is not `identified` continues the others in parallel. `loose` marks, as (levels,
+    columns), the coefficients that a few rows leave unbounded, such as a category with no event.
+    """
+
+    levels: Floats
+    lines: Floats
+    identified: Flags
+    loose: Flags
+
+
+def solve_censored(
+    problem: Problem, low: Floats, high: Floats, taus: Floats, seed: int
+) -> CensoredLines:
+    """Fit these levels and the standard ones, given the standardised ends of each response."""
+    grid, side = np.union1d(STANDARD_LEVELS, taus), open_side(low, high)
+    if side > 0:
+        found = _in_sequence(problem, np.isinf(high), grid)
+    elif side < 0:
+        found = _in_sequence(replace(problem, y=-problem.y), np.isinf(low), 1 - grid[::-1])
+        found = CensoredLines(grid, -found.lines[::-1], found.identified[::-1], found.loose[::-1])
+    else:
+        found = _by_stochastic_em(problem, low, high, grid, seed)
+    if found.identified.sum() < 2:
+        raise CalibqrError(
+            "So many rows are censored that hardly any line is identified. Use fewer terms, add "
+            'levels that the rows reach to quantiles=, or fit with method="network".'
+        )
+    return found._replace(lines=_continued(problem, found))
+
+
+def _in_sequence(problem: Problem, is_open: Flags, grid: Floats) -> CensoredLines:
+    """Solve increasing levels, with rows that are censored on the right."""
+    x, y, weights, reach = problem.x, problem.y, problem.weights, np.ptp(problem.y)
+    lines, loose = np.zeros((len(grid), x.shape[1])), np.zeros((len(grid), x.shape[1]), bool)
+    line, crossed_at = x.mean(axis=0) * np.quantile(y, grid[0]), np.ones(len(y))
+    identified, before = np.zeros(len(grid), bool), np.full(len(y), -np.inf)
+    for at, tau in enumerate(grid):
+        # A censored row keeps the share P of its weight, and the rest goes above every line.
+        kept = np.where(is_open, (tau - crossed_at).clip(0) / (1 - crossed_at).clip(1e-12), 1)
+        moved = weights * (1 - kept)
+        far = (moved @ x / moved.sum())[None], y.max() + _FAR * reach, moved.sum(keepdims=True)
+        start, line = line, _solved(problem, tau, kept, far, line)
+        if (is_lost := x @ line > y.max() + _FAR / 10 * reach).any():
+            if np.average(is_lost, weights=weights) > _MOST_LOST:
+                break
+            unbounded, near = line, (x[is_open], y.max() + reach / 10, moved[is_open])
+            line = _solved(problem, tau, kept, near, start)
+            changes = problem.back @ (unbounded - line) / np.linalg.norm(problem.back, axis=1)
+            loose[at] = np.abs(changes) > 0.01 * np.linalg.norm(unbounded - line)
+        lines[at], identified[at], fitted = line, True, x @ line
+        is_new = is_open & (crossed_at == 1) & (fitted >= y)
+        part = (y - before)[is_new] / (fitted - before)[is_new] if at else 0.5
+        previous = grid[at - 1] if at else 0
+        crossed_at[is_new], before = previous + part * (tau - previous), fitted
+    return CensoredLines(grid, lines, identified, loose)
+
+
+def _solved(
+    problem: Problem, tau: float, kept: Floats, added: tuple[Floats, float, Floats], start: Floats
+) -> Floats:
+    """Solve one level on a share of each row's weight, and on some added rows of one response."""
+    (x, y, weights), some = added, kept > 0
+    extended = replace(
+        problem,
+        x=np.vstack([problem.x[some], x]),
+        y=np.append(problem.y[some], np.full(len(x), y)),
+        weights=np.append((problem.weights * kept)[some], weights),
+    )
+    taus = np.array([tau])
+    return np.asarray(
+        solve_reweighted(extended, taus, extended.weights[None], start[None], _GAP)[0]
+    )
+
+
+def _by_stochastic_em(
+    problem: Problem, low: Floats, high: Floats, grid: Floats, seed: int
+) -> CensoredLines:
+    """Draw each response from its lines and fit again, until two blocks of rounds agree."""
+    rng, x, z = np.random.default_rng([seed, 17]), problem.x, normal_score(grid)
+    with np.errstate(invalid="ignore"):
+        y = np.where(np.isfinite(high - low), low + rng.random(len(x)) * (high - low), problem.y)
+    blocks: list[Floats] = []
+    while len(blocks) < _MOST_BLOCKS:
+        rounds = []
+        for _ in range(_ROUNDS_PER_BLOCK):
+            rounds.append(solve(replace(problem, y=y), grid, exact=False))
+            fitted = np.sort(x @ rounds[-1].T, axis=1)
+            first, last = normal_level(piecewise.invert(z, fitted, low, high))
+            drawn = normal_score(first + rng.random(len(y)) * (last - first)).clip(-5, 5)
+            y = piecewise.evaluate(z, fitted, drawn[:, None])[:, 0].clip(low, high)
+        blocks.append(np.mean(rounds, axis=0))
+        noise = np.var(rounds, axis=0, ddof=1).mean() + 1e-12
+        if len(blocks) > 2 and np.square(blocks[-1] - blocks[-2]).mean() < 2 * noise:
+            break
+    else:
+        warn("The lines through the censored rows did not settle, so they may be far off.")
+    lines = np.mean(blocks[-2:], axis=0)
+    fitted = x @ lines.T
+    beyond = np.isinf(high).any() & (fitted > problem.y.max())
+    beyond |= np.isinf(low).any() & (fitted < problem.y.min())
+    # A line that is past the last recorded value at most of the rows rests on the draws alone.
+    return CensoredLines(grid, lines, beyond.mean(axis=0) < 0.5, np.zeros(lines.shape, bool))
+
+
+def _continued(problem: Problem, found: CensoredLines) -> Floats:
+    """Put each line that is not identified parallel to the nearest that is, as under normality."""
+    known, z = np.flatnonzero(found.identified), normal_score(found.levels)
+    nearest = known[np.abs(z[:, None] - z[known]).argmin(axis=1)]
+    rise = np.median(problem.x @ (found.lines[known[-1]] - found.lines[known[0]]))
+    shifts = (z - z[nearest]) * max(rise, 0) / (z[known[-1]] - z[known[0]])
+    return np.asarray(found.lines[nearest] + np.outer(shifts, problem.x.mean(axis=0)))

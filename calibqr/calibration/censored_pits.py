@@ -79,7 +79,7 @@ def likeliest_share(
     divergence = rel_entr(share, chance) + rel_entr(1 - share, 1 - chance)
     at_null = np.bincount(cells, weights * slopes**2, count) * chance * (1 - chance)
     information = np.divide(gain, divergence, out=at_null, where=divergence > 1e-7) / totals
-    return share, information.clip(1e-6, 1)
+    return share.round(6), information.clip(1e-6, 1)
 
 
 @dataclass(frozen=True)

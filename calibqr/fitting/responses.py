@@ -13,9 +13,12 @@ from calibqr.data.folds import time_ticks
 from calibqr.data.frames import which_rows
 from calibqr.data.limits import FEWEST_EVENTS
 from calibqr.design.design import Design
+from calibqr.design.draft import Draft
 from calibqr.errors import CalibqrError, counted, is_number
 from calibqr.fitting.arguments import Arguments
 from calibqr.plain import Floats, Integers
+
+_TIME_SHIFT = 0.05  # As a share of the median recorded time.
 
 
 def _support(support: Any) -> tuple[float, float]:
@@ -86,6 +89,26 @@ def check_responses(arguments: Arguments, rows: SplitRows) -> None:
         )
 
 
+def _are_times(ends: Floats) -> bool:
+    """Tell whether censored responses look like times: open above, and never negative."""
+    return bool(np.isinf(ends[:, 1]).any() and ends[np.isfinite(ends)].min(initial=0) == 0)
+
+
+def with_log_of_times(draft: Draft, train: Integers) -> Draft:
+    """Give censored times a log link, unless the formula has a link of its own.
+
+    Quantiles do not depend on the link, but what a model assumes where the rows end does, and
+    times mostly differ by factors. A small shift allows for times of 0.
+    """
+    y = draft.y[train]
+    if draft.ends is None or draft.left.link != "identity" or not _are_times(draft.ends[train]):
+        return draft
+    if not (y > 0).any() or np.nanmin(draft.y) < 0:
+        return draft
+    shift = _TIME_SHIFT * float(np.median(y[y > 0]))
+    return replace(draft, left=replace(draft.left, link="log", shift=shift))
+
+
 def _censored_outcome(arguments: Arguments, link: Link, y: Floats, ends: Floats) -> Outcome:
     """Describe a censored response. A limit that many rows share is no floor, cap or point mass."""
     discrete, (low, high) = arguments.discrete, _support(arguments.support)
@@ -95,8 +118,7 @@ def _censored_outcome(arguments: Arguments, link: Link, y: Floats, ends: Floats)
         has_intervals = ((ends[:, 0] < ends[:, 1]) & ~is_open.any(axis=1)).any()
         is_two_sided = has_intervals or is_open.any(axis=0).all()
         discrete = arguments.traits.rounds_and_clips and _is_whole(y) and not is_two_sided
-    is_time = arguments.support is None and is_open[:, 1].any()
-    if is_time and link.name == "identity" and min(y.min(), ends[~is_open].min()) >= 0:
+    if arguments.support is None and link.least < 0 and _are_times(ends):
         low = 0.0
     horizon = np.where(is_open.any(axis=0), [y.min(), y.max()], [-math.inf, math.inf])
     declared = declared_outcome(link, (low, high), bool(discrete))

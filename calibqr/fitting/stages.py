@@ -15,7 +15,7 @@ from calibqr.design.design import Design
 from calibqr.design.draft import Draft, read_formula
 from calibqr.errors import CalibqrError
 from calibqr.fitting.arguments import Arguments, is_auto
-from calibqr.fitting.responses import check_responses
+from calibqr.fitting.responses import check_responses, with_log_of_times
 from calibqr.fitting.setup import Setup
 from calibqr.fitting.supplied_splits import check_fresh, read_supplied
 from calibqr.formula.compiler import names_in
@@ -79,6 +79,8 @@ def stage(
         seed=options.seed,
         needs_validation=arguments.traits.needs_validation,
     )
+    if arguments.traits.logs_times and arguments.support is None:
+        draft = with_log_of_times(draft, split.train)
     design = draft.fit(split.train)
     positions = {name: getattr(split, name) for name in PARTS}
     supplied = {

@@ -24,6 +24,8 @@ class Method:
         Whether it looks for whole numbers, floors and caps without being asked.
     curves_masses : bool
         Whether the log odds of a point mass may be curved in the predictors.
+    logs_times : bool
+        Whether it models right-censored times on a log scale without being asked.
     """
 
     module: str
@@ -32,6 +34,7 @@ class Method:
     averages_folds: bool = True
     rounds_and_clips: bool = True
     curves_masses: bool = True
+    logs_times: bool = True
 
     def load(self) -> ModuleType:
         """Import the method's module."""
@@ -48,5 +51,6 @@ METHODS = {
         averages_folds=False,
         rounds_and_clips=False,
         curves_masses=False,
+        logs_times=False,
     ),
 }

@@ -74,7 +74,7 @@ def _worst_segment(case: Case, ours: np.ndarray, forest: np.ndarray) -> tuple[fl
 
 def fitted(case: Case, seed: int = 0) -> Fit:
     """Fit a case as a user would."""
-    return cgqr("y ~ .", case.train, seed=seed, device="cpu", progress=False, **case.arguments)
+    return cgqr(case.formula, case.train, seed=seed, device="cpu", progress=False, **case.arguments)
 
 
 def _scores(fit: Fit, case: Case, forest: np.ndarray | None) -> dict[str, Any]:

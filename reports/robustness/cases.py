@@ -1,6 +1,6 @@
 """One trial of the study: rows to fit, and rows to score the fit on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,17 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class Case:
-    """Rows to fit, with the response `y`; and test rows, with responses as (rows, draws)."""
+    """Rows to fit, with the response `y`; and test rows, with responses as (rows, draws).
+
+    If the response is censored, the `formula` reads its two ends, and only the peers see `y`.
+    """
 
     description: str
     train: pd.DataFrame
     test: pd.DataFrame
     responses: np.ndarray
     arguments: dict[str, Any]
+    formula: str = "y ~ ."
 
     def with_seen_levels(self) -> "Case":
         """Return the case without the test rows that have a level which no fitted row has."""
@@ -23,5 +27,4 @@ class Case:
         seen = np.ones(len(self.test), dtype=bool)
         for name in factors:
             seen &= factors[name].isin(self.train[name]).to_numpy()
-        test, responses = self.test[seen], self.responses[seen]
-        return Case(self.description, self.train, test, responses, self.arguments)
+        return replace(self, test=self.test[seen], responses=self.responses[seen])

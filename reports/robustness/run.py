@@ -31,9 +31,9 @@ def _kept_properties(seed: int) -> dict[str, bool] | None:
 def tables(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Return the standings, and a row for each blunder."""
     fits = runs[runs.blunders.notna()].astype({"silent": bool})
-    kinds = {"processes": fits[fits.kind == "process"], "real frames": fits[fits.kind == "frame"]}
-    summed = pd.DataFrame({name: standings(each) for name, each in kinds.items()})
-    summed.loc["refused"] = [(runs.kind == kind).sum() for kind in ("process", "frame")]
+    kinds = {"process": "processes", "frame": "real frames", "censored": "censored processes"}
+    summed = pd.DataFrame({name: standings(fits[fits.kind == k]) for k, name in kinds.items()})
+    summed.loc["refused"] = [(runs.kind == kind).sum() for kind in kinds]
     summed.loc["refused"] -= summed.loc["fits"]
     blunders = fits[fits.blunders != ""].set_index(["kind", "number"])
     blunders.index = [f"{kind} {number}" for kind, number in blunders.index]

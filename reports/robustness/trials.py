@@ -20,20 +20,24 @@ _FEWEST_TEST_ROWS = 10
 Key = tuple[str, int]
 
 
-def keys(processes: Iterable[int], frames: Iterable[int]) -> list[Key]:
+def keys(processes: Iterable[int], frames: Iterable[int], censored: Iterable[int] = ()) -> list[Key]:
     """Name the cases with these seeds and these places in the catalogue."""
-    return [*(("process", seed) for seed in processes), *(("frame", place) for place in frames)]
+    numbers = {"process": processes, "frame": frames, "censored": censored}
+    return [(kind, number) for kind, each in numbers.items() for number in each]
 
 
 # Estimates are tuned on seeds and places below 300. The published run uses none of those.
-QUICK = keys(range(120), range(100))
-FULL = keys(range(1000, 1400), range(600, 900))
+QUICK = keys(range(120), range(100), range(60))
+FULL = keys(range(1000, 1400), range(600, 900), range(1000, 1200))
 
 
 def case_of(key: Key) -> Case | None:
     """Return a case, or None if it leaves too few rows to fit or to test."""
     kind, number = key
-    case = Process(number).case() if kind == "process" else real_case(number)
+    if kind == "frame":
+        case = real_case(number)
+    else:
+        case = Process(number).case() if kind == "process" else Process(number).censored_case()
     return case if case and len(case.test) >= _FEWEST_TEST_ROWS else None
 
 
@@ -41,7 +45,9 @@ def run_case(key: Key) -> dict[str, Any] | None:
     """Score one case beside the forest."""
     if (case := case_of(key)) is None:
         return None
-    forest = harness.resumable(HERE, f"forest-{key[0]}-{key[1]}", forest_losses, case)
+    # The forest sees a censored process's true responses, and so is that of the plain process.
+    name = f"forest-{key[0].replace('censored', 'process')}-{key[1]}"
+    forest = harness.resumable(HERE, name, forest_losses, case)
     return {"kind": key[0], "number": key[1]} | trial(case, np.array(forest))
 
 

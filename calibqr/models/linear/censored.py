@@ -23,6 +23,9 @@ from calibqr.plain import Flags, Floats
 
 _FAR, _GAP = 1e3, 1e-6  # In ranges of the response, and in the mean loss.
 _MOST_LOST = 0.1  # A level is not identified if its line is unbounded at more of the rows.
+# A step may misplace this much of the weight: a share of the sampling error, or else the least.
+_STEP_ERROR, _LEAST_STEP_ERROR, _SHORT_STEP = 0.15, 0.002, 0.015
+_FEWEST_ABOVE = 0.2  # As a share of the rows that should be above a line.
 _ROUNDS_PER_BLOCK, _MOST_BLOCKS = 6, 10
 
 
@@ -60,47 +63,76 @@ def solve_censored(
 
 
 def _in_sequence(problem: Problem, is_open: Flags, grid: Floats) -> CensoredLines:
-    """Solve increasing levels, with rows that are censored on the right."""
-    x, y, weights, reach = problem.x, problem.y, problem.weights, np.ptp(problem.y)
+    """Solve increasing levels, with rows that are censored on the right.
+
+    A censored row counts as above the line until an earlier line has crossed it. That errs where
+    one step crosses many rows, as at a limit that they share, so such a step is halved.
+    """
+    x, y, weights = problem.x, problem.y, problem.weights
     lines, loose = np.zeros((len(grid), x.shape[1])), np.zeros((len(grid), x.shape[1]), bool)
-    line, crossed_at = x.mean(axis=0) * np.quantile(y, grid[0]), np.ones(len(y))
-    identified, before = np.zeros(len(grid), bool), np.full(len(y), -np.inf)
-    for at, tau in enumerate(grid):
-        # A censored row keeps the share P of its weight, and the rest goes above every line.
-        kept = np.where(is_open, (tau - crossed_at).clip(0) / (1 - crossed_at).clip(1e-12), 1)
-        moved = weights * (1 - kept)
-        far = (moved @ x / moved.sum())[None], y.max() + _FAR * reach, moved.sum(keepdims=True)
-        start, line = line, _solved(problem, tau, kept, far, line)
-        if (is_lost := x @ line > y.max() + _FAR / 10 * reach).any():
-            if np.average(is_lost, weights=weights) > _MOST_LOST:
-                break
-            unbounded, near = line, (x[is_open], y.max() + reach / 10, moved[is_open])
-            line = _solved(problem, tau, kept, near, start)
-            changes = problem.back @ (unbounded - line) / np.linalg.norm(problem.back, axis=1)
-            loose[at] = np.abs(changes) > 0.01 * np.linalg.norm(unbounded - line)
-        lines[at], identified[at], fitted = line, True, x @ line
-        is_new = is_open & (crossed_at == 1) & (fitted >= y)
-        part = (y - before)[is_new] / (fitted - before)[is_new] if at else 0.5
-        previous = grid[at - 1] if at else 0
-        crossed_at[is_new], before = previous + part * (tau - previous), fitted
+    identified, crossed_at, pending = np.zeros(len(grid), bool), np.ones(len(y)), [*grid[::-1]]
+    previous, start = 0.0, x.mean(axis=0) * np.quantile(y, grid[0])
+    allowed = max(_STEP_ERROR / np.sqrt(len(y)), _LEAST_STEP_ERROR)
+    while pending:
+        tau = pending[-1]
+        line, is_loose = _next_line(problem, tau, _kept(is_open, crossed_at, tau), start)
+        # A line with hardly any event above it rests on the censoring times alone.
+        fewest = min(x.shape[1], int(_FEWEST_ABOVE * (1 - tau) * len(y)))
+        if line is not None and np.count_nonzero(~is_open & (y > x @ line + 1e-4)) < fewest:
+            line = None
+        error, crossings = np.inf, crossed_at.copy()
+        if line is not None:
+            before, fitted = x @ start, x @ line
+            is_new = is_open & (crossed_at == 1) & (fitted >= y)
+            part = (y - before)[is_new] / (fitted - before)[is_new] if previous else 0.5
+            crossings[is_new] = previous + part * (tau - previous)
+            error = np.mean(weights * is_new * _kept(is_open, crossings, tau))
+        if error > allowed and tau - previous > _SHORT_STEP:
+            pending.append((tau + previous) / 2)
+        elif line is None:
+            break
+        else:
+            previous, start, crossed_at, at = pending.pop(), line, crossings, grid == tau
+            lines[at], identified[at], loose[at] = line, True, is_loose
     return CensoredLines(grid, lines, identified, loose)
+
+
+def _kept(is_open: Flags, crossed_at: Floats, tau: float) -> Floats:
+    """Return the share of each row's weight that stays at its recorded value."""
+    return np.where(is_open, (tau - crossed_at).clip(0) / (1 - crossed_at).clip(1e-12), 1)
+
+
+def _next_line(
+    problem: Problem, tau: float, kept: Floats, start: Floats
+) -> tuple[Floats | None, Flags]:
+    """Solve one level, with the weight that is not `kept` above every line.
+
+    Return the line, or None if it is not identified, and mark the coefficients that are loose.
+    """
+    x, top, reach = problem.x, problem.y.max(), np.ptp(problem.y)
+    moved, is_loose = problem.weights * (1 - kept), np.zeros(x.shape[1], bool)
+    far = (moved @ x / (moved.sum() or 1))[None], top + _FAR * reach, moved.sum(keepdims=True)
+    unbounded = _solved(problem, tau, kept, far, start)
+    if not (is_lost := x @ unbounded > top + _FAR / 10 * reach).any():
+        return unbounded, is_loose
+    if np.average(is_lost, weights=problem.weights) > _MOST_LOST:
+        return None, is_loose
+    line = _solved(problem, tau, kept, (x, top + reach / 10, moved), start)
+    changes = problem.back @ (unbounded - line) / np.linalg.norm(problem.back, axis=1)
+    return line, np.abs(changes) > 0.01 * np.linalg.norm(unbounded - line)
 
 
 def _solved(
     problem: Problem, tau: float, kept: Floats, added: tuple[Floats, float, Floats], start: Floats
 ) -> Floats:
     """Solve one level on a share of each row's weight, and on some added rows of one response."""
-    (x, y, weights), some = added, kept > 0
-    extended = replace(
-        problem,
-        x=np.vstack([problem.x[some], x]),
-        y=np.append(problem.y[some], np.full(len(x), y)),
-        weights=np.append((problem.weights * kept)[some], weights),
-    )
-    taus = np.array([tau])
-    return np.asarray(
-        solve_reweighted(extended, taus, extended.weights[None], start[None], _GAP)[0]
-    )
+    x, y, weights = added
+    weights = np.append(problem.weights * kept, weights)
+    x, y = np.vstack([problem.x, x]), np.append(problem.y, np.full(len(x), y))
+    some = weights > 0
+    extended = replace(problem, x=x[some], y=y[some], weights=weights[some])
+    lines = solve_reweighted(extended, np.array([tau]), weights[None, some], start[None], _GAP)
+    return np.asarray(lines[0])
 
 
 def _by_stochastic_em(

@@ -9,12 +9,14 @@ import numpy as np
 
 from calibqr.calibration import piecewise
 from calibqr.calibration.normal import normal_score
+from calibqr.calibration.survival_curve import open_side
 from calibqr.data.chunks import chunks
 from calibqr.models.linear.bootstrap import DRAWS
 from calibqr.models.linear.covariance import bandwidth, check_joint_size
 from calibqr.models.linear.problem import Problem
 from calibqr.plain import Floats
 
+_EM_DAMPING = 0.1  # One over the number of rounds that EM averages, roughly.
 _LEAST_GAP = 0.3  # Where a row's lines nearly cross, their gap counts as this share of the usual.
 
 
@@ -77,4 +79,8 @@ def _jacobian(
             own = pulls[near] * (shares[near] * densities[near, at])[:, None]
             for other in np.flatnonzero(own.any(axis=0)):
                 blocks[other, :, at] += (x[near].T * own[:, other]) @ x[near]
+    if not open_side(*span):
+        # EM stops after some rounds, which steadies what the ranges tell least of, as this does.
+        for at in range(count):
+            blocks[at, :, at] += _EM_DAMPING * (x.T * (weights * densities[:, at] * ~is_narrow)) @ x
     return blocks.reshape(count * width, -1)

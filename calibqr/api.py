@@ -64,7 +64,8 @@ def cgqr(
     Parameters
     ----------
     formula : str
-        As in R, such as ``"log(rent) ~ area + district"`` or ``"y ~ . - id"``.
+        As in R, such as ``"log(rent) ~ area + district"`` or ``"y ~ . - id"``. A censored response
+        is written as in ``"Surv(time, event) ~ age"``.
     data : data frame
         pandas, polars, pyarrow, Dask, or a dict of arrays. It is never changed.
     eps : float

@@ -145,6 +145,11 @@ device, n_jobs
         frame = self._frame(X, reset=True)
         if y is None:
             raise CalibqrError("CGQRegressor requires y to be passed, but the target y is None.")
+        if getattr(getattr(y, "dtype", None), "names", None) or getattr(y, "shape", ())[1:] == (2,):
+            raise CalibqrError(
+                "y should be a 1d array of numbers. scikit-learn's scorers take y as exact, so for "
+                'a censored response use cgqr("Surv(time, event) ~ ...") and cross_validate.'
+            )
         y = column_or_1d(check_array(y, ensure_2d=False, dtype=float, input_name="y"), warn=True)
         check_consistent_length(frame, y)
         if len(frame) < FEWEST_ROWS:

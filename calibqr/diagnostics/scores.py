@@ -283,7 +283,9 @@ def score_table(
     whole = _score_censored([(slice(None), function)], rows, draws, ends)
     pits = whole.censored_pits(rows.weights).evened_between(levels)
     first, last = normal_level([pits.low, pits.high])
-    scores = replace(scores, pinball=whole.pinball, crps=whole.crps, censored=whole.censored)
+    # Levels in one tail say too little of the distribution for a likelihood.
+    loss = np.full(len(rows), np.nan) if scores.one_sided else whole.pinball
+    scores = replace(scores, pinball=loss, crps=whole.crps, censored=whole.censored)
     return replace(scores, first=first, last=last, pit=(first + last) / 2, exact=False)
 
 

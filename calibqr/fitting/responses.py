@@ -66,10 +66,11 @@ def _may_be_limits(data: Dataset, positions: Integers, support: Any) -> tuple[bo
 def _check_events(ends: Floats) -> None:
     """Refuse rows that are nearly all censored on one side, and so bound no distribution."""
     if (events := int(np.isfinite(ends).sum(axis=0).min())) < FEWEST_EVENTS:
+        found = f"only {counted(events, 'event')}" if events else "no events"
         raise CalibqrError(
-            f"The {len(ends):,} training rows have {counted(events, 'event') if events else 'no events'}"
-            f", and the others are all censored. A fit needs at least {FEWEST_EVENTS}. Check the "
-            "coding: 1 or TRUE means that the response was seen, and 0 or FALSE that it is censored."
+            f"The {len(ends):,} training rows have {found}, and a fit needs at least "
+            f"{FEWEST_EVENTS}. Check the coding: 1 or TRUE means that the response was seen, and 0 "
+            "or FALSE that it is censored."
         )
 
 

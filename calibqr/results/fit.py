@@ -357,13 +357,14 @@ class Fit(Explanations, LinearResults, ClearResults):
         kind : str
             `calibration`, `pit`, `coverage`, `bias`, `exceedances`, `intervals`, `pareto`,
             `training`, `effects`, `importance`, `marginal_effects`, `centiles`, `components`,
-            `survival`, `coefficients` or `lambda`; for a fit with a time, also `forecast` and `rolling`.
+            `survival`, `coefficients` or `lambda`; with a time, also `forecast` and `rolling`.
         ax : Axes, optional
         **options
             `term`, for the predictor to draw along; `data`, for rows other than the held-out ones;
             `level`, for the coverage of a `forecast` or the confidence of `marginal_effects`;
             `quantiles`, `by` and `at`, as in `effects`. `centiles` with `by` draws a panel for each
-            level and returns the first, or on `ax` a colour for each. `survival` takes a column `by`.
+            level and returns the first, or on `ax` a colour for each.
+            `survival` takes a predictor as `by`, or "predicted median".
         """
         from calibqr.results import figures
 

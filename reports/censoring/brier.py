@@ -38,7 +38,9 @@ def _split(name: str, seed: int, directory: Path) -> tuple[pd.DataFrame, pd.Data
     return train.drop(columns="true"), test.assign(y=test.true, seen=True).drop(columns="true")
 
 
-def _calibqr(train: pd.DataFrame, new: pd.DataFrame, times: np.ndarray, seed: int, **options: Any) -> np.ndarray:
+def _calibqr(
+    train: pd.DataFrame, new: pd.DataFrame, times: np.ndarray, seed: int, **options: Any
+) -> np.ndarray:
     fit = cgqr("Surv(y, seen) ~ .", train, seed=seed, progress=False, **options)
     return fit.survival(new, times).to_numpy()
 
@@ -50,7 +52,9 @@ def _dummies(train: pd.DataFrame, new: pd.DataFrame) -> tuple[pd.DataFrame, pd.D
     return x[: len(train)], x[len(train) :]
 
 
-def _lifelines(model: str, train: pd.DataFrame, new: pd.DataFrame, times: np.ndarray, seed: int) -> np.ndarray:
+def _lifelines(
+    model: str, train: pd.DataFrame, new: pd.DataFrame, times: np.ndarray, seed: int
+) -> np.ndarray:
     import lifelines
 
     x, x_new = _dummies(train, new)
@@ -80,7 +84,7 @@ METHODS = {"calibqr": _calibqr, "calibqr folds=5": partial(_calibqr, folds=5)} |
 
 
 def integrated_brier(name: str, method: str, seed: int, directory: Path) -> float:
-    """Return the mean Brier score over time, weighting rows by their inverse chance of follow-up."""
+    """Return the mean Brier score over time, with inverse weights for the censoring."""
     from lifelines import KaplanMeierFitter
 
     train, test = _split(name, seed, directory)
@@ -109,6 +113,9 @@ def interval_censored_scores(seed: int, directory: Path) -> dict[str, float]:
         )
         ends = [test[name].clip(1e-6, 1e9).to_numpy() for name in ("lower", "upper")]
         low, high = (np.diag(peer.predict_survival_function(test, times=end)) for end in ends)
-        chances = {"calibqr": fit.cdf(test, ends[1]) - fit.cdf(test, ends[0]), "log-normal AFT": low - high}
+        chances = {
+            "calibqr": fit.cdf(test, ends[1]) - fit.cdf(test, ends[0]),
+            "log-normal AFT": low - high,
+        }
         scores.append(-np.log(pd.DataFrame(chances)))
     return pd.concat(scores).mean().to_dict()

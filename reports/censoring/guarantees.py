@@ -10,12 +10,12 @@ from calibqr import cgqr, diagnose
 from calibqr.calibration.metrics import STANDARD_LEVELS
 from calibqr.calibration.outcome import Link, Outcome
 from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.data.dataset import Dataset
 from calibqr.design.draft import read_formula
 from calibqr.diagnostics.assessment import assess
 from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import score_forecast
-from calibqr.data.dataset import Dataset
 from reports.censoring.truth import PREDICTORS, SLOPES, Simulation, quantiles
 
 _ROWS, _TEST_ROWS = 2000, 4000
@@ -51,7 +51,6 @@ def alarms(simulation: Simulation, rows: int, seed: int) -> dict[str, float]:
 
     def fails(factor: float) -> bool:
         def forecast(clean: pd.DataFrame) -> QuantileFunction:
-
 
             values = np.log(factor * quantiles(simulation.shape, clean, ndtr(z)))
             return QuantileFunction(z, values, Outcome(Link("log")))

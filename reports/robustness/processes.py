@@ -188,7 +188,9 @@ class Process:
         levels = rng.random((self.rows, 4 if kind == "interval" else 1))
         if kind != "interval":  # The response is beyond such a level with chance `share`.
             levels = levels ** (share / (1 - share))
-        limits = self._quantiles(columns, (1 - levels if kind == "left" else levels).clip(1e-9, 1 - 1e-9))
+        limits = self._quantiles(
+            columns, (1 - levels if kind == "left" else levels).clip(1e-9, 1 - 1e-9)
+        )
         y = case.train.y.to_numpy()
         low = np.where(limits < y[:, None], limits, -np.inf).max(axis=1)
         high = np.where(limits > y[:, None], limits, np.inf).min(axis=1)
@@ -196,7 +198,9 @@ class Process:
         if is_exact is None:
             is_exact = (limits == y[:, None]).any(axis=1) | (rng.random(self.rows) > share)
         train = case.train.assign(low=np.where(is_exact, y, low), high=np.where(is_exact, y, high))
-        arguments = case.arguments | {"method": case.arguments["method"].replace("clear", "network")}
+        arguments = case.arguments | {
+            "method": case.arguments["method"].replace("clear", "network")
+        }
         description = f"{self}; {1 - is_exact.mean():.0%} {kind}-censored"
         formula = 'Surv(low, high, type="interval2") ~ . - y'
         return Case(description, train, case.test, case.responses, arguments, formula)

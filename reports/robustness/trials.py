@@ -20,7 +20,9 @@ _FEWEST_TEST_ROWS = 10
 Key = tuple[str, int]
 
 
-def keys(processes: Iterable[int], frames: Iterable[int], censored: Iterable[int] = ()) -> list[Key]:
+def keys(
+    processes: Iterable[int], frames: Iterable[int], censored: Iterable[int] = ()
+) -> list[Key]:
     """Name the cases with these seeds and these places in the catalogue."""
     numbers = {"process": processes, "frame": frames, "censored": censored}
     return [(kind, number) for kind, each in numbers.items() for number in each]

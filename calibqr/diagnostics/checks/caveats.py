@@ -85,7 +85,7 @@ def censoring_findings(checks: Checks) -> list[Finding]:
     if len(curve.levels) < len(levels):
         message += (
             f" They can check only the quantiles from {nominal(curve.levels[0])} to "
-            f"{nominal(curve.levels[-1])}, and the ECE is over those. No check speaks for the others."
+            f"{nominal(curve.levels[-1])}, and the ECE is over those."
         )
     return [Finding("censoring", None, "note", message)]
 

@@ -91,8 +91,9 @@ def exceedance_findings(checks: Checks, table: pd.DataFrame) -> list[Finding]:
 
 def _facts(checks: Checks, row: pd.Series) -> str:
     rows = checks.rows.phrase + ", counted by weight," * (checks.rows.weights is not None)
+    count = "an estimated " * (checks.scores.censored is not None) + number(row.observed)
     return (
-        f"{'an estimated ' * (checks.scores.censored is not None)}{number(row.observed)} of {rows} lie {row.side} the {nominal(row.level)} "
+        f"{count} of {rows} lie {row.side} the {nominal(row.level)} "
         f"quantile, where {number(row.expected)} are expected"
     )
 

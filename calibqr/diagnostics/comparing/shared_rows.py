@@ -60,6 +60,11 @@ def compare_models(
     rows, unusable = read_observations(response, data, shared, roles)
     if first is not None and first.ends is not None:
         rows = replace(rows, ends=first.ends[rows.positions])
+        if ends[0] == 0 or ends[1] == 1:
+            raise CalibqrError(
+                "With a censored response, the models must share levels on both sides of the "
+                "median to be ranked. Add some, or check each with diagnose(event=)."
+            )
     if y is None:
         rows = replace(rows, response=next(iter(fits.values())).design.response_name)
     for name, state in fits.items():

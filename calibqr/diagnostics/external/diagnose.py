@@ -31,7 +31,7 @@ def assess_external(
     rows.refuse_none()
     scores = score_table(predictions.values[rows.positions], levels, rows, ends)
     if rows.ends is not None:
-        skill = censored_skill(rows, scores.pinball, rows, Outcome())
+        skill = None if scores.one_sided else censored_skill(rows, scores.pinball, rows, Outcome())
         return assess(Checks(rows, scores), skill, unchecked_findings(unusable))
 
     some, columns = rows.at_most(SKILL_ROWS), thinned(len(levels), _SKILL_LEVELS)

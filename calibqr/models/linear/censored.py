@@ -126,9 +126,9 @@ def _solved(
     problem: Problem, tau: float, kept: Floats, added: tuple[Floats, float, Floats], start: Floats
 ) -> Floats:
     """Solve one level on a share of each row's weight, and on some added rows of one response."""
-    x, y, weights = added
-    weights = np.append(problem.weights * kept, weights)
-    x, y = np.vstack([problem.x, x]), np.append(problem.y, np.full(len(x), y))
+    rows, response, added_weights = added
+    weights = np.append(problem.weights * kept, added_weights)
+    x, y = np.vstack([problem.x, rows]), np.append(problem.y, np.full(len(rows), response))
     some = weights > 0
     extended = replace(problem, x=x[some], y=y[some], weights=weights[some])
     lines = solve_reweighted(extended, np.array([tau]), weights[None, some], start[None], _GAP)

@@ -117,8 +117,8 @@ def inference_notes(lines: Lines) -> list[str]:
         lost = np.array(lines.levels)[lines.unidentified.any(axis=0)]
         where = f"{lost.min():g}" if len(lost) == 1 else f"from {lost.min():g} to {lost.max():g}"
         notes.append(
-            f"Coefficients that the censored rows do not identify are NA, at {counted(len(lost), 'level')} "
-            f"({where}). Predictions there only continue the other lines."
+            "Coefficients that the censored rows do not identify are NA, at "
+            f"{counted(len(lost), 'level')} ({where}). Predictions there are extrapolations."
         )
     notes += lines.caveats
     if aliased := lines.aliased:

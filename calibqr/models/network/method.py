@@ -65,7 +65,7 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
     if folds[0].train.ends is not None and not is_default:
         raise CalibqrError(
             "Only the default network can train on a censored response: the other objectives and "
-            'architecture="mlp" compare each quantile with an exact value. Leave those out.'
+            'architecture="paper" compare each quantile with an exact value. Leave those out.'
         )
     scorer, device = Scorer.of(folds, options), str(options.device)
     in_turn = len(names) == 1 or worker_count(options.n_jobs) == 1

@@ -87,6 +87,30 @@ def test_the_kernel_takes_the_steps_that_torch_takes(sample_of, formula, changes
         np.testing.assert_allclose(found, expected, atol=2e-4)
 
 
+@pytest.mark.usefixtures("_each_variant")
+def test_a_censored_row_has_the_mean_gradient_of_the_values_that_it_may_have(rows):
+    plan, rng = random_plan(rows, {"batch_size": 60}), np.random.default_rng(1)
+    low, high = np.sort(rng.normal(0, 1.5, (2, 300)), axis=0)
+    kind = rng.integers(4, size=300)
+    ends = np.column_stack([np.where(kind == 1, -1e9, low), np.where(kind == 2, 1e9, high)])
+    plan.arrays["ends"] = (ends * (kind > 0)[:, None]).astype(np.float32)
+    step = TorchStep(plan, "cpu")
+    (batch,) = step.batches(torch.tensor([0]))
+    flat = step.flat.clone().requires_grad_()
+    output = forward(step.layers(step.views(flat)), batch.x, step.stairs).quantiles
+    taus, evenly = step.taus[:, 0].numpy(), (np.arange(4000) + 0.5) / 4000
+    slopes = (output > batch.y).numpy().astype(np.float32)
+    for member, row in np.argwhere((batch.ends[:, 0] < batch.ends[:, 1]).numpy()):
+        own = output[member, :, row].detach().numpy()
+        start, end = np.interp(batch.ends[member, :, row], own, taus, left=0, right=1)
+        slopes[member, :, row] = (start + evenly * (end - start) < taus[:, None]).mean(axis=1)
+    (output * (torch.tensor(slopes) - step.taus) * batch.weights).sum().backward()
+    for each in (KernelStep(plan), TorchStep(plan, "cpu")):
+        each.advance(1)
+        for found, wanted in zip(each.gradient(), step.views(flat.grad), strict=True):
+            np.testing.assert_allclose(found, wanted, atol=2e-3 * float(abs(wanted).max()))
+
+
 def test_the_update_is_torchs_adamw(rows):
     plan = random_plan(rows, {"weight_decay": 0.5})
     step, head = KernelStep(plan), torch.tensor(plan.start.head)

@@ -60,8 +60,8 @@ def _groups(forecasts: Sequence[Forecast], rows: Observations, by: Any) -> pd.Ca
     numbers = pd.Series(as_numbers(column))
     if is_factor(column) or numbers.nunique() <= _MOST_GROUPS:
         values = np.sort(numbers.value_counts().index[:_MOST_GROUPS].to_numpy())
-        names = [f"{by} = {text}" for text in written(like(column, values))]
+        names = written(like(column, values))
         return pd.Categorical.from_codes(pd.Index(values).get_indexer(numbers), names)
     thirds = np.floor(3 * (numbers.rank() - 0.5) / numbers.count()).fillna(-1).astype(int)
-    names = [f"{by}: {name} third" for name in ("lowest", "middle", "highest")]
+    names = [f"{name} third" for name in ("lowest", "middle", "highest")]
     return pd.Categorical.from_codes(thirds, names).remove_unused_categories()

@@ -83,8 +83,10 @@ def _tiles(checked: Assessment) -> list[Tile]:
         measured = "Not tested", f"these rows {role}; pass new ones as data= to test it"
     tiles = [(f"Coverage, {name}", *measured)]
     if checked.side == "both":
-        width = number(values[f"{prefix}width"], 4)
-        tiles.append(("Its mean width", width, f"in units of {checked.response}"))
+        width = number(values[f"{prefix}width"], 4), f"in units of {checked.response}"
+        if math.isinf(values[f"{prefix}width"]):
+            width = "Unbounded", "the rows cannot place one of its ends"
+        tiles.append(("Its mean width", *width))
     tiles.append(
         ("Calibration error (ECE)", fixed(values["ece"]), check_tables.noise_floor(checked))
     )

@@ -1,5 +1,6 @@
 """A fit's plots and report. Importing this loads matplotlib."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,8 @@ from calibqr.results.display import chart_of
 
 def _components_chart(looking: Inspection) -> Chart:
     rows = looking.rows.sample_phrase(SHOWN_ROWS)
+    if not looking.widths["epistemic"].lt(math.inf).any():
+        raise CalibqrError("The intervals are unbounded, so there is no width to split.")
     return term_charts.components(looking.widths, looking.state.level, rows)
 
 
@@ -47,7 +50,7 @@ def _importance_chart(looking: Inspection, part: str = "both") -> Chart:
 
 
 def _survival_chart(looking: Inspection, by: Any = None) -> Chart:
-    return survival(looking.survival(by), looking.rows.response, looking.rows.phrase)
+    return survival(looking.survival(by), looking.rows.response, looking.rows.phrase, by)
 
 
 _OF_OVERVIEW: dict[str, Callable[..., Chart]] = {
@@ -97,6 +100,7 @@ def report(state: FitState, path: PathLike, data: Any) -> Path:
     target, looking = destination(path), Inspection(state, data)
     tables = [looking.effect(name) for name in looking.leading()]
     has_two_parts = state.model.splits_width or (looking.widths["epistemic"] > 0).any()
+    has_two_parts &= looking.widths["epistemic"].lt(math.inf).any()
     groupings = [None, PREDICTED] if state.design.predictors else [None]
     drivers = Drivers(
         looking.importance,

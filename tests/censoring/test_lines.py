@@ -75,6 +75,7 @@ def test_a_detection_limit_leaves_the_slope_and_a_plain_fit_says_what_it_does():
         lines("log(y) ~ age", data),
     )
     assert censored.params.loc["age", 0.25] == pytest.approx(0.013, abs=0.002)
+    assert "At the quantiles 0.25, the line is beyond" in " ".join(censored.summary().notes)
     assert plain.params.loc["age", 0.25] < 0.009
     assert "the floor sets the coefficients" in (notes := " ".join(plain.summary().notes))
     assert 'Surv(y, seen, type="left")' in notes

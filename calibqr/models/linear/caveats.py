@@ -8,11 +8,14 @@ from calibqr.data.frames import listing
 from calibqr.design.design import Design
 from calibqr.design.features import Features
 from calibqr.design.variables import MISSING_LABEL, Factor
+from calibqr.models.linear.censored import beyond_horizon
 from calibqr.models.linear.covariance import Covariance, depends_on
+from calibqr.models.linear.problem import Problem
 from calibqr.phrases import listed
 from calibqr.plain import Floats, Integers
 
 _MOST_NAMED = 20
+_MUCH_BEYOND = 0.25
 # Effective sample size over n. The kernel's 95% intervals cover 92% near 0.4, and 80% near 0.15.
 _UNEVEN_WEIGHTS = 0.3
 
@@ -53,6 +56,19 @@ def caveats(
             'as in R. Fit with se="nid" or se="boot".'
         )
     return tuple(notes)
+
+
+def horizon_caveats(
+    problem: Problem, low: Floats, high: Floats, taus: Floats, lines: Floats
+) -> tuple[str, ...]:
+    """Name the levels whose lines are beyond the horizon at many of the censored sample's rows."""
+    shares = beyond_horizon(problem, low, high, problem.x @ lines.T).mean(axis=0)
+    if not len(levels := taus[shares > _MUCH_BEYOND]):
+        return ()
+    return (
+        f"At the quantiles {listing(levels.tolist(), 25)}, the line is beyond the recorded values "
+        "for many rows. The other rows decide it, and its standard errors may be too small.",
+    )
 
 
 def _levels(design: Design, codes: Integers, units: Integers) -> Iterator[tuple[str, int, int]]:

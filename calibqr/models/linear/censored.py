@@ -158,11 +158,15 @@ def _by_stochastic_em(
     else:
         warn("The lines through the censored rows did not settle, so they may be far off.")
     lines = np.mean(blocks[-2:], axis=0)
-    fitted = x @ lines.T
-    beyond = np.isinf(high).any() & (fitted > problem.y.max())
-    beyond |= np.isinf(low).any() & (fitted < problem.y.min())
+    beyond = beyond_horizon(problem, low, high, x @ lines.T)
     # A line that is past the last recorded value at most of the rows rests on the draws alone.
     return CensoredLines(grid, lines, beyond.mean(axis=0) < 0.5, np.zeros(lines.shape, bool))
+
+
+def beyond_horizon(problem: Problem, low: Floats, high: Floats, fitted: Floats) -> Flags:
+    """Mark the fitted values that are past every recorded value, on a side that is censored."""
+    above, below = fitted > problem.y.max(), fitted < problem.y.min()
+    return np.asarray((np.isinf(high).any() & above) | (np.isinf(low).any() & below))
 
 
 def _continued(problem: Problem, found: CensoredLines) -> Floats:

@@ -12,6 +12,7 @@ from calibqr.calibration.normal import normal_score
 from calibqr.calibration.survival_curve import open_side
 from calibqr.data.chunks import chunks
 from calibqr.models.linear.bootstrap import DRAWS
+from calibqr.models.linear.censored import beyond_horizon
 from calibqr.models.linear.covariance import bandwidth, check_joint_size
 from calibqr.models.linear.problem import Problem
 from calibqr.plain import Floats
@@ -63,9 +64,12 @@ def _jacobian(
     # An exact response, or a range that is narrow beside the kernel, enters by Powell's kernel.
     is_narrow = span[1] - span[0] < scales.min()
     some, middles = x[is_narrow], span[:, is_narrow].mean(axis=0)
+    is_hidden = beyond_horizon(problem, span[0], span[1], fitted[is_narrow])
     for at, scale in enumerate(scales):
         distances = (middles - fitted[is_narrow, at]) / scale
         density = np.exp(-np.square(distances.clip(-30, 30)) / 2) / (scale * np.sqrt(2 * np.pi))
+        # Beyond the last recorded value no response is seen, though the kernel reaches there.
+        density *= ~is_hidden[:, at]
         blocks[at, :, at] = (some.T * (weights[is_narrow] * density)) @ some
     # A wider range enters by its ends, whose levels fall as the two lines beside them rise.
     is_inside = (chances > 0) & (chances < 1)

@@ -8,7 +8,7 @@ from calibqr.data.frames import listing
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError, check_choice
 from calibqr.models.linear.bootstrap import DRAWS, bootstrap
-from calibqr.models.linear.caveats import caveats
+from calibqr.models.linear.caveats import caveats, horizon_caveats
 from calibqr.models.linear.censored import solve_censored
 from calibqr.models.linear.censored_draws import censored_draws
 from calibqr.models.linear.covariance import ESTIMATORS, Covariance
@@ -97,7 +97,9 @@ def _censored_lines(
         round_off=0.0,
         se=se and "boot",
         draws=draws,
-        caveats=(),
+        caveats=horizon_caveats(
+            problem, low, high, taus[identified[at]], solved[at][identified[at]]
+        ),
         unidentified=unidentified,
     )
 

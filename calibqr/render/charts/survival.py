@@ -11,7 +11,7 @@ from calibqr.render.charts.chart import INK, MEDIUM, Chart
 _DASHES = (0, (4, 2))
 
 
-def survival(table: pd.DataFrame, response: str, rows: str) -> Chart:
+def survival(table: pd.DataFrame, response: str, rows: str, by: str | None) -> Chart:
     """Chart a `survival_table`, with a colour and a marker for each group."""
     estimator = table["estimator"].iloc[0]
 
@@ -36,4 +36,4 @@ def survival(table: pd.DataFrame, response: str, rows: str) -> Chart:
         "The steps are rough where few rows are left, and can be biased if the censoring depends "
         "on predictors that vary within the group."
     )
-    return Chart("Survival", rows, reading, draw, MEDIUM)
+    return Chart("Survival" if by is None else f"Survival by {by}", rows, reading, draw, MEDIUM)

@@ -8,6 +8,7 @@ import numpy as np
 
 from calibqr.calibration.detection import declared_outcome, with_ties
 from calibqr.calibration.outcome import Link, Outcome
+from calibqr.calibration.survival_curve import open_side
 from calibqr.data.dataset import PARTS, Dataset, SplitRows
 from calibqr.data.folds import time_ticks
 from calibqr.data.frames import which_rows
@@ -18,6 +19,7 @@ from calibqr.errors import CalibqrError, counted, is_number
 from calibqr.fitting.arguments import Arguments
 from calibqr.plain import Floats, Integers
 
+_MOST_TIED = 0.1
 _TIME_SHIFT = 0.05  # As a share of the median recorded time.
 
 
@@ -96,15 +98,19 @@ def _are_times(ends: Floats) -> bool:
 
 
 def with_log_of_times(draft: Draft, train: Integers) -> Draft:
-    """Give censored times a log link, unless the formula has a link of its own.
+    """Give right-censored times a log link, unless the formula has a link of its own.
 
     Quantiles do not depend on the link, but what a model assumes where the rows end does, and
-    times mostly differ by factors. A small shift allows for times of 0.
+    times mostly differ by factors. A small shift allows for times of 0. Seen values that pile up,
+    as on a floor, are not such times, and a log would give them an absurd upper tail.
     """
     y = draft.y[train]
     if draft.ends is None or draft.left.link != "identity" or not _are_times(draft.ends[train]):
         return draft
-    if not (y > 0).any() or np.nanmin(draft.y) < 0:
+    low, high = draft.ends[train].T
+    most_tied = np.unique(seen := y[low == high], return_counts=True)[1].max(initial=0)
+    piles_up = most_tied > max(_MOST_TIED * len(seen), 3) or not (y > 0).any()
+    if piles_up or open_side(low, high) != 1 or np.nanmin(draft.y) < 0:
         return draft
     shift = _TIME_SHIFT * float(np.median(y[y > 0]))
     return replace(draft, left=replace(draft.left, link="log", shift=shift))

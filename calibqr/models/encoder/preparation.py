@@ -49,6 +49,7 @@ class _Preparation:
     def choose_units(self, rng: np.random.Generator) -> None:
         """Measure the targets in each level's own unit, if some factor's levels need that."""
         rows, counts = self.rows, self.rows.design.level_counts
+        # Censored rows hide a level's spread, and a unit that is far too small ruins the fit.
         if not counts or rows.ends is not None:
             return
         y = rows.drawn_targets(rng.spawn(1)[0])

@@ -19,6 +19,7 @@ from calibqr.plain import Floats
 
 LEVELS = np.array([0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975])
 _NARROWEST = 0.01  # No two quantiles count as closer than this share of their mean distance.
+_TIED_WIDTH = 0.1
 _TAIL_BEND = 3.0  # Far out the log odds grow as a logarithm, so that no outlier rules the loss.
 
 
@@ -41,7 +42,11 @@ def surprise(
     is scored by its mean density, so that it is on the same scale as an exact response.
     """
     gaps = np.diff(quantiles, axis=1)
-    least = np.maximum(_NARROWEST * gaps.mean(axis=1), 1e-12 * (np.abs(quantiles[:, 0]) + 1e-100))
+    spreads = gaps.mean(axis=1)
+    # A row whose quantiles are all equal borrows a width, or it alone would set the loss.
+    usual = np.median(spreads[spreads > 0]) if (spreads > 0).any() else 0.0
+    least = np.where(spreads > 0, _NARROWEST * spreads, _TIED_WIDTH * usual)
+    least = np.maximum(least, 1e-12 * (np.abs(quantiles[:, 0]) + 1e-100))
     gaps, knots = np.maximum(gaps, least[:, None]), np.log(levels / (1 - levels))
     quantiles = np.column_stack([quantiles[:, 0], gaps]).cumsum(axis=1)
     start, end = outcome.preimage(low, high)

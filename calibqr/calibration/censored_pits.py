@@ -31,6 +31,11 @@ class Curve(NamedTuple):
     shares: Floats
     information: Floats
 
+    def reaches(self, *taus: float) -> bool:
+        """Tell whether the rows reach all these levels, where 0 and 1 need no reaching."""
+        inner = np.clip([tau for tau in taus if 0 < tau < 1], GRID[0], GRID[-1])
+        return bool(((self.levels[0] - 0.006 <= inner) & (inner <= self.levels[-1] + 0.006)).all())
+
     def ece(self) -> float:
         """Return the mean gap between the levels and their shares."""
         return float(np.abs(self.shares - self.levels).mean())

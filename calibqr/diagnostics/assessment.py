@@ -159,7 +159,7 @@ def _measure(checks: Checks) -> dict[str, float]:
     return measured | {
         "ece": curve.ece(),
         "noise_floor": curve.noise_floor(size),
-        "coverage": checks.share(checks.intervals[0])[1],
+        "coverage": checks.coverage(checks.intervals[0]),
         "censored": mean(rows.is_censored),
     }
 

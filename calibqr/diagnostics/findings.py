@@ -29,6 +29,12 @@ def too_few(check: str, question: str, detail: str) -> Finding:
     return Finding(check, None, "unknown", f"Too few rows to tell whether {question}: {detail}.")
 
 
+def hidden(check: str, what: str) -> Finding:
+    """Return the finding that censoring hides some of what a check needs."""
+    message = f"Censoring hides {what}, so the {check} is not checked there."
+    return Finding(f"hidden {check}", None, "note", message)
+
+
 def as_table(findings: Iterable[Finding]) -> pd.DataFrame:
     """Return the findings as a table, the gravest first."""
     ordered = sorted(findings, key=lambda finding: VERDICTS.index(finding.verdict))
@@ -72,6 +78,8 @@ def headline(findings: pd.DataFrame) -> str:
         return "No fault found, but these rows calibrated the fit and are no evidence"
     if is_unsure(findings):
         return "No fault found, but too few rows to be sure"
+    if any(check.startswith("hidden") for check in checks):
+        return "No fault found at the levels that the rows reach"
     if "rows used" in checks:
         return "No fault found, but on rows that were used in fitting"
     if "unfitted levels" in checks:

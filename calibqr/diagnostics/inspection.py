@@ -105,7 +105,7 @@ class Inspection:
             findings += caveats.range_findings(rows, self.predictors[0].design, trained_on)
         # On the rows that sized it, interval() has its nominal coverage by construction.
         if self.new is not None and not any(map(rows.used.get, (source or "", "conformalize"))):
-            coverage = checks.share(checks.covered)[1]
+            coverage = checks.coverage(checks.covered)
             if source is not None and not any(rows.used.values()):
                 sized_on = state.audit.cards[source].effective_size
                 findings.append(interval_finding(checks, sized_on))
@@ -115,9 +115,11 @@ class Inspection:
 
     def full_assessment(self) -> Assessment:
         """Return the diagnosis at the fit's own level, with the findings on its bounds."""
-        plain = self.state.setup.is_plain
-        remarks = caveats.bound_findings(self.overview.bounds, self.overview.eps, plain)
-        if self.new is None and "censored" not in self.state.setup.counts:
+        plain, is_censored = self.state.setup.is_plain, "censored" in self.state.setup.counts
+        remarks = caveats.bound_findings(
+            self.overview.bounds, self.overview.eps, plain, is_censored
+        )
+        if self.new is None and not is_censored:
             remarks += training_influence(self.state) + width_influence(self.state, self.rows)
         return self.assessment(self.state.level, remarks)
 

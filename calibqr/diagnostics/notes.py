@@ -157,6 +157,7 @@ def _conformal(state: FitState, bound: float) -> list[str]:
     if maps is None:
         bound = conformal_bound(scores)
         offer = f"conformalize() would bound the true ECE by {about}{bound:.3f}, on the {rows}."
+        offer += " That is over the levels that they reach." * (scores.pit_range is not None)
         if len(scores) < FEWEST_SCORES:
             offer, bound = "conformalize(data) on fresh rows would bound the true ECE.", math.inf
         return [offer + _shortfall(state, bound)]
@@ -170,6 +171,11 @@ def _conformal(state: FitState, bound: float) -> list[str]:
         f"The quantiles are calibrated on the {rows}, which are therefore no evidence for them. "
         "The table of scores is for the model before that step.",
     ]
+    if scores.pit_range is not None:
+        notes.append(
+            "That bound is over the levels that the censored rows reach. Other levels are not "
+            "calibrated, and may be far off."
+        )
     if scores.has_ties:
         notes.append(
             "The response has ties, so the bound is on how far each level lies outside the range "
@@ -196,7 +202,8 @@ def _shortfall(state: FitState, bound: float) -> str:
             "numbers, fit with discrete=True."
         )
     each = " of each level" * bool(strata)
-    return f" About {needed:,} independent holdout rows{each} would bring it under eps={eps:g}."
+    kind = "independent" if scores.pit_range is None else "independent, uncensored"
+    return f" About {needed:,} {kind} holdout rows{each} would bring it under eps={eps:g}."
 
 
 def _strata(maps: Conformalization, coverage: float) -> str:

@@ -34,7 +34,7 @@ def survival_table(forecasts: Sequence[Forecast], rows: Observations, by: Any) -
         }
         tables.append(pd.DataFrame({"group": name, "n": len(own), "time": times, **curves}))
     table = pd.concat(tables, ignore_index=True)
-    return table.assign(estimator="Kaplan–Meier" if open_side(*rows.span) else "Turnbull")
+    return table.assign(estimator="Kaplan-Meier" if open_side(*rows.span) else "Turnbull")
 
 
 def _times(rows: Observations) -> Floats:

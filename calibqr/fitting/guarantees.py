@@ -166,6 +166,7 @@ def _exact_bounds(state: FitState, confidence: float) -> dict[str, dict[str, Any
         own: HeldOutScores, bound: float, ece: float, basis: str, exact: bool
     ) -> dict[str, Any]:
         size, basis = own.effective_size, f"conformal quantiles{basis}"
+        basis += ", over the levels that they reach" * (own.pit_range is not None)
         basis += "; some PIT values are tied or infinite" * (not own.is_distinct)
         basis += "; ties are broken on the model's own scale" * own.has_ties
         note = _note(state, state.audit.source, len(own), size, basis, bound, exact)

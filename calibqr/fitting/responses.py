@@ -15,10 +15,11 @@ from calibqr.data.frames import which_rows
 from calibqr.data.limits import FEWEST_EVENTS
 from calibqr.design.design import Design
 from calibqr.design.draft import Draft
-from calibqr.errors import CalibqrError, counted, is_number
+from calibqr.errors import CalibqrError, counted, is_number, warn
 from calibqr.fitting.arguments import Arguments
 from calibqr.plain import Floats, Integers
 
+_STRAY_SHARE = 0.02
 _MOST_TIED = 0.1
 _TIME_SHIFT = 0.05  # As a share of the median recorded time.
 
@@ -85,6 +86,14 @@ def check_responses(arguments: Arguments, rows: SplitRows) -> None:
     y = rows.data.y[rows.positions["train"]]
     if rows.data.ends is not None:
         _check_events(rows.data.ends[rows.positions["train"]])
+        is_negative = rows.data.y < 0
+        may_be_times = arguments.support is None and np.isinf(rows.data.ends[:, 1]).any()
+        if may_be_times and 0 < is_negative.mean() < _STRAY_SHARE:
+            warn(
+                f"The censored response is negative in {which_rows(is_negative, rows.data.index)}. "
+                "If it is a time, mend or drop those rows, or predictions may be negative too. "
+                "If it can be negative, pass support=(-math.inf, None)."
+            )
     if y.min() == y.max():
         raise CalibqrError(
             f"The response is constant in the training rows: it is {y[0]:g} in all "

@@ -35,7 +35,8 @@ class Scorecard:
     """One forecast's scores on one set of rows; `width` and `coverage` are of raw quantiles.
 
     If the response is censored, `censored` is the share of these rows that are. `pinball` then
-    holds the censored loss, and the effective size allows for the censoring.
+    holds the censored loss, and the effective size allows for the censoring. `coverage` is NaN if
+    the censoring hides an end of the interval.
     """
 
     n: int
@@ -129,7 +130,8 @@ class Scorer:
         spread, surprise, width = np.concatenate(chunks, axis=1)
         loss = censored_loss.row_losses(surprise, low, high, rows.weights)
         pits = self._censored_pits(functions)
-        curve, coverage = pits.curve(), pits.share_between(start, end)
+        curve = pits.curve()
+        coverage = pits.share_between(start, end) if curve.reaches(start, end) else np.nan
         sharpness, mean_loss, mean_width, censored = (
             metrics.average(each, rows.weights) for each in (spread, loss, width, rows.is_censored)
         )

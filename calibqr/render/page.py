@@ -81,6 +81,8 @@ def _tiles(checked: Assessment) -> list[Tile]:
     if math.isnan(coverage):
         role = "trained it" if checked.label == "training" else "set its width"
         measured = "Not tested", f"these rows {role}; pass new ones as data= to test it"
+        if math.isnan(values["coverage"]):
+            measured = "Not tested", "censoring hides one of its ends"
     tiles = [(f"Coverage, {name}", *measured)]
     if checked.side == "both":
         width = number(values[f"{prefix}width"], 4), f"in units of {checked.response}"

@@ -13,6 +13,7 @@ from calibqr.diagnostics.inspection import Inspection
 from calibqr.diagnostics.marginal.averages import Averages, averaged_rows
 from calibqr.diagnostics.marginal.table import Kept, marginal_table
 from calibqr.errors import CalibqrError, check_levels, counted
+from calibqr.fitting.follow_up import warn_beyond_horizon
 from calibqr.fitting.state import FitState
 from calibqr.render.charts import centiles as centile_charts
 from calibqr.render.charts import terms as term_charts
@@ -44,7 +45,9 @@ def effect_chart(
 ) -> Chart:
     """Chart the partial dependence on a predictor, by default the most important."""
     name = _leading(looking)[0] if term is None else term
-    return chart_of_effect(looking, looking.effect(name, quantiles, by, at))
+    table = looking.effect(name, quantiles, by, at)
+    warn_beyond_horizon(looking.state, table["quantile"].to_numpy(), "points drawn")
+    return chart_of_effect(looking, table)
 
 
 def marginal_chart(
@@ -83,7 +86,9 @@ def _centiles(
         leading = _leading(looking)
         term = next((name for name in leading if name not in taken), leading[0])
     dependence = Dependence.of(state, rows, looking.background, term, by, at)
-    return centiles.centiles(dependence, check_levels(quantiles))
+    groups = centiles.centiles(dependence, check_levels(quantiles))
+    warn_beyond_horizon(state, pd.concat(g.curves for g in groups).to_numpy(), "points drawn")
+    return groups
 
 
 def plot_centiles(looking: Inspection, ax: Axes | None, options: dict[str, Any]) -> Axes:

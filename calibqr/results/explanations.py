@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from calibqr.diagnostics.inspection import Inspection
+from calibqr.fitting.follow_up import warn_beyond_horizon
 from calibqr.fitting.state import FitState
 
 if TYPE_CHECKING:
@@ -45,7 +46,9 @@ class Explanations:
         at : dict, optional
             Values at which to fix other predictors, in place of averaging over them.
         """
-        return Inspection(self._state).effect(term, quantiles, by, at)
+        table = Inspection(self._state).effect(term, quantiles, by, at)
+        warn_beyond_horizon(self._state, table["quantile"].to_numpy(), "averaged quantiles")
+        return table
 
     def marginal_effects(
         self,

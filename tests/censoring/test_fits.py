@@ -75,7 +75,8 @@ def test_a_result_beyond_the_follow_up_says_so_and_no_other_does(short):
     early, late = (pd.DataFrame({"x": [x], "g": 1}) for x in (-2.0, 1.5))
     with warnings.catch_warnings(action="error"):
         short.predict(early), short.survival(late, [1, 2]), short.mean(late, upto=2)
-    for call in (lambda: short.predict(late), lambda: short.survival(early, 3)):
+    calls = [lambda: short.predict(late), lambda: short.survival(early, 3)]
+    for call in [*calls, lambda: short.effects("x"), lambda: short.plot("centiles")]:
         with pytest.warns(CalibqrWarning, match="beyond the follow-up, which ends at 2"):
             call()
     with pytest.warns(CalibqrWarning, match=r"mean\(upto=2\)"):
@@ -151,11 +152,38 @@ def test_models_are_compared_by_the_censored_loss(fit):
     with pytest.raises(CalibqrError, match="not censored in the same rows"):
         compare({"ours": fit, "naive": naive}, NEW)
     formulas = {"x": RIGHT, "g": "Surv(log(time), event) ~ g"}
-    folded = cross_validate(formulas, DATA[:500], folds=3)
+    folded = cross_validate(formulas, DATA[:500], folds=3, level=0.8)
     assert "g predicts worse than x: its censored loss" in " ".join(folded.findings.message)
     for name, table in folded.predictions.items():
-        covered = DATA.true[:500].between(table[0.025], table[0.975]).mean()
+        covered = DATA.true[:500].between(table[0.1], table[0.9]).mean()
         assert folded.table.coverage[name] == pytest.approx(covered, abs=0.05)
+
+
+def test_no_check_passes_and_no_coverage_is_given_at_levels_that_censoring_hides():
+    early = NEW.assign(time=NEW.true.clip(upper=0.5), event=NEW.true <= 0.5)
+    fit = cgqr("Surv(time, event) ~ g", early[:2000])
+    checked = fit.evaluate(early[2000:])
+    passed = set(checked.findings.query("verdict == 'pass'").check)
+    assert not passed & {"coverage", "bias", "interval"}
+    assert {"hidden coverage", "hidden bias"} <= set(checked.findings.check)
+    assert checked.metrics[["coverage", "interval_coverage"]].isna().all()
+    assert checked.coverage.empty
+    assert fit.summary().scores.loc["coverage"].isna().all()
+    assert "levels that they reach" in fit.conformalize().bounds().note["holdout"]
+
+
+def test_a_few_rows_with_equal_quantiles_do_not_set_the_loss():
+    true = true_quantiles(NEW[:300], [0.1, 0.5, 0.9])
+    losses = [
+        diagnose(NEW.time[:300], each, event=NEW.event[:300]).metrics.pinball
+        for each in (true, true.mul(true.index > 2, axis=0))
+    ]
+    assert losses[0] < losses[1] < 1.5 * losses[0]
+
+
+def test_a_stray_negative_time_is_named():
+    with pytest.warns(CalibqrWarning, match=r"negative in .*row 4"):
+        cgqr("Surv(time, event) ~ x", DATA[:200].assign(time=DATA.time.mask(DATA.index == 4, -3)))
 
 
 def test_residuals_are_standard_normal(fit):

@@ -166,7 +166,7 @@ def test_a_link_leaves_the_response_on_its_own_scale(left, link, data):
     design = draft.fit(np.arange(40))
     assert (design.link, design.response_name) == (link, "y")
     assert_array_equal(draft.y, data.y)
-    assert_array_equal(design.response(design.clean(data, response=True)), data.y)
+    assert_array_equal(design.response(design.clean(data, response=True)).y, data.y)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ def test_a_link_leaves_the_response_on_its_own_scale(left, link, data):
 def test_any_other_left_side_is_itself_the_response(left, expected, data, fit):
     design = fit(f"{left} ~ x", data)
     assert (design.link, design.response_name) == (("identity", 0), left)
-    assert_allclose(design.response(design.clean(data[:3], response=True)), expected(data)[:3])
+    assert_allclose(design.response(design.clean(data[:3], response=True)).y, expected(data)[:3])
 
 
 @pytest.mark.parametrize(

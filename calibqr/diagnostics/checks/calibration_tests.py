@@ -198,6 +198,18 @@ class Checks:
         )
         return float(least[0]), float(most[0])
 
+    def reaches(self, event: Event) -> bool:
+        """Tell whether the rows show both ends of an event. If not, a test can fail but not pass.
+
+        Its estimated share then rests on the end that is seen, and on the model for the other.
+        """
+        curve = self.censored_curve
+        return curve is None or curve.reaches(event.start, event.end)
+
+    def coverage(self, event: Event) -> float:
+        """Return the share of all the rows that an interval covers; NaN if an end is hidden."""
+        return self.share(event)[1] if self.reaches(event) else np.nan
+
     def size_for(self, event: Event) -> float:
         """Return the effective sample size for one event."""
         return float(self.overall([event]).precision.size[0])

@@ -85,7 +85,8 @@ def censoring_findings(checks: Checks) -> list[Finding]:
     if len(curve.levels) < len(levels):
         message += (
             f" They can check only the quantiles from {nominal(curve.levels[0])} to "
-            f"{nominal(curve.levels[-1])}, and the ECE is over those."
+            f"{nominal(curve.levels[-1])}, and the ECE is over those. Coverage by group rests on "
+            "the end that is seen."
         )
     return [Finding("censoring", None, "note", message)]
 
@@ -120,7 +121,9 @@ def unchecked_findings(columns: Mapping[str, list[str]]) -> list[Finding]:
     ]
 
 
-def bound_findings(bounds: pd.DataFrame, eps: float, plain: bool) -> list[Finding]:
+def bound_findings(
+    bounds: pd.DataFrame, eps: float, plain: bool, is_censored: bool = False
+) -> list[Finding]:
     """Report if even the best proven bound on the ECE is too loose, and what would tighten it.
 
     `plain` rows have neither weights nor groups, which allows a tighter bound.
@@ -132,7 +135,8 @@ def bound_findings(bounds: pd.DataFrame, eps: float, plain: bool) -> list[Findin
     sizes = itertools.count(10, 10)
     needed = next(n for n in sizes if holdout_bound(hoped, n, plain=plain) <= _USEFUL_BOUND)
     advice = (
-        f"About {needed:,} independent holdout rows would bring it to {_USEFUL_BOUND}, if the "
+        f"About {needed:,} independent{', uncensored' * is_censored} holdout rows would bring it "
+        f"to {_USEFUL_BOUND}, if the "
         f"measured ECE is then {hoped:g}; calibrate() takes new ones without training."
     )
     if best["n"] >= needed and best["ece"] > _USEFUL_BOUND:

@@ -78,7 +78,8 @@ def coverage_curve(checks: Checks) -> pd.DataFrame:
     least, most, precision = checks.overall(event for event, _ in tests)
     fitted = [checks.scores.was_fitted(event.start, event.end) for event, _ in tests]
     band = _banded(precision, chance, alarm / 2, least, most, most, fitted)
-    return pd.DataFrame({"level": chance, **band})
+    table = pd.DataFrame({"level": chance, **band})
+    return table[[checks.reaches(event) for event, _ in tests]].reset_index(drop=True)
 
 
 def shares_by_cell(checks: Checks, tests: Sequence[CellTest]) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from calibqr.diagnostics.checks.calibration_tests import ALARM, Checks
 from calibqr.diagnostics.checks.remedies import TRACK
-from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
+from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, hidden, too_few
 from calibqr.phrases import nominal, percent
 
 
@@ -24,6 +24,8 @@ def interval_finding(checks: Checks, sized_on: float) -> Finding:
         if checks.rows.time is not None:
             message += f" If the data drift, {TRACK}."
         return Finding("interval", None, "fail", message)
+    if not checks.reaches(checks.covered):
+        return hidden("interval", "an end of interval()")
     if size < ENOUGH_ROWS or size * (1 - level) < 5 - 1e-9:
         return too_few("interval", "interval() covers enough", f"it covers {facts}")
     return Finding("interval", None, "pass", f"interval() covers {facts}, enough within chance.")

@@ -8,7 +8,7 @@ from calibqr.diagnostics.checks import remedies
 from calibqr.diagnostics.checks.calibration_tests import ALARM, Checks
 from calibqr.diagnostics.checks.curves import interval_tests
 from calibqr.diagnostics.checks.faults import CellTest, accounts_for
-from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
+from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, hidden, too_few
 from calibqr.diagnostics.scores import Event
 from calibqr.phrases import nominal, number, percent
 
@@ -66,6 +66,8 @@ def _coverage(checks: Checks, faults: list[CellTest], biased: bool) -> list[Find
     if notes:
         return notes
     event = checks.intervals[0]
+    if not checks.reaches(event):
+        return [hidden("coverage", f"an end of the {checks.name(event)}")]
     if (size := checks.size_for(event)) < ENOUGH_ROWS or size * (1 - event.chance) < 5 - 1e-9:
         return [too_few("coverage", "coverage is right", f"the {_covers(checks, event)}")]
     message = f"Coverage is as stated, within chance: the {_covers(checks, event)}."
@@ -127,6 +129,8 @@ def _bias(checks: Checks, faults: list[CellTest]) -> Finding:
             f"{nominal(1 - high.chance)} stated"
         )
     if not direction:
+        if not checks.reaches(event):
+            return hidden("bias", "the centre of most rows' distributions")
         if checks.size_for(event) < ENOUGH_ROWS:
             return too_few("bias", "the predictions are centred", facts)
         return Finding("bias", None, "pass", f"The predictions are centred: {facts}.")

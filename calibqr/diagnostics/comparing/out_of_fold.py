@@ -110,6 +110,8 @@ def _shares(rows: Observations, scores: Scores, covered: Floats, cells: Integers
     if rows.ends is None:
         return rows.sampling.cell_means(covered, cells)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+    if not scores.censored_pits(rows.weights).curve().reaches(*scores.ends):
+        return np.full(cells.max() + 1, np.nan)
     return likeliest_share(covered, scores.level, weights, cells)[0]
 
 

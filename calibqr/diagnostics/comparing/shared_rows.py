@@ -107,7 +107,7 @@ def _coverage(state: FitState, table: Dataset, rows: Observations, scores: Score
     if rows.ends is not None:  # The scores may be of a few levels, and not of the whole forecast.
         scores = score_forecast([state.final.forecast], own, np.zeros(len(own)), scores.ends)
     checks = checks_of([state.final], own, scores, scores.level)
-    return checks.share(checks.covered)[1]
+    return checks.coverage(checks.covered)
 
 
 def _roles(fits: dict[str, FitState], data: Any, given: dict[str, Any]) -> dict[str, Any]:

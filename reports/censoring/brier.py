@@ -60,7 +60,9 @@ def _lifelines(
     x, x_new = _dummies(train, new)
     # A log-normal model cannot take a time of 0, so it is half of the least other one.
     table = x.assign(y=train.y.clip(train.y[train.y > 0].min() / 2), seen=train.seen)
-    fitted = getattr(lifelines, model)().fit(table, "y", "seen")
+    # With its usual step, Newton's method for Cox's model diverges on some splits.
+    options = {"fit_options": {"step_size": 0.3}} if model == "CoxPHFitter" else {}
+    fitted = getattr(lifelines, model)().fit(table, "y", "seen", **options)
     return fitted.predict_survival_function(x_new, times=times).to_numpy().T
 
 

@@ -48,14 +48,15 @@ def audited(state: FitState, parts: Sequence[str] = ("validation", "holdout")) -
         cards, in_sample = audit.cards | {part: scorer.score(functions)}, None
         if "time" in state.setup.roles and state.is_refitted_on(part) and scorer.rows.ends is None:
             in_sample = _in_sample(state, family, scorer)
-        scores = _scores(state, part, family, scorer, functions)
+        scores = held_out_scores(state, part, family, scorer, functions)
         audit = Audit(cards, part, family, scores, in_sample)
     return replace(state, audit=audit)
 
 
-def _scores(
+def held_out_scores(
     state: FitState, part: str, family: Family, scorer: Scorer, functions: list[QuantileFunction]
 ) -> HeldOutScores:
+    """Locate each of a scorer's responses in its row's quantile function."""
     rows, final, located = scorer.rows, state.model.outcome, []
     for function, chunk in zip(functions, scorer.chunks, strict=True):
         if scorer.chunks[-1].fold:

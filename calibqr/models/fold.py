@@ -19,12 +19,15 @@ class Fold:
     """One split of the rows. A single split is one fold, and cross-fitting has several.
 
     The `masses` are fitted already, so a method learns the distribution's continuous part.
+    With a term such as ``(1 | g)``, the group effects are taken out of the responses of `train`
+    and `validation`, and `population` has the training rows as they were.
     """
 
     train: Sample
     validation: Sample
     masses: MassModel | None
     seed: int
+    population: Sample | None = None
 
     @property
     def outcome(self) -> Outcome:

@@ -60,7 +60,7 @@ def _prediction_lines(
 
 def _fit_fold(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> LinearModel:
     """Fit a line at each level. Only the final model's coefficients are shown."""
-    (taus, shown), train, continuous_lines = _levels(options), fold.train, None
+    (taus, shown), train, continuous_lines = _levels(options), fold.population or fold.train, None
     if is_final:
         lines = fit_lines(
             train,
@@ -75,7 +75,7 @@ def _fit_fold(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> Li
                 "Columns that are constant or collinear are left out: "
                 f"{listing(lines.aliased, 20)}."
             )
-        if fold.masses:
+        if fold.masses or fold.population:
             continuous_lines = _prediction_lines(fold.continuous_part, taus, options, is_flat)
     else:
         lines = _prediction_lines(fold.continuous_part, taus, options, is_flat)

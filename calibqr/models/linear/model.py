@@ -27,7 +27,8 @@ class LinearModel(Model):
     """One line per level. The first `shown` levels are those that the user asked for.
 
     `lines` are fitted to all the rows, as `rq` fits them. With point masses, predictions come
-    from `continuous_lines`, which are fitted to the other rows.
+    from `continuous_lines`, which are fitted to the other rows. With group effects they do too,
+    and those lines are fitted to the responses less the effects.
     """
 
     title = "Linear quantile regression"
@@ -80,7 +81,7 @@ class LinearModel(Model):
             verdict = "within" if self.candidate.is_feasible(self.eps) else "above"
             selection += f", with a validation ECE {verdict} eps"
         notes = inference_notes(self.lines)
-        if self.continuous_lines is not None:
+        if self.continuous_lines is not None and self.masses is not None:
             notes.append(
                 "The coefficients are those of rq, point masses included. Predictions differ "
                 "from those lines: they combine a logistic regression for each point mass with "

@@ -6,9 +6,9 @@ from typing import Self
 
 import pandas as pd
 
+from calibqr.calibration.sampling import Sampling
 from calibqr.data.dataset import Dataset
 from calibqr.data.rows import Rows
-from calibqr.diagnostics.sampling import Sampling
 from calibqr.errors import CalibqrError, counted
 from calibqr.phrases import listed
 from calibqr.plain import Flags, Integers
@@ -79,8 +79,8 @@ class Observations(Rows):
 
     @property
     def sampling(self) -> Sampling:
-        """The weights and groups."""
-        return Sampling.of(len(self), self.weights, self.groups)
+        """The weights, groups and times. Its `judged_from` finds the dependence over time."""
+        return Sampling.of(len(self), self.weights, self.groups, self.time)
 
     def keeping(self, kept: Flags, reason: str) -> Self:
         """Return the rows marked, and count the others as left out for `reason`."""

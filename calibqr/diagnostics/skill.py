@@ -55,7 +55,9 @@ def _of_losses(rows: Observations, own: Floats, others: dict[str, Floats]) -> pd
         if sampling is None or not (scale := sampling.mean(other[known])):
             continue
         ratio = sampling.mean(own[known]) / scale
-        error = sampling.standard_error((own - ratio * other)[known]) / scale
+        gaps = (own - ratio * other)[known]
+        sampling = sampling.judged_from([gaps])
+        error = sampling.standard_error(gaps) / scale
         margin = sampling.margin(error)
         table[name] = [1 - ratio, error, 1 - ratio - margin, 1 - ratio + margin, sampling.n]
     frame = pd.DataFrame.from_dict(table, orient="index", columns=SKILL_COLUMNS)

@@ -71,11 +71,11 @@ def forest_findings(
         rival, own = np.empty(len(rows)), folds[folds != NO_FOLD][checked]
         for fold, (trained, _) in enumerate(train_and_test(folds, train.time is not None)):
             rival[own == fold] = _predicted(train.take(trained), rows.take(own == fold), rng)
-    sampling = rows.sampling
     ours, theirs, flat = (
         np.abs(rows.y - each) for each in (medians[checked], rival, np.median(rows.y))
     )
     gains = (1 - _NOTABLE_GAIN) * ours - theirs - _NOTABLE_SKILL * flat
+    sampling = rows.sampling.judged_from([gains])
     if not sampling.mean(gains) > sampling.margin(sampling.standard_error(gains), _CONFIDENCE):
         return []
     saved = 1 - sampling.mean(theirs) / sampling.mean(ours)

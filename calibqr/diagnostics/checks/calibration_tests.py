@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from calibqr.calibration.censored_pits import Curve, chance_inside, likeliest_share
+from calibqr.calibration.precision import Precision
+from calibqr.calibration.sampling import Sampling, pit_variables
 from calibqr.diagnostics.checks.partitions import Partition, partitions
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.sampling import Precision, Sampling
 from calibqr.diagnostics.scores import Band, Event, Scores
 from calibqr.phrases import nominal
 from calibqr.plain import Flags, Floats, Integers
@@ -119,15 +120,17 @@ class Checks:
 
     @cached_property
     def sampling(self) -> Sampling:
-        """The weights and groups, with the intraclass correlation estimated from the PIT values."""
+        """The weights, groups and periods, with correlations estimated from the PIT values."""
         pit = self.scores.pit
+        if self.scores.censored is not None:
+            pit = np.where(self.scores.censored, (self.scores.first + self.scores.last) / 2, pit)
         inside = (
             self.scores.drawn_between(event.start, event.end)
             if event.inside is None
             else event.inside
             for event in self.events
         )
-        return self.rows.sampling.judged_from([pit, np.abs(pit - 0.5), *inside])
+        return self.rows.sampling.judged_from([*pit_variables(pit), *inside], tests_drift=True)
 
     @cached_property
     def precision(self) -> Precision:

@@ -14,21 +14,29 @@ _MOST_LEVELS, _PERMUTATIONS, _ENOUGH_AS_EXTREME = 4, 1999, 30
 _ENOUGH_EXCEEDANCES, _FEW_TIES = 10, 0.1
 
 
-def clustering_p_value(exceeded: Flags) -> float:
+def clustering_p_value(exceeded: Flags, times: Integers | None = None) -> float:
     """Return the p-value of a permutation test that exceedances fall at random along the rows.
 
     The statistic is the sum of the log durations between them, which clusters make small. Sampling
     stops once enough permutations are as extreme, and the p-value stays exact (Besag and Clifford).
+    Given the rows' increasing `times`, whole times are permuted, so that their rows stay together.
     """
     n, places = len(exceeded), np.flatnonzero(exceeded)
 
     def spacing(ordered: Integers) -> float:
         return float(np.log(np.diff(ordered, append=ordered[0] + n)).sum())
 
+    def permuted() -> Integers:
+        if times is None:
+            return np.sort(random.choice(n, len(places), replace=False, shuffle=False))
+        order, moved = random.permutation(len(sizes)), np.empty_like(sizes)
+        moved[order] = sizes[order].cumsum() - sizes.cumsum()[order]
+        return np.sort(places + moved[times[places]])
+
+    sizes = np.zeros(0, dtype=int) if times is None else np.bincount(times)
     observed, as_extreme, random = spacing(places), 0, np.random.default_rng(0)
     for tried in range(1, _PERMUTATIONS + 1):
-        permuted = np.sort(random.choice(n, len(places), replace=False, shuffle=False))
-        as_extreme += spacing(permuted) <= observed + 1e-9
+        as_extreme += spacing(permuted()) <= observed + 1e-9
         if as_extreme == _ENOUGH_AS_EXTREME:
             return as_extreme / tried
     return (as_extreme + 1) / (_PERMUTATIONS + 1)
@@ -45,12 +53,15 @@ def clustering_p_values(checks: Checks, events: list[Event]) -> Floats:
         return values
     # Rows of one time come in random order, so that the order of the table plays no part.
     order = np.lexsort([np.random.default_rng(0).random(len(rows)), as_numbers(rows.time)])
+    # Rows that share a time's shock exceed together, which no forecast could prevent.
+    times = checks.sampling.times if checks.sampling.length else None
+    times = None if times is None or times.max() + 1 == len(rows) else times[order]
     for position in thinned(len(events), _MOST_LEVELS):
         event = events[position]
         exceeded, tied = ~event.possibly, event.possibly & ~event.surely
         # With ties, even a correct model's chance of an exceedance varies from row to row.
         if exceeded.sum() >= 2 and tied.sum() <= _FEW_TIES * exceeded.sum():
-            values[position] = clustering_p_value(exceeded[order])
+            values[position] = clustering_p_value(exceeded[order], times)
     return values
 
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from calibqr.calibration.precision import Precision
 from calibqr.diagnostics.checks.calibration_tests import ALARM, Checks
 from calibqr.diagnostics.checks.exceedances import exceedance_tail
 from calibqr.diagnostics.checks.faults import CellTest
 from calibqr.diagnostics.findings import ENOUGH_ROWS
-from calibqr.diagnostics.sampling import Precision
 from calibqr.diagnostics.scores import Event, thinned
 from calibqr.plain import Floats
 

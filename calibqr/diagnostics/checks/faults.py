@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibqr.calibration.precision import Precision
 from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.checks.partitions import Partition
-from calibqr.diagnostics.sampling import Precision
 from calibqr.diagnostics.scores import Event
 from calibqr.plain import Flags, Floats
 

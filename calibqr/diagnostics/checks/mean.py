@@ -42,7 +42,7 @@ def mean_finding(checks: Checks, forecasts: Sequence[Forecast]) -> Finding:
     )
     if not np.isfinite(predicted) or (np.ptp(simulated) > 0 and _beyond(predicted, simulated)):
         return Finding("mean", None, "note", on_tails)
-    # Rows of a group are correlated and the simulated ones are not, so their spread is inflated.
+    # The simulated rows are independent, so their spread is inflated by the design effect.
     inflation = np.sqrt(effective_size(len(checks.rows), checks.rows.weights) / checks.size)
     centre = np.median(simulated)
     by_model = _beyond(observed, centre + inflation * (simulated - centre))
@@ -79,13 +79,18 @@ def _simulate(forecasts: Sequence[Forecast], rows: Observations) -> tuple[Floats
 
 
 def _likelihood_p_value(rows: Observations, residuals: Floats) -> float:
-    """Test that the residuals have mean zero by empirical likelihood, with groups as units."""
+    """Test that the residuals have mean zero, with each of groups and periods as the units."""
+    parts = residuals if rows.weights is None else residuals * rows.weights
+    clusterings = rows.sampling.judged_from([residuals], tests_drift=True).clusterings
+    totals = [np.bincount(codes, parts).astype(float) for codes in clusterings]
+    return max(map(_empirical_likelihood, totals or [parts]))
+
+
+def _empirical_likelihood(units: Floats) -> float:
+    """Return the p-value of the test that independent values have mean zero."""
     from scipy.optimize import minimize_scalar
     from scipy.special import chdtrc
 
-    units = residuals if rows.weights is None else residuals * rows.weights
-    if (groups := rows.sampling.groups) is not None:
-        units = np.bincount(groups, units).astype(float)
     if len(units) < _FEWEST_UNITS or not units.any():
         return 1.0
     units = units * np.sign(units.sum())

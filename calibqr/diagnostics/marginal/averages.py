@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.sampling import Sampling
 from calibqr.data.cleaning import with_column
 from calibqr.data.folds import NO_FOLD
 from calibqr.data.frames import listing
@@ -19,7 +20,6 @@ from calibqr.diagnostics.marginal.debiased import Forecaster, OneStep, Residuals
 from calibqr.diagnostics.marginal.delta import DeltaMethod
 from calibqr.diagnostics.marginal.estimator import Estimator, Quantiles, clustered
 from calibqr.diagnostics.marginal.sieve import MOST_LEVELS
-from calibqr.diagnostics.sampling import Sampling
 from calibqr.errors import CalibqrError, counted, warn
 from calibqr.fitting.state import FitState
 from calibqr.models.linear.model import LinearModel

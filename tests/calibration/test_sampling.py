@@ -3,7 +3,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
-from calibqr.diagnostics.sampling import Sampling
+from calibqr.calibration.sampling import Sampling
 
 
 def test_tails_of_independent_rows_are_the_binomials():

@@ -65,7 +65,8 @@ def cgqr(
     ----------
     formula : str
         As in R, such as ``"log(rent) ~ area + district"`` or ``"y ~ . - id"``. A censored response
-        is written as in ``"Surv(time, event) ~ age"``.
+        is written as in ``"Surv(time, event) ~ age"``. With a term ``(1 | g)``, a known level of
+        `g` gets its own effect, and a new one the wider distribution of an unknown group.
     data : data frame
         pandas, polars, pyarrow, Dask, or a dict of arrays. It is never changed.
     eps : float
@@ -81,11 +82,13 @@ def cgqr(
         A number from 2 up cross-fits, so that every row trains and every row is checked. That is
         more accurate on few rows, but its guarantees are approximate unless there is also a
         `holdout`. None is a single split. "auto" is 5 under 127 rows, and otherwise None.
+        With `(1 | g)` it is 5 under 400 groups.
     refit : "auto" or bool
         Whether the chosen model is trained again on the held-out rows too, which makes the
         guarantees approximate. "auto" does so with `time`, but never on frames of your own.
     groups : str, optional
-        A column whose groups stay whole within one part or fold.
+        A column whose groups stay whole within one part or fold. By default it is the outermost
+        of any terms such as `(1 | g)`.
     time : str, optional
         A column by which the latest rows validate and hold out. Folds run forward in time.
     weights : str or array, optional

@@ -16,12 +16,13 @@ fit's scores break step 1 or step 3, which makes its coverage approximate. A cen
 meets step 2 for one side only, which `intervals.proven_side` names.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from calibqr.calibration.distributions import Distributions
+from calibqr.calibration.distributions import Distributions, Stitched
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.conformal.families import Family
 from calibqr.conformal.intervals import Request, caveats, thresholds
@@ -31,8 +32,9 @@ from calibqr.data.chunks import per_row
 from calibqr.data.cleaning import Values, sliced
 from calibqr.design.design import Design
 from calibqr.design.features import Features
+from calibqr.models.groups.intercepts import Case
 from calibqr.models.model import Model
-from calibqr.plain import Floats
+from calibqr.plain import Floats, Integers
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ class Predictor:
     """All that it takes to predict the rows of a clean frame.
 
     `maps` come from `conformalize`. They recalibrate the quantiles, and name the strata.
+
+    With group effects, `cases` has a predictor for the rows whose levels are all known, one for
+    those whose levels are all new, and so on. They differ only in their scores and maps.
     """
 
     design: Design
@@ -47,6 +52,14 @@ class Predictor:
     family: Family
     scores: HeldOutScores
     maps: Conformalization | None = None
+    cases: Mapping[Case, "Predictor"] = field(default_factory=dict)
+
+    def _case_codes(self, clean: pd.DataFrame, values: Values | None) -> Integers:
+        """Return each row's position among the `cases`."""
+        effects = self.model.members[-1].groups
+        assert effects is not None
+        is_known = effects.are_known(self.design.read_levels(clean, values))
+        return np.asarray((is_known[:, None] == np.array([*self.cases])).all(axis=2).argmax(axis=1))
 
     def raw_forecast(self, clean: pd.DataFrame, values: Values | None = None) -> QuantileFunction:
         """Return the model's own distributions for one chunk of rows, NaN where there are none."""
@@ -56,6 +69,12 @@ class Predictor:
     def forecast(self, clean: pd.DataFrame, values: Values | None = None) -> Distributions:
         """Return the predicted distributions for one chunk of rows, NaN where there are none."""
         function = self.raw_forecast(clean, values)
+        if self.maps and self.cases and len(clean):
+            maps = [each.maps or self.maps for each in self.cases.values()]
+            return Stitched.of(
+                self._case_codes(clean, values),
+                lambda code, rows: maps[code].apply(function.rows(rows), clean.iloc[rows]),
+            )
         return self.maps.apply(function, clean) if self.maps else function
 
     def interval(
@@ -69,6 +88,8 @@ class Predictor:
 
         With `components`, two more columns split the width into noise and model uncertainty.
         """
+        if self.cases and len(clean):
+            return self._interval_by_case(clean, request, components, values)
         family, scores, maps = self.family, self.scores, self.maps
         if maps is None:
             family, scores = family.for_request(scores, request)
@@ -98,12 +119,25 @@ class Predictor:
         table = per_row(clean, self.design.width, len(names), columns)
         return pd.DataFrame(table, columns=names, copy=False), found
 
+    def _interval_by_case(
+        self, clean: pd.DataFrame, request: Request, components: bool, values: Values | None
+    ) -> tuple[pd.DataFrame, list[str]]:
+        codes, tables, found = self._case_codes(clean, values), [], list[str]()
+        for code, (case, predictor) in enumerate(self.cases.items()):
+            if len(rows := np.flatnonzero(codes == code)):
+                table, said = predictor.interval(clean.iloc[rows], request, components)
+                tables.append(table.set_axis(rows))
+                found += [f"For rows of {self.design.case_name(case)}: {each}" for each in said]
+        return pd.concat(tables).sort_index().reset_index(drop=True), found
+
     def try_out(self) -> None:
         """Predict two made-up rows, which fails if the arrays do not fit together."""
         counts = np.array(self.design.level_counts, dtype=int)
         numeric, codes = np.zeros((2, self.design.numeric_width)), np.outer([0, 1], counts - 1)
+        last = np.array([len(each.levels) - 1 for each in self.design.groupings], dtype=int)
+        features = Features(numeric, codes, np.ones(2, dtype=bool), np.outer([0, 1], last))
         with np.errstate(all="ignore"):
-            function = self.model.forecast(Features(numeric, codes, np.ones(2, dtype=bool)))
+            function = self.model.forecast(features)
             for recalibration in self.maps.maps if self.maps else ():
                 recalibration.to_raw(np.zeros(1))
             function.at_z([-4.0, 0.0, 4.0])

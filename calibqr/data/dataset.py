@@ -100,6 +100,15 @@ class Dataset:
             ends=ends,
         )
 
+    def with_lone_groups(self) -> Self:
+        """Return the rows with each one that has no group in a group of its own."""
+        if self.groups is None or self.group_keys is None or (self.groups >= 0).all():
+            return self
+        is_lone = self.groups < 0
+        own = self.groups.max() + is_lone.cumsum()
+        keys = np.where(is_lone, own, self.group_keys)
+        return replace(self, groups=np.where(is_lone, own, self.groups), group_keys=keys)
+
     def count(self, positions: Integers) -> int:
         """Count these rows together with their copies."""
         if self.copy_of is None:
@@ -146,6 +155,10 @@ class SplitRows:
         if name == "validation" and self.folds is not None:
             return self.data, self.positions["train"][self.folds != NO_FOLD]
         return self.own[name] if name in self.own else (self.data, self.positions[name])
+
+    def every_position(self) -> Integers:
+        """Return the positions of all the parts' rows in the fitted data, in order."""
+        return np.sort(np.concatenate([*self.positions.values()]))
 
     def with_part(self, name: str, table: Dataset, positions: Integers) -> Self:
         """Return a copy in which the named part is these positions of another dataset."""

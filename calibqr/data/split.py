@@ -14,7 +14,7 @@ from calibqr.plain import Flags, Integers
 _AUTO_SHARE, _SMALL_DATA_SHARE = 0.15, 0.25
 _MOST_VALIDATION, _MOST_HOLDOUT = 10_000, 100_000
 _FEWEST_FOR_HOLDOUT = 127  # 15% of it is 19 rows, the fewest for a 95% conformal interval.
-_AUTO_FOLDS = 5
+AUTO_FOLDS = 5
 _TRAIN, _VALIDATION, _HOLDOUT = range(3)
 
 
@@ -80,7 +80,7 @@ def split_rows(
         has_defaults = all(
             isinstance(part, str) and part == "auto" for part in (validation, holdout)
         )
-        folds = _AUTO_FOLDS if is_small and has_defaults else None
+        folds = AUTO_FOLDS if is_small and has_defaults else None
     if folds is not None:
         validation, holdout = 0, 0 if _share("holdout", holdout) is None else holdout
     sizes = _sizes(len(positions), validation, holdout, needs_validation)

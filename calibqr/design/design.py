@@ -36,7 +36,7 @@ from calibqr.design.variables import (
 from calibqr.errors import CalibqrError, counted, warn
 from calibqr.formula.context import pickled
 from calibqr.formula.expression import columns_of
-from calibqr.plain import Flags, Floats, stored
+from calibqr.plain import Flags, Floats, Integers, stored
 
 
 @stored("design")
@@ -65,6 +65,8 @@ class Design:
         The range of each numeric variable, or of its argument, for detecting extrapolation.
     functions : dict
         The functions from `context` that the formula calls.
+    groupings : tuple of Factor
+        The levels of each term such as ``(1 | g)``, the outermost first.
     """
 
     formula: str
@@ -78,11 +80,12 @@ class Design:
     extremes: dict[str, tuple[Any, ...]]
     training_ranges: tuple[TrainingRange, ...]
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict, compare=False)
+    groupings: tuple[Factor, ...] = ()
 
     def __post_init__(self) -> None:
         expressions = [
             *self.left.expressions,
-            *(variable.expression for variable in self.variables),
+            *(variable.expression for variable in (*self.variables, *self.groupings)),
         ]
         called = {name for expression in expressions for name in expression.functions}
         consistent = (
@@ -126,6 +129,11 @@ class Design:
     @cached_property
     def predictors(self) -> tuple[str, ...]:
         """The raw columns that the right side uses."""
+        return columns_of(variable.expression for variable in (*self.variables, *self.groupings))
+
+    @cached_property
+    def fixed_predictors(self) -> tuple[str, ...]:
+        """The raw columns that the right side uses outside its terms for groups."""
         return columns_of(variable.expression for variable in self.variables)
 
     @cached_property
@@ -191,14 +199,15 @@ class Design:
             )
             warn(
                 f"Rows with a level that the fit never saw cannot be predicted: {described}. "
-                'Recode them as a known level or, for a fit with missing="keep", as missing.'
+                "Recode them as a known level or, to predict new groups, fit with "
+                f"(1 | {spell(next(iter(unseen)))}) in place of the factor."
             )
         return clean, values
 
     def check_rows(self, values: Values, index: pd.Index) -> dict[str, Counter[str]]:
         """Refuse rows where a variable is undefined, and count the rows of each unseen level."""
         unseen: dict[str, Counter[str]] = {}
-        for column in self.factor_columns:
+        for column in self._fixed_factors:
             factor = values[column.name]
             if (strange := factor.codes >= len(column.levels)).any():
                 unseen[column.name] = Counter(factor[strange])
@@ -259,7 +268,26 @@ class Design:
         valid &= np.isfinite(numeric).all(axis=1)
         if not valid.all():
             numeric[~valid], codes[~valid] = 0.0, 0
-        return Features(np.ascontiguousarray(numeric), codes, valid)
+        return Features(np.ascontiguousarray(numeric), codes, valid, self.levels(values, rows))
+
+    def levels(self, values: Values, rows: int) -> Integers:
+        """Return each row's level of each grouping; −1 where it is new or missing."""
+        levels = np.empty((rows, len(self.groupings)), np.int64)
+        for position, grouping in enumerate(self.groupings):
+            factor = grouping.evaluate(values, rows, self.functions)
+            levels[:, position] = grouping.code(factor, factor.codes < 0).clip(-1)
+        return levels
+
+    def read_levels(self, clean: pd.DataFrame, values: Values | None = None) -> Integers:
+        """Return the `levels` of a clean frame, whose `values` may be read already."""
+        names = columns_of(grouping.expression for grouping in self.groupings)
+        columns = [column for column in self.columns if column.name in names]
+        return self.levels(values or read_values(columns, clean), len(clean))
+
+    def case_name(self, case: Sequence[bool]) -> str:
+        """Name rows by whether each grouping's level is known, as in "known school, new class"."""
+        pairs = zip(case, self.groupings, strict=True)
+        return ", ".join(f"{'known' if x else 'new'} {each.expression.label}" for x, each in pairs)
 
     def response(self, clean: pd.DataFrame) -> Observed:
         """Return the response of a clean frame on its own scale."""
@@ -282,7 +310,7 @@ class Design:
 
     def _has_unseen(self, values: Values, rows: int) -> Flags:
         unseen = np.zeros(rows, bool)
-        for column in self.factor_columns:
+        for column in self._fixed_factors:
             if column.name in values and len(values[column.name].categories) > len(column.levels):
                 unseen |= values[column.name].codes >= len(column.levels)
         return unseen
@@ -311,6 +339,10 @@ class Design:
     def factor_columns(self) -> list[Column]:
         """The raw predictors that are read as factors."""
         return [column for column in self._predictor_columns if column.kind == "factor"]
+
+    @cached_property
+    def _fixed_factors(self) -> list[Column]:
+        return [column for column in self.factor_columns if column.name in self.fixed_predictors]
 
     @cached_property
     def ranged_columns(self) -> list[Column]:

@@ -14,16 +14,18 @@ from calibqr.data.frames import column_positions, which_rows
 from calibqr.data.levels import in_order
 from calibqr.design.design import Design, check_feature_size
 from calibqr.design.formula_checks import (
+    refuse_groups_as_factor,
     refuse_response_as_predictor,
     refuse_unknown_levels,
     warn_of_case,
     warn_of_ratios,
 )
+from calibqr.design.groupings import grouping_expressions, learn_groupings
 from calibqr.design.learning import check_row_by_row, extremes, learn_variable
 from calibqr.design.missing import find_missing, usable_rows
 from calibqr.design.ranges import Argument, argument_of, learn_ranges
 from calibqr.design.response import Response, describe_response, read_response
-from calibqr.design.variables import Numbers, in_chunks, missing_by_column
+from calibqr.design.variables import Factor, Numbers, in_chunks, missing_by_column
 from calibqr.errors import CalibqrError, check_choice
 from calibqr.formula.compiler import Compiler
 from calibqr.formula.context import checked_context
@@ -62,6 +64,7 @@ class Draft:
     keeps_missing: bool
     functions: Functions
     other_frames: tuple[Values, ...]
+    groupings: tuple[Factor, ...]
 
     def fit(self, train_positions: Integers) -> Design:
         """Learn knots, centres, levels and imputed values from these rows only."""
@@ -99,6 +102,7 @@ class Draft:
             },
             training_ranges=learn_ranges(arguments, values, train, self.functions),
             functions=dict(self.functions),
+            groupings=self.groupings,
         )
         design.check_rows(values, self.index)
         self._refuse_overflow(design, values)
@@ -174,8 +178,10 @@ def read_formula(
             f"A fit needs at least {limits.FEWEST_ROWS} rows, and the data has {len(frame)}."
         )
 
-    columns = _describe_columns(left, atoms, frame)
-    predictors = set(columns_of(atoms))
+    grouped = grouping_expressions(expansion.groupings, left)
+    columns = _describe_columns(left, [*atoms, *grouped], frame)
+    refuse_groups_as_factor(expansion.groupings, atoms, columns)
+    predictors = set(columns_of([*atoms, *grouped]))
     columns, other_frames = _add_levels(columns, predictors, also)
     warn_of_ratios(expansion, compiler, columns)
     warn_of_case([column for column in columns if column.name in predictors])
@@ -218,6 +224,7 @@ def read_formula(
         missing == "keep",
         functions,
         other_frames,
+        learn_groupings(grouped, values, usable),
     )
 
 

@@ -1,7 +1,7 @@
 """Features: the numeric columns and factor codes that a model takes as input."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -24,11 +24,14 @@ class Features:
         Each factor's level, from 0; `AVERAGE_LEVEL` for one that no training row had.
     valid : ndarray of shape (n,)
         Whether the row can be predicted. The others hold harmless values.
+    levels : ndarray of shape (n, g)
+        The level of each term such as ``(1 | g)``, from 0; −1 for a new or missing one.
     """
 
     numeric: Floats
     codes: Integers
     valid: Flags
+    levels: Integers = field(default_factory=lambda: np.empty((0, 0), dtype=int))
     _latest: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __len__(self) -> int:
@@ -36,7 +39,7 @@ class Features:
 
     def with_number(self, values: Floats) -> Self:
         """Return the features with one more numeric column."""
-        return type(self)(np.column_stack([self.numeric, values]), self.codes, self.valid)
+        return replace(self, numeric=np.column_stack([self.numeric, values]))
 
     def encoded(self, encoder: Any, encode: Callable[[], _Inputs]) -> _Inputs:
         """Return `encode()`, cached until a different encoder calls.
@@ -50,4 +53,5 @@ class Features:
 
     def take(self, which: slice | Integers | Flags) -> Self:
         """Return some of the rows."""
-        return type(self)(self.numeric[which], self.codes[which], self.valid[which])
+        levels = self.levels[which] if self.levels.size else self.levels
+        return type(self)(self.numeric[which], self.codes[which], self.valid[which], levels)

@@ -11,6 +11,7 @@ from calibqr.design.response import Response
 from calibqr.errors import CalibqrError, suggestion, warn
 from calibqr.formula.compiler import Compiler
 from calibqr.formula.expression import Expression, columns_of
+from calibqr.formula.groupings import Grouping
 from calibqr.formula.terms import Expansion
 
 
@@ -25,6 +26,20 @@ def refuse_response_as_predictor(
             raise compiler.error(
                 expansion.atoms[atom.label],
                 f"The response {name!r} is on both sides of the formula. Keep it on the left.",
+            )
+
+
+def refuse_groups_as_factor(
+    groupings: Sequence[Grouping], atoms: Sequence[Expression], columns: Sequence[Column]
+) -> None:
+    """Refuse ``g + (1 | g)``, in which the factor would leave the groups no effect."""
+    factors = {column.name for column in columns if column.kind == "factor"}
+    for atom in atoms:
+        is_factor = atom.is_column and atom.columns[0] in factors
+        if atom.columns in groupings and (is_factor or atom.steps[-1].operation == "factor"):
+            raise CalibqrError(
+                f"{atom.label} is both a factor and the groups of a term (1 | ...). Keep the term, "
+                "which predicts new groups too, or the factor, whose slopes can differ by level."
             )
 
 

@@ -48,7 +48,7 @@ def learn_variable(
     some = _spaced(complete if len(complete) else train, _FILL_ROWS)
     value = _evaluate(expression, take(frames[0], names, some), functions)
     if isinstance(value, pd.Categorical):
-        return _learn_factor(expression, frames, train, functions)
+        return learn_factor(expression, frames, train, functions)
     fills = np.zeros(value.shape[1])
     if keeps_missing:
         known = value[np.isfinite(value).all(axis=1)]
@@ -81,9 +81,10 @@ def _evaluate(expression: Expression, values: Values, functions: Functions) -> A
     return per_row(expression.evaluate(values, functions), len(values[expression.columns[0]]))
 
 
-def _learn_factor(
+def learn_factor(
     expression: Expression, frames: Sequence[Values], train: Integers, functions: Functions
 ) -> Factor:
+    """Learn a factor's levels from the `train` rows of the first frame."""
     factors = [
         as_factor(_evaluate(expression, values, functions))
         for values in frames

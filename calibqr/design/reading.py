@@ -15,7 +15,8 @@ from calibqr.plain import Integers
 def read_dataset(design: Design, source: pd.DataFrame, roles: dict[str, Any]) -> Dataset:
     """Read the formula's columns, and the weights, groups and time."""
     clean = design.clean(source, response=True)
-    return Dataset.of(source, clean, *design.response(clean), roles)
+    data = Dataset.of(source, clean, *design.response(clean), roles)
+    return data.with_lone_groups() if design.groupings else data
 
 
 def usable_positions(design: Design, data: Dataset, name: str) -> tuple[Integers, dict[str, int]]:

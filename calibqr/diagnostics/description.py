@@ -9,6 +9,7 @@ from calibqr.calibration.metrics import SHARPNESS_NAMES, central_levels, noise_f
 from calibqr.calibration.selection import front
 from calibqr.data.dataset import PARTS
 from calibqr.diagnostics.fitted_rows import intervals_of, own_rows, predictors_for
+from calibqr.diagnostics.groups import group_notes, group_tables
 from calibqr.diagnostics.notes import advice, fit_notes
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.scores import quantiles_of
@@ -102,10 +103,10 @@ def describe(state: FitState) -> Overview:
         scores=pd.DataFrame(scores, dtype=float),
         widening=_widening(state),
         bounds=bounds,
-        notes=described.notes + fit_notes(state, bounds.bound["holdout"]),
+        notes=described.notes + group_notes(state) + fit_notes(state, bounds.bound["holdout"]),
         advice=advice(state),
         parameters=model.parameters(),
-        tables=model.tables(),
+        tables=model.tables() | group_tables(state),
     )
 
 

@@ -93,7 +93,7 @@ def reuse(state: FitState, data: Dataset, positions: Integers) -> dict[str, int]
         counts["train"] += count_reused(data, positions, *rows.part(OLD_HOLDOUT)).exact
     source = state.audit.source or ""
     counts |= _conformalized(state, source, counts.get(source, 0))
-    if state.is_refitted_on("holdout"):
+    if state.is_refitted_on("holdout") or state.effects_saw("holdout"):
         counts["train"] = counts.get("train", 0) + counts.get("holdout", 0)
     return {name: count for name, count in counts.items() if count}
 

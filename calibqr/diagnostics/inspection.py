@@ -30,6 +30,7 @@ from calibqr.diagnostics.fitted_rows import (
     own_rows,
     predictors_for,
 )
+from calibqr.diagnostics.groups import case_findings
 from calibqr.diagnostics.influence import training_influence, width_influence
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.overview import Overview
@@ -121,6 +122,8 @@ class Inspection:
         )
         if self.new is None and not is_censored:
             remarks += training_influence(self.state) + width_influence(self.state, self.rows)
+        if self.new is None:
+            remarks += case_findings(self.state)
         return self.assessment(self.state.level, remarks)
 
     def _against_trees(self, checks: Checks) -> list[Finding]:
@@ -134,7 +137,7 @@ class Inspection:
 
     def _skill(self, checks: Checks) -> pd.DataFrame | None:
         state, levels = self.state, np.array(STANDARD_LEVELS)
-        if not state.design.predictors:
+        if not state.design.fixed_predictors:
             return None
         some = self.rows.at_most(SKILL_ROWS)
         known = state.part("train") if state.has_rows else self.rows

@@ -56,6 +56,8 @@ class Overview:
     tables : dict
         The method's own tables. `coefficients` has `level`, `term`, `estimate`, `std_error`,
         `t`, `p`, `lower` and `upper`; `lambda` has `lambda`, `gamma1`, `loss` and `selected`.
+        With group effects, `groups` has each term's `levels` and the `std` of their effects, and
+        `cases` has the held-out scores for known and for new levels.
     """
 
     title: str

@@ -14,13 +14,15 @@ from calibqr.design.design import Design
 from calibqr.design.draft import Draft
 from calibqr.errors import warn
 from calibqr.fitting.arguments import Arguments
-from calibqr.fitting.audit import audited, with_family
+from calibqr.fitting.audit import with_family
+from calibqr.fitting.group_cases import audited_by_case
 from calibqr.fitting.guarantees import floor_warning
 from calibqr.fitting.responses import outcome_of
 from calibqr.fitting.stages import stage
 from calibqr.fitting.state import Audit, BeforeRefit, FitState
 from calibqr.models.cross_fitted import CrossFitted
 from calibqr.models.fold import Fold
+from calibqr.models.groups.fitting import with_group_effects
 from calibqr.models.sample import Sample
 from calibqr.plain import Integers
 
@@ -36,7 +38,12 @@ def fit_state(arguments: Arguments, known_rows: Sequence[pd.DataFrame] = ()) -> 
     if len(checked) and (warning := floor_warning(options.eps, checked.effective_size)):
         warn(warning)
     refitted = _parts_to_refit(arguments, rows)
-    model, *others = models = method.fit(_folds(arguments, design, rows), options, bool(refitted))
+    model, *others = models = with_group_effects(
+        lambda folds: method.fit(folds, options, bool(refitted)),
+        _folds(arguments, design, rows),
+        rows.every_position() if arguments.time is None else None,
+        rows.data,
+    )
     if others:
         model = CrossFitted(
             outcome=checked.outcome, eps=model.eps, level=model.level, folds=tuple(models)
@@ -45,7 +52,7 @@ def fit_state(arguments: Arguments, known_rows: Sequence[pd.DataFrame] = ()) -> 
     if refitted:
         before = BeforeRefit(design, model, refitted, arguments.row_limit)
         state = _refit(arguments, draft, replace(state, before_refit=before))
-    return audited(with_family(state))
+    return audited_by_case(with_family(state))
 
 
 def _parts_to_refit(arguments: Arguments, rows: SplitRows) -> tuple[str, ...]:
@@ -98,5 +105,11 @@ def _refit(arguments: Arguments, draft: Draft, state: FitState) -> FitState:
     data, positions = state.final_rows()
     design = draft.fit(positions[positions < len(draft.y)])
     fold = _fold(arguments, design, (data, positions), (data, positions[:0]))
-    model = arguments.traits.load().refit(state.model.members[0], fold, arguments.options)
+    method, chosen = arguments.traits.load(), state.model.members[0]
+    [model] = with_group_effects(
+        lambda folds: [method.refit(chosen, folds[0], arguments.options)],
+        [fold],
+        np.union1d(positions, state.rows_of_effects()[1]) if arguments.time is None else None,
+        data,
+    )
     return replace(state, design=design, model=model)

@@ -1,6 +1,7 @@
 """From a frame to rows that are split and ready for a method."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from calibqr.data.copies import check_enough_distinct, without_copies
 from calibqr.data.dask_frames import is_dask, sample_partitions
 from calibqr.data.dataset import PARTS, Dataset, SplitRows
 from calibqr.data.frames import as_frame, which_rows
-from calibqr.data.split import split_rows
+from calibqr.data.split import AUTO_FOLDS, split_rows
 from calibqr.data.totals import warn_of_totals
 from calibqr.design.design import Design
 from calibqr.design.draft import Draft, read_formula
@@ -20,6 +21,9 @@ from calibqr.fitting.setup import Setup
 from calibqr.fitting.supplied_splits import check_fresh, read_supplied
 from calibqr.formula.compiler import names_in
 from calibqr.plain import Flags
+
+# Intervals that are sized on G new groups can fall short of their level by a share of 1 / (G + 1).
+_FEWEST_GROUPS_FOR_HOLDOUT = 400
 
 
 def _usable(draft: Draft, data: Dataset, missing: str) -> tuple[Flags, Flags]:
@@ -33,6 +37,15 @@ def _usable(draft: Draft, data: Dataset, missing: str) -> tuple[Flags, Flags]:
                 'missing="drop".'
             )
     return draft.usable & ~weightless & ~np.any(list(gaps.values()), axis=0), weightless
+
+
+def _folds(arguments: Arguments, draft: Draft) -> Any:
+    """Cross-fit a model of few groups by default, since a holdout would have too few of them."""
+    is_default = all(map(is_auto, (arguments.folds, arguments.validation, arguments.holdout)))
+    if not (draft.groupings and is_default) or {"time", "groups"} & arguments.roles.keys():
+        return arguments.folds
+    groups = len(draft.groupings[0].levels)
+    return min(AUTO_FOLDS, groups) if groups < _FEWEST_GROUPS_FOR_HOLDOUT else arguments.folds
 
 
 def stage(
@@ -61,7 +74,10 @@ def stage(
         context=arguments.context,
         also=[*own.values(), *known_rows],
     )
+    if draft.groupings and "groups" not in roles:
+        roles["groups"] = names["groups"] = draft.groupings[0].expression.columns[0]
     data = Dataset.of(frame, draft.clean, draft.y, draft.ends, roles)
+    data = data.with_lone_groups() if draft.groupings else data
     usable, weightless = _usable(draft, data, arguments.missing)
     predictors = draft.clean.columns.difference(draft.left.columns, sort=False)
     warn_of_totals(data, np.flatnonzero(usable), predictors)
@@ -72,7 +88,7 @@ def stage(
     split = split_rows(
         is_distinct,
         **(parts | dict.fromkeys(own, 0)),
-        folds=None if is_auto(arguments.folds) and own else arguments.folds,
+        folds=None if is_auto(arguments.folds) and own else _folds(arguments, draft),
         groups=data.groups,
         time=data.time,
         max_rows=max_rows,
@@ -102,7 +118,7 @@ def stage(
         "weightless": int(np.count_nonzero(weightless)),
         "unsampled": data.count(split.unsampled) + (0 if total is None else total - len(frame)),
     }
-    checked = {name: check_fresh(name, rows) for name in own}
+    checked = {name: check_fresh(name, rows, design) for name in own}
     setup = Setup(
         arguments.kept(),
         options.sharpness,

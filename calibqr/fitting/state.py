@@ -8,7 +8,8 @@ train on it. A single split, folds and a refit differ only in which those are:
 - After a refit, the model from before it scores the rows that the final one has trained on.
 
 Coverage is proven only on a holdout that the final model scores itself, and is otherwise
-approximate. See `FitState.has_proven_coverage`.
+approximate. See `FitState.has_proven_coverage`. With group effects, rows of known and of new levels
+each have scores of their own, which `group_cases` makes.
 """
 
 from collections.abc import Iterable
@@ -24,7 +25,7 @@ from calibqr.conformal.predictor import Predictor
 from calibqr.conformal.quantiles import Conformalization, pool_codes
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.data.cleaning import Values, with_column
-from calibqr.data.dataset import Dataset, SplitRows
+from calibqr.data.dataset import PARTS, Dataset, SplitRows
 from calibqr.data.folds import NO_FOLD
 from calibqr.data.frames import as_frame, column
 from calibqr.data.levels import to_factor
@@ -32,6 +33,7 @@ from calibqr.design.design import Design
 from calibqr.design.extrapolation import read_new_rows
 from calibqr.errors import CalibqrError
 from calibqr.fitting.setup import Setup
+from calibqr.models.groups.intercepts import Case, cases_of
 from calibqr.models.model import Model
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorecard
@@ -71,6 +73,20 @@ class Audit:
     in_sample: Floats | None = None
 
 
+@stored("group case")
+@dataclass(frozen=True)
+class GroupCase:
+    """The metrics and scores of held-out rows, as rows whose levels are `known` or new.
+
+    `rows` are their positions among the audit's scores.
+    """
+
+    known: Case
+    rows: Integers
+    card: Scorecard
+    scores: HeldOutScores
+
+
 @stored("earlier fit")
 @dataclass(frozen=True)
 class BeforeRefit:
@@ -94,6 +110,7 @@ class FitState:
     rows: SplitRows | None
     before_refit: BeforeRefit | None = None
     conformalization: Conformalization | None = None
+    cases: tuple[GroupCase, ...] = ()
 
     @cached_property
     def final(self) -> Predictor:
@@ -111,7 +128,22 @@ class FitState:
                 pools = pool_codes(maps.is_own)[scores.strata]
             scores = scores.recentred_on(scores.with_least()[-1], pools)
             scores = replace(scores, two_sided=symmetric)
-        return Predictor(self.design, self.model, audit.family, scores, maps)
+        predictor = Predictor(self.design, self.model, audit.family, scores, maps)
+        if not self.cases:
+            return predictor
+        cases = cases_of(len(self.design.groupings))
+        return replace(predictor, cases={case: self._for_case(predictor, case) for case in cases})
+
+    def _for_case(self, predictor: Predictor, case: Case) -> Predictor:
+        """Return the predictor with the scores of one case, or with none if no row was of it."""
+        own = next((each for each in self.cases if each.known == case), None)
+        if own is None:
+            return replace(predictor, scores=HeldOutScores.none(), maps=None)
+        scores, maps = predictor.scores.take(own.rows), predictor.maps
+        if self.audit.in_sample is None or not all(case):
+            scores = replace(own.scores, strata=scores.strata)
+        maps = maps and Conformalization.of(scores, maps.by, maps.levels, self.level)
+        return replace(predictor, scores=scores, maps=maps)
 
     def predictors_of(self, part: str) -> tuple[tuple[Predictor, ...], Integers | None]:
         """Return the predictors that did not train on a held-out part, and each row's among them.
@@ -138,6 +170,30 @@ class FitState:
         ]
 
     def held_out_model(self, part: str) -> tuple[Design, Model]:
+        """Return the design and the model that never saw a part, not even in a group's effect."""
+        design, model = self.unhidden_model(part)
+        return design, model.for_new_groups() if self.effects_saw(part) else model
+
+    def effects_saw(self, part: str) -> bool:
+        """Tell whether the effects of groups were estimated on a held-out part too.
+
+        They are, so that every group of the data is known. Only later rows and frames of the
+        user's own stay out.
+        """
+        if not self.design.groupings or "time" in self.setup.roles or self.rows is None:
+            return False
+        return part in PARTS[1:] and part not in self.rows.own
+
+    def rows_of_effects(self) -> tuple[Dataset, Integers]:
+        """Return the rows from which the effects of groups are estimated, if there is no time."""
+        rows = self.kept_rows()
+        return rows.data, rows.every_position()
+
+    def for_new_groups(self) -> Self:
+        """Return the state in which every row is predicted as one of a new group."""
+        return replace(self, model=self.model.for_new_groups()) if self.design.groupings else self
+
+    def unhidden_model(self, part: str) -> tuple[Design, Model]:
         """Return the final design and model or, if those trained on the part, the earlier ones."""
         chosen = self.before_refit if self.before_refit and self.is_refitted_on(part) else self
         return chosen.design, chosen.model
@@ -243,7 +299,7 @@ class FitState:
         source, rows = self.audit.source, self.rows
         if rows is None or source is None:
             return replace(self, rows=None)
-        if source == "validation" and rows.folds is not None:
+        if (source == "validation" and rows.folds is not None) or self.design.groupings:
             return self
         data, positions = rows.part(source)
         return replace(

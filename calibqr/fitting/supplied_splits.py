@@ -32,7 +32,7 @@ def read_supplied(
     return without_copies(data, positions, design.predictors, copies)
 
 
-def check_fresh(name: str, rows: SplitRows) -> tuple[int, tuple[str, ...]]:
+def check_fresh(name: str, rows: SplitRows, design: Design) -> tuple[int, tuple[str, ...]]:
     """Count the rows of a part that an earlier part holds, and note other signs of leakage.
 
     Exact matches void the part's bounds, and likely matches only add a note. Both give a warning.
@@ -43,7 +43,7 @@ def check_fresh(name: str, rows: SplitRows) -> tuple[int, tuple[str, ...]]:
     earlier += [OLD_HOLDOUT] * rows.holds(OLD_HOLDOUT)
     found = [count_reused(data, positions, *rows.part(part)) for part in earlier]
     exact, likely = (min(len(positions), sum(each)) for each in zip(Reuse(), *found, strict=True))
-    notes = _leakage_notes(name, rows)
+    notes = _leakage_notes(name, rows, design)
     if exact:
         warn(
             f"{exact:,} of the {len(positions):,} {name} rows were used in fitting. That "
@@ -58,7 +58,7 @@ def check_fresh(name: str, rows: SplitRows) -> tuple[int, tuple[str, ...]]:
     return exact, notes
 
 
-def _leakage_notes(name: str, rows: SplitRows) -> tuple[str, ...]:
+def _leakage_notes(name: str, rows: SplitRows, design: Design) -> tuple[str, ...]:
     """Return, and warn of, other reasons for which a part may not stand for new rows."""
     if not rows.holds("train"):
         return (
@@ -74,7 +74,7 @@ def _leakage_notes(name: str, rows: SplitRows) -> tuple[str, ...]:
                 f"{early:,} of the {name} rows are earlier than some training rows, so their "
                 "scores do not show how the model does on the future."
             )
-    elif own.group_keys is not None and fitted.group_keys is not None:
+    elif own.group_keys is not None and fitted.group_keys is not None and not design.groupings:
         keys = np.intersect1d(own.group_keys[at], fitted.group_keys[trained])
         if len(keys):
             note = (

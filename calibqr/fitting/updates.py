@@ -14,7 +14,8 @@ from calibqr.data.folds import NO_FOLD
 from calibqr.data.frames import as_frame, column
 from calibqr.data.levels import to_factor
 from calibqr.errors import CalibqrError, counted, suggestion, warn
-from calibqr.fitting.audit import audited, with_family
+from calibqr.fitting.audit import with_family
+from calibqr.fitting.group_cases import audited_by_case
 from calibqr.fitting.responses import check_support
 from calibqr.fitting.state import FitState
 from calibqr.fitting.supplied_splits import check_fresh, read_supplied
@@ -33,21 +34,26 @@ def reselected(state: FitState, eps: float) -> FitState:
     state.kept_rows()
     if isinstance(state.audit.family, Margin):  # Its unit is that of the chosen checkpoint.
         changed = with_family(changed)
-    return _conformalized_again(audited(changed))
+    return _conformalized_again(audited_by_case(changed))
 
 
 def with_signed_scores(state: FitState, purpose: str) -> FitState:
     """Return the state with scores that tell the side of a miss, from its rows if need be."""
     source = state.audit.source
     if not state.audit.scores.signed and source and state.rows and state.rows.holds(source):
-        return audited(state, [source])
+        return audited_by_case(state, [source])
     state.audit.scores.require_signs(purpose)
     return state
 
 
 def _holdout_as_training(state: FitState) -> FitState:
-    """Count as training rows the holdout rows that a refit has trained on."""
+    """Count as training rows the holdout rows that a refit or the groups' effects have used."""
     rows, before, counts = state.rows, state.before_refit, state.setup.counts
+    if rows is not None and state.effects_saw("holdout") and counts["holdout"]:
+        rows = rows.with_part(
+            OLD_HOLDOUT, rows.data.take(at := rows.part("holdout")[1]), np.arange(len(at))
+        )
+        state = replace(state, rows=rows)
     if before is None or "holdout" not in before.parts:
         return state
     parts = tuple(part for part in before.parts if part != "holdout")
@@ -88,14 +94,16 @@ def with_holdout(
     rows = (state.rows or SplitRows(data.take(positions[:0]), {}, {})).with_part(
         "holdout", data, positions
     )
-    (reused, notes), setup = check_fresh("holdout", rows), state.setup
+    (reused, notes), setup = check_fresh("holdout", rows, state.design), state.setup
     setup = replace(
         setup,
         counts=setup.counts | {"holdout": data.count(positions)},
         reused=setup.reused | {"holdout": reused},
         leakage_notes=setup.leakage_notes | {"holdout": notes},
     )
-    return _conformalized_again(audited(replace(state, setup=setup, rows=rows), ["holdout"]))
+    return _conformalized_again(
+        audited_by_case(replace(state, setup=setup, rows=rows), ["holdout"])
+    )
 
 
 def _with_by(clean: pd.DataFrame, source: pd.DataFrame, by: str | None) -> pd.DataFrame:

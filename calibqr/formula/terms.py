@@ -1,11 +1,13 @@
 """R's algebra of terms: what +, -, :, *, /, ^ and the dot make of a formula's right side."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from calibqr.data import limits
 from calibqr.data.names import spell
 from calibqr.errors import warn
 from calibqr.formula.compiler import Compiler
+from calibqr.formula.groupings import Grouping, read_groupings
 from calibqr.formula.syntax import COMPARISONS, Node
 
 Term = tuple[str, ...]
@@ -23,10 +25,15 @@ class Expansion:
         The node for each atom's spelling, also for those that the formula subtracts.
     nestings : list of Node
         Each ``a/b``, which the caller may have meant as a ratio.
+    groupings : list of tuple of str
+        The columns of each term such as ``(1 | g)``, which the dot leaves out.
     """
 
     def __init__(self, right: Node, dot: Sequence[str], compiler: Compiler) -> None:
-        self._dot, self._compiler, self._pairs = dot, compiler, 0
+        self._compiler, self._pairs = compiler, 0
+        self.groupings: list[Grouping] = []
+        right = self._without_groupings(right)
+        self._dot = [name for name in dot if not any(name in each for each in self.groupings)]
         self._has_dot = any(node.is_dot for node in right.walk())
         self.atoms: dict[str, Node] = {}
         self.nestings: list[Node] = []
@@ -36,6 +43,22 @@ class Expansion:
             raise self._compiler.error(
                 right, "The formula has no terms. For no predictors, write y ~ 1."
             )
+
+    def _without_groupings(self, node: Node) -> Node:
+        """Read the terms for groups among those that are added, and return the others."""
+        if node.kind == "sum":
+            return replace(node, args=tuple(map(self._without_groupings, node.args)))
+        term = node.args[0] if node.is_negated else node
+        if term.kind != "group":
+            return node
+        inner = term.args[0]
+        if (inner.kind, inner.text) != ("infix", "|") or _is_condition(inner):
+            is_sum = inner.kind == "sum" and not node.is_negated
+            return replace(node, args=(self._without_groupings(inner),)) if is_sum else node
+        for each in read_groupings(inner, self._compiler):
+            self.groupings = [other for other in self.groupings if set(other) != set(each)]
+            self.groupings += [each] * (not node.is_negated)
+        return Node("sum", "+", node.start)
 
     def _sum(self, node: Node, adding: bool) -> _Terms:
         """Expand a node in a place where 0 and 1 set the intercept."""
@@ -65,6 +88,8 @@ class Expansion:
         return terms
 
     def _expand(self, node: Node) -> _Terms:
+        if node.kind == "sum" and not node.args:
+            return {}
         if node.is_dot:
             self._check_size(node, new_pairs=len(self._dot))
             return self._atoms(Node("quoted", name, node.start) for name in self._dot)
@@ -78,9 +103,8 @@ class Expansion:
             return self._combine(node)
         if node.kind == "infix" and node.text == "|":
             problem = (
-                f"There are no random effects, so {str(node)!r} cannot be fitted. Pass "
-                f"groups={str(node.args[1])!r} to keep each group whole within one part of the "
-                "split, or add the group as a predictor."
+                "A term for groups stands in brackets of its own and is added to the others, as "
+                f"in y ~ x + (1 | {node.args[1]})."
             )
         elif node.kind == "text":
             problem = f"Quotes make text, not a column. Use backticks: {spell(node.text)}."

@@ -52,6 +52,10 @@ class CrossFitted(Model):
         functions = [model.forecast(features) for model in self.folds]
         return QuantileFunction.averaged(functions, self.outcome)
 
+    def for_new_groups(self) -> Self:
+        """Return the model that predicts every row as one of a new group."""
+        return replace(self, folds=tuple(model.for_new_groups() for model in self.folds))
+
     def select(self, eps: float) -> Self:
         """Return the model for another tolerance."""
         return replace(self, eps=eps, folds=tuple(model.select(eps) for model in self.folds))

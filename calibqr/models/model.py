@@ -13,6 +13,7 @@ from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.selection import Candidate, rounded_up
 from calibqr.calibration.tails import Tails
 from calibqr.design.features import Features
+from calibqr.models.groups.effects import GroupEffects
 from calibqr.models.masses.model import MassModel
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats
@@ -43,6 +44,7 @@ class Model(ABC):
     eps: float
     level: float = 0.95
     masses: MassModel | None = None
+    groups: GroupEffects | None = None
 
     @property
     @abstractmethod
@@ -64,9 +66,18 @@ class Model(ABC):
         """The chosen candidate's tails."""
 
     def forecast(self, features: Features) -> QuantileFunction:
-        """Return the quantile function, point masses included."""
+        """Return the quantile function, with its point masses and the effects of groups."""
+        function, groups = self.within_forecast(features), self.groups
+        return groups.applied(function, groups.of(features.levels)) if groups else function
+
+    def within_forecast(self, features: Features) -> QuantileFunction:
+        """Return the quantile function with its point masses, apart from any effects of groups."""
         function = self.continuous_forecast(features)
         return replace(function, masses=self.masses.predict(features)) if self.masses else function
+
+    def for_new_groups(self) -> Self:
+        """Return the model that predicts every row as one of a new group."""
+        return replace(self, groups=self.groups.for_new_levels()) if self.groups else self
 
     @property
     def members(self) -> Sequence["Model"]:

@@ -67,6 +67,31 @@ def scores(overview: Overview) -> list[Table]:
     return [Table("Scores", ["", *table.columns, ""], rows, f"l{'r' * table.shape[1]}l")]
 
 
+def groups(overview: Overview) -> list[Table]:
+    """Return the scores for known and for new groups, if the fit has effects of groups."""
+    if "groups" not in overview.tables:
+        return []
+    terms, cases, level = (
+        overview.tables["groups"],
+        overview.tables["cases"],
+        nominal(overview.level),
+    )
+    rows = [[str(row.Index), f"{row.levels:,}", number(row.std)] for row in terms.itertuples()]
+    tables = [Table("Group effects", ["", "levels", "standard deviation"], rows, "lrr")]
+    if cases.empty:
+        return tables
+    columns = {
+        "rows": [f"{n:,.0f}" for n in cases["n"]],
+        "effective": [f"{n:,.0f}" for n in cases["effective_size"]],
+        "ECE": map(fixed, cases["ece"]),
+        f"{level} width": numbers(cases["width"]),
+        "coverage": map(fixed, cases["coverage"]),
+    }
+    rows = [list(row) for row in zip(cases.index, *columns.values(), strict=True)]
+    note = "These are of the raw quantiles. interval() is sized on each case's own rows."
+    return [*tables, Table("Known and new groups", ["", *columns], rows, "lrrrrr", note)]
+
+
 def bounds(overview: Overview) -> Table | Prose:
     """Return the bounds on the true ECE, the tightest first, or say why there is none."""
     if overview.bounds["bound"].isna().all():

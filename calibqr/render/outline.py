@@ -41,6 +41,7 @@ def of_fit(
         Prose("Selection", overview.selection),
         *fit_tables.objectives(overview),
         *fit_tables.parameters(overview),
+        *fit_tables.groups(overview),
         *fit_tables.scores(overview),
         fit_tables.bounds(overview),
         *fit_tables.importance(importance, label),

@@ -43,6 +43,7 @@ def of_fit(overview: Overview, checked: Assessment, drivers: Drivers) -> Section
     return {
         **{title: blocks for view in views for title, blocks in view.opening_sections().items()},
         "Survival": [Row(drivers.survival)] if drivers.survival else [],
+        "Groups": [Row(groups)] if (groups := fit_tables.groups(overview)) else [],
         **of_assessment(checked, drivers.components),
         "Selection": [*_selection(overview), *(b for v in views for b in v.selection_blocks())],
         "Guarantees": [guarantees, Prose("", overview.notes)],

@@ -25,7 +25,7 @@ _DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 
 def _leading(looking: Inspection) -> list[str]:
-    if not looking.state.design.predictors:
+    if not looking.state.design.fixed_predictors:
         raise CalibqrError("The formula has no predictors, so there is no effect to plot.")
     return looking.leading()
 
@@ -58,7 +58,7 @@ def marginal_chart(
     level: float = 0.95,
 ) -> Chart:
     """Chart one predictor's marginal effect across the levels; by default the formula's first."""
-    state, kept = subject
+    state, kept = subject[0].for_new_groups(), subject[1]
     if pd.api.types.is_list_like(term):
         raise CalibqrError("The plot shows one term. For several, draw each on an ax of its own.")
     if term is None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from calibqr.diagnostics.groups import effects_table
 from calibqr.diagnostics.inspection import Inspection
 from calibqr.fitting.follow_up import warn_beyond_horizon
 from calibqr.fitting.state import FitState
@@ -70,6 +71,8 @@ class Explanations:
         can differ from the slope of `effects`. Standard errors allow for weights, for groups,
         and otherwise for blocks of time. Results are kept, so asking again costs nothing.
 
+        With `(1 | g)`, the effects are those on the quantiles of a new group.
+
         Parameters
         ----------
         term : str or list of str, optional
@@ -91,7 +94,17 @@ class Explanations:
         """
         from calibqr.diagnostics.marginal.table import marginal_table
 
-        return marginal_table(self._state, self._kept_effects, term, quantiles, by, level, progress)
+        state = self._state.for_new_groups()
+        return marginal_table(state, self._kept_effects, term, quantiles, by, level, progress)
+
+    def group_effects(self) -> pd.DataFrame:
+        """Return the shrunk effect of each level of the terms such as `(1 | g)`, as lme4's `ranef`.
+
+        The columns are `group`, `level`, its `n` rows, and its `estimate`: how far its median lies
+        from that of the average level, on the scale of the formula's left side. `scale` is its
+        spread over that of the average level, and is 1 unless the levels clearly differ in it.
+        """
+        return effects_table(self._state)
 
     def importance(self) -> pd.DataFrame:
         """Return the permutation importance of each term, for the centre and for the spread.

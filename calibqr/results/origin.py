@@ -43,6 +43,7 @@ class Origin:
         if formula is not None:
             labels = [variable.expression.label for variable in design.variables]
             terms = [":".join(labels[at] for at in term) for term in design.crossings]
+            terms += [f"(1 | {each.expression.label})" for each in design.groupings]
             formula = updated_formula(
                 design.formula, terms + ["0"] * (not design.intercept), formula
             )

@@ -47,6 +47,8 @@ class Summary(Printable, Overview):
         The mean width of `interval()` over that of the raw quantiles.
     parameters, tables : dict
         The method's own numbers and tables, such as CLEAR's λ or the linear `coefficients`.
+        With `(1 | g)`, the tables `groups` and `cases` have the spread of the effects, and the
+        held-out scores for known and for new levels.
     checked_on : str
         The rows behind the next five: "holdout", "validation", "out-of-fold" or "training".
     findings, metrics, skill : DataFrame, dict, DataFrame

@@ -59,10 +59,11 @@ class Predictors:
             for variable in design.variables
         )
         read = columns_of(variable.expression for variable in variables)
+        grouped = columns_of(grouping.expression for grouping in design.groupings)
         heirs = {raw: name for name in read if name in by_name for raw in by_name[name].columns}
         rewritten = replace(
             design,
-            columns=tuple(columns[n] for n in {*read, *design.left.columns}),
+            columns=tuple(columns[n] for n in {*read, *grouped, *design.left.columns}),
             variables=variables,
             flagged=tuple(name if name in read else heirs[name] for name in design.flagged),
             extremes={},
@@ -73,7 +74,7 @@ class Predictors:
     @property
     def names(self) -> list[str]:
         """The predictors that can be asked for."""
-        return [name for name in self.design.predictors if not name.startswith(UNNAMED)]
+        return [name for name in self.design.fixed_predictors if not name.startswith(UNNAMED)]
 
 
 def cycles(design: Design) -> list[Expression]:

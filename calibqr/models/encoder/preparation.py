@@ -20,7 +20,7 @@ _OUTLYING_PENALTY, _REWEIGHTING = 1.0, 0.5
 _INFLATION = 0.75  # On 100 rows, a 95% interval is then 15% wider.
 
 
-class _Preparation:
+class Preparation:
     """An encoder that is being fitted. Where the rows are many, a sample of them is used."""
 
     def __init__(self, rows: Sample, rng: np.random.Generator) -> None:
@@ -136,7 +136,7 @@ def prepare(rows: Sample, rng: np.random.Generator, is_additive: bool = False) -
 
     It is a straight line or, with `is_additive`, smooth curves for the centre and the spread.
     """
-    work = _Preparation(rows, rng)
+    work = Preparation(rows, rng)
     work.choose_units(rng)
     weights = work.weights[work.sampled]
     excess = work.encoder.scaler.excess(work.sample.numeric)
@@ -180,7 +180,7 @@ def prepare(rows: Sample, rng: np.random.Generator, is_additive: bool = False) -
 
 def prepare_event(rows: Sample, rng: np.random.Generator, curved: bool) -> TrainingArrays:
     """Fit the log odds of an event whose targets are 0 and 1, and give them with the rows."""
-    work = _Preparation(rows, rng)
+    work = Preparation(rows, rng)
     labels, weights = rows.middle_targets()[work.sampled], work.weights[work.sampled]
     encoded = work.encoded_sample()
     splines = work.splines(encoded) if curved else []

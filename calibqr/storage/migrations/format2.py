@@ -18,6 +18,11 @@ _ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "outcome": {"horizon": None},
     "scorecard": {"censored": None},
     "lines": {"unidentified": None},
+    "design": {"groupings": ()},
+    "fit": {"cases": ()},
+    **{
+        f"{kind} model": {"groups": None} for kind in ("network", "linear", "clear", "cross-fitted")
+    },
 }
 _CONTROL = dict.fromkeys(("width", "depth", "members", "steps", "epochs", "batch_size"))
 _CONTROL |= dict.fromkeys(("learning_rate", "weight_decay", "checkpoints", "patience"))

@@ -1,0 +1,100 @@
+"""What a fit with terms such as ``(1 | g)`` says of its groups, and of each case of rows."""
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.metrics import noise_floor
+from calibqr.diagnostics.findings import Finding
+from calibqr.errors import CalibqrError
+from calibqr.fitting.state import FitState
+from calibqr.models.groups.effects import GroupEffects
+from calibqr.phrases import fixed, nominal, percent
+
+_FEW_GROUPS = 30
+_BEYOND_CHANCE = 3  # In noise floors. A correct model's ECE passes that about once in 1,000.
+
+
+def _effects(state: FitState) -> list[GroupEffects]:
+    return [member.groups for member in state.model.members if member.groups]
+
+
+def effects_table(state: FitState) -> pd.DataFrame:
+    """Return a row for each level that has an effect, averaged over the folds' models."""
+    if not (each := _effects(state)):
+        raise CalibqrError("This fit has no effects of groups. Add a term such as (1 | g).")
+    tables = []
+    for at, grouping in enumerate(state.design.groupings):
+        shifts, scales = np.mean([effects.by_level(at) for effects in each], axis=0)
+        columns = {"level": grouping.levels, "n": each[-1].sizes[at][:-1]}
+        table = pd.DataFrame(columns | {"estimate": shifts, "scale": scales}).query("n > 0")
+        table["estimate"] -= table["estimate"].mean()
+        table["scale"] /= np.exp(np.log(table["scale"]).mean())
+        table.insert(0, "group", grouping.expression.label)
+        tables.append(table)
+    return pd.concat(tables, ignore_index=True)
+
+
+def group_tables(state: FitState) -> dict[str, pd.DataFrame]:
+    """Return the summary's tables: `groups` by term, and the held-out scores of the `cases`."""
+    if not (each := _effects(state)):
+        return {}
+    groups = {
+        grouping.expression.label: {
+            "levels": np.count_nonzero(each[-1].sizes[at]),
+            "std": np.sqrt(np.mean([effects.centre.tables[at][-1, 1] for effects in each])),
+        }
+        for at, grouping in enumerate(state.design.groupings)
+    }
+    names = ["n", "effective_size", "ece", "pinball", "width", "coverage"]
+    cases = {
+        state.design.case_name(case.known): [getattr(case.card, name) for name in names]
+        for case in state.cases
+    }
+    return {
+        "groups": pd.DataFrame.from_dict(groups, orient="index"),
+        "cases": pd.DataFrame.from_dict(cases, orient="index", columns=names, dtype=float),
+    }
+
+
+def group_notes(state: FitState) -> tuple[str, ...]:
+    """Say which case the other figures are of, and what weakens those of new groups."""
+    if not (each := _effects(state)):
+        return ()
+    name, notes = state.design.groupings[0].expression.label, []
+    if state.effects_saw(state.audit.source or ""):
+        notes.append(
+            f"The findings, scores and bounds are for rows of a new {name}, except where they name "
+            f"a known one. The candidates were scored with the effects of {name} taken out."
+        )
+    elif state.audit.source is not None:
+        notes.append(
+            f"The scores for a new {name} come from the same held-out rows with their levels "
+            "hidden, so they are optimistic if new groups differ from these."
+        )
+    if (count := np.count_nonzero(each[-1].sizes[0])) < _FEW_GROUPS:
+        notes.append(
+            f"With {count} levels of {name}, intervals for a new one tend to be too narrow."
+        )
+    if state.model.fitted_levels is not None:
+        notes.append(
+            f"The coefficients are those of rq over all the groups, clustered by {name}. Predictions "
+            "differ from those lines: they add each group's effect to lines fitted within groups."
+        )
+    return tuple(notes)
+
+
+def case_findings(state: FitState) -> list[Finding]:
+    """Report a miscalibrated case among those that the other checks do not see."""
+    findings, are_new = [], state.effects_saw(state.audit.source or "")
+    for case in state.cases:
+        card, floor = case.card, noise_floor(case.card.effective_size)
+        is_checked = not any(case.known) if are_new else all(case.known)
+        if not is_checked and card.ece > max(state.eps, _BEYOND_CHANCE * floor):
+            message = (
+                f"For rows of a {state.design.case_name(case.known)}, the quantiles are "
+                f"miscalibrated: the ECE is {fixed(card.ece)} where chance gives {fixed(floor)}, "
+                f"and raw {nominal(state.level)} intervals cover {percent(card.coverage)}. "
+                "interval() allows for that, and conformalize() corrects the quantiles."
+            )
+            findings.append(Finding("groups", None, "fail", message))
+    return findings

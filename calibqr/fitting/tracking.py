@@ -9,11 +9,14 @@ import pandas as pd
 
 from calibqr.conformal.intervals import Request
 from calibqr.conformal.scores import HeldOutScores
-from calibqr.conformal.tracking import Start, track_scores
+from calibqr.conformal.tracking import Start, track_scores, track_series
 from calibqr.data.chunks import per_row
+from calibqr.data.columns import describe
 from calibqr.data.dataset import OLD_HOLDOUT, PARTS, Dataset
 from calibqr.data.folds import time_ticks
+from calibqr.data.frames import column
 from calibqr.data.overlap import count_reused
+from calibqr.data.text import as_number
 from calibqr.design.reading import read_dataset
 from calibqr.errors import CalibqrError, counted, warn
 from calibqr.fitting.state import FitState
@@ -24,11 +27,12 @@ from calibqr.plain import Floats, Integers
 
 
 def track_table(
-    state: FitState, new: Any, level: float | None, delay: Any, side: str
+    state: FitState, new: Any, level: float | None, delay: Any, side: str, by: Any = None
 ) -> pd.DataFrame:
     """Return `fit`, `lower`, `upper` and `covered` for each row, in the order given."""
     request = Request(state.level if level is None else level, side)
-    frame = state.frame_with_response(new, "data")
+    frame = state.frame_with_response(new, "data", [by])
+    series = None if by is None else _series(state, frame, by)
     state = with_signed_scores(state, "track")
     data = _read(state, frame)
     order, starts, known = _schedule(data, delay)
@@ -56,8 +60,11 @@ def track_table(
         )
     # Conformal quantiles have absorbed the held-out scores already.
     held_out = HeldOutScores.none() if state.conformalization else final.scores
-    tracked = track_scores(scores, starts, known, Start.of(held_out, request))
-    z, values = np.repeat(tracked, np.diff(starts), axis=0), np.full((len(data), 3), np.nan)
+    start, values = Start.of(held_out, request), np.full((len(data), 3), np.nan)
+    if series is None:
+        z = np.repeat(track_scores(scores, starts, known, start), np.diff(starts), axis=0)
+    else:
+        z = track_series(scores, starts, known, start, series[order])
     values[order] = per_row(clean, width, 3, ends)
     lower, centre, upper = values.T
     covered = pd.arrays.BooleanArray(
@@ -65,6 +72,30 @@ def track_table(
     )
     columns = {"fit": centre, "lower": lower, "upper": upper, "covered": covered}
     return pd.DataFrame(columns, index=frame.index)
+
+
+def _series(state: FitState, frame: pd.DataFrame, by: Any) -> Integers:
+    """Return each row's level of `by` as a code from 0. Rows that have none share the first."""
+    if pd.api.types.is_list_like(by) or isinstance(by, bool):
+        raise CalibqrError(
+            'by must be the name of one column, as in by="city". To track each combination of '
+            "several columns, join them into one."
+        )
+    if str(by) in state.design.left.columns and str(by) not in state.design.predictors:
+        raise CalibqrError(
+            f"by={by!r} is the response, which is not known when a row is predicted. Name the "
+            "column that tells the series apart."
+        )
+    values = column(frame, by, "by")
+    codes: Integers = describe(str(by), values, as_factor=True).read(values).codes.astype(int)
+    if len(codes) and codes.max() < 0:
+        warn(f"Column {by!r} is missing in every row, so all the rows share one correction.")
+    elif len(codes) > 1 and len(np.unique(codes)) == len(codes):
+        warn(
+            f"No two rows have the same {by!r}, so no level has a history to learn from. Give the "
+            "earlier rows too, or name the column that tells the series apart."
+        )
+    return codes + 1
 
 
 def _read(state: FitState, frame: pd.DataFrame) -> Dataset:
@@ -114,7 +145,11 @@ def _schedule(data: Dataset, delay: Any) -> tuple[Integers, Integers, Integers]:
         order = order[np.argsort(time_ticks(data.time)[order], kind="stable")]
         ticks = time_ticks(data.time)[order]
     starts = np.append(np.unique(ticks, return_index=True)[1], len(order))
-    if isinstance(delay, Integral) and not isinstance(delay, bool) and int(delay) >= 1:
+    if (
+        isinstance(delay, Integral)
+        and not isinstance(delay, bool | np.timedelta64)
+        and int(delay) >= 1
+    ):
         return order, starts, np.maximum(np.arange(len(starts) - 1) + 1 - int(delay), 0)
     span = _span(delay)
     if data.time is None or data.time.dtype.kind not in "Mm":
@@ -126,11 +161,19 @@ def _schedule(data: Dataset, delay: Any) -> tuple[Integers, Integers, Integers]:
     return order, starts, times.searchsorted(times - span, side="right")
 
 
+def as_span(value: Any) -> Any:
+    """Return a time span such as "7D" as a Timedelta, and anything else as NaT."""
+    # pandas would read a bare number as nanoseconds.
+    is_text = isinstance(value, str) and as_number(value.strip()) is None
+    is_span = is_text or isinstance(value, datetime.timedelta | np.timedelta64)
+    try:
+        return pd.to_timedelta(value) if is_span else pd.NaT
+    except (ValueError, OverflowError):
+        return pd.NaT
+
+
 def _span(delay: Any) -> pd.Timedelta:
-    is_text = isinstance(delay, str) and not delay.strip().isdigit()
-    is_span = is_text or isinstance(delay, datetime.timedelta | np.timedelta64)
-    span = pd.to_timedelta(delay, errors="coerce") if is_span else pd.NaT
-    if not span > pd.Timedelta(0):
+    if not (span := as_span(delay)) > pd.Timedelta(0):
         raise CalibqrError(
             f'delay must be a whole number of at least 1, or a time span such as "1D"; got '
             f"{delay!r}. A row's own response is never known when its interval is made."

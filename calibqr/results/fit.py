@@ -314,13 +314,19 @@ class Fit(Explanations, LinearResults, ClearResults):
 
     @checking_keywords
     def track(
-        self, data: Any, level: float | None = None, *, delay: Any = 1, side: str = "both"
+        self,
+        data: Any,
+        level: float | None = None,
+        *,
+        delay: Any = 1,
+        side: str = "both",
+        by: str | None = None,
     ) -> pd.DataFrame:
         """Return intervals that adapt as responses arrive: `fit`, `lower`, `upper` and `covered`.
 
         In the long run they miss at most 1 − `level` of the rows, whatever the drift. There is
         nothing to tune. No row's interval depends on its own or a later response. `fit` adapts
-        too. All rows share one correction and count alike, whatever their weight or group.
+        too. Rows count alike whatever their weight, and without `by` they share one correction.
 
         Parameters
         ----------
@@ -334,8 +340,13 @@ class Fit(Explanations, LinearResults, ClearResults):
             A response is known this many distinct times later, or after a span such as "1D".
         side : {"both", "upper", "lower"}
             As in `interval`.
+        by : str, optional
+            A column, in the formula or not, each level of which gets its own correction and its
+            own long-run coverage: the series of a panel, for example. A level starts from the
+            correction of all the rows, and leaves it as its own history grows. Rows with a
+            missing level count as one more level.
         """
-        return track_table(self._state, data, level, delay, side)
+        return track_table(self._state, data, level, delay, side, by)
 
     def summary(self) -> Summary:
         """Summarise the fit. It prints as in R, and shows as HTML in a notebook."""
@@ -365,6 +376,8 @@ class Fit(Explanations, LinearResults, ClearResults):
             `quantiles`, `by` and `at`, as in `effects`. `centiles` with `by` draws a panel for each
             level and returns the first, or on `ax` a colour for each.
             `survival` takes a predictor as `by`, or "predicted median".
+            `forecast` draws one series of a panel, which `at` names, as in ``{"city": "Austin"}``.
+            By default it is the one of median size among the longest.
         """
         from calibqr.results import figures
 

@@ -61,6 +61,46 @@ def test_a_backtest_never_sees_the_future():
     assert same.groupby(before.folds).all().tolist() == [True, True, False]
 
 
+@pytest.mark.parametrize("gap", [7, "7D", pd.Timedelta(hours=180), np.timedelta64(7, "D")])
+def test_a_gap_is_left_out_of_training_and_the_test_rows_stay(gap):
+    data = DATA.assign(day=pd.Timestamp("2020", tz="UTC") + pd.to_timedelta(DATA.t, "D"))
+    result = cross_validate("y ~ x", data, 3, time="day", gap=gap, **LINE)
+    assert result.by_fold.n.tolist() == [90] * 3
+    held, fit = data.t.between(90, 134), cgqr("y ~ x", data[data.t < 83], time="day", **LINE)
+    pd.testing.assert_frame_equal(
+        result.predictions["y ~ x"].loc[held, [0.1, 0.5]], fit.predict(data[held], [0.1, 0.5])
+    )
+    assert "after a gap of 7" in " ".join(result.findings.message)
+
+
+def test_repeats_average_the_scores_and_count_each_row_once():
+    models = {"x": "y ~ x", "z": "y ~ z"}
+    once, again = (cross_validate(models, DATA, 3, repeats=count, **LINE) for count in (1, 4))
+    means = again.by_fold.groupby(["model", "repeat"])[["pinball", "interval_coverage"]].mean()
+    assert means.pinball.nunique() == 8
+    assert means.groupby("model").mean().to_numpy() == pytest.approx(
+        again.table[means.columns].values
+    )
+    assert again.table.n.tolist() == [360, 360]
+    assert again.table.pinball_se["z"] == pytest.approx(once.table.pinball_se["z"], rel=0.1)
+    pd.testing.assert_series_equal(again.folds, once.folds)
+    pd.testing.assert_frame_equal(again.predictions["x"], once.predictions["x"])
+    assert "repeat" not in once.by_fold
+
+
+def test_further_arguments_go_to_every_model_that_uses_them_unless_it_has_its_own():
+    models = {"a": {"method": "linear"}, "b": line("y ~ z"), "c": {}}
+    shared = {"formula": "y ~ x", "quantiles": [0.3, 0.7], "control": TINY, "weights": DATA.id + 1}
+    spelled = {
+        "a": line("y ~ x", quantiles=[0.3, 0.7], weights=DATA.id + 1),
+        "b": line("y ~ z", weights=DATA.id + 1),
+        "c": {"formula": "y ~ x", "control": TINY, "weights": DATA.id + 1},
+    }
+    pd.testing.assert_frame_equal(
+        cross_validate(models, DATA, 2, **shared).table, cross_validate(spelled, DATA, 2).table
+    )
+
+
 def test_groups_and_copies_stay_in_one_fold():
     grouped = cross_validate({"a": line("y ~ x")}, DATA, 4, groups=DATA.id.to_numpy())
     assert grouped.folds.groupby(DATA.id).nunique().max() == 1
@@ -94,6 +134,19 @@ def test_folds_run_on_joblibs_backend():
         ({"a": line("y ~ x", slack=0)}, {}, "does not use slack"),
         ({"a": line("y ~ x", time="t")}, {}, "to cross_validate itself"),
         ({"a": "y ~ x", "b": "z ~ x"}, {}, "one response"),
+        ("y ~ x", {"gap": 2}, "needs time="),
+        *[
+            ("y ~ x", {"gap": gap, "time": "t"}, "gap must be")
+            for gap in (-1, 1.5, True, "7", "1M")
+        ],
+        ("y ~ x", {"gap": "7D", "time": "t"}, "holds dates"),
+        ("y ~ x", {"gap": 29, "time": "t"}, "leaves 2 training rows for the first fold"),
+        ("y ~ x", {"repeats": 0}, "repeats must be a whole number"),
+        ("y ~ x", {"repeats": 2, "time": "t"}, "every repeat would be the same"),
+        ({"a": line("y ~ x", gap=1)}, {}, "to cross_validate itself"),
+        ("y ~ x", {"repeat": 2}, "Did you mean 'repeats'"),
+        ("y ~ x", {"efort": "quick"}, "Did you mean 'effort'"),
+        ("y ~ x", {"quantiles": [0.5]}, "does not use quantiles"),
     ],
 )
 def test_bad_input_is_refused(models, arguments, message):

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.censored_loss import loss_name
-from calibqr.calibration.metrics import ece, effective_size, noise_floor, shares_below
+from calibqr.calibration.metrics import ece, noise_floor, shares_below
+from calibqr.calibration.sampling import Sampling
 from calibqr.diagnostics import timeline
 from calibqr.diagnostics.checks import curves, faults, remedies
 from calibqr.diagnostics.checks.calibration_tests import Checks
@@ -20,6 +21,7 @@ from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Band, Event, Scores
 from calibqr.diagnostics.skill import SKILL_COLUMNS, skill_findings
 from calibqr.errors import counted
+from calibqr.phrases import listed
 
 SHOWN_ROWS, _WORST_ROWS = 200, 10
 
@@ -54,6 +56,8 @@ class Assessment:
     rolling: pd.DataFrame
     periods: pd.DataFrame
     censored: bool = False
+    series: str = ""
+    floor_cause: str = ""
 
     @property
     def loss_name(self) -> str:
@@ -106,6 +110,7 @@ def assess(
 
     coverage_by = by_cell(checks.covered)
     rolling, periods = timeline.rolling_coverage(checks, coverage_by)
+    forecast, series = timeline.latest_rows(checks)
     return Assessment(
         label=rows.label,
         response=rows.response,
@@ -115,7 +120,7 @@ def assess(
         groups=None if rows.groups is None else len(pd.unique(rows.groups)),
         levels=tuple(scores.levels.tolist()),
         left_out={reason: count for reason, count in rows.left_out.items() if count},
-        metrics=pd.Series(_measure(checks) | (metrics or {})),
+        metrics=pd.Series(measure(checks) | (metrics or {})),
         findings=as_table(remedies.said_once(checks, found)),
         skill=skill,
         calibration=curve,
@@ -131,17 +136,19 @@ def assess(
         conformal=checks.conformal is not None,
         exceedances=exceedances,
         inner_coverage_by=by_cell(next(iter(checks.intervals[1:]), None)),
-        forecast=timeline.latest_rows(checks),
+        forecast=forecast,
         rolling=rolling,
         periods=periods,
         censored=is_censored,
+        series=series,
+        floor_cause=_floor_cause(checks),
     )
 
 
-def _measure(checks: Checks) -> dict[str, float]:
+def measure(checks: Checks) -> dict[str, float]:
     """Return the scores, as weighted means over the rows."""
     rows, scores = checks.rows, checks.scores
-    mean, size = rows.sampling.mean, effective_size(len(rows), rows.weights, rows.groups)
+    mean, size = rows.sampling.mean, float(checks.precision.size[0])
     measured = {
         "n": float(len(rows)),
         "ece": ece(scores.pit, rows.weights, scores.levels),
@@ -162,6 +169,25 @@ def _measure(checks: Checks) -> dict[str, float]:
         "coverage": checks.coverage(checks.intervals[0]),
         "censored": mean(rows.is_censored),
     }
+
+
+def dependent_units(sampling: Sampling) -> str:
+    """Count the groups and the blocks of time within which rows are correlated; "" for none."""
+    groups, blocks = (
+        0 if codes is None else int(codes.max()) + 1
+        for codes in (sampling.groups, sampling.periods)
+    )
+    counts = [counted(groups, "group")] * bool(groups)
+    return listed(counts + [f"{counted(blocks, 'block')} of time"] * bool(blocks))
+
+
+def _floor_cause(checks: Checks) -> str:
+    """Name whatever raises the noise floor above that of as many independent rows."""
+    ties = _due_to_ties(checks.rows, checks.scores) if checks.censored_curve is None else 0.0
+    causes = ["these ties"] * (round(ties, 3) > 0)  # The floor is printed with three decimals.
+    if units := dependent_units(checks.sampling):
+        causes.append(f"rows in {units}")
+    return ", and ".join(causes)
 
 
 def _due_to_ties(rows: Observations, scores: Scores) -> float:

@@ -28,13 +28,13 @@ def interval_name(assessment: Assessment, level: float | None = None) -> str:
 
 
 def noise_floor(assessment: Assessment) -> str:
-    """Describe a perfect model's expected ECE. With groups or ties it is an upper bound."""
+    """Describe a perfect model's expected ECE. With dependence or ties it is an upper bound."""
     floor = fixed(assessment.metrics["noise_floor"])
     if assessment.conformalized:
         return "low by construction on these rows"
-    if assessment.tied and not assessment.conformal:
-        return f"with these ties, a perfect model scores up to {floor}"
-    return f"a perfect model scores {'about' if assessment.groups is None else 'up to'} {floor}"
+    if assessment.floor_cause:
+        return f"with {assessment.floor_cause}, a perfect model scores up to {floor}"
+    return f"a perfect model scores about {floor}"
 
 
 def metrics(assessment: Assessment) -> Table:
@@ -180,6 +180,7 @@ def comparison(result: ComparisonTables) -> list[Table]:
         "": table.index,
         "ECE": map(fixed, table["ece"]),
         f"{nominal(first.metrics['level'])} coverage": map(fixed, table["coverage"]),
+        "interval()": map(fixed, table["interval_coverage"]),
         loss: numbers(table["pinball"]),
         "CRPS": numbers(table["crps"]),
         "Width": numbers(table["width"]),
@@ -198,11 +199,16 @@ def comparison(result: ComparisonTables) -> list[Table]:
         del scores["CRPS"], scores["Interval score"], places["Interval score (s.e.)"]
     if first.side != "both":
         del scores["Width"]
+    note = f"For the ECE, {noise_floor(first)}."
+    if table["interval_coverage"].isna().all():
+        del scores["interval()"]
+    else:
+        note += " The first coverage is that of the raw quantiles, and the second of interval()."
     return [
         _of_columns(
             f"Scores on {first.rows}, at {len(first.levels):,} shared levels",
             scores,
-            f"For the ECE, {noise_floor(first)}.",
+            note,
         ),
         _of_columns(
             f"Against the model of lowest {first.loss_name}, and the pooled Pareto front",

@@ -31,16 +31,19 @@ class Comparison(Printable, ComparisonTables):
         `interval_score_diff` against the model of lowest pinball loss, with their paired
         standard errors `pinball_se` and `interval_score_se`; `pinball_margin`, beyond which a
         difference is significant; and the model's place by ECE and width
-        against the front of them all: `pareto`, `hv`, `gd` and `igd`.
+        against the front of them all: `pareto`, `hv`, `gd` and `igd`. `interval_coverage` is that
+        of a fit's `interval()`. With `repeats`, the scores are means over the repeats.
     findings : DataFrame
-        Which models are worse than the best, and each one's failures of calibration.
+        First any shortfall in the coverage of `interval()`. Then which models are worse than the
+        best, and each one's failures of calibration.
     diagnoses : dict
         Each model's `Diagnosis` on these rows and levels, without the skill scores.
     predictions : dict or None
         From `cross_validate`: each model's out-of-fold quantiles, with a row for each row of the
-        data and a column for each level.
+        data and a column for each level. Like `folds` and `diagnoses`, they are the first repeat's.
     by_fold : DataFrame or None
-        From `cross_validate`: the scores of each `model` on each `fold`.
+        From `cross_validate`: the scores of each `model` on each `fold`, and of each `repeat` if
+        there are several.
     folds : Series or None
         From `cross_validate`: each row's fold, from 0; missing for a row in none.
     """

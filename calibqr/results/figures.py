@@ -37,12 +37,12 @@ def _components_chart(looking: Inspection) -> Chart:
     return term_charts.components(looking.widths, looking.state.level, rows)
 
 
-def _forecast_chart(looking: Inspection, level: float | None = None) -> Chart:
+def _forecast_chart(looking: Inspection, level: float | None = None, at: Any = None) -> Chart:
     state = looking.state
     coverage = state.level if level is None else check_share("level", level, 0.95)
-    table, label = forecast_table(state, looking.new, coverage)
+    table, label, series = forecast_table(state, looking.new, coverage, at)
     name, rows = f"{nominal(coverage)} interval()", counted(len(table), f"{label} row")
-    return row_charts.along_time(table, name, state.design.response_name, rows)
+    return row_charts.along_time(table, name, state.design.response_name, rows, series)
 
 
 def _importance_chart(looking: Inspection, part: str = "both") -> Chart:

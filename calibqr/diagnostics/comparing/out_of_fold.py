@@ -1,8 +1,8 @@
 """Scoring models that were fitted fold by fold, on the rows that each fit left out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,32 +11,29 @@ from calibqr.calibration.censored_pits import likeliest_share
 from calibqr.calibration.metrics import STANDARD_LEVELS, central_levels
 from calibqr.data.folds import NO_FOLD
 from calibqr.design.reading import read_dataset, usable_positions
+from calibqr.diagnostics.checks.calibration_tests import Checks
+from calibqr.diagnostics.comparing.shortfall import Intervals, sized_on
 from calibqr.diagnostics.comparing.tables import ComparisonTables, compare_scores
 from calibqr.diagnostics.findings import Finding
 from calibqr.diagnostics.fitted_rows import checks_of
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.scores import Scores, quantiles_of, score_forecast
+from calibqr.diagnostics.scores import Band, Scores, quantiles_of, score_forecast
 from calibqr.fitting.state import FitState
 from calibqr.plain import Floats, Integers
-
-_BACKTEST = Finding(
-    "backtest",
-    None,
-    "note",
-    "This is a rolling-origin backtest: each fold is predicted from the rows before it. Errors "
-    "close in time are alike, so standard errors treat each stretch of time as one group.",
-)
 
 
 class FoldResult(NamedTuple):
     """One model's results on the rows of one fold that it could predict.
 
-    `covered` is 1 where `interval()` covers a row, and for a censored row the chance that it does.
+    `band` is `interval()`, which was `sized_on` this many effective rows. With a censored
+    response, `band_levels` has the levels of its ends in each row's distribution.
     """
 
     positions: Integers
     scores: Scores
-    covered: Floats
+    band: Band
+    band_levels: Floats | None
+    sized_on: float
     quantiles: pd.DataFrame
 
 
@@ -56,53 +53,68 @@ def score_fold(
     scores = score_forecast(
         [state.final.forecast], rows, draws, (low, high), state.model.fitted_levels
     )
-    event = checks_of([state.final], rows, replace(scores, exact=False), coverage).covered
-    covered = event.possibly * 1.0 if event.inside is None else event.inside
+    checks = checks_of([state.final], rows, replace(scores, exact=False), coverage)
     taus = sorted({*STANDARD_LEVELS, low, high})
     quantiles = quantiles_of([state.final.forecast], rows, np.array(taus))
-    return FoldResult(
-        positions[usable], scores, covered, pd.DataFrame(quantiles, positions[usable], taus)
-    )
+    at, levels = positions[usable], checks.conformal_levels
+    table = pd.DataFrame(quantiles, at, taus)
+    return FoldResult(at, scores, checks.band, levels, sized_on(state), table)
 
 
-def _gathered(results: Sequence[FoldResult], positions: Integers) -> tuple[Scores, Floats]:
-    """Gather the scores of some rows from their folds, and whether `interval()` covers each."""
-    order = pd.Index(np.concatenate([result.positions for result in results])).get_indexer(
-        positions
-    )
+def _gathered(results: Sequence[FoldResult], rows: Observations) -> tuple[Scores, Intervals]:
+    """Gather the scores and the intervals of some rows from their folds."""
+    order = pd.Index(np.concatenate([r.positions for r in results])).get_indexer(rows.positions)
+
+    def joined(parts: Iterable[Any]) -> Any:
+        return np.concatenate(list(parts))[order]
+
     first = results[0].scores
-    per_row = [
-        f.name
+    per_row = {
+        f.name: joined(getattr(r.scores, f.name) for r in results)
         for f in fields(first)
         if f.name != "levels" and isinstance(getattr(first, f.name), np.ndarray)
-    ]
-    joined = {n: np.concatenate([getattr(r.scores, n) for r in results])[order] for n in per_row}
-    scores = replace(replace(first, **joined), exact=all(result.scores.exact for result in results))
-    return scores, np.concatenate([result.covered for result in results])[order]
+    }
+    scores = replace(replace(first, **per_row), exact=all(r.scores.exact for r in results))
+    band = Band(*map(joined, zip(*(r.band for r in results), strict=True)))
+    levels = None if rows.ends is None else joined(r.band_levels for r in results)
+    checks = Checks(rows, replace(scores, exact=False), band, levels)
+    return scores, Intervals(checks, sum(r.sized_on for r in results))
 
 
 def compare_folds(
-    results: dict[str, list[FoldResult]], rows: Observations, folds: Integers
+    results: dict[str, list[list[FoldResult]]],
+    rows: Observations,
+    folds: Sequence[Integers],
+    remarks: Sequence[Finding] = (),
 ) -> tuple[ComparisonTables, pd.DataFrame]:
-    """Compare the models on the rows that all predict, and tabulate their scores by fold."""
-    rows = rows.take(folds[rows.positions] != NO_FOLD)
-    for name, each in results.items():
-        is_predicted = np.isin(rows.positions, np.concatenate([r.positions for r in each]))
-        rows = rows.keeping(is_predicted, f"a missing predictor for {name}")
+    """Compare the models on the rows that all predict, and tabulate their scores by fold.
+
+    Each model has its results by repeat and then by fold. `folds` has each repeat's deal.
+    """
+    rows = rows.take(folds[0][rows.positions] != NO_FOLD)
+    for name, repeats in results.items():
+        for each in repeats:
+            is_predicted = np.isin(rows.positions, np.concatenate([r.positions for r in each]))
+            rows = rows.keeping(is_predicted, f"a missing predictor for {name}")
     rows.refuse_none()
-    remarks = []
-    if rows.time is not None and rows.groups is None:
-        order = pd.factorize(rows.time, sort=True)[0]
-        rows, remarks = replace(rows, groups=order // round((order.max() + 1) ** 0.5)), [_BACKTEST]
-    scored = {name: _gathered(each, rows.positions) for name, each in results.items()}
-    tables = compare_scores({name: (rows, scores) for name, (scores, _) in scored.items()}, remarks)
-    whole = np.zeros(len(rows), dtype=int)
-    covered = pd.Series({name: _shares(rows, *each, whole)[0] for name, each in scored.items()})
-    by_fold = pd.concat(
-        [_by_fold(name, rows, folds[rows.positions], *each) for name, each in scored.items()],
-        ignore_index=True,
+    scored = {name: [_gathered(r, rows) for r in repeats] for name, repeats in results.items()}
+    tables = compare_scores(
+        {name: (rows, each[0][0]) for name, each in scored.items()},
+        remarks,
+        {name: each[0][1] for name, each in scored.items()},
+        {name: [scores for scores, _ in each[1:]] for name, each in scored.items()},
     )
-    return replace(tables, table=tables.table.assign(interval_coverage=covered)), by_fold
+    whole, shares, parts = np.zeros(len(rows), dtype=int), dict.fromkeys(scored, 0.0), []
+    for name, gathered in scored.items():
+        for repeat, (scores, intervals) in enumerate(gathered):
+            event = intervals.checks.covered
+            covered = event.possibly * 1.0 if event.inside is None else event.inside
+            shares[name] += _shares(rows, scores, covered, whole)[0] / len(folds)
+            parts.append(_by_fold(name, rows, folds[repeat][rows.positions], scores, covered))
+            if len(folds) > 1:
+                parts[-1].insert(1, "repeat", repeat)
+    table = tables.table.assign(interval_coverage=pd.Series(shares))
+    return replace(tables, table=table), pd.concat(parts, ignore_index=True)
 
 
 def _shares(rows: Observations, scores: Scores, covered: Floats, cells: Integers) -> Floats:

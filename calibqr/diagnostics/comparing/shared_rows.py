@@ -12,7 +12,9 @@ from calibqr.data.dataset import Dataset
 from calibqr.data.frames import as_frame, listing
 from calibqr.design.design import Design
 from calibqr.design.reading import read_dataset, usable_positions
+from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.checks.caveats import unchecked_findings
+from calibqr.diagnostics.comparing.shortfall import Intervals, sized_on
 from calibqr.diagnostics.comparing.tables import ComparisonTables, compare_scores
 from calibqr.diagnostics.external.predictions import (
     Predictions,
@@ -88,8 +90,14 @@ def compare_models(
         return replace(rows, used=reuse(state, table, rows.positions)), scores
 
     entries = {name: scored(name) for name in models}
-    comparison = compare_scores(entries, unchecked_findings(unusable))
-    covered = {name: _coverage(fits[name], tables[name], *entries[name]) for name in fits}
+    checked = {name: _interval_checks(fits[name], tables[name], *entries[name]) for name in fits}
+    covered = {name: each.coverage(each.covered) for name, each in checked.items() if each}
+    intervals = {
+        name: Intervals(each, sized_on(fits[name]))
+        for name, each in checked.items()
+        if each and not each.rows.used
+    }
+    comparison = compare_scores(entries, unchecked_findings(unusable), intervals)
     table = comparison.table.assign(interval_coverage=pd.Series(covered, dtype=float))
     return replace(comparison, table=table)
 
@@ -99,15 +107,16 @@ def _read(state: FitState, frame: pd.DataFrame) -> Dataset:
     return replace(data, frame=state.with_strata(data.frame, frame))
 
 
-def _coverage(state: FitState, table: Dataset, rows: Observations, scores: Scores) -> float:
-    """Return the coverage of a fit's `interval()`; NaN on the rows that sized it."""
+def _interval_checks(
+    state: FitState, table: Dataset, rows: Observations, scores: Scores
+) -> Checks | None:
+    """Return the checks of a fit's `interval()`; None on the rows that sized it."""
     if rows.used.get(state.audit.source or "") or not np.isclose(sum(scores.ends), 1):
-        return np.nan
+        return None
     own = replace(rows, frame=table.frame)
     if rows.ends is not None:  # The scores may be of a few levels, and not of the whole forecast.
         scores = score_forecast([state.final.forecast], own, np.zeros(len(own)), scores.ends)
-    checks = checks_of([state.final], own, scores, scores.level)
-    return checks.coverage(checks.covered)
+    return checks_of([state.final], own, scores, scores.level)
 
 
 def _roles(fits: dict[str, FitState], data: Any, given: dict[str, Any]) -> dict[str, Any]:

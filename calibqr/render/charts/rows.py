@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from calibqr.diagnostics.assessment import Assessment
-from calibqr.errors import CalibqrError
+from calibqr.diagnostics.series import FIRST_ROWS
+from calibqr.errors import CalibqrError, counted
 from calibqr.phrases import nominal
 from calibqr.render.charts import chart
 from calibqr.render.charts.calibration import draw_marks
@@ -86,20 +87,21 @@ def intervals(assessment: Assessment) -> Chart:
 
 
 def along_time(
-    table: pd.DataFrame, name: str, response: str, rows: str, side: str = "both"
+    table: pd.DataFrame, name: str, response: str, rows: str, series: str, side: str = "both"
 ) -> Chart:
     """Chart rows that are in order of time. `name` is that of their intervals."""
+    is_mixed = series.endswith(FIRST_ROWS)
 
     def draw(ax: Axes) -> None:
         x = chart.positions(table["time"])
         if side != "both":
             entries = _bound(ax, x, table, side)
-        elif len(x) > 1 and x.is_unique:
+        elif len(x) > 1 and x.is_unique and not is_mixed:
             ends = map(_finite, (table["lower"], table["upper"]))
             entries = {"Interval": ax.fill_between(x, *ends, color=BLUE, alpha=0.25, linewidth=0)}
             (entries["Median"],) = ax.plot(x, table["fit"], color=BLUE, linewidth=0.7)
         else:
-            # Rows that share a time are not one series, so no line joins them.
+            # These rows may be of different series, so no line joins them.
             entries = _bars(ax, x, table)
         _top_legend(ax, entries | _responses(ax, x, table))
         chart.value_axis(ax.xaxis, table["time"])
@@ -107,6 +109,11 @@ def along_time(
         chart.label(ax, chart.axis_name(table["time"], "Time"), response)
 
     reading = "Misses should be scattered. A run of them, or many on one side, means drift."
+    if is_mixed:
+        reading += " Rows share times. If they are several series, name their column as groups=."
+    elif series:
+        reading += ' A fit draws another series with plot("forecast", at={column: value}).'
+    rows = f"{series}: {rows}" if series else rows
     return Chart(f"Forecast: {name}", rows, reading, draw, MEDIUM)
 
 
@@ -117,7 +124,10 @@ def forecast(assessment: Assessment) -> Chart:
         raise CalibqrError('The forecast plot needs the time of each row. Pass time="column".')
     if len(table) < assessment.metrics["n"]:
         rows = f"the latest {len(table)} of {rows}"
-    return along_time(table, interval_name(assessment), assessment.response, rows, assessment.side)
+    if assessment.series:
+        rows = f"the latest {counted(len(table), f'{assessment.label} row')}"
+    name = interval_name(assessment)
+    return along_time(table, name, assessment.response, rows, assessment.series, assessment.side)
 
 
 def rolling(assessment: Assessment) -> Chart:

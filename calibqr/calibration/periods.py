@@ -21,7 +21,7 @@ _LONGER = 1.25
 
 
 def periods_of(times: Integers, length: int) -> Integers | None:
-    """Return each row's period, from 0. The periods are equally long, and at least `length`.
+    """Return each row's period, from 0. The periods are equally long, and near `length`.
 
     Examples
     --------
@@ -31,7 +31,7 @@ def periods_of(times: Integers, length: int) -> Integers | None:
     if not length:
         return None
     count = int(times.max()) + 1
-    return np.asarray(times.astype(np.int64) * max(count // length, 1) // count)
+    return np.asarray(times.astype(np.int64) * max(round(count / length), 1) // count)
 
 
 def trend_terms(times: Integers) -> int:

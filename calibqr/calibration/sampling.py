@@ -21,6 +21,8 @@ from calibqr.plain import Flags, Floats, Integers
 # A variance from few clusters is inflated by (t / z)² at this quantile, near those the tests use.
 _TAIL = 0.999
 _NO_SPREAD = 1e-12
+# The number of times in a period, and the correlation of the rows within one.
+Periods = tuple[int, float]
 
 
 def pit_variables(pit: Floats) -> list[Floats]:
@@ -69,7 +71,7 @@ class Sampling:
         """Describe rows, with the weights, the groups' codes and the times in a standard form."""
         return cls(
             n,
-            None if weights is None else weights / weights.max(),
+            weights / weights.max() if weights is not None and n else None,
             None if groups is None else pd.factorize(groups)[0],
             None if time is None else pd.factorize(time, sort=True, use_na_sentinel=False)[0],
         )
@@ -80,11 +82,11 @@ class Sampling:
             return self
         return replace(self, length=length, period_correlation=correlation)
 
-    def judged_from(self, variables: Iterable[Floats | Flags], tests_drift: bool = False) -> Self:
+    def judged_from(self, variables: Iterable[Floats | Flags], ignores_trend: bool = False) -> Self:
         """Return a copy with the periods, and the largest correlations, that any variable shows.
 
         A rare event alone would not do: if the few groups that miss are absent from the sample, its
-        variance is underestimated just when its share is furthest off. With `tests_drift`, a slow
+        variance is underestimated just when its share is furthest off. With `ignores_trend`, a slow
         trend does not count as correlation, or any drift would excuse itself.
         """
         if not self.n or (self.groups is None and self.times is None):
@@ -95,13 +97,22 @@ class Sampling:
             judged = replace(self, group_correlation=self._correlation(centred, self.groups))
         if self.times is None:
             return judged
-        terms = trend_terms(self.times) if tests_drift else 1
+        terms = trend_terms(self.times) if ignores_trend else 1
         if terms > 1:
             centred = [detrended(values, self.times, self._weights, terms) for values in centred]
         length = period_length(centred, self.times, self._weights, terms)
         if (periods := periods_of(self.times, length)) is None:
             return judged.in_periods(0)
         return judged.in_periods(length, self._correlation(centred, periods, terms))
+
+    def knowing(self, earlier: Periods | None) -> Self:
+        """Return a copy with the periods of earlier rows, if those leave a smaller `size`.
+
+        A short stretch of time cannot show a correlation that lasts about as long as it does.
+        """
+        if earlier is None:
+            return self
+        return min(self, self.in_periods(*earlier), key=lambda sampling: sampling.size)
 
     def _correlation(self, residuals: list[Floats], clusters: Integers, terms: int = 1) -> float:
         """Return a high estimate of the intraclass correlation; 1 if the rows cannot show it."""
@@ -196,6 +207,24 @@ class Sampling:
             together = np.bincount(pairs % len(mass), np.bincount(pair, self.weights) ** 2)
             variance = variance + correlation * (together - squares)
         return Precision(mass**2 / variance, (squares**2 / cubes) ** 2 / variance)
+
+    def design_effects(self, columns: Floats) -> Floats:
+        """Return by how much correlation multiplies the variance of each column's coefficient.
+
+        It is near 1 for a column that varies freely within the clusters, and never less.
+        """
+        if not (correlated := self._correlated()):
+            return np.ones(columns.shape[1])
+        effects = []
+        for column in columns.T:
+            parts = self._weights * column
+            alone = float(parts @ parts) or 1.0
+            shared = (
+                correlation * (np.square(np.bincount(clusters, parts)).sum() / alone - 1)
+                for clusters, correlation in correlated
+            )
+            effects.append(max(1 + sum(shared), 1))
+        return np.array(effects)
 
     def _correlated(self) -> list[tuple[Integers, float]]:
         """Return clusterings, and what each adds to the correlation of the rows that it joins."""

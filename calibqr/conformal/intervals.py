@@ -51,11 +51,12 @@ class Request:
     def size(self, scores: HeldOutScores) -> float:
         """Return the effective number of scores.
 
-        With groups, one fit's coverage varies more, but its expected coverage is unchanged. So
-        groups count only for a tolerance interval.
+        With dependent rows, one fit's coverage varies more, but its expected coverage is about the
+        same. So groups and periods count only for a tolerance interval.
         """
-        groups = None if self.confidence is None else scores.groups
-        return effective_size(len(scores), scores.weights, groups) + 1e-9
+        if self.confidence is None:
+            return effective_size(len(scores), scores.weights) + 1e-9
+        return scores.sampling.size + 1e-9
 
     def is_met_by(self, scores: HeldOutScores) -> bool:
         """Tell whether there are scores enough to guarantee it."""

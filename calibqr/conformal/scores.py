@@ -2,13 +2,16 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from calibqr.calibration.censored_pits import CensoredPits
-from calibqr.calibration.metrics import effective_size, weighted_quantile
+from calibqr.calibration.metrics import weighted_quantile
+from calibqr.calibration.normal import normal_level
 from calibqr.calibration.recalibration import Recalibration, fit_recalibration
+from calibqr.calibration.sampling import Periods, Sampling, pit_variables
 from calibqr.data.dataset import censored_rows
 from calibqr.errors import CalibqrError
 from calibqr.plain import Flags, Floats, Integers, stored
@@ -24,6 +27,7 @@ _PER_ROW = (
     "least",
     "distances",
     "pit_range",
+    "times",
 )
 
 
@@ -55,6 +59,10 @@ class HeldOutScores:
     pit_range : ndarray or None
         If the response is censored, the two ends of each PIT as columns. A censored row's `first`
         and `last` are those of its whole range, and its `pit` is not used.
+    times : ndarray or None
+        The rank of each row's time.
+    training_periods : tuple or None
+        The length of the periods that the training rows showed, and the correlation within one.
     """
 
     label: str | None
@@ -69,6 +77,8 @@ class HeldOutScores:
     distances: Floats | None = None
     signed: bool = True
     pit_range: Floats | None = None
+    times: Integers | None = None
+    training_periods: Periods | None = None
 
     def __post_init__(self) -> None:
         if any(len(values) != len(self) for values in self._per_row().values()):
@@ -85,10 +95,22 @@ class HeldOutScores:
         """Return the record of a fit that held no rows out."""
         return cls(None, np.zeros(0), np.zeros(0), np.zeros(0))
 
+    @cached_property
+    def sampling(self) -> Sampling:
+        """The rows' weights, groups and periods, with correlations estimated from the PITs."""
+        if self.groups is None and self.times is None:
+            return Sampling(len(self), self.weights)
+        z = self.pit[:, None] if self.pit_range is None else self.pit_range
+        pit = normal_level(z).mean(axis=1)
+        # Tolerance intervals rest on the tails, which a few clusters may have to themselves.
+        variables = [*pit_variables(pit), np.abs(pit - 0.5) > 0.45]
+        sampling = Sampling.of(len(self), self.weights, self.groups, self.times)
+        return sampling.judged_from(variables).knowing(self.training_periods)
+
     @property
     def effective_size(self) -> float:
         """The number of independent, equally weighted, uncensored rows with the same precision."""
-        size = effective_size(len(self), self.weights, self.groups)
+        size = self.sampling.size
         return size if self.pit_range is None else self._pits.curve().effective_size(size)
 
     @property

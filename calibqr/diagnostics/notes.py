@@ -2,10 +2,14 @@
 
 import math
 
+import numpy as np
+
+from calibqr.calibration.metrics import effective_size
 from calibqr.calibration.tails import HEAVY
 from calibqr.conformal.exact_bound import rows_for_bound, shared_confidence
 from calibqr.conformal.intervals import Request, proven_side
 from calibqr.conformal.quantiles import Conformalization
+from calibqr.conformal.scores import HeldOutScores
 from calibqr.errors import counted
 from calibqr.fitting.guarantees import conformal_bound, floor_warning, is_exact
 from calibqr.fitting.state import FitState
@@ -20,8 +24,9 @@ _ROLE_NOTES = {
         "effective size. Bounds and coverage are approximate."
     ),
     "groups": (
-        "Rows of a group are not independent, so n in the bounds is the effective number of "
-        "groups. Bounds and coverage are approximate."
+        "Rows of a group are not independent, so n in the bounds is an effective size, which is "
+        "nearer the number of groups the more alike their rows are. Bounds and coverage are "
+        "approximate."
     ),
     "time": (
         "The split is by time. Bounds and coverage are approximate and assume no drift; track() "
@@ -88,6 +93,7 @@ def _tails(state: FitState) -> list[str]:
 def _use_of_rows(state: FitState) -> list[str]:
     setup = state.setup
     notes = [_ROLE_NOTES[role] for role in setup.roles]
+    notes += _periods(state.audit.scores)
     if copies := setup.counts.get("copies"):
         notes.append(
             f"{counted(copies)} are copies of another row. Copies stay in one part and count once, "
@@ -113,6 +119,20 @@ def _use_of_rows(state: FitState) -> list[str]:
     return notes
 
 
+def _periods(scores: HeldOutScores) -> list[str]:
+    """Say how dependence over time lowers n, if it does."""
+    sampling = scores.sampling
+    if sampling.times is None or not sampling.length:
+        return []
+    alike = "that share a time" if sampling.length == 1 else "at neighbouring times"
+    rows = counted(len(scores), f"{scores.label} row")
+    return [
+        f"Rows {alike} are correlated, so n in the bounds is an effective size: the {rows}, at "
+        f"{counted(int(sampling.times.max()) + 1, 'time')}, count as "
+        f"{scores.effective_size:,.0f}."
+    ]
+
+
 def _weaknesses(state: FitState) -> list[str]:
     setup, scores, notes = state.setup, state.audit.scores, []
     if state.audit.source is None:
@@ -120,10 +140,12 @@ def _weaknesses(state: FitState) -> list[str]:
             "All rows were used to fit, so there are no bounds, and interval() has no guarantee."
         ]
     card, request = state.audit.cards[state.audit.source], Request(state.level)
-    if "groups" in setup.roles and card.effective_size < _FEW_GROUPS:
+    groups = effective_size(len(scores), scores.weights, scores.groups)
+    if scores.groups is not None and groups < _FEW_GROUPS:
         notes.append(
-            f"Few groups are held out: the {scores.label} rows have an effective "
-            f"sample size of {card.effective_size:.1f}, so their scores are rough."
+            f"Few groups are held out: the {scores.label} rows are of "
+            f"{counted(len(np.unique(scores.groups)), 'group')} and have an effective sample size "
+            f"of {card.effective_size:.1f}, so their scores are rough."
         )
     if setup.label(state.audit.source) == "validation":
         notes.append(

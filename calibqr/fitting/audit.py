@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from calibqr.calibration.normal import outer_z
+from calibqr.calibration.normal import normal_level, outer_z
 from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.sampling import Periods, Sampling, pit_variables
 from calibqr.conformal.families import Family, Margin, Stretch
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.data.chunks import per_row
@@ -16,7 +17,7 @@ from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
 from calibqr.plain import Floats
 
-_MARGIN_ROWS = 300
+_MARGIN_ROWS, _PERIOD_ROWS = 300, 10_000
 
 
 def with_family(state: FitState) -> FitState:
@@ -45,11 +46,13 @@ def audited(state: FitState, parts: Sequence[str] = ("validation", "holdout")) -
             continue
         scorer = Scorer(samples, state.setup.sharpness, state.seed, state.level)
         functions = scorer.functions([each.model.forecast for each in predictors])
-        cards, in_sample = audit.cards | {part: scorer.score(functions)}, None
+        card, in_sample = scorer.score(functions), None
         if "time" in state.setup.roles and state.is_refitted_on(part) and scorer.rows.ends is None:
             in_sample = _in_sample(state, family, scorer)
         scores = held_out_scores(state, part, family, scorer, functions)
-        audit = Audit(cards, part, family, scores, in_sample)
+        if scores.groups is not None or scores.times is not None:
+            card = replace(card, effective_size=scores.effective_size)
+        audit = Audit(audit.cards | {part: card}, part, family, scores, in_sample)
     return replace(state, audit=audit)
 
 
@@ -72,7 +75,25 @@ def held_out_scores(
     groups = None if rows.groups is None else pd.factorize(rows.groups)[0]
     ranges = None if rows.ends is None else scorer.pit_ranges(functions)
     label = state.setup.label(part)
-    return HeldOutScores(label, first, last, pit, weights, groups, pit_range=ranges)
+    scores = HeldOutScores(label, first, last, pit, weights, groups, pit_range=ranges)
+    if rows.time is None:
+        return scores
+    times = pd.factorize(rows.time, sort=True)[0]
+    return replace(scores, times=times, training_periods=_training_periods(state, part))
+
+
+def _training_periods(state: FitState, part: str) -> Periods | None:
+    """Return the periods that the training rows show, which span more time than a held-out part."""
+    if not state.has_rows:
+        return None
+    design, model = state.held_out_model(part)
+    rows = Sample.of(design, model.outcome, *state.kept_rows().part("train"))
+    rows = rows.at_most(_PERIOD_ROWS, state.seed)
+    scorer = Scorer([rows], state.setup.sharpness, state.seed)
+    pit = normal_level(scorer.pit_ranges(scorer.functions([model.forecast]))).mean(axis=1)
+    sampling = Sampling.of(len(rows), rows.weights, None, rows.time)
+    sampling = sampling.judged_from(pit_variables(pit), ignores_trend=True)
+    return (sampling.length, sampling.period_correlation) if sampling.length else None
 
 
 def _in_sample(state: FitState, family: Family, scorer: Scorer) -> Floats:

@@ -56,7 +56,8 @@ class LinearResults:
         """Linear only: Wald tests, as R's `anova.rq`. They are computed from the fitted rows.
 
         The columns are `df`, `df_residual`, `statistic` (F) and `p_value`. The first row is the
-        joint test. With groups or a bootstrap, F has Hotelling's correction for their number.
+        joint test. With groups, periods of time or a bootstrap, F has Hotelling's correction for
+        their number.
 
         Parameters
         ----------

@@ -8,18 +8,23 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.metrics import effective_size
+from calibqr.calibration.normal import normal_score
 from calibqr.calibration.sampling import Sampling
 from calibqr.data.cleaning import with_column
 from calibqr.data.folds import NO_FOLD
 from calibqr.data.frames import listing
+from calibqr.design.features import Features
 from calibqr.diagnostics.columns import as_numbers, is_factor
 from calibqr.diagnostics.explain import predictors
 from calibqr.diagnostics.explain.effects import levels_of
+from calibqr.diagnostics.marginal.cluster_level import SieveRegression, is_cluster_level
 from calibqr.diagnostics.marginal.contrasts import Contrast, contrasts_of, known_values
-from calibqr.diagnostics.marginal.debiased import Forecaster, OneStep, Residuals
+from calibqr.diagnostics.marginal.debiased import ModelForecaster, OneStep, Residuals, jumps
 from calibqr.diagnostics.marginal.delta import DeltaMethod
-from calibqr.diagnostics.marginal.estimator import Estimator, Quantiles, clustered
-from calibqr.diagnostics.marginal.sieve import MOST_LEVELS
+from calibqr.diagnostics.marginal.estimator import Estimator, Quantiles
+from calibqr.diagnostics.marginal.penalties import operations
+from calibqr.diagnostics.marginal.sieve import MOST_LEVELS, Sieve
 from calibqr.errors import CalibqrError, counted, warn
 from calibqr.fitting.state import FitState
 from calibqr.models.linear.model import LinearModel
@@ -29,7 +34,8 @@ from calibqr.plain import Flags, Floats
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 100_000, 10_000, 15_000_000
 _SCORED_ROWS, _USUAL_LEVELS = 2_000, 30
-_FEWEST_BEYOND = 10
+_FEWEST_BEYOND, _ROWS_PER_COLUMN, _NOTABLE_DESIGN_EFFECT = 10, 4, 2
+_MINUTE_OF_WORK = 7e11  # In multiplications, on a laptop.
 COLUMNS = ["term", "contrast", "by", "quantile", "estimate", "std_error", "df"]
 
 
@@ -42,7 +48,7 @@ def averaged_rows(state: FitState) -> Sample:
     width = 10 * design.numeric_width + sum(min(n, MOST_LEVELS) for n in design.level_counts)
     most = int(np.clip(_MOST_CELLS // (width + 1), _FEWEST_ROWS, _MOST_ROWS))
     rows = Sample.of(design, state.model.outcome, data, positions).at_most(most, state.seed)
-    return clustered(rows.take(rows.features().valid))
+    return rows.take(rows.features().valid)
 
 
 def _is_linear(state: FitState) -> bool:
@@ -125,9 +131,7 @@ class Averages:
                 f"{MOST_LEVELS}. Join the rare levels into one."
             )
         contrasts, subsets = contrasts_of(self.view.design, column, is_smooth), self._subsets(by)
-        estimator = (
-            self._lines if is_smooth else OneStep(self._residuals, self.view.names, term, by)
-        )
+        estimator = self._lines if is_smooth else self._one_step(term, by)
         # A factor's contrasts all start from the same reference.
         low = estimator.quantiles(with_column(self.clean, term, contrasts[0].low))
         records = []
@@ -149,6 +153,49 @@ class Averages:
                 "quantiles nearer the median."
             )
 
+    def warn_of_jumps(self) -> None:
+        """Warn where a quantile jumps off a point mass, since it has no slope at the jump."""
+        if not any(member.masses for member in self.state.model.members):
+            return
+        features = self.view.design.encode(self.clean.take(self.rows.subsample(_SCORED_ROWS)))
+        is_jump = jumps(self.state.model.forecast(features), normal_score(self.taus))
+        if is_jump.any():
+            warn(
+                f"At {listing(np.array(self.taus)[is_jump].tolist())}, the quantile jumps between "
+                "a point mass and the other responses. The few rows near the jump decide the "
+                "effects there, so their intervals may be too narrow. Look at effects(), or ask "
+                "for other quantiles."
+            )
+
+    def warn_of_long_wait(self, terms: Sequence[str], by: str | None) -> None:
+        """Say how to ask for less, if correcting all these terms will take minutes."""
+        if len(terms) < 2 or _is_linear(self.state):
+            return
+        columns = len(self._sieve(self.view.names[0], by).blocks)
+        if len(terms) * operations(len(self.rows), columns, len(self.taus)) > _MINUTE_OF_WORK:
+            warn(
+                f"Each of these {len(terms):,} terms needs a correction of its own, so this may "
+                "take some minutes. To ask for less, name the terms that you need, as in "
+                f"marginal_effects({list(terms[:2])}), or fewer quantiles. importance() shows "
+                "which terms matter."
+            )
+
+    def _sieve(self, term: str, by: str | None) -> Sieve:
+        return Sieve(self.clean, self._features, self.view.names, term, by)
+
+    def _one_step(self, term: str, by: str | None) -> OneStep:
+        """Correct the model, unless it may have learnt the clusters' noise through this term."""
+        sieve, rows, clean = self._sieve(term, by), self.rows, self.clean
+        # The sieve cannot stand in for the model if its unpenalised columns would fit the noise.
+        has_room = len(rows.without_masses()) >= _ROWS_PER_COLUMN * np.sum(sieve.blocks == 0)
+        if has_room and is_cluster_level(clean[term], rows):
+            start = SieveRegression(self.state.model, self.view.design, sieve, rows, clean)
+            taus, seed = np.array(self.taus), self.state.seed
+            own = Residuals(start, rows, clean, self._features, taus, np.empty(0), seed)
+            if effective_size(len(rows), rows.weights) > _NOTABLE_DESIGN_EFFECT * own.sampling.size:
+                return OneStep(own, sieve)
+        return OneStep(self._residuals, sieve)
+
     def _subsets(self, by: str | None) -> list[tuple[Any, Flags]]:
         if by is None:
             return [(None, np.ones(len(self.clean), dtype=bool))]
@@ -169,11 +216,12 @@ class Averages:
             yield from ((tau, np.nan, np.nan, np.nan) for tau in self.taus)
             return
         rows, shares = self.rows.take(inside), np.zeros(len(inside))
-        sampling = Sampling.of(len(rows), rows.weights, rows.groups)
+        sampling = Sampling.of(len(rows), rows.weights, rows.groups, rows.time)
         shares[inside] = 1 if rows.weights is None else rows.weights
         shares = np.where(inside, shares / shares.sum() / contrast.distance, 0)
         gradients = high.gradients(shares) - low.gradients(shares)
         effects = ((high.values - low.values) / contrast.distance[:, None])[inside]
+        sampling = sampling.judged_from(effects.T)
         for level, tau in enumerate(self.taus):
             if not estimator.is_estimable(gradients[level]):
                 yield tau, np.nan, np.nan, np.nan
@@ -190,16 +238,21 @@ class Averages:
         return DeltaMethod(state.model, state.trained_on(), self.view.design, self.taus, state.seed)
 
     @cached_property
+    def _features(self) -> Features:
+        return self.view.design.encode(self.clean)
+
+    @cached_property
     def _residuals(self) -> Residuals:
         state, kept = self.state, self.state.kept_rows()
         folds = np.full(len(self.rows.frame), NO_FOLD)
         if kept.folds is not None and len(state.model.members) > 1:
             folds[kept.positions["train"]] = kept.folds
-        forecaster = Forecaster(state.model, self.view.design, folds[self.rows.positions])
+        forecaster = ModelForecaster(state.model, self.view.design, folds[self.rows.positions])
         return Residuals(
             forecaster,
             self.rows,
             self.clean,
+            self._features,
             np.array(self.taus),
             _held_out_scores(state),
             state.seed,

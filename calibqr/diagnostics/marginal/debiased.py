@@ -8,42 +8,52 @@ and not the value serves every link, floor and point mass alike.
 
 An effect with gradient g in γ has the Riesz representer b(x)ᵀ(H + Λ)⁻¹g, for the information H and
 the penalties Λ. Its variance is the sandwich of that representer, plus the squared bias that the
-penalties are expected to leave.
+penalties are expected to leave. Where rows are correlated, a column counts for as many independent
+rows as its design effect leaves.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from calibqr.calibration.metrics import weighted_quantile
+from calibqr.calibration.metrics import effective_size, weighted_quantile
 from calibqr.calibration.normal import normal_level, normal_score
 from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.calibration.sampling import Sampling, pit_variables
 from calibqr.data.chunks import chunks
 from calibqr.data.folds import NO_FOLD
 from calibqr.design.design import Design
 from calibqr.design.features import Features
 from calibqr.diagnostics.marginal.estimator import Quantiles, unrounded
+from calibqr.diagnostics.marginal.penalties import penalties_of
 from calibqr.diagnostics.marginal.sieve import Sieve
 from calibqr.models.model import Model
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import tie_draws
 from calibqr.plain import Flags, Floats, Integers
 
-# Prior variances of the model's error in normal scores: that of the sieve's first block, and the
-# cap for the others. The floor is a multiple of a coefficient's variance, so no curve is excluded.
-_FREE_VARIANCE, _MOST_VARIANCE, _FLOOR_FACTOR = 4.0, 1.0, 4.0
-_ROUNDS = 6
 _WINDOW = 0.25  # Half the range of normal scores over which a quantile's rate of change is read.
 _LEAST_SPREAD = 0.1  # A share of the median spread, so that a few rows cannot dominate.
 
 
-class Forecaster:
+class Forecaster(Protocol):
+    """The distributions from which a correction starts."""
+
+    design: Design
+
+    def __call__(
+        self, clean: pd.DataFrame, features: Features
+    ) -> list[tuple[Integers, QuantileFunction]]:
+        """Return the rows' positions and their quantile functions, part by part."""
+
+
+class ModelForecaster:
     """The distributions of some rows; in a cross-fit, each from the model that left it out."""
 
     def __init__(self, model: Model, design: Design, folds: Integers) -> None:
-        self.design, self.outcome = design, model.outcome
+        self.design = design
         self._parts = [
             (model if fold == NO_FOLD else model.members[fold], rows[part])
             for fold in np.unique(folds)
@@ -51,7 +61,9 @@ class Forecaster:
             for part in chunks(len(rows), design.width)
         ]
 
-    def __call__(self, features: Features) -> list[tuple[Integers, QuantileFunction]]:
+    def __call__(
+        self, clean: pd.DataFrame, features: Features
+    ) -> list[tuple[Integers, QuantileFunction]]:
         """Return the rows' positions and their quantile functions, part by part."""
         return [(rows, model.forecast(features.take(rows))) for model, rows in self._parts]
 
@@ -67,6 +79,19 @@ def _value_and_rate(function: QuantileFunction, z: Floats) -> tuple[Floats, Floa
     return values, (above - below) / (2 * _WINDOW)
 
 
+def jumps(function: QuantileFunction, z: Floats) -> Flags:
+    """Flag the scores `z` near which some row's quantile leaps between a point mass and the rest.
+
+    A leap is longer than the central 68% of the row's continuous part.
+    """
+    if function.masses is None:
+        return np.zeros(len(z), dtype=bool)
+    ends = [unrounded(function.outcome, function.linked_at(z + by)) for by in (-_WINDOW, _WINDOW)]
+    central = unrounded(function.outcome, replace(function, masses=None).linked_at([-1, 1]))
+    on_mass = np.isclose(np.array(ends)[..., None], function.masses.values).any(axis=(0, 3))
+    return np.asarray((on_mass & (ends[1] - ends[0] > np.diff(central))).any(axis=0))
+
+
 def _dispersion(scores: Floats) -> float:
     return float(np.abs(scores - np.median(scores)).clip(1e-9, 3).mean())
 
@@ -79,19 +104,22 @@ class Residuals:
         forecaster: Forecaster,
         rows: Sample,
         clean: pd.DataFrame,
+        features: Features,
         taus: Floats,
         unseen: Floats,
         seed: int,
     ) -> None:
         """`clean` is the frame of the `rows`, and `unseen` the normal scores of held-out rows."""
-        self.forecaster, self.clean, self.taus, self.groups = forecaster, clean, taus, rows.groups
-        self.features = forecaster.design.encode(clean)
+        self.forecaster, self.clean, self.taus = forecaster, clean, taus
+        self.features = features
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.max()
         self.weights = weights * weights.sum() / (weights @ weights)
-        functions, draws = forecaster(self.features), tie_draws(len(rows), seed)
+        functions, draws = forecaster(clean, self.features), tie_draws(len(rows), seed)
         self.scores, spread = np.empty((2, len(rows)))
         for at, function in functions:
             self.scores[at], spread[at] = function.pit_z(rows.y[at], draws[at]), _spread(function)
+        sampling = Sampling.of(len(rows), rows.weights, rows.groups, rows.time)
+        self.sampling = sampling.judged_from(pit_variables(normal_level(self.scores)))
         self._unit = float(np.median(spread) or spread.mean() or 1)
         self.precision = self.precision_of(spread)
         self.z = weighted_quantile(self.scores.clip(-8, 8), taus, rows.weights)
@@ -138,13 +166,12 @@ class _Step:
 class OneStep:
     """The one-step (debiased) estimator of the quantiles, on the sieve of one term."""
 
-    def __init__(
-        self, residuals: Residuals, names: Sequence[str], term: str, by: str | None
-    ) -> None:
+    def __init__(self, residuals: Residuals, sieve: Sieve) -> None:
         clean, features = residuals.clean, residuals.features
         self._residuals = residuals
-        self._sieve = Sieve(clean, features, names, term, by)
+        self._sieve = sieve
         self._columns = self._sieve.columns(clean, features) * residuals.precision[:, None]
+        self._design_effects = residuals.sampling.design_effects(self._columns)
         self._steps, gram = [], np.empty(0)
         for level, is_free in enumerate(residuals.is_free.T):
             weights = residuals.weights * is_free
@@ -160,8 +187,10 @@ class OneStep:
         signs = (tau - (rows.scores <= rows.z[level])) / density
         fitted = rows.fitted[:, level] - np.median(rows.fitted[:, level])
         evidence = (weights * (fitted * rows.precision + signs)) @ columns / noise
-        least = _FLOOR_FACTOR * noise / rows.weights.sum()
-        penalties = 1 / _prior_variances(gram / noise, evidence, self._sieve.blocks, least)
+        blocks, effects = self._sieve.blocks, self._design_effects
+        penalties = penalties_of(
+            gram / noise, evidence, blocks, noise / rows.weights.sum(), effects
+        )
         covariance = np.linalg.inv(gram / noise + np.diag(penalties))
         coefficients = covariance @ ((weights * signs) @ columns / noise)
         return _Step(coefficients, covariance, penalties, weights / noise, signs, noise)
@@ -173,7 +202,7 @@ class OneStep:
         columns = self._sieve.columns(clean, features)
         coefficients = np.column_stack([step.coefficients for step in self._steps])
         values, rates = np.empty((2, len(clean), len(rows.taus)))
-        for at, function in rows.forecaster(features):
+        for at, function in rows.forecaster(clean, features):
             columns[at] *= rows.precision_of(_spread(function))[:, None]
             values[at], rates[at] = _value_and_rate(function, np.tile(rows.z, (len(at), 1)))
         values += rates * (columns @ coefficients)
@@ -189,39 +218,11 @@ class OneStep:
         rows, step = self._residuals, self._steps[level]
         direction = step.covariance @ gradient
         representer = step.weights * (self._columns @ direction)
-        bias = float(step.penalties @ direction**2)
-        if rows.groups is None or not representer.any():
+        bias = float((step.penalties * self._design_effects) @ direction**2)
+        if not (clusterings := rows.sampling.clusterings) or not representer.any():
             return step.noise * float(representer @ representer) + bias, rows.freedom[level]
-        totals = np.bincount(rows.groups, representer * step.signs)
-        # Satterthwaite's degrees of freedom, which are few if a few groups dominate the effect.
-        shares = np.bincount(rows.groups, representer**2) / (representer @ representer)
-        freedom = max(1 / float(shares @ shares) - 1, 1)
-        return float(totals @ totals) * (1 + 1 / freedom) + bias, 1 / (
-            1 / freedom + 1 / rows.freedom[level]
-        )
-
-
-def _prior_variances(
-    information: Floats, evidence: Floats, blocks: Integers, least: float
-) -> Floats:
-    """Return each coefficient's prior variance, by MacKay's marginal likelihood updates per block.
-
-    The `evidence` is that of the quantiles themselves, not of the model's error: the model's error
-    in a curve is assumed to be about as large as the curve.
-    """
-    free, rest = blocks == 0, blocks > 0
-    if not rest.any():
-        return np.full(len(blocks), _FREE_VARIANCE)
-    own = information[np.ix_(free, free)]
-    ridge = 1e-10 * (own.trace() or 1) / len(own) * np.eye(len(own))
-    explained = np.linalg.solve(own + ridge, information[np.ix_(free, rest)]).T
-    evidence = evidence[rest] - explained @ evidence[free]
-    information = information[np.ix_(rest, rest)] - explained @ information[np.ix_(free, rest)]
-    block = np.unique(blocks[rest], return_inverse=True)[1]
-    variances = np.full(len(block), min(10 * least, _MOST_VARIANCE))
-    for _ in range(_ROUNDS):
-        covariance = np.linalg.inv(information + np.diag(1 / variances))
-        freedom = np.bincount(block, 1 - covariance.diagonal() / variances).clip(1e-9)
-        likeliest = np.bincount(block, (covariance @ evidence) ** 2) / freedom
-        variances = np.minimum(np.maximum(likeliest, least), _MOST_VARIANCE)[block]
-    return np.concatenate([np.full(free.sum(), _FREE_VARIANCE), variances])
+        # Satterthwaite's degrees of freedom, which are few if a few clusters dominate the effect.
+        count = min(effective_size(len(representer), representer**2, each) for each in clusterings)
+        freedom = max(count - 1, 1)
+        variance = rows.sampling.sum_of_squares(representer * step.signs) * (1 + 1 / freedom)
+        return variance + bias, 1 / (1 / freedom + 1 / rows.freedom[level])

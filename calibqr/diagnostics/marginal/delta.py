@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from calibqr.design.design import Design
-from calibqr.diagnostics.marginal.estimator import Quantiles, clustered, unrounded
+from calibqr.diagnostics.marginal.estimator import Quantiles, unrounded
 from calibqr.models.linear.covariance import depends_on
-from calibqr.models.linear.estimation import fit_lines, fitted_covariance
+from calibqr.models.linear.estimation import fit_lines, fitted_covariance, residual_freedom
 from calibqr.models.linear.lines import Lines
 from calibqr.models.linear.model import LinearModel
 from calibqr.models.sample import Sample
@@ -25,15 +25,14 @@ class DeltaMethod:
         self, model: LinearModel, rows: Sample, design: Design, taus: Sequence[float], seed: int
     ) -> None:
         """`rows` are the model's training rows, and `design` encodes the counterfactual rows."""
-        in_blocks = rows.groups is None and rows.time is not None
-        rows, se = clustered(rows) if in_blocks else rows, model.lines.se or "ker"
-        self._design, self._outcome, self._freedom = design, model.outcome, model.freedom
-        if in_blocks or not set(taus) <= set(model.lines.levels):
+        se, self._design, self._outcome = model.lines.se or "ker", design, model.outcome
+        # The lines of an older saved fit did not look for dependence over time.
+        ignores_time = rows.time is not None and model.lines.period is None
+        if ignores_time or not set(taus) <= set(model.lines.levels):
             self._lines = fit_lines(rows, taus, se=se, seed=seed)
         else:
             self._lines = _at_levels(model.lines, taus)
-        if rows.groups is not None:
-            self._freedom = max(len(np.unique(rows.groups)) - 1, 1)
+        self._freedom = residual_freedom(self._lines, rows)
         self._covariance = fitted_covariance(self._lines, len(taus), rows, se)
         self._roots, kept = list(self._covariance.roots()), self._lines.kept
         # Each column that was left out, as a combination of the others.

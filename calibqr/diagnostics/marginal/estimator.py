@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.outcome import Outcome
-from calibqr.models.sample import Sample
 from calibqr.plain import Floats
 
 
@@ -43,17 +42,3 @@ class Estimator(Protocol):
 def unrounded(outcome: Outcome, linked: Floats) -> Floats:
     """Return quantiles on the response's scale. Rounded ones would have no slope."""
     return replace(outcome, discrete=False).observe(linked)
-
-
-def clustered(rows: Sample) -> Sample:
-    """Return the rows with `groups` set to the clusters for cluster-robust standard errors.
-
-    Rows with a time but no groups are cut into √T blocks of their T distinct times, which allows
-    for autocorrelation that dies out well within a block.
-    """
-    if rows.groups is not None:
-        return replace(rows, groups=pd.factorize(rows.groups)[0])
-    if rows.time is None:
-        return rows
-    ranks, times = pd.factorize(rows.time, sort=True)
-    return replace(rows, groups=ranks * int(np.ceil(len(times) ** 0.5)) // len(times))

@@ -1,13 +1,17 @@
-"""The weighted bootstrap of the lines: `bsmethod="wxy"` in R, with a weight per row or per group.
+"""The weighted bootstrap of the lines: `bsmethod="wxy"` in R, with a weight per row or cluster.
 
 Exponential weights replace the counts of a resample. No row drops out, so a rare category never
 makes a draw singular. A draw has the same weights at every τ, which gives the joint covariance.
+
+Rows with both groups and periods are weighted by group, and what the periods add is drawn from its
+normal approximation. A product of two weights would count each row's own noise three times.
 """
 
 from functools import partial
 
 import numpy as np
 
+from calibqr.models.linear.covariance import Covariance
 from calibqr.models.linear.problem import Problem
 from calibqr.models.linear.solver import batch_size, solve_reweighted
 from calibqr.plain import Floats
@@ -29,7 +33,12 @@ def bootstrap(
 
     jobs = [range(first, first + _DRAWS_PER_JOB) for first in range(0, DRAWS, _DRAWS_PER_JOB)]
     job = partial(_refitted, problem, taus, lines, seed)
-    return np.concatenate(run_jobs(job, jobs, n_jobs, "bootstrap", progress), axis=1)
+    draws = np.concatenate(run_jobs(job, jobs, n_jobs, "bootstrap", progress), axis=1)
+    if problem.periods is None:
+        return draws
+    normals = np.random.default_rng([seed, DRAWS]).normal(size=(DRAWS, problem.periods.max() + 1))
+    roots = Covariance(problem, taus, lines, "ker").excess_roots()
+    return np.asarray(draws + [normals @ root for root in roots])
 
 
 def _refitted(problem: Problem, taus: Floats, lines: Floats, seed: int, draws: range) -> Floats:

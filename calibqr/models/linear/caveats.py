@@ -11,6 +11,7 @@ from calibqr.design.variables import MISSING_LABEL, Factor
 from calibqr.models.linear.censored import beyond_horizon
 from calibqr.models.linear.covariance import Covariance, depends_on
 from calibqr.models.linear.problem import Problem
+from calibqr.models.sample import Sample
 from calibqr.phrases import listed
 from calibqr.plain import Floats, Integers
 
@@ -21,11 +22,11 @@ _UNEVEN_WEIGHTS = 0.3
 
 
 def caveats(
-    design: Design, features: Features, covariance: Covariance, errors: Floats
+    rows: Sample, features: Features, covariance: Covariance, errors: Floats
 ) -> tuple[str, ...]:
     """Say why any of the kept columns' errors are missing, and name the factor levels to blame."""
-    problem, taus = covariance.problem, covariance.taus
-    unit = "row" if problem.groups is None else "group"
+    design, problem, taus = rows.design, covariance.problem, covariance.taus
+    unit = "row" if problem.groups is None else "period" if rows.groups is None else "group"
     levels = list(_levels(design, features.codes, problem.units))
     is_lone, notes = depends_on(problem.back, problem.lone_directions), []
     if is_lone.any():
@@ -39,7 +40,7 @@ def caveats(
         notes.append(note)
     # If a category expects less than one row beyond τ, its most extreme row decides its estimate.
     tail = np.minimum(taus, 1 - taus).min()
-    if rare := [f"{name} ({rows})" for name, rows, _ in levels if 1 < rows < 1 / tail - 1e-9]:
+    if rare := [f"{name} ({size})" for name, size, _ in levels if 1 < size < 1 / tail - 1e-9]:
         notes.append(
             f"These levels have few training rows: {listed(rare, _MOST_NAMED)}. With k rows, "
             "a level's standard errors are too small at quantiles below 1/k or above 1 - 1/k. "

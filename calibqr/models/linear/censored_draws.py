@@ -1,8 +1,8 @@
 """The sampling error of lines through censored rows, by a linearised multiplier bootstrap.
 
 Each draw perturbs the estimating equations of `censored.py` by a normal multiplier for each row or
-group, and takes one Newton step. The levels are coupled, since a censored row's chance P depends on
-all its lines, so the step is taken for all of them at once.
+cluster, and takes one Newton step. The levels are coupled, since a censored row's chance P depends
+on all its lines, so the step is taken for all of them at once.
 """
 
 import numpy as np
@@ -13,6 +13,7 @@ from calibqr.calibration.survival_curve import open_side
 from calibqr.data.chunks import chunks
 from calibqr.models.linear.bootstrap import DRAWS
 from calibqr.models.linear.censored import beyond_horizon
+from calibqr.models.linear.clusters import excess_totals
 from calibqr.models.linear.covariance import bandwidth, check_joint_size
 from calibqr.models.linear.problem import Problem
 from calibqr.plain import Floats
@@ -41,6 +42,10 @@ def censored_draws(
         scores = (weights[part, None] * (chances[part] - taus))[:, :, None] * x[part, None]
         each = rng.normal(size=(len(scores), DRAWS)) if shared is None else shared[units[part]]
         noise += scores.reshape(len(scores), -1).T @ each
+    if problem.periods is not None:
+        shared = rng.normal(size=(problem.periods.max() + 1, DRAWS))
+        signs = (weights[:, None] * (chances - taus)).T
+        noise += np.vstack([excess_totals(x * s[:, None], problem).T @ shared for s in signs])
     # The ridge only keeps the system solvable where no row bounds a coefficient.
     jacobian += 1e-9 * np.abs(jacobian).max() * np.eye(len(jacobian))
     steps = np.linalg.solve(jacobian, noise).reshape(count, width, DRAWS)

@@ -14,6 +14,7 @@ import numpy as np
 from calibqr.calibration.normal import normal_score
 from calibqr.data.limits import LINEAR_CELLS
 from calibqr.errors import CalibqrError
+from calibqr.models.linear.clusters import excess_totals, totals
 from calibqr.models.linear.problem import Problem
 from calibqr.models.linear.solver import solve
 from calibqr.plain import Flags, Floats
@@ -31,7 +32,7 @@ class Root(NamedTuple):
     unknown: Floats
 
 
-def bandwidth(rows: int, tau: float) -> float:
+def bandwidth(rows: float, tau: float) -> float:
     """Return Hall and Sheather's bandwidth in τ, halved until it stays within (0, 1)."""
     z, critical = normal_score([tau, 0.975])
     density = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
@@ -72,11 +73,24 @@ class Covariance:
 
     @property
     def replicates(self) -> int | None:
-        """The number of groups or of bootstrap draws, whichever is smaller; None with neither."""
-        counts = [] if self.problem.groups is None else [int(self.problem.groups.max()) + 1]
+        """The least of the numbers of groups, periods and bootstrap draws; None without any."""
+        clusterings = self.problem.groups, self.problem.periods
+        counts = [int(codes.max()) + 1 for codes in clusterings if codes is not None]
         if self.se == "boot" and self.draws is not None:
             counts.append(self.draws.shape[1])
         return min(counts, default=None)
+
+    @cached_property
+    def effective_rows(self) -> list[float]:
+        """For each line, the rows over the design effect that clusters give its coefficients."""
+        rows = float(len(self.problem.y))
+        if self.problem.groups is None:
+            return [rows] * len(self.taus)
+        effects = (
+            np.square(self._meat(*level)).sum() / (np.square(self._scores(*level)).sum() or 1)
+            for level in zip(self.taus, self.lines, strict=True)
+        )
+        return [rows / max(float(effect), 1) for effect in effects]
 
     def errors(self, roots: Iterable[Root]) -> Floats:
         """Return the standard errors of the kept coefficients as (columns, levels)."""
@@ -105,12 +119,21 @@ class Covariance:
                 is_held = (spreads < _ON_LINE) & (np.arange(len(spreads)) < len(draws) - 1)
                 yield Root(deviations, np.hstack([lone, axes[is_held].T]))
             return
-        for tau, line, density in zip(self.taus, self.lines, self._densities(), strict=True):
+        for tau, line, (bread, unknown) in zip(self.taus, self.lines, self._breads(), strict=True):
+            yield Root(self._meat(tau, line) @ bread, np.hstack([lone, unknown]))
+
+    def excess_roots(self) -> Iterator[Floats]:
+        """Yield a square root of what periods add to each level's covariance under groups."""
+        for tau, line, (bread, _) in zip(self.taus, self.lines, self._breads(), strict=True):
+            yield excess_totals(self._scores(tau, line), self.problem) @ bread
+
+    def _breads(self) -> Iterator[tuple[Floats, Floats]]:
+        """Yield each level's inverse information, and the directions in which there is none."""
+        for density in self._densities():
             scaled = self.problem.x.T * (self.problem.weights * np.sqrt(density))
             values, axes = np.linalg.eigh(scaled @ scaled.T)
             known = values > 1e-12 * values[-1]
-            bread = axes[:, known] / values[known] @ axes[:, known].T
-            yield Root(self._meat(tau, line) @ bread, np.hstack([lone, axes[:, ~known]]))
+            yield axes[:, known] / values[known] @ axes[:, known].T, axes[:, ~known]
 
     def _coupling(self) -> Floats:
         if self.replicates is None:
@@ -124,18 +147,24 @@ class Covariance:
         return np.asarray((axes * np.sqrt(values.clip(0))).T)
 
     def _meat(self, tau: float, line: Floats) -> Floats:
-        """Return a square root of the sandwich's meat; with groups, each group's total score."""
-        x, weights, groups = self.problem.x, self.problem.weights, self.problem.groups
-        if groups is None:
+        """Return a square root of the sandwich's meat; with clusters, each one's total score."""
+        if (problem := self.problem).groups is None:
             return self._design_root
+        by_group = totals(scores := self._scores(tau, line), problem.groups)
+        if problem.periods is None:
+            return by_group
+        return np.vstack([by_group, excess_totals(scores, problem)])
+
+    def _scores(self, tau: float, line: Floats) -> Floats:
+        """Return each row's term in the line's estimating equations."""
+        x, weights = self.problem.x, self.problem.weights
         residual = self.problem.y - x @ line
         signs = tau - (residual < 0)
         if (on_line := np.abs(residual) < _ON_LINE).any():
             # Rows with a zero residual take the subgradient that makes the scores sum to zero.
             balance = -(weights * signs)[~on_line].sum() / weights[on_line].sum()
             signs[on_line] = np.clip(balance, tau - 1, tau)
-        totals = np.array([np.bincount(groups, column) for column in x.T * (weights * signs)]).T
-        return np.asarray(totals * np.sqrt(len(totals) / max(len(totals) - 1, 1)))
+        return np.asarray(x * (weights * signs)[:, None])
 
     def _densities(self) -> Iterator[Floats]:
         """Yield for each level the density at zero of each row's weighted residual.
@@ -143,11 +172,12 @@ class Covariance:
         As in `rq`, a weight scales its whole row.
         """
         problem = self.problem
-        widths = np.array([bandwidth(len(problem.y), tau) for tau in self.taus])
         if self.se == "ker":
-            for tau, line, width in zip(self.taus, self.lines, widths, strict=True):
-                yield _kernel_density(problem, line, tau, width)
+            # The kernel ignores clusters, since a wider one would overstate the tails' density.
+            for tau, line in zip(self.taus, self.lines, strict=True):
+                yield _kernel_density(problem, line, tau, bandwidth(len(problem.y), tau))
             return
+        widths = np.array([*map(bandwidth, self.effective_rows, self.taus)])
         # Hendricks and Koenker: a difference quotient of the lines on either side of the level.
         either_side = np.concatenate([self.taus - widths, self.taus + widths])
         lower, upper = np.split(solve(problem, either_side, n_jobs=self.n_jobs), 2)

@@ -11,6 +11,7 @@ from calibqr.models.linear.bootstrap import DRAWS, bootstrap
 from calibqr.models.linear.caveats import caveats, horizon_caveats
 from calibqr.models.linear.censored import solve_censored
 from calibqr.models.linear.censored_draws import censored_draws
+from calibqr.models.linear.clusters import period_length, sampling_of
 from calibqr.models.linear.covariance import ESTIMATORS, Covariance
 from calibqr.models.linear.lines import Lines
 from calibqr.models.linear.problem import Problem
@@ -46,13 +47,15 @@ def fit_lines(
     solved = solve(problem, levels, exact=exact, n_jobs=n_jobs, progress=progress)
     coefficients, errors = np.full((2, len(rows.design.linear_names()), len(taus)), np.nan)
     coefficients[problem.kept] = problem.coefficients(solved)
-    draws, notes = None, tuple[str, ...]()
+    draws, period, notes = None, None, tuple[str, ...]()
     if se is not None:
+        period = period_length(rows, problem.x, solved, problem.y, problem.y)
+        problem = problem.in_periods(sampling_of(rows, period).periods)
         if se == "boot":
             draws = bootstrap(problem, levels, solved, seed, n_jobs, progress)
         covariance = Covariance(problem, levels, solved, se, draws, n_jobs)
         errors[problem.kept] = covariance.errors(covariance.roots())
-        notes = caveats(rows.design, features, covariance, errors[problem.kept])
+        notes = caveats(rows, features, covariance, errors[problem.kept])
     values, counts = np.unique(rows.outcome.link.forward(rows.y), return_counts=True)
     return Lines(
         rows.design,
@@ -64,6 +67,7 @@ def fit_lines(
         se=se,
         draws=None if draws is None else np.array([problem.coefficients(d) for d in draws]),
         caveats=notes,
+        period=period,
     )
 
 
@@ -80,8 +84,10 @@ def _censored_lines(
     (coefficients, errors), unidentified = np.full((2, *shape), np.nan), np.zeros(shape, bool)
     coefficients[problem.kept] = problem.coefficients(solved[at])
     unidentified[problem.kept] = (loose | ~identified[:, None])[at].T
-    draws = None
+    draws, period = None, None
     if se is not None:
+        period = period_length(rows, problem.x, solved, low, high)
+        problem = problem.in_periods(sampling_of(rows, period).periods)
         drawn = np.repeat(solved[:, None], DRAWS, axis=1)
         known = grid[identified], solved[identified]
         drawn[identified] = censored_draws(problem, low, high, *known, seed)
@@ -101,13 +107,21 @@ def _censored_lines(
             problem, low, high, taus[identified[at]], solved[at][identified[at]]
         ),
         unidentified=unidentified,
+        period=period,
     )
 
 
 def fitted_problem(lines: Lines, rows: Sample) -> Problem:
     """Rebuild the standardised regression that `lines` were fitted to, on their kept columns."""
     matrix = lines.design.linear_matrix(rows.features())
-    return _standardised(rows, matrix[:, lines.kept])
+    problem = _standardised(rows, matrix[:, lines.kept])
+    return problem.in_periods(sampling_of(rows, lines.period).periods)
+
+
+def residual_freedom(lines: Lines, rows: Sample) -> int:
+    """Return the degrees of freedom of the errors of lines that were fitted to these rows."""
+    clusters = sampling_of(rows, lines.period).fewest_clusters
+    return max(len(rows) - int(lines.kept.sum()) if clusters is None else clusters - 1, 1)
 
 
 def fitted_covariance(lines: Lines, count: int, rows: Sample, se: str) -> Covariance:

@@ -104,6 +104,17 @@ def joint_covariance(lines: Lines, count: int, rows: Sample) -> pd.DataFrame:
     return pd.DataFrame(joint, labels, labels.copy())
 
 
+def _period_note(period: int) -> str:
+    if not period:
+        return "The residuals show no dependence over time, so time plays no part in those errors."
+    if period == 1:
+        return "Residuals that share a time are correlated, so the errors are clustered by time."
+    return (
+        "Residuals at neighbouring times are correlated, so the errors are clustered by periods of "
+        f"about {period:,} distinct times."
+    )
+
+
 def inference_notes(lines: Lines) -> list[str]:
     """Say how the standard errors are made, where they fail, and which columns are left out."""
     notes = []
@@ -113,6 +124,8 @@ def inference_notes(lines: Lines) -> list[str]:
             f"Standard errors are {source}, clustered by any groups. They are approximate, more so "
             "in the tails and with ties."
         )
+    if lines.period is not None:
+        notes.append(_period_note(lines.period))
     if lines.unidentified is not None and lines.unidentified.any():
         lost = np.array(lines.levels)[lines.unidentified.any(axis=0)]
         where = f"{lost.min():g}" if len(lost) == 1 else f"from {lost.min():g} to {lost.max():g}"

@@ -26,6 +26,9 @@ class Lines:
 
     With censored rows, `unidentified` marks the coefficients that those do not bound. Their values
     serve only to extrapolate predictions.
+
+    The errors are clustered by periods of `period` distinct times. It is 0 if the residuals showed
+    no dependence over time, and None if that was not looked for.
     """
 
     design: Design
@@ -38,6 +41,7 @@ class Lines:
     draws: Floats | None
     caveats: tuple[str, ...]
     unidentified: Flags | None = None
+    period: int | None = None
 
     def __post_init__(self) -> None:
         columns, levels = self.coefficients.shape

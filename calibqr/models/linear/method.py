@@ -16,7 +16,7 @@ from calibqr.calibration.tails import Tails
 from calibqr.data.frames import listing
 from calibqr.errors import CalibqrError, check_levels, warn
 from calibqr.models.fold import Fold
-from calibqr.models.linear.estimation import fit_lines
+from calibqr.models.linear.estimation import fit_lines, residual_freedom
 from calibqr.models.linear.lines import Lines
 from calibqr.models.linear.model import LinearModel
 from calibqr.models.options import Options
@@ -79,9 +79,6 @@ def _fit_fold(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> Li
             continuous_lines = _prediction_lines(fold.continuous_part, taus, options, is_flat)
     else:
         lines = _prediction_lines(fold.continuous_part, taus, options, is_flat)
-    freedom = len(train) - len(lines.coefficients) + len(lines.aliased)
-    if train.groups is not None:
-        freedom = len(np.unique(train.groups)) - 1
     return LinearModel(
         outcome=fold.outcome,
         eps=options.eps,
@@ -90,7 +87,7 @@ def _fit_fold(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> Li
         continuous_lines=continuous_lines,
         fitted_tails=None,
         shown=shown,
-        freedom=max(1, freedom),
+        freedom=residual_freedom(lines, train),
         candidate=Candidate(0, "pinball", math.nan, math.nan, math.nan),
     )
 

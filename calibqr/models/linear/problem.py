@@ -1,6 +1,6 @@
 """A regression in standard form, so that no tolerance depends on the user's units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -18,6 +18,9 @@ class Problem:
 
     The coefficients of the design's `kept` columns are `scale * back @ line`, with `centre` added
     to the intercept. `back` is upper triangular. The weights have a mean of 1.
+
+    `groups` are the clusters of the standard errors: the rows' groups, or else their periods of
+    time. Rows that have both have the second as `periods`.
     """
 
     x: Floats
@@ -28,6 +31,7 @@ class Problem:
     back: Floats
     centre: float
     scale: float
+    periods: Integers | None = None
 
     @classmethod
     def of(
@@ -61,6 +65,12 @@ class Problem:
         weights = np.ones(len(y)) if weights is None else weights / weights.mean()
         codes = None if groups is None else np.unique(groups, return_inverse=True)[1]
         return cls(x, y / scale, weights, codes, kept, back, centre, scale)
+
+    def in_periods(self, periods: Integers | None) -> Self:
+        """Return the problem with its rows clustered by these periods too."""
+        if self.groups is None:
+            return replace(self, groups=periods)
+        return replace(self, periods=periods)
 
     @property
     def round_off(self) -> float:

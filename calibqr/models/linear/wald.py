@@ -102,8 +102,9 @@ def _covariance(fit: Fitted, se: str | None) -> Covariance:
     check_joint_size(int(fit.lines.kept.sum()), fit.shown)
     covariance = fitted_covariance(*fit, se or ("boot" if fit.lines.se == "boot" else "nid"))
     if se is None and covariance.se == "nid":
-        rows, columns = covariance.problem.x.shape
-        local_rows, tau = min((2 * rows * bandwidth(rows, tau), tau) for tau in covariance.taus)
+        columns = covariance.problem.x.shape[1]
+        levels = zip(covariance.effective_rows, covariance.taus, strict=True)
+        local_rows, tau = min((2 * rows * bandwidth(rows, tau), tau) for rows, tau in levels)
         if local_rows < _LOCAL_ROWS_PER_COLUMN * columns:
             warn(
                 f"These tests may reject too often: at the quantile {tau:g}, about "
@@ -165,7 +166,7 @@ def _testable(combinations: Floats, roots: list[Root]) -> Floats:
     along = combinations @ unknown
     values, axes = np.linalg.eigh(along @ along.T)
     testable = axes[:, values < 1e-8].T @ combinations
-    reason = "rest on a single row or group, or on too many tied responses"
+    reason = "rest on a single row, group or period, or on too many tied responses"
     if not len(testable):
         raise CalibqrError(
             f"The coefficients to test have no standard errors: they {reason}. Merge rare levels, "
@@ -184,7 +185,7 @@ def _wald(estimate: Floats, variance: Floats, freedom: int, covariance: Covarian
 
     df, shrinkage = len(estimate), 1.0
     if (replicates := covariance.replicates) is not None:
-        # Hotelling's T²: the variance is itself estimated, from `replicates` groups or draws.
+        # Hotelling's T²: the variance is itself estimated, from `replicates` clusters or draws.
         if (freedom := replicates - df) < 1:
             return _Test(df, np.nan, np.nan, np.nan)
         shrinkage = freedom / (replicates - 1)
@@ -203,7 +204,7 @@ def _table(tests: list[_Test], index: pd.Index) -> pd.DataFrame:
     if np.isnan(tests[0].statistic):
         warn(
             f"The joint test is missing, since the covariance of its {tests[0].df:,} restrictions "
-            "is singular. It needs more groups and bootstrap draws than restrictions. Fit fewer "
-            "quantiles or terms."
+            "is singular. It needs more groups, periods of time and bootstrap draws than "
+            "restrictions. Fit fewer quantiles or terms."
         )
     return pd.DataFrame(tests, index)

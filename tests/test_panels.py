@@ -151,7 +151,7 @@ def test_the_report_names_its_series_as_typed(tmp_path):
 
 
 def test_two_columns_can_name_a_series_and_at_can_narrow_them():
-    rows = SOME.assign(town=NUMBER // 4, item=NUMBER % 4).drop(columns="shop")
+    rows = SOME.assign(town=NUMBER // 4.0, item=NUMBER % 4).drop(columns="shop")
     assert "item = " in (title := drawn(fitted(), data=rows).get_title("left"))
     assert "one of 12 series" in title
     assert "one of 4 series" in drawn(fitted(), data=rows, at={"town": 2}).get_title("left")

@@ -33,7 +33,8 @@ _LARGEST_LOG_SPREAD = 10.0
 _FEWEST_SCORES = 20
 _MEAN_ERROR = math.sqrt(2 / math.pi)  # Of a standard normal.
 # A series sees only its own misses, which are few, so each moves its threshold further.
-_OWN_MISSES_PER_SPREAD = 10
+_OWN_MISSES_PER_SPREAD = 4
+_BORROWED_TIMES = 2  # A series' history starts with this many times at the shared forecasts.
 _OWN_PRIOR = np.array([0, 0, 0, 0.5, 0, 0, 0, 0])
 _MOST_SHARED = 2.0  # In spreads, so that a series that always misses cannot widen all the others.
 
@@ -170,8 +171,8 @@ class _SeriesForecasts:
         """Take one time's differences from the `shared` forecasts into the averages."""
         self._values[series[self.times[series] == 0]] = shared[:, None]
         self.times[series] += 1
-        # A short history is averaged evenly, with the shared forecast as its first observation.
-        rates = np.maximum(_RATES, 1 / (self.times[series, None, None] + 1))
+        # A short history is averaged evenly, or the slow averages would stay near their start.
+        rates = np.maximum(_RATES, 1 / (self.times[series, None, None] + _BORROWED_TIMES))
         for averages, new in (self._values, differences + shared), (self._differences, differences):
             averages[series] += rates * (new[..., None] - averages[series])
 

@@ -57,7 +57,8 @@ class Assessment:
     periods: pd.DataFrame
     censored: bool = False
     series: str = ""
-    floor_cause: str = ""
+    dependence: str = ""
+    floor_from_ties: float = 0.0
 
     @property
     def loss_name(self) -> str:
@@ -141,7 +142,8 @@ def assess(
         periods=periods,
         censored=is_censored,
         series=series,
-        floor_cause=_floor_cause(checks),
+        dependence=dependent_units(checks.sampling),
+        floor_from_ties=0.0 if is_censored else _due_to_ties(rows, scores),
     )
 
 
@@ -179,15 +181,6 @@ def dependent_units(sampling: Sampling) -> str:
     )
     counts = [counted(groups, "group")] * bool(groups)
     return listed(counts + [f"{counted(blocks, 'block')} of time"] * bool(blocks))
-
-
-def _floor_cause(checks: Checks) -> str:
-    """Name whatever raises the noise floor above that of as many independent rows."""
-    ties = _due_to_ties(checks.rows, checks.scores) if checks.censored_curve is None else 0.0
-    causes = ["these ties"] * (round(ties, 3) > 0)  # The floor is printed with three decimals.
-    if units := dependent_units(checks.sampling):
-        causes.append(f"rows in {units}")
-    return ", and ".join(causes)
 
 
 def _due_to_ties(rows: Observations, scores: Scores) -> float:

@@ -91,8 +91,9 @@ def _may_label(values: pd.Series) -> bool:
     """Tell whether a column holds levels or whole numbers, as the names of series are."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return True
-    kind = pd.api.types.infer_dtype(values)
-    return kind in ("string", "integer", "boolean")
+    if values.dtype.kind == "f":  # A fit keeps every number as a float.
+        return bool((values.dropna() % 1 == 0).all())
+    return pd.api.types.infer_dtype(values) in ("string", "integer", "boolean")
 
 
 def _codes(values: Any) -> Integers:

@@ -9,7 +9,7 @@ from calibqr.diagnostics.assessment import Assessment
 from calibqr.diagnostics.comparing.tables import ComparisonTables, any_assessment
 from calibqr.diagnostics.skill import BASELINES
 from calibqr.errors import counted
-from calibqr.phrases import fixed, nominal, number, numbers, p_value, percent
+from calibqr.phrases import fixed, listed, nominal, number, numbers, p_value, percent
 from calibqr.render.blocks import Table
 
 CENSORED_LOSS = "from the log-likelihood per event"
@@ -32,8 +32,10 @@ def noise_floor(assessment: Assessment) -> str:
     floor = fixed(assessment.metrics["noise_floor"])
     if assessment.conformalized:
         return "low by construction on these rows"
-    if assessment.floor_cause:
-        return f"with {assessment.floor_cause}, a perfect model scores up to {floor}"
+    causes = ["these ties"] * (fixed(assessment.floor_from_ties) != fixed(0))
+    causes += [f"rows in {assessment.dependence}"] * bool(assessment.dependence)
+    if causes:
+        return f"with {listed(causes)}, a perfect model scores up to {floor}"
     return f"a perfect model scores about {floor}"
 
 
@@ -101,7 +103,7 @@ def exceedances(assessment: Assessment) -> list[Table]:
         del columns["Tied"]
     if table["clustering_p_value"].isna().all():
         del columns["Clustering p"]
-    is_exact = assessment.groups is None and not (assessment.weighted or assessment.censored)
+    is_exact = not (assessment.dependence or assessment.weighted or assessment.censored)
     test = "exact" if is_exact else "approximate"
     note = (
         f"p is from the {test} two-sided binomial test of one level. The range and the verdict "

@@ -15,6 +15,7 @@ from calibqr.plain import Floats, Integers
 _FALSE_ALARM = 0.05
 _LEAST_FREEDOM = 4  # Periods are never so long that their variance has fewer degrees of freedom.
 _TIMES_PER_DEGREE, _HIGHEST_DEGREE = 50, 10
+_STEP_TERMS = 3  # Two levels, and the time between them.
 # Blocks are this much longer than is best for a variance's squared error, since bias costs an
 # interval more coverage than noise, which Student's t allows for.
 _LONGER = 1.25
@@ -48,6 +49,20 @@ def detrended(values: Floats, times: Integers, weights: Floats, terms: int) -> F
     totals = np.bincount(times, weights * values)
     coefficients = np.linalg.lstsq((basis.T * mass) @ basis, totals @ basis, rcond=None)[0]
     return np.asarray(values - (basis @ coefficients)[times])
+
+
+def is_one_step(residuals: Sequence[Floats], times: Integers, weights: Floats) -> bool:
+    """Tell whether a single change of level in each variable leaves no dependence over time."""
+    if times.max() + 1 < _STEP_TERMS + 2 * _LEAST_FREEDOM:
+        return False
+    mass, left = np.bincount(times, weights).cumsum(), []
+    before, after = mass[:-1], (mass[-1] - mass[:-1]).clip(1e-12 * mass[-1])
+    for values in residuals:
+        # The values have mean zero, so what is gained before a time is lost after it.
+        sums = np.bincount(times, weights * values).cumsum()[:-1]
+        at = np.argmax(sums**2 / (before * after))
+        left.append(values - sums[at] * np.where(times <= at, 1 / before[at], -1 / after[at]))
+    return not period_length(left, times, weights, _STEP_TERMS)
 
 
 def period_length(

@@ -14,12 +14,18 @@ import pandas as pd
 
 from calibqr.calibration.metrics import effective_size
 from calibqr.calibration.normal import normal_score, t_margin
-from calibqr.calibration.periods import detrended, period_length, periods_of, trend_terms
+from calibqr.calibration.periods import (
+    detrended,
+    is_one_step,
+    period_length,
+    periods_of,
+    trend_terms,
+)
 from calibqr.calibration.precision import Precision
 from calibqr.plain import Flags, Floats, Integers
 
-# A variance from few clusters is inflated by (t / z)² at this quantile, near those the tests use.
-_TAIL = 0.999
+# The quantiles of the normal distribution near which the checks' tests work, and the bounds.
+TESTS, BOUNDS = 0.999, 0.975
 _NO_SPREAD = 1e-12
 # The number of times in a period, and the correlation of the rows within one.
 Periods = tuple[int, float]
@@ -82,28 +88,35 @@ class Sampling:
             return self
         return replace(self, length=length, period_correlation=correlation)
 
-    def judged_from(self, variables: Iterable[Floats | Flags], ignores_trend: bool = False) -> Self:
+    def judged_from(
+        self, variables: Iterable[Floats | Flags], ignores_drift: bool = False, tail: float = TESTS
+    ) -> Self:
         """Return a copy with the periods, and the largest correlations, that any variable shows.
 
         A rare event alone would not do: if the few groups that miss are absent from the sample, its
-        variance is underestimated just when its share is furthest off. With `ignores_trend`, a slow
-        trend does not count as correlation, or any drift would excuse itself.
+        variance is underestimated just when its share is furthest off. With `ignores_drift`, a slow
+        trend or a single step does not count as correlation, or any drift would excuse itself.
+
+        A variance from few clusters is inflated by (t / z)² at the quantile `tail`, so that a
+        normal approximation holds out to there.
         """
         if not self.n or (self.groups is None and self.times is None):
             return self
         judged, centred = self, [values - self.mean(values) for values in variables]
         centred = [values for values in centred if self.mean(values**2) > _NO_SPREAD]
         if self.groups is not None:
-            judged = replace(self, group_correlation=self._correlation(centred, self.groups))
+            judged = replace(self, group_correlation=self._correlation(centred, self.groups, tail))
         if self.times is None:
             return judged
-        terms = trend_terms(self.times) if ignores_trend else 1
-        if terms > 1:
-            centred = [detrended(values, self.times, self._weights, terms) for values in centred]
-        length = period_length(centred, self.times, self._weights, terms)
-        if (periods := periods_of(self.times, length)) is None:
+        times, weights, terms, left = self.times, self._weights, 1, centred
+        if ignores_drift:
+            terms = trend_terms(times)
+            left = [detrended(values, times, weights, terms) for values in centred]
+        length = period_length(left, times, weights, terms)
+        periods = periods_of(times, length)
+        if periods is None or (ignores_drift and is_one_step(centred, times, weights)):
             return judged.in_periods(0)
-        return judged.in_periods(length, self._correlation(centred, periods, terms))
+        return judged.in_periods(length, self._correlation(left, periods, tail, terms))
 
     def knowing(self, earlier: Periods | None) -> Self:
         """Return a copy with the periods of earlier rows, if those leave a smaller `size`.
@@ -114,14 +127,16 @@ class Sampling:
             return self
         return min(self, self.in_periods(*earlier), key=lambda sampling: sampling.size)
 
-    def _correlation(self, residuals: list[Floats], clusters: Integers, terms: int = 1) -> float:
+    def _correlation(
+        self, residuals: list[Floats], clusters: Integers, tail: float, terms: int = 1
+    ) -> float:
         """Return a high estimate of the intraclass correlation; 1 if the rows cannot show it."""
         weights, count = self._weights, effective_size(self.n, self.weights, clusters)
         alone = weights @ weights
         shared = np.square(np.bincount(clusters, weights)).sum() - alone
         if shared <= 1e-12 * alone or count <= terms:
             return 1.0
-        inflation = (t_margin(1, max(count - terms, 1), 2 * _TAIL - 1) / normal_score(_TAIL)) ** 2
+        inflation = (t_margin(1, max(count - terms, 1), 2 * tail - 1) / normal_score(tail)) ** 2
         correlation = 0.0
         for values in residuals:
             if (spread := self.mean(values**2)) > _NO_SPREAD:

@@ -11,7 +11,7 @@ from calibqr.calibration.censored_pits import CensoredPits
 from calibqr.calibration.metrics import weighted_quantile
 from calibqr.calibration.normal import normal_level
 from calibqr.calibration.recalibration import Recalibration, fit_recalibration
-from calibqr.calibration.sampling import Periods, Sampling, pit_variables
+from calibqr.calibration.sampling import BOUNDS, Periods, Sampling, pit_variables
 from calibqr.data.dataset import censored_rows
 from calibqr.errors import CalibqrError
 from calibqr.plain import Flags, Floats, Integers, stored
@@ -105,7 +105,7 @@ class HeldOutScores:
         # Tolerance intervals rest on the tails, which a few clusters may have to themselves.
         variables = [*pit_variables(pit), np.abs(pit - 0.5) > 0.45]
         sampling = Sampling.of(len(self), self.weights, self.groups, self.times)
-        return sampling.judged_from(variables).knowing(self.training_periods)
+        return sampling.judged_from(variables, tail=BOUNDS).knowing(self.training_periods)
 
     @property
     def effective_size(self) -> float:

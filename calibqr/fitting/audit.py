@@ -8,7 +8,7 @@ import pandas as pd
 
 from calibqr.calibration.normal import normal_level, outer_z
 from calibqr.calibration.quantiles import QuantileFunction
-from calibqr.calibration.sampling import Periods, Sampling, pit_variables
+from calibqr.calibration.sampling import BOUNDS, Periods, Sampling, pit_variables
 from calibqr.conformal.families import Family, Margin, Stretch
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.data.chunks import per_row
@@ -92,7 +92,7 @@ def _training_periods(state: FitState, part: str) -> Periods | None:
     scorer = Scorer([rows], state.setup.sharpness, state.seed)
     pit = normal_level(scorer.pit_ranges(scorer.functions([model.forecast]))).mean(axis=1)
     sampling = Sampling.of(len(rows), rows.weights, None, rows.time)
-    sampling = sampling.judged_from(pit_variables(pit), ignores_trend=True)
+    sampling = sampling.judged_from(pit_variables(pit), ignores_drift=True, tail=BOUNDS)
     return (sampling.length, sampling.period_correlation) if sampling.length else None
 
 

@@ -17,7 +17,7 @@ from reports import harness
 HERE = Path(__file__).parent
 SLOPES = {"x": 1.0, "z": 0.0}
 LEVELS = [0.25, 0.5, 0.75]
-_TEST_ROWS, _BURN_IN = 500, 100
+_TEST_ROWS, _BURN_IN, _SLOW_EVERY = 500, 100, 3
 
 
 @dataclass(frozen=True)
@@ -139,11 +139,15 @@ def slow_intervals(process: Process, seed: int) -> dict[str, float]:
 def _figures(name: str, seed: int) -> dict[str, float]:
     process = PROCESSES[name]
     with warnings.catch_warnings(action="ignore"):
-        return bounds(process, seed) | intervals(process, seed) | slow_intervals(process, seed)
+        slow = {} if seed % _SLOW_EVERY else slow_intervals(process, seed)
+        return bounds(process, seed) | intervals(process, seed) | slow
 
 
 def dependence_table(seeds: range) -> pd.DataFrame:
-    """Return each figure's mean over the seeds, with a column for each process."""
+    """Return each figure's mean over the seeds, with a column for each process.
+
+    The bootstrap and the network run on every third seed. Fifty seeds take about four minutes.
+    """
 
     def mean(name: str) -> pd.Series:
         key = f"dependence-{name.replace(' ', '-')}"

@@ -27,8 +27,9 @@ def test_weights_decide_the_fit_and_the_intervals(method):
 
 
 @each_method
-def test_groups_stay_whole_and_count_as_one_row_each(method):
+def test_groups_stay_whole_and_count_as_one_row_each_if_their_rows_are_alike(method):
     data = DATA.assign(subject=np.arange(len(DATA)) // 25)
+    data["y"] += 10 * np.random.default_rng(0).normal(size=len(data))[data.subject]
     fit = small_fit(method, data, "y ~ .", groups="subject")
     assert (fit.split.groupby(data.subject).nunique() == 1).all()
     assert fit.bounds().n["holdout"] == pytest.approx(6)

@@ -130,7 +130,7 @@ class Checks:
             else event.inside
             for event in self.events
         )
-        return self.rows.sampling.judged_from([*pit_variables(pit), *inside], ignores_trend=True)
+        return self.rows.sampling.judged_from([*pit_variables(pit), *inside], ignores_drift=True)
 
     @cached_property
     def precision(self) -> Precision:

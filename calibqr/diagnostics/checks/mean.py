@@ -81,7 +81,7 @@ def _simulate(forecasts: Sequence[Forecast], rows: Observations) -> tuple[Floats
 def _likelihood_p_value(rows: Observations, residuals: Floats) -> float:
     """Test that the residuals have mean zero, with each of groups and periods as the units."""
     parts = residuals if rows.weights is None else residuals * rows.weights
-    clusterings = rows.sampling.judged_from([residuals], ignores_trend=True).clusterings
+    clusterings = rows.sampling.judged_from([residuals], ignores_drift=True).clusterings
     totals = [np.bincount(codes, parts).astype(float) for codes in clusterings]
     return max(map(_empirical_likelihood, totals or [parts]))
 

@@ -9,7 +9,7 @@ INSTALL = pip install --quiet --disable-pip-version-check
 # Named after the pin, so that another TORCH installs again.
 READY = $(VENV)/ready-$(shell echo '$(TORCH)' | cksum | cut -d' ' -f1)
 
-.PHONY: always kernel demo test lint wheel docs accuracy scale gpu clear diagnostics pareto guarantees effects tails censoring robustness robustness-quick heuristics
+.PHONY: always kernel demo test lint wheel docs accuracy scale gpu clear diagnostics pareto guarantees effects tails censoring groups robustness robustness-quick heuristics
 
 demo: $(READY)
 	$(BIN)/python -m calibqr.demo
@@ -30,7 +30,7 @@ docs: $(READY)
 	$(BIN)/python -m vignettes.build
 	$(BIN)/python -m vignettes.screenshot
 
-accuracy scale tails censoring robustness: $(READY)-peers
+accuracy scale tails censoring groups robustness: $(READY)-peers
 	$(BIN)/python -m reports.$@.run --data $(DATA)
 
 robustness-quick: $(READY)-peers

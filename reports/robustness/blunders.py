@@ -82,6 +82,7 @@ def _scores(fit: Fit, case: Case, forest: np.ndarray | None) -> dict[str, Any]:
     ours, marginal = losses(y, table[:, 1:-1]), _marginal_losses(case).mean()
     lower, upper = fit.interval(case.test, COVERAGE)[["lower", "upper"]].to_numpy().T[..., None]
     sized_on = (fit.split == "holdout").sum() or fit.folds.notna().sum()
+    sized_on *= (case.units or len(case.train)) / len(case.train)
     errors = np.square(y - fit.mean(case.test).to_numpy()[:, None]).mean()
     none = _NEGLIGIBLE * (marginal or case.train.y.std())
     # Rounding must not count a response as beyond a quantile that it equals.
@@ -105,7 +106,7 @@ def _scores(fit: Fit, case: Case, forest: np.ndarray | None) -> dict[str, Any]:
 
 def _blunders(scores: dict[str, Any], case: Case) -> list[str]:
     # Even the largest of n responses is passed with chance 1 / n.
-    allowed = (5 * FAR + 3 / len(case.train)) * case.responses.size
+    allowed = (5 * FAR + 3 / (case.units or len(case.train))) * case.responses.size
     # Straight lines are not expected to match a forest on curves.
     is_flexible = case.arguments.get("method") != "linear"
     found = {

@@ -12,6 +12,7 @@ class Case:
     """Rows to fit, with the response `y`; and test rows, with responses as (rows, draws).
 
     If the response is censored, the `formula` reads its two ends, and only the peers see `y`.
+    If the rows are dependent, `units` is the number of their groups or times.
     """
 
     description: str
@@ -20,6 +21,7 @@ class Case:
     responses: np.ndarray
     arguments: dict[str, Any]
     formula: str = "y ~ ."
+    units: int | None = None
 
     def with_seen_levels(self) -> "Case":
         """Return the case without the test rows that have a level which no fitted row has."""

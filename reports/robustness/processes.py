@@ -1,6 +1,7 @@
 """Seeded random processes whose true quantile function is known."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -126,12 +127,15 @@ class Process:
         fixed, chosen = np.random.default_rng([self.seed, 1]), rng.integers(self._points, size=rows)
         return [draw(fixed, self._points)[chosen] for draw in self._columns]
 
-    def _quantiles(self, columns: list[np.ndarray], u: np.ndarray) -> np.ndarray:
-        """Return each row's true quantiles at the levels `u`, of shape (rows, levels)."""
+    def _quantiles(self, columns: list[np.ndarray], u: np.ndarray, shift: Any = 0) -> np.ndarray:
+        """Return each row's true quantiles at the levels `u`, of shape (rows, levels).
+
+        `shift` is added to each row's signal, which is otherwise of about unit size.
+        """
         effects = [effect(x) for effect, x in zip(self._effects, columns, strict=True)]
         signal = self._slopes @ np.array(effects) + self._interaction * effects[0] * effects[-1]
         signal = signal[:, None] / np.hypot(np.linalg.norm(self._slopes), self._interaction)
-        size = self._noise_size
+        signal, size = signal + np.reshape(shift, (-1, 1)), self._noise_size
         if self.noise == "unequal":
             size = size * self._level_noise[columns[0], None]
         if self.response == "counts":
@@ -176,6 +180,40 @@ class Process:
         responses = self._quantiles(fresh, u)
         case = Case(str(self), train, self._frame(fresh), responses, self.arguments)
         return case.with_seen_levels()
+
+    def dependent_case(self, by_time: bool, test_rows: int = 1500, draws: int = 24) -> Case:
+        """Return a case whose rows share the effect of a group, or the shock of a time.
+
+        A third of the test rows are of new groups, and all are of new times.
+        """
+        rng = np.random.default_rng([self.seed, 4])
+        count = int(np.clip(self.rows // rng.integers(2, 100), 10, 200))
+        spread, is_skewed = rng.choice([0, 0.3, 1, 2]), rng.random() < 0.3
+        size = count + test_rows
+        effects = spread * (rng.exponential(size=size) - 1 if is_skewed else rng.normal(size=size))
+        units = rng.choice(count, self.rows, p=rng.dirichlet(np.full(count, 2.0)))
+        is_new = by_time | (rng.random(test_rows) < 1 / 3)
+        others = np.where(is_new, np.arange(count, size), rng.choice(units, test_rows))
+        columns, fresh = self._predictors(self.rows, rng), self._predictors(test_rows, rng)
+        y = self._quantiles(columns, rng.random((self.rows, 1)), effects[units])[:, 0]
+        train, test = self._frame(columns).assign(y=y), self._frame(fresh)
+        if "weights" in self.arguments:
+            train["w"] = rng.lognormal(0, 0.5, self.rows)
+        u = (np.arange(draws) + rng.random((test_rows, draws))) / draws
+        description = f"{self}; {count} {'times' if by_time else 'groups'} of spread {spread:g}"
+        responses = self._quantiles(fresh, u, effects[others])
+        case = Case(description, train, test, responses, self.arguments, units=count)
+        if by_time:
+            timed = {"train": train.assign(t=units), "arguments": self.arguments | {"time": "t"}}
+            return replace(case, **timed).with_seen_levels()
+        # Only the forest needs the new groups to share one name.
+        names = np.char.add("group ", units.astype(str))
+        asked = np.where(is_new, "new", np.char.add("group ", others.astype(str)))
+        case = replace(case, test=test.assign(g=names[0]), train=train.assign(g=names))
+        case = case.with_seen_levels()
+        return replace(
+            case, test=case.test.assign(g=asked[case.test.index]), formula="y ~ . + (1 | g)"
+        )
 
     def censored_case(self) -> Case:
         """Return the same case with its responses censored on the right, on the left or both.

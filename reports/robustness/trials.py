@@ -21,16 +21,20 @@ Key = tuple[str, int]
 
 
 def keys(
-    processes: Iterable[int], frames: Iterable[int], censored: Iterable[int] = ()
+    processes: Iterable[int],
+    frames: Iterable[int],
+    censored: Iterable[int] = (),
+    dependent: Iterable[int] = (),
 ) -> list[Key]:
     """Name the cases with these seeds and these places in the catalogue."""
     numbers = {"process": processes, "frame": frames, "censored": censored}
+    numbers |= dict.fromkeys(("grouped", "timed"), list(dependent))
     return [(kind, number) for kind, each in numbers.items() for number in each]
 
 
 # Estimates are tuned on seeds and places below 300. The published run uses none of those.
-QUICK = keys(range(120), range(100), range(60))
-FULL = keys(range(1000, 1400), range(600, 900), range(1000, 1200))
+QUICK = keys(range(120), range(100), range(60), range(40))
+FULL = keys(range(1000, 1400), range(600, 900), range(1000, 1200), range(1000, 1100))
 
 
 def case_of(key: Key) -> Case | None:
@@ -38,6 +42,8 @@ def case_of(key: Key) -> Case | None:
     kind, number = key
     if kind == "frame":
         case = real_case(number)
+    elif kind in ("grouped", "timed"):
+        case = Process(number, most_rows=5000).dependent_case(by_time=kind == "timed")
     else:
         case = Process(number).case() if kind == "process" else Process(number).censored_case()
     return case if case and len(case.test) >= _FEWEST_TEST_ROWS else None

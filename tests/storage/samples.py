@@ -50,6 +50,8 @@ KINDS = {
     "folds-linear": ("y ~ x", _LINEAR | {"folds": 2, "time": "day"}),
     "scales": ("scaled ~ x + g", _NETWORK),
     "conformal": ("y ~ x + g", _NETWORK),
+    "group-effects": ("claim ~ x + (1 | site)", _NETWORK | {"folds": 2}),
+    "nested-groups": ("scaled ~ x + (1 | site/g)", _LINEAR | {"time": "day"}),
     "censored": ("Surv(pmin(cost, 3 * w), cost < 3 * w) ~ x", _NETWORK),
     "censored-linear": ('Surv(pmax(y, -0.3), y > -0.3, type="left") ~ x + g', _LINEAR),
 }

@@ -184,7 +184,7 @@ def test_a_backtests_shortfall_leads_its_findings():
     growing = DATA.assign(y=DATA.x + (DATA.y - DATA.x) * 1.02**DATA.week)
     result = cross_validate("y ~ x", growing, 3, time="day", level=0.9, **LINE)
     first, share = result.findings.iloc[0], result.table.interval_coverage.iloc[0]
-    assert (first.check, first.verdict) == ("interval", "fail")
+    assert (first.check, first.verdict) == ("shortfall", "fail")
     assert f"cover only {share:.1%} of 1,260 out-of-fold rows (99% confidence" in first.message
     assert f"{share:.3f}" in str(result)
 
@@ -192,14 +192,14 @@ def test_a_backtests_shortfall_leads_its_findings():
 def test_a_shortfall_from_a_few_bad_weeks_leads_but_does_not_fail():
     rows = ALIKE.assign(y=ALIKE.y + 6 * ALIKE.week.between(70, 84))
     findings = compare({"line": fitted()}, rows, level=0.9).findings
-    assert findings.loc[0, ["check", "verdict"]].tolist() == ["interval", "unknown"]
+    assert findings.loc[0, ["check", "verdict"]].tolist() == ["shortfall", "unknown"]
     assert "blocks of time" in findings.message[0]
     assert not findings.message.str.contains("none fails|No check of calibration fails").any()
 
 
 def test_a_sound_backtest_reports_no_shortfall():
     result = cross_validate("y ~ x", DATA, 3, time="day", level=0.9, **LINE)
-    assert "interval" not in set(result.findings.check)
+    assert "shortfall" not in set(result.findings.check)
 
 
 def test_the_noise_floor_is_put_down_to_shared_times_and_not_to_ties():

@@ -74,6 +74,8 @@ def headline(findings: pd.DataFrame) -> str:
     if failures:
         is_poor = findings["check"][findings["verdict"] == "fail"].str.startswith("skill").any()
         return f"{counted(failures, 'fault')} found in the {'model' if is_poor else 'calibration'}"
+    if "shortfall" in checks:
+        return "interval() fell short on these rows, which are too few to be sure"
     if "rows conformalized" in checks:
         return "No fault found, but these rows calibrated the fit and are no evidence"
     if is_unsure(findings):

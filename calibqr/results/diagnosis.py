@@ -55,7 +55,7 @@ class Diagnosis(Printable, Assessment):
         the stated `level` in standard errors.
     intervals, misses, forecast : DataFrame
         A sample of 200 rows, the ten that lie furthest outside their intervals, and with a time
-        the latest 300.
+        the latest 300. Of a panel, those are of the one `series` that this text names.
     rolling, periods : DataFrame
         With a time, the coverage in a moving window of `n` rows, and in the periods tested.
     conformal : bool
@@ -72,6 +72,10 @@ class Diagnosis(Printable, Assessment):
         Whether responses often equal their quantiles, as counts do. Ends count as covered.
     weighted, groups : bool, int or None
         Whether the rows have weights, and in how many groups they fall.
+    dependence : str
+        The groups or blocks of time that limit the precision, in words; empty if there are none.
+    floor_from_ties : float
+        The part of the `noise_floor` that is due to ties.
     censored : bool
         Whether the response is censored. `metrics` then has the share `censored`, its `pinball`
         is the censored loss, and it has no CRPS or interval score. Every share is an estimate.

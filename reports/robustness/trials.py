@@ -1,6 +1,6 @@
 """Running many cases, with the forest's losses kept from one run to the next."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +24,11 @@ def keys(
     processes: Iterable[int],
     frames: Iterable[int],
     censored: Iterable[int] = (),
-    dependent: Iterable[int] = (),
+    dependent: Sequence[int] = (),
 ) -> list[Key]:
     """Name the cases with these seeds and these places in the catalogue."""
     numbers = {"process": processes, "frame": frames, "censored": censored}
-    numbers |= dict.fromkeys(("grouped", "timed"), list(dependent))
+    numbers |= {"grouped": dependent, "timed": dependent}
     return [(kind, number) for kind, each in numbers.items() for number in each]
 
 

@@ -188,6 +188,18 @@ def test_each_series_of_a_panel_is_on_its_own_scale(method):
     assert (width(fit, later) / size).between(0.6 * 1.645, 1.6 * 1.645).all()
 
 
+def test_effects_follow_the_scales_of_a_plain_factor(data):
+    def scaled(rows):
+        unit = 100.0 ** np.random.default_rng(7).integers(3, size=len(rows))
+        return rows.assign(y=unit * (20 + rows.y), kind=unit.astype(str) + "s"), unit
+
+    fit = cgqr("y ~ x + kind + (1 | g)", scaled(data[0])[0], folds=None)
+    known, unit = scaled(data[1])
+    assert (width(fit, known) / unit).groupby(unit).mean().tolist() == pytest.approx(
+        [3.45] * 3, rel=0.2
+    )
+
+
 def test_an_interaction_does_not_blur_the_effects():
     rng = np.random.default_rng(4)
     (x, z, noise), g = rng.normal(size=(3, 5000)), np.arange(5000) % 500

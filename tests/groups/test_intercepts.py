@@ -48,5 +48,5 @@ def test_a_new_levels_quantiles_are_near_those_of_the_sum_of_skewed_parts():
     within = QuantileFunction(KNOTS, stats.gamma.ppf(levels, 6)[None])
     centre, shape = Intercepts((np.array([[4.0, 4.0]]),)), (stats.gamma.ppf(levels, 4) - 4) / 2
     effects = GroupEffects((np.zeros(1),), centre, None, None, (), 1.0, shape, (0.0, 0.0))
-    summed = effects.applied(within, effects.of(np.array([[-1]])))
+    summed = effects.applied(within, effects.of(np.array([[-1]])), np.empty((1, 0)))
     assert summed.at(at)[0] == pytest.approx(stats.gamma.ppf(at, 10), abs=0.08)

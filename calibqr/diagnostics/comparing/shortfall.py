@@ -67,7 +67,7 @@ def shortfall(intervals: Intervals) -> Finding | None:
     if rows.time is not None:
         advice = f"If the data drift, {TRACK}"
         advice += "." if rows.time.is_unique else ", and with by= for each series."
-    return Finding("interval", None, "fail" if fails else "unknown", f"{facts} {advice}")
+    return Finding("shortfall", None, "fail" if fails else "unknown", f"{facts} {advice}")
 
 
 def _design_effect(checks: Checks, independent: Sampling) -> float:

@@ -102,7 +102,9 @@ class Sampling:
         """
         if not self.n or (self.groups is None and self.times is None):
             return self
-        judged, centred = self, [values - self.mean(values) for values in variables]
+        # Each variable is scaled to at most 1, so that its units play no part.
+        scaled = [values / float(np.abs(values).max() or 1) for values in variables]
+        judged, centred = self, [values - self.mean(values) for values in scaled]
         centred = [values for values in centred if self.mean(values**2) > _NO_SPREAD]
         if self.groups is not None:
             judged = replace(self, group_correlation=self._correlation(centred, self.groups, tail))

@@ -146,7 +146,7 @@ def _figures(name: str, seed: int) -> dict[str, float]:
 def dependence_table(seeds: range) -> pd.DataFrame:
     """Return each figure's mean over the seeds, with a column for each process.
 
-    The bootstrap and the network run on every third seed. Fifty seeds take about four minutes.
+    The bootstrap and the network run on every third seed. Forty seeds take about four minutes.
     """
 
     def mean(name: str) -> pd.Series:

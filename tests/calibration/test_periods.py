@@ -35,10 +35,11 @@ def test_the_size_of_a_series_is_near_that_of_the_formula_for_an_autoregression(
     assert found.size == pytest.approx(20_000 * (1 - 0.8) / (1 + 0.8), rel=0.2)
 
 
-def test_the_order_of_the_rows_plays_no_part():
+def test_the_order_of_the_rows_and_the_units_play_no_part():
     random, times = np.random.default_rng(0), np.arange(500)
     values, order = autoregression(500, 0.8, random), random.permutation(500)
-    assert judged(values[order], times[order]).size == pytest.approx(judged(values, times).size)
+    size = judged(values, times).size
+    assert judged(1e-9 * values[order], times[order]).size == pytest.approx(size)
 
 
 def test_intervals_for_the_mean_of_a_series_hold():

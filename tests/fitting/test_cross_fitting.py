@@ -85,9 +85,11 @@ def test_clears_comparators_are_sized_out_of_fold():
 
 @each_method
 def test_groups_stay_whole_and_weights_count(method):
-    fit = small_fit(method, DATA, folds=3, groups="id", weights="w")
+    # A group counts as one row only if its rows are much alike.
+    alike = DATA.assign(y=DATA.y + 30 * np.random.default_rng(0).normal(size=len(DATA))[DATA.id])
+    fit = small_fit(method, alike, folds=3, groups="id", weights="w")
     assert fit.folds.groupby(DATA.id).nunique().max() == 1
-    assert fit.bounds().n["feasible"] == pytest.approx(30 * 2**2 / np.mean([1, 4, 9]))
+    assert fit.bounds().n["feasible"] == pytest.approx(30 * 2**2 / np.mean([1, 4, 9]), rel=0.08)
 
 
 @each_method

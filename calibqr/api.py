@@ -41,6 +41,7 @@ def cgqr(
     discrete: str | bool = "auto",
     missing: str = "drop",
     copies: str = "auto",
+    monotone: Mapping[str, int] | None = None,
     slack: float | None = 0.01,
     sharpness: str = "interval",
     objective: str | Sequence[str] = "pinball",
@@ -104,6 +105,9 @@ def cgqr(
         "merge" counts equal rows once, as after a bad join, and "keep" takes every row as an
         observation of its own. "auto" merges them where chance cannot explain them, and warns
         where the rows cannot tell.
+    monotone : dict, optional
+        Up to three numeric, date or ordered columns, each with 1 or -1, as in ``{"age": 1}``. Every
+        quantile, mean and interval end of every row then rises, or falls, with each of them.
     slack : float or None
         Network only: how far above the lowest validation pinball loss the selected candidate may
         be. None is the paper's rule, the sharpest feasible candidate whatever its loss.
@@ -126,7 +130,8 @@ def cgqr(
     quantiles : sequence of float, optional
         Linear only: the levels fitted exactly; by default 0.025, 0.05, 0.1, ..., 0.95, 0.975.
     se : {"ker", "nid", "boot"}
-        Linear only: the standard errors, as in R's `summary.rq`. They are clustered by `groups`.
+        Linear only: the standard errors, as in R's `summary.rq`. They are clustered by `groups`,
+        and by periods of `time` if the residuals are correlated.
     effort : {"quick", "default", "best"}
         Presets of `control`.
     max_rows : int, optional
@@ -171,6 +176,7 @@ def cgqr(
             discrete=discrete,
             missing=missing,
             copies=copies,
+            monotone=monotone,
             slack=slack,
             sharpness=sharpness,
             objective=objective,

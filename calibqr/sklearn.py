@@ -1,7 +1,7 @@
 """calibqr as a scikit-learn estimator."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, Self
 
@@ -67,7 +67,7 @@ class CGQRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         As in `cgqr`, but by default rows with missing predictors are modelled.
     random_state : int, RandomState or None
         The `seed` of `cgqr`.
-    eps, method, validation, holdout, folds, refit, support, discrete, copies, slack, \
+    eps, method, validation, holdout, folds, refit, support, discrete, copies, monotone, slack, \
 sharpness, objective, recalibrate, control, level, bootstraps, models, se, effort, max_rows, \
 device, n_jobs
         As in `cgqr`.
@@ -100,6 +100,7 @@ device, n_jobs
         discrete: str | bool = "auto",
         missing: str = "keep",
         copies: str = "auto",
+        monotone: Mapping[str, int] | None = None,
         slack: float | None = 0.01,
         sharpness: str = "interval",
         objective: str | Sequence[str] = "pinball",

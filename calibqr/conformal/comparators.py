@@ -35,11 +35,14 @@ def comparator(
     members = [member for member in model.members if isinstance(member, ClearModel)]
     if not members:
         raise CalibqrError(f'kind={kind!r} needs a CLEAR fit. Fit with method="clear".')
-    if members[0].groups is not None:
-        raise CalibqrError(f"kind={kind!r} has no effects for groups. Leave out kind, or the term.")
     check_choice("kind", kind, ["pcs", "cqr", "cqr_residual"])
     pairs, outcome = held_out(), model.outcome
     rows = Sample.joined([sample for _, sample in pairs])
+    if rows.design.groupings or rows.design.monotone:
+        raise CalibqrError(
+            f"kind={kind!r} is the method as published, with no effects of groups and no monotone "
+            "constraint. Leave out kind."
+        )
 
     def widths(models: Sequence[Any], features: Features) -> Widths:
         each = [member.widths(features, coverage) for member in models]

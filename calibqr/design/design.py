@@ -16,7 +16,8 @@ from calibqr.data.cleaning import Values, clean_frame, read_values
 from calibqr.data.columns import Column
 from calibqr.data.frames import listing
 from calibqr.data.names import spell
-from calibqr.design.features import Features
+from calibqr.design.axes import Axis
+from calibqr.design.features import Features, Source
 from calibqr.design.linear import LinearLayout, plan_blocks
 from calibqr.design.notes import design_notes
 from calibqr.design.ranges import TrainingRange
@@ -67,6 +68,8 @@ class Design:
         The functions from `context` that the formula calls.
     groupings : tuple of Factor
         The levels of each term such as ``(1 | g)``, the outermost first.
+    monotone : tuple of Axis
+        The columns along which every quantile must rise or fall.
     """
 
     formula: str
@@ -81,6 +84,7 @@ class Design:
     training_ranges: tuple[TrainingRange, ...]
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict, compare=False)
     groupings: tuple[Factor, ...] = ()
+    monotone: tuple[Axis, ...] = ()
 
     def __post_init__(self) -> None:
         expressions = [
@@ -93,6 +97,7 @@ class Design:
             and {
                 *self.flagged,
                 *self.extremes,
+                *(axis.name for axis in self.monotone),
                 *columns_of(x.expression for x in self.training_ranges),
             }
             <= set(self.predictors)
@@ -268,7 +273,11 @@ class Design:
         valid &= np.isfinite(numeric).all(axis=1)
         if not valid.all():
             numeric[~valid], codes[~valid] = 0.0, 0
-        return Features(np.ascontiguousarray(numeric), codes, valid, self.levels(values, rows))
+        source, levels = None, self.levels(values, rows)
+        if self.monotone:
+            raw = {name: values[name] for name in self.predictors}
+            source = Source(self.monotone, raw, self.encode_values)
+        return Features(np.ascontiguousarray(numeric), codes, valid, levels, source)
 
     def levels(self, values: Values, rows: int) -> Integers:
         """Return each row's level of each grouping; −1 where it is new or missing."""

@@ -2,14 +2,36 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from calibqr.data.cleaning import Values
+from calibqr.design.axes import Axis
 from calibqr.plain import Flags, Floats, Integers
 
 AVERAGE_LEVEL = -1
 _Inputs = TypeVar("_Inputs")
+
+
+class Source(NamedTuple):
+    """The raw columns of some rows, from which a constraint needs the features of their variants."""
+
+    axes: tuple[Axis, ...]
+    values: Values
+    encode: Callable[[Values, int], "Features"]
+
+    def take(self, which: slice | Integers | Flags) -> "Source":
+        """Return some of the rows."""
+        return self._replace(values={name: each[which] for name, each in self.values.items()})
+
+    def on_grid(self, rows: Integers) -> tuple["Features", Integers]:
+        """Return some rows at each point of the grid in turn, and the position of each one's row."""
+        points = np.meshgrid(*(axis.grid for axis in self.axes), indexing="ij")
+        values = self.take(positions := np.tile(rows, points[0].size)).values
+        for axis, numbers in zip(self.axes, points, strict=True):
+            values[axis.name] = axis.moved(values[axis.name], numbers.ravel().repeat(len(rows)))
+        return self.encode(values, len(positions)), positions
 
 
 @dataclass(frozen=True)
@@ -26,12 +48,15 @@ class Features:
         Whether the row can be predicted. The others hold harmless values.
     levels : ndarray of shape (n, g)
         The level of each term such as ``(1 | g)``, from 0; −1 for a new or missing one.
+    source : Source or None
+        The raw columns, if the design has a monotone constraint.
     """
 
     numeric: Floats
     codes: Integers
     valid: Flags
     levels: Integers = field(default_factory=lambda: np.empty((0, 0), dtype=int))
+    source: Source | None = None
     _latest: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __len__(self) -> int:
@@ -54,4 +79,5 @@ class Features:
     def take(self, which: slice | Integers | Flags) -> Self:
         """Return some of the rows."""
         levels = self.levels[which] if self.levels.size else self.levels
-        return type(self)(self.numeric[which], self.codes[which], self.valid[which], levels)
+        source = self.source and self.source.take(which)
+        return type(self)(self.numeric[which], self.codes[which], self.valid[which], levels, source)

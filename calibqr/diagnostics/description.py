@@ -60,6 +60,16 @@ def _censoring(state: FitState) -> str:
     return f"; censored in {share} of the rows{beyond}"
 
 
+def _constraint(state: FitState) -> tuple[str, ...]:
+    ways = [f"{'fall' if x.sign > 0 else 'rise'} with {x.name}" for x in state.design.monotone]
+    free = "candidates' scores" if state.model.fitted_levels is None else "coefficients"
+    note = (
+        f"No quantile can {' or '.join(ways)}. The scores, bounds and intervals are those of the "
+        f"constrained model, and the {free} those of the free one."
+    )
+    return (note,) if ways else ()
+
+
 def _mass_shares(model: Model) -> dict[float, float]:
     shares: dict[float, list[float]] = {}
     for masses in filter(None, (member.masses for member in model.members)):
@@ -103,7 +113,10 @@ def describe(state: FitState) -> Overview:
         scores=pd.DataFrame(scores, dtype=float),
         widening=_widening(state),
         bounds=bounds,
-        notes=described.notes + group_notes(state) + fit_notes(state, bounds.bound["holdout"]),
+        notes=described.notes
+        + _constraint(state)
+        + group_notes(state)
+        + fit_notes(state, bounds.bound["holdout"]),
         advice=advice(state),
         parameters=model.parameters(),
         tables=model.tables() | group_tables(state),

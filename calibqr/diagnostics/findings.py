@@ -12,7 +12,7 @@ VERDICTS = ("fail", "note", "unknown", "pass")
 # Fewer independent rows than this would usually miss a shift of 0.3 standard deviations.
 ENOUGH_ROWS = 100
 # These checks need many more rows than the others, or are not about calibration.
-_FURTHER_CHECKS = ("skill", "ranking", "tails", "mean", "clustering")
+_FURTHER_CHECKS = ("skill", "ranking", "tails", "mean", "clustering", "monotone")
 
 
 class Finding(NamedTuple):
@@ -72,7 +72,11 @@ def headline(findings: pd.DataFrame) -> str:
     """Sum up the findings in a few words."""
     failures, checks = int((findings["verdict"] == "fail").sum()), set(findings["check"])
     if failures:
-        is_poor = findings["check"][findings["verdict"] == "fail"].str.startswith("skill").any()
+        is_poor = (
+            findings["check"][findings["verdict"] == "fail"]
+            .str.startswith(("skill", "monotone"))
+            .any()
+        )
         return f"{counted(failures, 'fault')} found in the {'model' if is_poor else 'calibration'}"
     if "shortfall" in checks:
         return "interval() fell short on these rows, which are too few to be sure"

@@ -77,8 +77,8 @@ def group_notes(state: FitState) -> tuple[str, ...]:
         )
     if state.model.fitted_levels is not None:
         notes.append(
-            f"The coefficients are those of rq over all the groups, clustered by {name}. Predictions "
-            "differ from those lines: they add each group's effect to lines fitted within groups."
+            f"The coefficients are those of rq over all the groups, clustered by {name}. "
+            "Predictions differ: they add each group's effect to lines fitted within groups."
         )
     return tuple(notes)
 

@@ -17,6 +17,7 @@ from calibqr.diagnostics.checks import caveats
 from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.checks.interval import interval_finding
 from calibqr.diagnostics.checks.mean import mean_finding
+from calibqr.diagnostics.checks.monotone import constraint_findings
 from calibqr.diagnostics.description import describe
 from calibqr.diagnostics.explain import effects as fans
 from calibqr.diagnostics.explain.dependence import Dependence
@@ -90,7 +91,7 @@ class Inspection:
         state, rows, checks = self.state, self.rows, self.checks(level)
         findings, coverage, source = list[Finding](), math.nan, state.audit.source
         if not checks.scores.exact:
-            findings += remarks
+            findings += [*remarks, *constraint_findings(self.predictors, rows)]
         # Trees and the mean are judged by residuals, which censored rows do not have.
         if not checks.scores.exact and rows.ends is None and state.model.outcome.horizon is None:
             findings += self._against_trees(checks)

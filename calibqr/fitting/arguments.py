@@ -9,6 +9,7 @@ import numpy as np
 
 from calibqr.data.dask_frames import DASK_ROWS, is_dask
 from calibqr.data.folds import check_folds
+from calibqr.design.axes import check_monotone
 from calibqr.errors import CalibqrError, check_choice, is_number, unknown_argument
 from calibqr.models import METHODS, Method
 from calibqr.models.control import Control
@@ -60,6 +61,7 @@ class Arguments:
     discrete: str | bool = "auto"
     missing: str = "drop"
     copies: str = "auto"
+    monotone: Any = None
     slack: float | None = 0.01
     sharpness: str = "interval"
     objective: Any = "pinball"
@@ -88,6 +90,8 @@ class Arguments:
         for name, value in list(vars(self).items()):
             if isinstance(value, np.generic):
                 object.__setattr__(self, name, value.item())
+        if self.monotone is not None:
+            object.__setattr__(self, "monotone", check_monotone(self.monotone) or None)
         self.options  # noqa: B018 (building it checks the methods' own arguments)
         check_choice("refit", self.refit, ["auto", True, False])
         check_choice("discrete", self.discrete, ["auto", True, False])
@@ -169,6 +173,8 @@ def unused_by(method: str) -> set[str]:
 
 
 def _is_plain(value: Any, may_be_list: bool) -> bool:
+    if isinstance(value, dict) and may_be_list:
+        return all(_is_plain(item, False) for item in (*value, *value.values()))
     if isinstance(value, list | tuple) and may_be_list:
         return all(_is_plain(item, False) for item in value)
     return value is None or isinstance(value, bool | int | float | str | Control)
@@ -181,6 +187,8 @@ def printed(value: Any) -> str:
     if isinstance(value, list | tuple) and len(value) < 10:
         inside = ", ".join(map(printed, value))
         return f"[{inside}]" if isinstance(value, list) else f"({inside})"
+    if isinstance(value, dict) and 0 < len(value) < 10 and _is_plain(value, True):
+        return "{" + ", ".join(f"{printed(name)}: {sign}" for name, sign in value.items()) + "}"
     if hasattr(value, "__len__") and not hasattr(value, "fit"):
         return f"<{type(value).__name__}>"
     return " ".join(repr(value).split())

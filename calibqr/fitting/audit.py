@@ -26,7 +26,7 @@ def with_family(state: FitState) -> FitState:
     models = (state.model, model, state.held_out_model("validation")[1])
     if any(member.masses for each in models for member in each.members):
         family = Family()  # A margin could not widen an interval past a point mass.
-    elif model.scales_intervals:
+    elif model.scales_intervals and not design.monotone:  # A stretch could undo a constraint.
         family = Stretch(outer_z(model.level))
     else:
         rows = Sample.of(design, model.outcome, *state.kept_rows().part("train"))

@@ -9,24 +9,27 @@ levels are then scored as they stand, and all are scored again with their levels
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.design.features import Features
 from calibqr.fitting.audit import audited, held_out_scores
 from calibqr.fitting.state import FitState, GroupCase
 from calibqr.models.groups.effects import RowEffects
 from calibqr.models.groups.estimation import Residuals
 from calibqr.models.groups.intercepts import Case, cases_of
 from calibqr.models.model import Model
+from calibqr.models.monotone import constrained
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
-from calibqr.plain import Flags
+from calibqr.plain import Flags, Integers
 
 
 def audited_by_case(state: FitState, parts: Sequence[str] = ("validation", "holdout")) -> FitState:
     """Score the fit as `audited` does and, if it has group effects, in each case too."""
-    state = audited(state, parts)
+    state = audited(replace(state, cases=()), parts)
     if not state.design.groupings or (part := state.audit.source) is None:
         return state
     samples = [sample for _, sample in state.held_out(part)]
@@ -52,7 +55,7 @@ class _Fold:
             data, every = state.rows_of_effects()
             sample = Sample.of(rows.design, rows.outcome, data, every)
             at, own_rows = np.searchsorted(every, rows.positions), 1
-            cases = Residuals(model, sample, state.seed).left_out(self.effects)
+            cases = Residuals(model, sample, state.seed, self.effects.units).left_out(self.effects)
             self.left_out = {case: each.take(at) for case, each in cases.items() if any(case)}
         sizes = [each[codes] for each, codes in zip(self.effects.sizes, self.levels.T, strict=True)]
         self.has_others = np.column_stack(sizes) > own_rows
@@ -60,6 +63,11 @@ class _Fold:
     def serves(self, case: Case) -> Flags:
         """Flag the rows whose levels that a case takes as known have other rows."""
         return np.asarray(self.has_others[:, case].all(axis=1))
+
+    def forecast(self, effects: RowEffects, features: Features, rows: Integers) -> QuantileFunction:
+        """Return the distributions of some features, with the effects of the rows given."""
+        within = self.model.within_forecast(features)
+        return self.effects.applied(within, effects.take(rows), features.codes)
 
     def row_effects(self, case: Case) -> RowEffects:
         """Return the effects of the rows that serve a case."""
@@ -79,7 +87,7 @@ def _scored(state: FitState, part: str, folds: list[_Fold], case: Case) -> Group
     for chunk in scorer.chunks:
         fold, start = folds[chunk.fold], starts[chunk.fold]
         own = effects[chunk.fold].take(slice(chunk.place.start - start, chunk.place.stop - start))
-        functions.append(fold.effects.applied(fold.model.within_forecast(chunk.features), own))
+        functions.append(constrained(chunk.features, partial(fold.forecast, own), by_row=True))
     scores = held_out_scores(state, part, state.audit.family, scorer, functions)
     card = replace(scorer.score(functions), effective_size=scores.effective_size)
     return GroupCase(case, rows, card, scores)

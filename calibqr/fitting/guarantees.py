@@ -44,6 +44,10 @@ def _obstacle(name: str, part: str, state: FitState) -> str | None:
         return f"{setup.reused[part]:,} of the {part} rows were used in fitting"
     if name == "uniform" and setup.is_cross_fitted:
         return "not proven for out-of-fold scores, which are not independent"
+    if state.design.monotone and (
+        name == "feasible" or (name == "uniform" and chosen.recalibrated)
+    ):
+        return "the candidates were scored without the monotone constraint"
     if name == "feasible" and not chosen.is_feasible(model.eps):
         standing = "recalibrated" if chosen.recalibrated else "not feasible"
         return f"the selected candidate is {standing}; it applies with {model.remedy()}"

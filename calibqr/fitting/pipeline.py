@@ -15,6 +15,7 @@ from calibqr.design.draft import Draft
 from calibqr.errors import warn
 from calibqr.fitting.arguments import Arguments
 from calibqr.fitting.audit import with_family
+from calibqr.fitting.constraints import with_grids
 from calibqr.fitting.group_cases import audited_by_case
 from calibqr.fitting.guarantees import floor_warning
 from calibqr.fitting.responses import outcome_of
@@ -31,7 +32,7 @@ _SEED_STEP = 1_000_003  # So that the folds of nearby seeds share no random numb
 
 def fit_state(arguments: Arguments, known_rows: Sequence[pd.DataFrame] = ()) -> FitState:
     """Fit a model. The levels of factors in `known_rows` count as seen."""
-    draft, design, rows, setup = stage(arguments, known_rows)
+    draft, design, rows, setup, axes = stage(arguments, known_rows)
     options, method = arguments.options, arguments.traits.load()
     outcome = outcome_of(arguments, design, *rows.part("train"))
     checked = Sample.of(design, outcome, *rows.part("validation"))
@@ -48,10 +49,12 @@ def fit_state(arguments: Arguments, known_rows: Sequence[pd.DataFrame] = ()) -> 
         model = CrossFitted(
             outcome=checked.outcome, eps=model.eps, level=model.level, folds=tuple(models)
         )
+    design = with_grids(axes, model, Sample.of(design, outcome, *rows.part("train")))
     state = FitState(design, model, Audit({}, None, Family(), HeldOutScores.none()), setup, rows)
     if refitted:
         before = BeforeRefit(design, model, refitted, arguments.row_limit)
         state = _refit(arguments, draft, replace(state, before_refit=before))
+        state = replace(state, design=with_grids(axes, state.model, state.trained_on()))
     return audited_by_case(with_family(state))
 
 
@@ -71,12 +74,20 @@ def _fold(
     train: tuple[Dataset, Integers],
     validation: tuple[Dataset, Integers],
     number: int = 0,
+    every: Integers | None = None,
 ) -> Fold:
-    """Build one fold. Its floor, cap and point masses are estimated on its training rows only."""
+    """Build one fold. Its floor, cap and point masses are estimated on its training rows only.
+
+    `every` are the rows of all the folds, whose models are averaged.
+    """
     outcome, seed = (
         outcome_of(arguments, design, *train),
         arguments.options.seed + _SEED_STEP * number,
     )
+    if arguments.monotone:  # Only a mass that nothing lies beyond can be kept in order.
+        whole = outcome if every is None else outcome_of(arguments, design, train[0], every)
+        ends = {whole.floor, whole.cap} & {outcome.floor, outcome.cap}
+        outcome = replace(outcome, masses=tuple(x for x in outcome.masses if x in ends))
     rows, masses = Sample.of(design, outcome, *train), None
     if outcome.masses:
         from calibqr.models.masses.fitting import fit_masses
@@ -96,7 +107,9 @@ def _folds(arguments: Arguments, design: Design, rows: SplitRows) -> list[Fold]:
         # Equal responses have no distribution to learn, and would distort the folds' average.
         # Such a fold trains on its own rows too, which makes its scores optimistic.
         trained = positions[train] if np.ptp(data.y[positions[train]]) else positions
-        folds.append(_fold(arguments, design, (data, trained), (data, positions[test]), number))
+        folds.append(
+            _fold(arguments, design, (data, trained), (data, positions[test]), number, positions)
+        )
     return folds
 
 

@@ -12,10 +12,12 @@ from calibqr.data.dataset import PARTS, Dataset, SplitRows
 from calibqr.data.frames import as_frame, which_rows
 from calibqr.data.split import AUTO_FOLDS, split_rows
 from calibqr.data.totals import warn_of_totals
+from calibqr.design.axes import Axis
 from calibqr.design.design import Design
 from calibqr.design.draft import Draft, read_formula
 from calibqr.errors import CalibqrError
 from calibqr.fitting.arguments import Arguments, is_auto
+from calibqr.fitting.constraints import read_axes
 from calibqr.fitting.responses import check_responses, with_log_of_times
 from calibqr.fitting.setup import Setup
 from calibqr.fitting.supplied_splits import check_fresh, read_supplied
@@ -50,10 +52,11 @@ def _folds(arguments: Arguments, draft: Draft) -> Any:
 
 def stage(
     arguments: Arguments, known_rows: Sequence[pd.DataFrame]
-) -> tuple[Draft, Design, SplitRows, Setup]:
+) -> tuple[Draft, Design, SplitRows, Setup, tuple[Axis, ...]]:
     """Read the formula, split the rows, and fix the design on those that train.
 
-    The `known_rows` take no part in the fit, but their levels count as seen.
+    The `known_rows` take no part in the fit, but their levels count as seen. The last result has
+    the columns that `monotone` constrains.
     """
     source, roles, max_rows, total = arguments.data, arguments.roles, arguments.row_limit, None
     options, parts = arguments.options, {name: getattr(arguments, name) for name in PARTS[1:]}
@@ -128,4 +131,4 @@ def stage(
         reused={name: reused for name, (reused, _) in checked.items()},
         leakage_notes={name: notes for name, (_, notes) in checked.items()},
     )
-    return draft, design, rows, setup
+    return draft, design, rows, setup, read_axes(arguments.monotone or {}, design, frame)

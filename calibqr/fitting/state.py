@@ -189,9 +189,16 @@ class FitState:
         rows = self.kept_rows()
         return rows.data, rows.every_position()
 
-    def for_new_groups(self) -> Self:
-        """Return the state in which every row is predicted as one of a new group."""
-        return replace(self, model=self.model.for_new_groups()) if self.design.groupings else self
+    def for_marginal_effects(self) -> Self:
+        """Return the state whose residuals keep the groups' effects, and that has no constraint.
+
+        A standard error must count the variation among groups, and is not valid under a constraint.
+        """
+        if not (self.design.groupings or self.design.monotone):
+            return self
+        return replace(
+            self, design=replace(self.design, monotone=()), model=self.model.for_new_groups()
+        )
 
     def unhidden_model(self, part: str) -> tuple[Design, Model]:
         """Return the final design and model or, if those trained on the part, the earlier ones."""

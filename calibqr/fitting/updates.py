@@ -50,9 +50,8 @@ def _holdout_as_training(state: FitState) -> FitState:
     """Count as training rows the holdout rows that a refit or the groups' effects have used."""
     rows, before, counts = state.rows, state.before_refit, state.setup.counts
     if rows is not None and state.effects_saw("holdout") and counts["holdout"]:
-        rows = rows.with_part(
-            OLD_HOLDOUT, rows.data.take(at := rows.part("holdout")[1]), np.arange(len(at))
-        )
+        used = rows.data.take(rows.positions["holdout"])
+        rows = rows.with_part(OLD_HOLDOUT, used, np.arange(len(used)))
         state = replace(state, rows=rows)
     if before is None or "holdout" not in before.parts:
         return state
@@ -130,6 +129,11 @@ def conformalized(
     if by in state.design.left.columns and by not in state.design.predictors:
         raise CalibqrError(
             f"by={by!r} is the response, which is not known when a row is predicted."
+        )
+    if any(axis.name == by for axis in state.design.monotone):
+        raise CalibqrError(
+            f"by={by!r} would calibrate each of its levels apart, which could break its monotone "
+            "constraint. Leave out by, or name another column."
         )
     sources = {name: as_frame(each, name, [by]) for name, each in sources.items()} if by else {}
     if by is not None and state.rows is not None:

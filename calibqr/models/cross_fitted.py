@@ -45,11 +45,11 @@ class CrossFitted(Model):
 
     def continuous_forecast(self, features: Features) -> QuantileFunction:
         """Return the mean of the folds' quantile functions, without their point masses."""
-        return replace(self.forecast(features), masses=None)
+        return replace(self.free_forecast(features), masses=None)
 
-    def forecast(self, features: Features) -> QuantileFunction:
+    def free_forecast(self, features: Features) -> QuantileFunction:
         """Return the mean of the folds' quantile functions, and of their point masses."""
-        functions = [model.forecast(features) for model in self.folds]
+        functions = [model.free_forecast(features) for model in self.folds]
         return QuantileFunction.averaged(functions, self.outcome)
 
     def for_new_groups(self) -> Self:

@@ -15,6 +15,7 @@ from calibqr.calibration.tails import Tails
 from calibqr.design.features import Features
 from calibqr.models.groups.effects import GroupEffects
 from calibqr.models.masses.model import MassModel
+from calibqr.models.monotone import constrained
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats
 
@@ -66,9 +67,15 @@ class Model(ABC):
         """The chosen candidate's tails."""
 
     def forecast(self, features: Features) -> QuantileFunction:
+        """Return the quantile function that predicts, under any monotone constraint."""
+        return constrained(features, lambda variants, _: self.free_forecast(variants))
+
+    def free_forecast(self, features: Features) -> QuantileFunction:
         """Return the quantile function, with its point masses and the effects of groups."""
         function, groups = self.within_forecast(features), self.groups
-        return groups.applied(function, groups.of(features.levels)) if groups else function
+        if groups is None:
+            return function
+        return groups.applied(function, groups.of(features.levels), features.codes)
 
     def within_forecast(self, features: Features) -> QuantileFunction:
         """Return the quantile function with its point masses, apart from any effects of groups."""

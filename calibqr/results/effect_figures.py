@@ -58,11 +58,13 @@ def marginal_chart(
     level: float = 0.95,
 ) -> Chart:
     """Chart one predictor's marginal effect across the levels; by default the formula's first."""
-    state, kept = subject[0].for_new_groups(), subject[1]
+    state, kept = subject[0].for_marginal_effects(), subject[1]
     if pd.api.types.is_list_like(term):
         raise CalibqrError("The plot shows one term. For several, draw each on an ax of its own.")
     if term is None:
-        term = next(iter(Averages.of(state, ()).every_term()), state.design.predictors[0])
+        if not (names := state.design.fixed_predictors):
+            raise CalibqrError("The formula has no predictors, so there is no effect to plot.")
+        term = next(iter(Averages.of(state, ()).every_term()), names[0])
     table = marginal_table(state, kept, term, quantiles, by, level)
     rows = counted(len(averaged_rows(state)))
     return marginal_effect(table, state.design.response_name, level, rows)

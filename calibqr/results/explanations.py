@@ -71,7 +71,8 @@ class Explanations:
         can differ from the slope of `effects`. Standard errors allow for weights, for groups,
         and otherwise for blocks of time. Results are kept, so asking again costs nothing.
 
-        With `(1 | g)`, the effects are those on the quantiles of a new group.
+        With `(1 | g)`, the effects are those on the quantiles of a new group. They are estimated
+        without any `monotone` constraint, so they can test it.
 
         Parameters
         ----------
@@ -94,7 +95,7 @@ class Explanations:
         """
         from calibqr.diagnostics.marginal.table import marginal_table
 
-        state = self._state.for_new_groups()
+        state = self._state.for_marginal_effects()
         return marginal_table(state, self._kept_effects, term, quantiles, by, level, progress)
 
     def group_effects(self) -> pd.DataFrame:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 SHAPES = ("Gaussian", "skewed effects", "uneven noise")
-FORMULA = "y ~ x1 + x2 + w + (1 | g)"
+FIXED = "y ~ x1 + x2 + w"
 _TEST_ROWS = 4000
 
 

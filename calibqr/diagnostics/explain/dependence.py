@@ -62,7 +62,7 @@ class Dependence:
             )
         derived = [derivable[name] for name in named if name in derivable]
         view, population = _with_derived(state.design, derived, population)
-        if hidden := [name for name in named if name not in view.names]:
+        if hidden := [name for name in named if name not in view.design.predictors]:
             raise CalibqrError(
                 f"{hidden[0]!r} has no part left in the formula once {listing(view.derived)} is "
                 "set. Name one or the other."

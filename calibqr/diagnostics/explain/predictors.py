@@ -68,6 +68,7 @@ class Predictors:
             flagged=tuple(name if name in read else heirs[name] for name in design.flagged),
             extremes={},
             training_ranges=(),
+            monotone=tuple(axis for axis in design.monotone if axis.name in read),
         )
         return cls(design, rewritten, by_name), frame
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from calibqr.calibration.masses import Masses
 from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.models.encoder.units import LevelUnits
 from calibqr.models.groups.intercepts import Intercepts, Normal
 from calibqr.plain import Flags, Floats, Integers, stored
 
@@ -94,6 +95,9 @@ class GroupEffects:
         The quantiles of the outermost effects at the `KNOTS`, standardised.
     typical : tuple of float
         The method's mean over the rows, and the distance of its median from that mean.
+    units : LevelUnits or None
+        If the levels of a plain factor are on very different scales, the units in which the
+        method and the effects both work.
     """
 
     sizes: tuple[Integers, ...]
@@ -104,6 +108,7 @@ class GroupEffects:
     narrowing: float
     shape: Floats
     typical: tuple[float, float]
+    units: LevelUnits | None = None
 
     def are_known(self, levels: Integers) -> Flags:
         """Flag, for each row and grouping, a level that has an effect of its own."""
@@ -127,14 +132,18 @@ class GroupEffects:
     def by_level(self, grouping: int) -> tuple[Floats, Floats]:
         """Return the median of a typical row at each level, up to a constant, and its scale."""
         shifts = self.centre.tables[grouping][:-1, 0]
+        unit = np.median(self.units.spreads[:-1]) if self.units else 1.0
         if grouping:
-            return shifts, np.ones(len(shifts))
+            return unit * shifts, np.ones(len(shifts))
         levels, (mean, skew) = np.arange(len(shifts))[:, None], self.typical
         amplitude, scale = (multiplier(x, levels) for x in (self.log_amplitude, self.log_scale))
-        return shifts + amplitude * (mean + self.narrowing * scale * skew), amplitude * scale
+        shifts = shifts + amplitude * (mean + self.narrowing * scale * skew)
+        return unit * shifts, amplitude * scale
 
-    def applied(self, within: QuantileFunction, rows: RowEffects) -> QuantileFunction:
-        """Return the distributions of some rows, given the method's and the rows' effects.
+    def applied(
+        self, within: QuantileFunction, rows: RowEffects, codes: Integers
+    ) -> QuantileFunction:
+        """Return the distributions of some rows, given the method's, their effects and factors.
 
         The quantiles of the sum follow from the Cornish–Fisher expansion. Each part's departure
         from the normal counts by the cube of its share of the standard deviation. That is exact
@@ -149,6 +158,9 @@ class GroupEffects:
         values += np.outer(whole * among**3, self.shape)
         values += np.outer(whole * (1 - noise**3 - among**3).clip(0), KNOTS)
         values += (rows.centre.mean + rows.amplitude * mean)[:, None]
+        if self.units:
+            centres, spreads = self.units.of(codes)
+            values = centres[:, None] + spreads[:, None] * values
         masses = within.masses and self._masses(within.masses, rows)
         return replace(within, knots=KNOTS, values=values, tails=None, masses=masses)
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.normal import normal_score
+from calibqr.models.encoder.units import LevelUnits
 from calibqr.models.groups.effects import (
     KNOTS,
     GroupEffects,
@@ -47,6 +48,11 @@ class GroupedRows:
         y[is_continuous] = rows.without_masses().drawn_targets(np.random.default_rng([seed, 14]))
         counts = tuple(len(each.levels) for each in rows.design.groupings)
         return cls(levels, counts, y, is_continuous)
+
+    def in_units(self, units: LevelUnits | None, codes: Integers) -> Self:
+        """Return the rows with each response in its factor's unit, if there are units."""
+        centres, spreads = units.of(codes) if units else (0.0, 1.0)
+        return replace(self, y=(self.y - centres) / spreads)
 
     def take(self, which: Flags) -> Self:
         """Return some of the rows."""
@@ -106,15 +112,15 @@ def estimate(
     """
     residuals, unit = rows.y - amplitude * within.mean, amplitude * np.sqrt(within.variance)
     centre = rows.intercepts(residuals, unit**2, rows.is_continuous)
-    log_scale, scale = None, np.ones(len(unit))
+    log_scale = None
     if is_scaled is not False:
         # The effects come out first, or dividing by the unit would spread a level's rows apart.
         errors = residuals - centre.intercepts.of(rows.levels).mean
         if len(rows.counts) > 1:  # The inner effects have taken some of each row's own noise.
             errors = residuals - centre.left_out[True, True].mean
         log_scale = rows.log_spreads(errors / unit, bool(is_scaled))
+    scale = multiplier(log_scale.intercepts if log_scale else None, rows.levels)
     if log_scale is not None:
-        scale = multiplier(log_scale.intercepts, rows.levels)
         centre = rows.intercepts(residuals, np.square(unit * scale), rows.is_continuous)
     return Estimate(centre, log_scale, amplitude, scale)
 
@@ -122,17 +128,19 @@ def estimate(
 class Residuals:
     """A trained method's distributions of some rows, from which their groups' effects follow."""
 
-    def __init__(self, model: Model, sample: Sample, seed: int) -> None:
-        levels, moment, odds = [], [], []
+    def __init__(self, model: Model, sample: Sample, seed: int, units: LevelUnits | None) -> None:
+        levels, codes, moment, odds, self.units = [], [], [], [], units
         for features in map(Sample.features, sample.parts(len(KNOTS))):
             levels.append(features.levels)
+            codes.append(features.codes)
             quantiles = at_knots(model.continuous_forecast(features))
             moment.append([*moments(quantiles), quantiles[:, len(KNOTS) // 2].copy()])
             if model.masses:
                 odds.append(log_odds_of(model.masses.predict(features)))
         mean, spread, median = np.concatenate(moment, axis=1)
         self.typical = float(mean.mean()), float(np.mean(median - mean))
-        self.rows = GroupedRows.of(sample, np.concatenate(levels), seed)
+        rows = GroupedRows.of(sample, np.concatenate(levels), seed)
+        self.rows = rows.in_units(units, np.concatenate(codes))
         # No row may count for far more than the others because its spread is nearly 0.
         self.within = Normal(mean, spread.clip(0.1 * spread.mean() or 1.0) ** 2)
         self.odds = np.concatenate(odds).T if odds else np.empty((0, len(sample)))
@@ -158,6 +166,7 @@ class Residuals:
             1.0,
             _shape(found.centre.intercepts.tables[0][rows.sizes[0] > 0, 0]),
             self.typical,
+            self.units,
         )
         return effects, found, odds
 
@@ -177,7 +186,7 @@ class Residuals:
             return effects
         every = self._again(effects)[0]
         amplitude, scale = (
-            own and own.with_priors_of(new)
+            own and new and own.with_priors_of(new)
             for own, new in (
                 (every.log_amplitude, effects.log_amplitude),
                 (every.log_scale, effects.log_scale),
@@ -211,7 +220,8 @@ class Residuals:
 
 def _logistic(rows: GroupedRows, marginal: Floats, events: Flags, used: Flags) -> Posterior:
     """Fit effects on the log odds of an event, by penalised quasi-likelihood."""
-    effect, among = np.zeros(len(events)), 0.0
+    effect: Floats = np.zeros(len(events))
+    among = 0.0
     for _ in range(_LOGISTIC_STEPS):
         chances = (1 + np.tanh((marginal * odds_factor(among) + effect) / 2)) / 2
         noise = 1 / (chances * (1 - chances)).clip(1e-3)

@@ -46,7 +46,7 @@ def with_group_effects(
         if every is not None:
             rows = Sample.of(rows.design, rows.outcome, data, every)
         is_trained = np.isin(rows.positions, fold.train.positions)
-        residuals = Residuals(model, rows, fold.seed)
+        residuals = Residuals(model, rows, fold.seed, within.units)
         effects = residuals.fitted(is_trained, within.train, within.has_amplitude)
         models.append(replace(model, groups=effects))
     return models

@@ -4,6 +4,7 @@ The effects come from an additive mixed model. Each row loses the effect that th
 levels estimate, so its own response never leaks into its target.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,11 +15,12 @@ from calibqr.models.encoder.additive import AdditiveBasis
 from calibqr.models.encoder.encoder import Encoder
 from calibqr.models.encoder.numeric import robust_scale
 from calibqr.models.encoder.preparation import Preparation
+from calibqr.models.encoder.units import LevelUnits, factor_with_own_units
 from calibqr.models.groups.effects import multiplier
 from calibqr.models.groups.estimation import Estimate, GroupedRows, estimate
 from calibqr.models.groups.intercepts import Normal
 from calibqr.models.sample import Sample
-from calibqr.plain import Floats
+from calibqr.plain import Floats, Integers
 
 _PASSES = 2
 
@@ -26,12 +28,14 @@ _PASSES = 2
 class Within(NamedTuple):
     """The continuous training and validation rows, with what is left of their responses.
 
-    With `has_amplitude`, the predictors act in proportion to each level's own spread.
+    With `has_amplitude`, the predictors act in proportion to each level's own spread. With
+    `units`, the responses are first measured in those of a plain factor.
     """
 
     train: Sample
     validation: Sample
     has_amplitude: bool
+    units: LevelUnits | None
 
 
 class _MixedModel:
@@ -44,7 +48,7 @@ class _MixedModel:
         self.excess = np.square(scaler.excess(self.work.sample.numeric)).sum(axis=0)
         limits = np.full_like(scaler.limits, np.inf) * [[-1], [1]]
         self.work.encoder = replace(self.work.encoder, scaler=replace(scaler, limits=limits))
-        self.line = np.zeros(len(sample))
+        self.line: Floats = np.zeros(len(sample))
         for _ in range(_PASSES):
             self.encoder = self._fit_line(self.effects(rows, self.line))
             self.line = self.predict(sample)
@@ -86,9 +90,14 @@ class _MixedModel:
 
     @property
     def loss(self) -> float:
-        """The mean Laplace loss of the rows, each predicted from the others."""
+        """The mean Laplace loss of the rows, each predicted from the others.
+
+        As in Akaike's criterion, each level's own amplitude and scale add 1 to the total.
+        """
         errors, variance, _ = _errors(self.rows, self.line, self.found)
-        return float(np.log(np.mean(np.abs(errors) / variance**0.5)) + np.log(variance).mean() / 2)
+        loss = np.log(np.mean(np.abs(errors) / variance**0.5)) + np.log(variance).mean() / 2
+        factors = self.has_amplitude + (self.found.log_scale is not None)
+        return float(loss + factors * np.count_nonzero(self.rows.sizes[0]) / len(errors))
 
 
 def _errors(rows: GroupedRows, line: Floats, found: Estimate) -> tuple[Floats, Floats, Floats]:
@@ -98,9 +107,11 @@ def _errors(rows: GroupedRows, line: Floats, found: Estimate) -> tuple[Floats, F
     return rows.y - effect.mean - found.amplitude * line, noise + effect.variance, noise
 
 
-def _grouped(sample: Sample, seed: int) -> GroupedRows:
-    levels = np.concatenate([part.features().levels for part in sample.parts()])
-    return GroupedRows.of(sample, levels, seed)
+def _grouped(sample: Sample, seed: int) -> tuple[GroupedRows, Integers]:
+    """Return the rows with their levels, and the codes of their plain factors."""
+    parts = [(each.levels, each.codes) for each in map(Sample.features, sample.parts())]
+    levels, codes = map(np.concatenate, zip(*parts, strict=True))
+    return GroupedRows.of(sample, levels, seed), codes
 
 
 def _targets(sample: Sample, rows: GroupedRows, line: Floats, found: Estimate) -> Sample:
@@ -111,16 +122,29 @@ def _targets(sample: Sample, rows: GroupedRows, line: Floats, found: Estimate) -
     return replace(sample, y=line + errors / scale, weights=weights, groups=None, outcome=Outcome())
 
 
+def _forms(
+    train: Sample, rows: GroupedRows, codes: Integers, seed: int
+) -> Iterator[tuple[float, _MixedModel, LevelUnits | None]]:
+    """Yield each form of the mixed model that the rows suggest, with its loss and its units."""
+    counts, choices = train.design.level_counts, list[LevelUnits | None]([None])
+    if (factor := factor_with_own_units(codes, counts, rows.y)) is not None:
+        choices.append(LevelUnits.fit(factor, codes[:, factor], counts[factor], rows.y))
+    for units in choices:
+        own, shift = rows.in_units(units, codes), np.log(units.of(codes)[1]).mean() if units else 0
+        for has_amplitude in [False, True] if own.log_spreads(own.y) else [False]:
+            model = _MixedModel(train, own, has_amplitude, seed)
+            yield model.loss + shift, model, units
+
+
 def within_groups(train: Sample, validation: Sample, seed: int) -> Within:
-    """Take the effects out of a fold's rows. The validation rows have no part in the training ones."""
+    """Take the effects out of a fold's rows. No validation row affects a training target."""
     train, validation = train.without_masses(), validation.without_masses()
-    rows = _grouped(train, seed)
-    forms = [False, True] if rows.log_spreads(rows.y) else [False]
-    model = min((_MixedModel(train, rows, form, seed) for form in forms), key=lambda m: m.loss)
-    targets = _targets(train, rows, model.line, model.found)
+    _, model, units = min(_forms(train, *_grouped(train, seed), seed), key=lambda form: form[0])
+    targets = _targets(train, model.rows, model.line, model.found)
     if not len(validation):
-        return Within(targets, targets.take(slice(0)), model.has_amplitude)
-    both, line = Sample.joined([train, validation]), model.predict(validation)
-    rows, line = _grouped(both, seed), np.concatenate([model.line, line])
+        return Within(targets, targets.take(slice(0)), model.has_amplitude, units)
+    both = Sample.joined([train, validation])
+    rows, codes = _grouped(both, seed)
+    rows, line = rows.in_units(units, codes), np.append(model.line, model.predict(validation))
     checked = _targets(both, rows, line, model.effects(rows, line)).take(slice(len(train), None))
-    return Within(targets, checked, model.has_amplitude)
+    return Within(targets, checked, model.has_amplitude, units)

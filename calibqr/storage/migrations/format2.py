@@ -17,8 +17,8 @@ _ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "table": {"ends": None},
     "outcome": {"horizon": None},
     "scorecard": {"censored": None},
-    "lines": {"unidentified": None},
-    "design": {"groupings": ()},
+    "lines": {"unidentified": None, "period": None},
+    "design": {"groupings": (), "monotone": ()},
     "fit": {"cases": ()},
     **{
         f"{kind} model": {"groups": None} for kind in ("network", "linear", "clear", "cross-fitted")
@@ -46,6 +46,7 @@ def _regroup_scores(audit: dict[str, Any], is_cross_fitted: bool) -> None:
     audit |= {"source": source, "family": family, "in_sample": scores.pop("refitted")}
     label = "out-of-fold" if source == "validation" and is_cross_fitted else source
     scores |= {"label": label, "two_sided": None, "least": None, "pit_range": None}
+    scores |= {"times": None, "training_periods": None}
     del scores["time"], scores["fold"]
 
 

@@ -1,0 +1,127 @@
+"""Projecting a model's quantiles so that they are monotone in some columns, exactly.
+
+1. A row is predicted at every point of a grid on those columns, with its other columns as they are.
+2. Each quantile becomes the midpoint of its running maximum from below and its running minimum
+   from above. That leaves a monotone function as it is, and quantiles still cannot cross.
+3. The row's own quantiles are interpolated linearly. Beyond the grid all rows share one slope.
+
+The chance of a point mass at a floor or a cap is projected in the same way, which orders the whole
+mixture. No such rule orders a mass between them, so a constrained fit has none.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from calibqr.calibration.masses import Masses
+from calibqr.calibration.quantiles import QuantileFunction
+from calibqr.design.axes import Axis
+from calibqr.design.features import Features, Source
+from calibqr.plain import Floats, Integers
+
+# A forecast of some features, which are variants of the rows at the given positions.
+Forecast = Callable[[Features, Integers], QuantileFunction]
+_BLOCK_ROWS, _BLOCK_CELLS = 8192, 4_000_000
+# Tails are read up to the first normal score, and go on straight to the second, past every level.
+_TAIL_END, _FARTHEST, _TAIL_KNOTS = 4.5, 40.0, 6
+
+
+def constrained(features: Features, forecast: Forecast, by_row: bool = False) -> QuantileFunction:
+    """Return the forecast of some rows, under any constraint of their design.
+
+    Rows that differ only in constrained columns share their grid, unless the forecast is `by_row`.
+    """
+    if (source := features.source) is None or not len(features):
+        return forecast(features, np.arange(len(features)))
+    numbers = [axis.numbers(source.values[axis.name]) for axis in source.axes]
+    firsts = shared = np.arange(len(features))
+    if not by_row:
+        firsts, shared = _alike(source, numbers)
+    points = math.prod(len(axis.grid) for axis in source.axes)
+    size = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // (features.numeric.shape[1] + 1)) // points)
+    order, pieces = np.argsort(shared, kind="stable"), []
+    ends = np.searchsorted(shared[order], np.arange(size, len(firsts), size))
+    for block, rows in enumerate(np.split(order, ends)):
+        variants, positions = source.on_grid(firsts[block * size : (block + 1) * size])
+        function = _with_tails_as_knots(forecast(variants, positions))
+        table = _projected(_columns(function), variants, source.axes)
+        own = [each[rows] for each in numbers]
+        pieces.append(_interpolated(table, shared[rows] % size, own, source.axes))
+    table, knots = np.concatenate(pieces)[np.argsort(order)], len(function.knots)
+    values, masses = table[:, :knots], function.masses
+    for axis, x in zip(source.axes, numbers, strict=True):
+        beyond = np.nan_to_num(x - x.clip(axis.grid[0], axis.grid[-1]))
+        values += (axis.sign * beyond * np.where(beyond < 0, *axis.slopes))[:, None]
+    masses = masses and Masses(masses.values, np.abs(table[:, knots:]))
+    return replace(function, values=values, masses=masses)
+
+
+def _alike(source: Source, numbers: Sequence[Floats]) -> tuple[Integers, Integers]:
+    """Return the first row of each set that shares a grid, and each row's set."""
+    free = {axis.name: np.isnan(x) for axis, x in zip(source.axes, numbers, strict=True)}
+    keys = pd.util.hash_pandas_object(pd.DataFrame(source.values | free), index=False)
+    _, firsts, shared = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts, shared
+
+
+def _with_tails_as_knots(function: QuantileFunction) -> QuantileFunction:
+    """Return the function with no level that is extrapolated from a row's own outer slopes."""
+    knots, plain = function.knots, replace(function, recalibration=None, masses=None)
+    if function.tails is not None:
+        low, high = (
+            np.linspace(x, max(_TAIL_END, x + 1), _TAIL_KNOTS) for x in function.tails.starts
+        )
+        inner = knots[(knots > 1e-6 - low[0]) & (knots < high[0] - 1e-6)]
+        knots = np.concatenate([-low[::-1], inner, high])
+        plain = QuantileFunction(knots, plain.linked_at(knots))
+    ends = plain.linked_at([-_FARTHEST, _FARTHEST])
+    values = np.column_stack([ends[:, 0], plain.values, ends[:, 1]])
+    knots = np.concatenate([[-_FARTHEST], knots, [_FARTHEST]])
+    return replace(function, knots=knots, values=values, tails=None)
+
+
+def _columns(function: QuantileFunction) -> Floats:
+    """Return all that must rise: the quantiles, and the chance of a cap less that of a floor."""
+    if (masses := function.masses) is None:
+        return function.values
+    signs = np.where(masses.values <= function.outcome.floor, -1, 1)
+    return np.hstack([function.values, signs * masses.chances])
+
+
+def _projected(columns: Floats, variants: Features, axes: Sequence[Axis]) -> Floats:
+    """Return a monotone table as (each axis, rows, columns). Undefined points have no say in it."""
+    shape = (*(len(axis.grid) for axis in axes), -1, columns.shape[1])
+    below, above = columns.reshape(shape), columns.reshape(shape).copy()
+    if not variants.valid.all():
+        is_valid, every = variants.valid.reshape(*shape[:-1], 1), tuple(range(len(axes)))
+        counted = is_valid | ~is_valid.any(axis=every)
+        least = below.min(axis=every, where=counted, initial=np.inf)
+        most = below.max(axis=every, where=counted, initial=-np.inf)
+        below, above = np.where(is_valid, below, least), np.where(is_valid, below, most)
+    for at, axis in enumerate(axes):
+        for table, sign, extreme in ((below, 1, np.maximum), (above, -1, np.minimum)):
+            steps = np.moveaxis(table, at, 0)[:: sign * axis.sign]
+            for step in range(1, len(steps)):  # This is much faster than `accumulate` here.
+                extreme(steps[step - 1], steps[step], out=steps[step])
+    return np.asarray((below + above) / 2)
+
+
+def _interpolated(
+    table: Floats, places: Integers, numbers: Sequence[Floats], axes: Sequence[Axis]
+) -> Floats:
+    sides = []
+    for axis, x in zip(axes, numbers, strict=True):
+        # Along a missing value the table is constant, so any place will do.
+        place = np.nan_to_num(np.interp(x, axis.grid, np.arange(len(axis.grid))))
+        start = place.astype(int)
+        end = np.minimum(start + 1, len(axis.grid) - 1)
+        sides.append([(start, 1 - (place - start)), (end, place - start)])
+    total = np.zeros((len(places), table.shape[-1]))
+    for corner in product(*sides):
+        indices, shares = zip(*corner, strict=True)
+        total += np.prod(shares, axis=0)[:, None] * table[(*indices, places)]
+    return total

@@ -9,7 +9,7 @@ INSTALL = pip install --quiet --disable-pip-version-check
 # Named after the pin, so that another TORCH installs again.
 READY = $(VENV)/ready-$(shell echo '$(TORCH)' | cksum | cut -d' ' -f1)
 
-.PHONY: always kernel demo test lint wheel docs accuracy scale gpu clear diagnostics pareto guarantees effects tails censoring groups robustness robustness-quick heuristics
+.PHONY: always kernel demo test lint wheel docs accuracy scale gpu clear diagnostics pareto guarantees effects tails censoring groups monotone robustness robustness-quick heuristics
 
 demo: $(READY)
 	$(BIN)/python -m calibqr.demo
@@ -38,6 +38,9 @@ robustness-quick: $(READY)-peers
 
 heuristics: $(READY)-peers
 	$(BIN)/python -m reports.robustness.heuristics --data $(DATA)
+
+monotone: $(READY)-peers
+	$(BIN)/python -m reports.effects.monotone --data $(DATA)
 
 gpu clear diagnostics pareto guarantees effects: $(READY)
 	$(BIN)/python -m reports.$@.run --data $(DATA)

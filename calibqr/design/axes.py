@@ -1,4 +1,4 @@
-"""The columns that `monotone=` constrains, each with the grid on which the constraint is applied."""
+"""The columns that `monotone=` constrains, each with the grid for its constraint."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ def check_monotone(monotone: Any) -> dict[str, int]:
             )
     if len(monotone) > _MOST_COLUMNS:
         raise CalibqrError(
-            f"monotone takes at most {_MOST_COLUMNS} columns, since the work is multiplied by each, "
+            f"monotone takes at most {_MOST_COLUMNS} columns, since each multiplies the work, "
             f"and got {len(monotone)}. Keep those that matter most."
         )
     return {str(name): int(sign) for name, sign in monotone.items()}

@@ -15,7 +15,7 @@ _Inputs = TypeVar("_Inputs")
 
 
 class Source(NamedTuple):
-    """The raw columns of some rows, from which a constraint needs the features of their variants."""
+    """The raw columns of some rows, from which a constraint makes variants of them."""
 
     axes: tuple[Axis, ...]
     values: Values
@@ -26,7 +26,7 @@ class Source(NamedTuple):
         return self._replace(values={name: each[which] for name, each in self.values.items()})
 
     def on_grid(self, rows: Integers) -> tuple["Features", Integers]:
-        """Return some rows at each point of the grid in turn, and the position of each one's row."""
+        """Return some rows at each point of the grid in turn, and each one's position."""
         points = np.meshgrid(*(axis.grid for axis in self.axes), indexing="ij")
         values = self.take(positions := np.tile(rows, points[0].size)).values
         for axis, numbers in zip(self.axes, points, strict=True):

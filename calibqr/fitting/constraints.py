@@ -92,7 +92,7 @@ def with_grids(axes: Sequence[Axis], model: Model, train: Sample) -> Design:
 
 
 class _Curves:
-    """Some rows' quantiles along one column, in units of their own spread, and the points chosen."""
+    """Some rows' quantiles along one column, in units of their spread, and the points chosen."""
 
     def __init__(self, axis: Axis, model: Model, train: Sample) -> None:
         columns = [each for each in train.design.columns if each.name == axis.name]

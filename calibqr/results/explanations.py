@@ -6,17 +6,20 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from calibqr.diagnostics.explain.background import training_background
 from calibqr.diagnostics.groups import effects_table
 from calibqr.diagnostics.inspection import Inspection
+from calibqr.errors import checking_keywords
 from calibqr.fitting.follow_up import warn_beyond_horizon
 from calibqr.fitting.state import FitState
+from calibqr.results import shapley_values
 
 if TYPE_CHECKING:
     from calibqr.diagnostics.marginal.table import Kept
 
 
 class Explanations:
-    """Partial dependence, marginal effects and permutation importance."""
+    """Partial dependence, marginal effects, permutation importance and Shapley values."""
 
     _state: FitState
 
@@ -114,3 +117,41 @@ class Explanations:
         `x:g` scores for `x` and `g` together. `columns` names them.
         """
         return Inspection(self._state).importance
+
+    @checking_keywords
+    def explain(
+        self, new: Any, of: float | str = 0.5, *, level: float | None = None, background: Any = None
+    ) -> pd.DataFrame:
+        """Split each row's result into a baseline and a Shapley value for each predictor.
+
+        The column `(baseline)` is the mean result of the background rows. The other columns are
+        those of the data that a prediction reads, including any of `(1 | g)` and of
+        `conformalize(by=)`. Each row sums to its result, in the units of the response.
+
+        The values are interventional: they swap the row's values for the background's, whatever
+        the correlations. They describe the model, and not causes. For up to 6 predictors they are
+        exact, given the background. For more they come from seeded permutations and their reverses.
+        A row whose result is unbounded, or whose swaps leave a term undefined, is NaN, with a
+        warning.
+
+        Parameters
+        ----------
+        new : data frame
+            A Dask frame gives a Dask frame, lazily. Each row takes thousands of predictions.
+        of : float, "mean" or "width"
+            The level of a quantile, the mean, or the width of `interval(new, level)`.
+        level : float, optional
+            With "width", the coverage. By default 0.95, or the level that CLEAR was tuned for.
+        background : data frame, optional
+            The rows to compare with, by default `background()`. All are used and count equally,
+            and the time grows with their number. A fit that was saved without rows needs them.
+        """
+        return shapley_values.explain(self._state, new, of, level, background)
+
+    def background(self) -> pd.DataFrame:
+        """Return the predictors of the training rows that `explain` compares with by default.
+
+        They are a seeded sample of 100, or all the rows if there are fewer. With weights, rows are
+        drawn in proportion to them and may repeat. Factors come back as text levels.
+        """
+        return training_background(self._state)

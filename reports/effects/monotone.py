@@ -9,6 +9,10 @@ import pandas as pd
 
 from calibqr import cgqr
 from calibqr.calibration.metrics import STANDARD_LEVELS, pinball
+from reports import harness
+from reports.effects.explaining import explain_cost
+
+HERE = Path(__file__).parent
 
 # Each set's source, response and constraints. A pair names an R package and its data set.
 SETS: dict[str, tuple[str | tuple[str, str], str, dict[str, int]]] = {
@@ -22,6 +26,7 @@ SETS: dict[str, tuple[str | tuple[str, str], str, dict[str, int]]] = {
     "auto": ("auto", "mpg", {"weight": -1, "horsepower": -1}),
     "concrete": ("concrete", "strength", {"Cement": 1, "Water": -1, "Age": 1}),
     "computer prices": (("Ecdat", "Computers"), "price", {"speed": 1, "hd": 1, "ram": 1}),
+    "the same, without hd": (("Ecdat", "Computers"), "price", {"speed": 1, "screen": 1, "ram": 1}),
 }
 _MOST_ROWS, _MOST_TESTED = 12_000, 1000
 
@@ -51,6 +56,19 @@ def loss_ratio(name: str, seed: int, directory: Path) -> dict[str, float]:
     return {"columns": len(monotone), "grid points": points, "loss": losses[1] / losses[0]}
 
 
+def loss_table(directory: Path, seeds: range = range(100, 104)) -> pd.DataFrame:
+    """Return each set's mean ratio of losses over some splits."""
+    runs = {
+        name: pd.DataFrame(
+            harness.resumable(HERE, f"monotone-{name}-{seed}", loss_ratio, name, seed, directory)
+            for seed in seeds
+        )
+        for name in SETS
+    }
+    means = {name: each.apply(harness.geometric_mean) for name, each in runs.items()}
+    return pd.DataFrame(means).T.round({"grid points": 0, "loss": 3})
+
+
 def times(directory: Path) -> dict[str, float]:
     """Return the least of three times for each task, on 10,000 diamonds with carat constrained."""
     data = _read("diamonds", directory).sample(20_000, random_state=0)
@@ -67,3 +85,14 @@ def times(directory: Path) -> dict[str, float]:
             tasks[name]()
         found[name] = min(found[name], time.perf_counter() - start)
     return found
+
+
+def main() -> None:
+    """Measure the costs of a constraint and of `explain`, and write them into the study's page."""
+    directory = harness.parser(__doc__).parse_args().data
+    seconds = pd.Series(times(directory)).to_frame("seconds").round(2)
+    harness.publish(HERE, monotone=loss_table(directory), seconds=seconds, explain=explain_cost())
+
+
+if __name__ == "__main__":
+    main()

@@ -58,7 +58,7 @@ def main() -> None:
     tables = {
         "simulations": accuracy_table(simulations, directory),
         "real": accuracy_table([(name, 4) for name in accuracy.REAL], directory),
-        "dependence": dependence_table(range(1000, 1100)),
+        "dependence": dependence_table(range(100, 150)),
     }
     tracked = {
         f"by={by!r}": _kept(f"tracked-{by}", panels.tracked_coverage, directory, by)

@@ -181,6 +181,25 @@ class Process:
         case = Case(str(self), train, self._frame(fresh), responses, self.arguments)
         return case.with_seen_levels()
 
+    def monotone_case(self) -> Case | None:
+        """Return the case with up to two of its true constraints, or None if it has none."""
+        rng, monotone = np.random.default_rng([self.seed, 5]), {}
+        columns = self._predictors(60, rng)
+        for j, kind in enumerate(self.kinds):
+            if kind in ("factor", "many levels") or len(monotone) == 2:
+                continue
+            path = np.unique(self._columns[j](rng, 200))
+            moved = [x.repeat(len(path)) for x in columns]
+            moved[j] = np.tile(path, 60)
+            truth = self._quantiles(moved, np.array([[0.1, 0.5, 0.9]])).reshape(60, len(path), -1)
+            steps = np.diff(truth, axis=1)
+            if (steps > 0).any() != (steps < 0).any():
+                monotone[f"x{j}"] = 1 if (steps > 0).any() else -1
+        arguments, description = self.arguments | {"monotone": monotone}, f"{self}; {monotone}"
+        return (
+            replace(self.case(), description=description, arguments=arguments) if monotone else None
+        )
+
     def dependent_case(self, by_time: bool, test_rows: int = 1500, draws: int = 24) -> Case:
         """Return a case whose rows share the effect of a group, or the shock of a time.
 

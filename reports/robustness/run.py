@@ -32,7 +32,7 @@ def tables(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Return the standings, and a row for each blunder."""
     fits = runs[runs.blunders.notna()].astype({"silent": bool})
     kinds = {"process": "processes", "frame": "real frames", "censored": "censored processes"}
-    kinds |= {"grouped": "in groups", "timed": "at shared times"}
+    kinds |= {"grouped": "in groups", "timed": "at shared times", "monotone": "constrained"}
     summed = pd.DataFrame({name: standings(fits[fits.kind == k]) for k, name in kinds.items()})
     summed.loc["refused"] = [(runs.kind == kind).sum() for kind in kinds]
     summed.loc["refused"] -= summed.loc["fits"]

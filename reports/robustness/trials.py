@@ -24,11 +24,11 @@ def keys(
     processes: Iterable[int],
     frames: Iterable[int],
     censored: Iterable[int] = (),
-    dependent: Sequence[int] = (),
+    variants: Sequence[int] = (),
 ) -> list[Key]:
     """Name the cases with these seeds and these places in the catalogue."""
     numbers = {"process": processes, "frame": frames, "censored": censored}
-    numbers |= {"grouped": dependent, "timed": dependent}
+    numbers |= {"grouped": variants, "timed": variants, "monotone": variants}
     return [(kind, number) for kind, each in numbers.items() for number in each]
 
 
@@ -42,6 +42,8 @@ def case_of(key: Key) -> Case | None:
     kind, number = key
     if kind == "frame":
         case = real_case(number)
+    elif kind == "monotone":
+        case = Process(number).monotone_case()
     elif kind in ("grouped", "timed"):
         case = Process(number, most_rows=5000).dependent_case(by_time=kind == "timed")
     else:
@@ -53,8 +55,8 @@ def run_case(key: Key) -> dict[str, Any] | None:
     """Score one case beside the forest."""
     if (case := case_of(key)) is None:
         return None
-    # The forest sees a censored process's true responses, and so is that of the plain process.
-    name = f"forest-{key[0].replace('censored', 'process')}-{key[1]}"
+    # The forest has no constraint and sees true responses, so it is that of the plain process.
+    name = f"forest-{'process' if key[0] in ('censored', 'monotone') else key[0]}-{key[1]}"
     forest = harness.resumable(HERE, name, forest_losses, case)
     return {"kind": key[0], "number": key[1]} | trial(case, np.array(forest))
 

@@ -52,6 +52,7 @@ KINDS = {
     "conformal": ("y ~ x + g", _NETWORK),
     "group-effects": ("claim ~ x + (1 | site)", _NETWORK | {"folds": 2}),
     "nested-groups": ("scaled ~ x + (1 | site/g)", _LINEAR | {"time": "day"}),
+    "monotone": ("claim ~ x + day", _NETWORK | {"monotone": {"x": 1, "day": -1}}),
     "censored": ("Surv(pmin(cost, 3 * w), cost < 3 * w) ~ x", _NETWORK),
     "censored-linear": ('Surv(pmax(y, -0.3), y > -0.3, type="left") ~ x + g', _LINEAR),
 }

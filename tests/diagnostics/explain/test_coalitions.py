@@ -1,0 +1,46 @@
+"""The plans of mixes give the Shapley values of functions whose values are known."""
+
+import numpy as np
+import pytest
+
+from calibqr.diagnostics.explain.background import spread_sample
+from calibqr.diagnostics.explain.coalitions import AllCoalitions, SampledOrders, plan_for
+
+RNG = np.random.default_rng(0)
+ROW, BACKGROUND = RNG.normal(size=8), RNG.normal(size=(30, 8))
+
+
+def values(plan, function):
+    others, is_own = plan.mixes(np.arange(plan.size))
+    mixes = np.where(is_own, ROW, BACKGROUND[others])
+    return plan.values(function(BACKGROUND), function(mixes), function(ROW[None])[0])
+
+
+def test_orders_are_sampled_from_seven_players():
+    assert isinstance(plan_for(6, 30, 0), AllCoalitions)
+    assert isinstance(plan_for(7, 30, 0), SampledOrders)
+
+
+def test_reversed_orders_are_exact_for_interactions_of_two():
+    def function(x):
+        return np.sin(x[:, 0]) + x[:, 1] * x[:, 2] + np.exp(x[:, 2] - x[:, 7])
+
+    exact = values(AllCoalitions(8, 30), function)
+    assert values(plan_for(8, 30, 0), function) == pytest.approx(exact, abs=1e-12)
+    assert exact[3:7] == pytest.approx(0, abs=1e-12)
+
+
+def test_sampled_orders_are_unbiased_for_higher_interactions():
+    def function(x):
+        return x[:, 0] * x[:, 1] * x[:, 2] + x.max(axis=1)
+
+    exact = values(AllCoalitions(8, 30), function)
+    runs = np.array([values(plan_for(8, 30, seed), function) for seed in range(100)])
+    assert runs.sum(axis=1) == pytest.approx(exact.sum())
+    assert (np.abs(runs.mean(axis=0) - exact) < 4 * runs.std(axis=0) / 10).all()
+
+
+def test_the_sample_draws_rows_in_proportion_to_their_weights():
+    y, weights = np.arange(5.0), np.array([50.0, 0, 30, 15, 5])
+    assert np.bincount(spread_sample(y, weights, 0)).tolist() == [50, 0, 30, 15, 5]
+    assert spread_sample(y, None, 0).tolist() == [0, 1, 2, 3, 4]

@@ -11,7 +11,7 @@ from calibqr.diagnostics.assessment import Assessment
 from calibqr.diagnostics.comparing.tables import ComparisonTables
 from calibqr.diagnostics.overview import Overview, by_tolerance
 from calibqr.errors import counted
-from calibqr.phrases import fixed, number
+from calibqr.phrases import fixed, nominal, number, numbers
 from calibqr.render import check_tables, fit_tables, methods
 from calibqr.render.blocks import Block, Folded, Panels, Prose, Row, Slider, Table
 from calibqr.render.charts import calibration as calibration_charts
@@ -26,6 +26,17 @@ _COVERAGE_PANELS, _MOST_LISTED, _OPEN_GROUPINGS, _MOST_GROUPINGS = 9, 100, 1, 20
 
 
 @dataclass(frozen=True)
+class WidestRows:
+    """The widest intervals among some `rows`, waterfalls of a few, and why any is missing."""
+
+    intervals: pd.DataFrame
+    level: float
+    rows: str
+    waterfalls: Sequence[Chart]
+    problems: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Drivers:
     """What the page shows of a fit's predictors and of the parts of its width."""
 
@@ -34,6 +45,7 @@ class Drivers:
     effects: Sequence[Chart]
     components: Sequence[Chart]
     survival: Sequence[Chart] = ()
+    widest: WidestRows | None = None
 
 
 def of_fit(overview: Overview, checked: Assessment, drivers: Drivers) -> Sections:
@@ -48,6 +60,7 @@ def of_fit(overview: Overview, checked: Assessment, drivers: Drivers) -> Section
         "Selection": [*_selection(overview), *(b for v in views for b in v.selection_blocks())],
         "Guarantees": [guarantees, Prose("", overview.notes)],
         "Predictors": _drivers(drivers, checked.label),
+        "Widest intervals": _widest(drivers.widest) if drivers.widest else [],
     }
 
 
@@ -161,6 +174,17 @@ def _slider_settings(overview: Overview) -> dict[str, Any]:
         "otherwise": otherwise,
         "moving": selection_charts.MOVING,
     }
+
+
+def _widest(widest: WidestRows) -> list[Block]:
+    table = widest.intervals[["fit", "lower", "upper", "width"]]
+    cells = iter(numbers(table.to_numpy().ravel().tolist()))
+    rows = [[str(label), *(next(cells) for _ in table.columns)] for label in table.index]
+    title = f"The widest {nominal(widest.level)} intervals among {widest.rows}"
+    note = 'Equal rows are listed once. To explain any row, use fit.explain(rows, of="width").'
+    header = ["Row", "Median", "Lower", "Upper", "Width"]
+    listed = Table(title, header, rows, "lrrrr", " ".join([note, *widest.problems]))
+    return [Row([listed, *widest.waterfalls])]
 
 
 def _drivers(drivers: Drivers, label: str) -> list[Block]:

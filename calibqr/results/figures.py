@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from calibqr.diagnostics.assessment import SHOWN_ROWS, assess
 from calibqr.diagnostics.explain import effects as fans
+from calibqr.diagnostics.explain.widest import SEARCHED_ROWS, widest_rows
 from calibqr.diagnostics.inspection import Inspection
 from calibqr.diagnostics.marginal.table import Kept
 from calibqr.diagnostics.survival import PREDICTED
@@ -24,10 +25,12 @@ from calibqr.render.charts import terms as term_charts
 from calibqr.render.charts.chart import Chart
 from calibqr.render.charts.kinds import KINDS
 from calibqr.render.charts.survival import survival
+from calibqr.render.charts.waterfall import waterfall
 from calibqr.render.page import one_at_a_time, write_fit
-from calibqr.render.sections import Drivers
+from calibqr.render.sections import Drivers, WidestRows
 from calibqr.results import effect_figures
 from calibqr.results.display import chart_of
+from calibqr.results.shapley_values import explain_one
 
 
 def _components_chart(looking: Inspection) -> Chart:
@@ -53,6 +56,24 @@ def _survival_chart(looking: Inspection, by: Any = None) -> Chart:
     return survival(looking.survival(by), looking.rows.response, looking.rows.phrase, by)
 
 
+def _explain_chart(
+    looking: Inspection, of: Any = 0.5, level: float | None = None, background: Any = None
+) -> Chart:
+    explained = explain_one(looking.state, looking.new, of, level, background)
+    rows = "training" if background is None else "background"
+    return waterfall(explained, looking.state.design.response_name, rows)
+
+
+def _widest_rows(looking: Inspection) -> WidestRows | None:
+    state, rows = looking.state, looking.rows
+    if (widest := widest_rows(state, rows)) is None:
+        return None
+    compared_with = "training" if state.has_rows else rows.label
+    charts = [waterfall(each, rows.response, compared_with) for each in widest.waterfalls]
+    phrase = rows.sample_phrase(SEARCHED_ROWS)
+    return WidestRows(widest.intervals, state.level, phrase, charts, widest.problems)
+
+
 _OF_OVERVIEW: dict[str, Callable[..., Chart]] = {
     "pareto": selection_charts.pareto,
     "training": selection_charts.training,
@@ -63,6 +84,7 @@ _OF_ROWS: dict[str, Callable[..., Chart]] = {
     "components": _components_chart,
     "forecast": _forecast_chart,
     "survival": _survival_chart,
+    "explain": _explain_chart,
 }
 
 
@@ -108,5 +130,6 @@ def report(state: FitState, path: PathLike, data: Any) -> Path:
         [effect_figures.chart_of_effect(looking, table) for table in tables if len(table)],
         [_components_chart(looking)] if has_two_parts else [],
         [] if looking.rows.ends is None else [_survival_chart(looking, by) for by in groupings],
+        _widest_rows(looking),
     )
     return write_fit(target, looking.overview, looking.full_assessment(), drivers)

@@ -368,7 +368,8 @@ class Fit(Explanations, LinearResults, ClearResults):
         kind : str
             `calibration`, `pit`, `coverage`, `bias`, `exceedances`, `intervals`, `pareto`,
             `training`, `effects`, `importance`, `marginal_effects`, `centiles`, `components`,
-            `survival`, `coefficients` or `lambda`; with a time, also `forecast` and `rolling`.
+            `survival`, `explain`, `coefficients` or `lambda`; with a time, also `forecast` and
+            `rolling`.
         ax : Axes, optional
         **options
             `term`, for the predictor to draw along; `data`, for rows other than the held-out ones;
@@ -376,6 +377,7 @@ class Fit(Explanations, LinearResults, ClearResults):
             `quantiles`, `by` and `at`, as in `effects`. `centiles` with `by` draws a panel for each
             level and returns the first, or on `ax` a colour for each.
             `survival` takes a predictor as `by`, or "predicted median".
+            `explain` draws the one row in `data`, and takes `of`, `level` and `background`.
             `forecast` draws one series of a panel, which `at` names, as in ``{"city": "Austin"}``.
             By default it is the one of median size among the longest.
         """

@@ -8,11 +8,13 @@ import pandas as pd
 from calibqr.data.cleaning import with_column
 from calibqr.data.frames import as_frame
 from calibqr.data.levels import to_factor
+from calibqr.diagnostics.columns import as_numbers
 from calibqr.errors import CalibqrError, counted, warn
 from calibqr.fitting.state import FitState
 from calibqr.plain import Floats, Integers
 
 BACKGROUND_ROWS = 100
+_DRAWS = 200
 
 
 def players_of(state: FitState) -> list[str]:
@@ -21,19 +23,28 @@ def players_of(state: FitState) -> list[str]:
     return list(dict.fromkeys([*state.design.predictors, *([by] if by else [])]))
 
 
-def spread_sample(y: Floats, weights: Floats | None, seed: int) -> Integers:
+def balanced_sample(frame: pd.DataFrame, y: Floats, weights: Floats | None, seed: int) -> Integers:
     """Return the positions of rows that count equally and stand for all, by their weights.
 
-    The sample is systematic in the order of the response, so its mean prediction is closer to that
-    of all the rows than a simple random sample's. A row of great weight is drawn several times.
+    A draw takes one row from each slice of the sorted responses. Of many draws, the one whose
+    columns are the most typical is kept. A row of great weight is drawn several times.
     """
     if weights is None and len(y) <= BACKGROUND_ROWS:
         return np.arange(len(y))
     rng = np.random.default_rng([seed, 40])
     order = np.lexsort((rng.random(len(y)), y))
     totals = np.cumsum(np.ones(len(y)) if weights is None else weights[order])
-    marks = (np.arange(BACKGROUND_ROWS) + rng.random()) / BACKGROUND_ROWS * totals[-1]
-    return np.sort(order[np.searchsorted(totals[:-1], marks, side="right")])
+    marks = (np.arange(BACKGROUND_ROWS) + rng.random((_DRAWS, BACKGROUND_ROWS))) / BACKGROUND_ROWS
+    draws = order[np.searchsorted(totals[:-1], marks * totals[-1], side="right")]
+    imbalance = sum((_imbalance(frame[name], draws) for name in frame), np.zeros(_DRAWS))
+    return np.sort(draws[imbalance.argmin()])
+
+
+def _imbalance(column: pd.Series, draws: Integers) -> Floats:
+    """Return the squared standard score of each draw's mean rank, which no outlier can sway."""
+    drawn = as_numbers(column.take(draws.ravel()))
+    ranks = pd.Series(drawn).rank(na_option="top").to_numpy().reshape(draws.shape)
+    return np.asarray((ranks.mean(axis=1) - ranks.mean()) ** 2 / (ranks.var() or 1.0))
 
 
 def training_background(state: FitState) -> pd.DataFrame:
@@ -46,7 +57,8 @@ def training_background(state: FitState) -> pd.DataFrame:
         )
     data, positions = state.kept_rows().part("train")
     weights = None if data.weights is None else data.weights[positions]
-    chosen = positions[spread_sample(data.y[positions], weights, state.seed)]
+    predictors = data.frame[list(state.design.predictors)].take(positions)
+    chosen = positions[balanced_sample(predictors, data.y[positions], weights, state.seed)]
     frame, players = data.frame.take(chosen), players_of(state)
     if players and players[-1] not in frame:
         # The fit did not keep these rows' strata. A missing stratum puts them in the pool.

@@ -41,7 +41,8 @@ class AllCoalitions:
         count, members = self.players, self._members(np.arange(2**self.players))
         # The chance that a given k of the others, and no more, come before a player.
         chances = np.array([1 / (count * math.comb(count - 1, k)) for k in range(count)])
-        return np.where(members, 1, -1) * chances[members.sum(axis=1, keepdims=True) - members]
+        others = members.sum(axis=1, keepdims=True) - members
+        return np.asarray(np.where(members, 1, -1) * chances[others])
 
     def values(self, of_background: Floats, of_mixes: Floats, of_row: float) -> Floats:
         """Return one row's Shapley values from the predicted results."""

@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from calibqr.conformal.intervals import Request
-from calibqr.diagnostics.explain.background import players_of, spread_sample, training_background
+from calibqr.diagnostics.explain.background import balanced_sample, players_of, training_background
 from calibqr.diagnostics.explain.shapley import Explainer, Waterfall
 from calibqr.diagnostics.explain.targets import Target
 from calibqr.diagnostics.observations import Observations
 from calibqr.errors import CalibqrError
 from calibqr.fitting.state import FitState
 
+SEARCHED_ROWS = 4_000
 _LISTED, _EXPLAINED = 10, 3
 # With many predictors fewer rows are explained, so that the report stays quick.
 _MOST_MIXES = 20_000
@@ -28,6 +29,7 @@ class Widest(NamedTuple):
 
 def widest_rows(state: FitState, rows: Observations) -> Widest | None:
     """Return the rows' widest intervals, as `interval` gives them; None if all are alike."""
+    rows = rows.at_most(SEARCHED_ROWS)
     clean, players = rows.table(), players_of(state)
     table = state.final.interval(clean, Request(state.level))[0]
     table["width"] = table["upper"] - table["lower"]
@@ -41,18 +43,22 @@ def widest_rows(state: FitState, rows: Observations) -> Widest | None:
     if state.has_rows:
         background = training_background(state)
     else:
-        background = clean.iloc[spread_sample(rows.y, rows.weights, state.seed)]
-    waterfalls, problems = [], []
+        predictors = clean[list(state.design.predictors)]
+        background = clean.iloc[balanced_sample(predictors, rows.y, rows.weights, state.seed)]
     try:
         explainer = Explainer.of(state, Target("width", state.level), background)
-        count = min(_EXPLAINED, _MOST_MIXES // max(explainer.plan.size, 1))
-        if not count:
-            problems.append(
-                f"With {len(players):,} predictors an explanation takes a while, so the report "
-                'draws none. Use fit.plot("explain", data=row, of="width").'
-            )
-        for at in chosen[:count]:
-            waterfalls.append(explainer.waterfall(clean.iloc[[at]], rows.index[[at]]))
     except CalibqrError as error:
-        problems.append(str(error))
+        return Widest(intervals, [], [str(error)])
+    if not (count := min(_EXPLAINED, _MOST_MIXES // max(explainer.plan.size, 1))):
+        too_many = (
+            f"With {len(players):,} predictors an explanation takes a while, so the report draws "
+            'none. Use fit.plot("explain", data=row, of="width").'
+        )
+        return Widest(intervals, [], [too_many])
+    waterfalls, problems = [], []
+    for at in chosen[:count]:
+        try:
+            waterfalls.append(explainer.waterfall(clean.iloc[[at]], rows.index[[at]]))
+        except CalibqrError as error:
+            problems.append(str(error))
     return Widest(intervals, waterfalls, problems)

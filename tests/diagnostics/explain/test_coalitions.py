@@ -1,9 +1,10 @@
 """The plans of mixes give the Shapley values of functions whose values are known."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from calibqr.diagnostics.explain.background import spread_sample
+from calibqr.diagnostics.explain.background import balanced_sample
 from calibqr.diagnostics.explain.coalitions import AllCoalitions, SampledOrders, plan_for
 
 RNG = np.random.default_rng(0)
@@ -42,5 +43,14 @@ def test_sampled_orders_are_unbiased_for_higher_interactions():
 
 def test_the_sample_draws_rows_in_proportion_to_their_weights():
     y, weights = np.arange(5.0), np.array([50.0, 0, 30, 15, 5])
-    assert np.bincount(spread_sample(y, weights, 0)).tolist() == [50, 0, 30, 15, 5]
-    assert spread_sample(y, None, 0).tolist() == [0, 1, 2, 3, 4]
+    frame = pd.DataFrame({"x": y, "constant": 1.0})
+    assert np.bincount(balanced_sample(frame, y, weights, 0)).tolist() == [50, 0, 30, 15, 5]
+    assert balanced_sample(frame, y, None, 0).tolist() == [0, 1, 2, 3, 4]
+
+
+def test_the_samples_means_are_nearer_than_a_random_samples():
+    frame = pd.DataFrame(np.random.default_rng(1).normal(size=(3000, 4)))
+    means = [
+        frame.iloc[balanced_sample(frame, frame[0].to_numpy(), None, s)].mean() for s in range(5)
+    ]
+    assert np.std(means - frame.mean().to_numpy()) < 0.05  # A random sample's is 0.1.

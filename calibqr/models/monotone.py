@@ -38,9 +38,8 @@ def constrained(features: Features, forecast: Forecast, by_row: bool = False) ->
     if (source := features.source) is None or not len(features):
         return forecast(features, np.arange(len(features)))
     numbers = [axis.numbers(source.values[axis.name]) for axis in source.axes]
-    firsts = shared = np.arange(len(features))
-    if not by_row:
-        firsts, shared = _alike(source, numbers)
+    every = np.arange(len(features))
+    firsts, shared = (every, every) if by_row else _alike(source, numbers)
     points = math.prod(len(axis.grid) for axis in source.axes)
     size = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // (features.numeric.shape[1] + 1)) // points)
     order, pieces = np.argsort(shared, kind="stable"), []

@@ -71,8 +71,8 @@ class Explanations:
 
         A linear fit uses its lines and the delta method. Any other fit, and a linear one with
         point masses, is first corrected for its shrinkage on all the fitted rows, so an estimate
-        can differ from the slope of `effects`. Standard errors allow for weights, for groups,
-        and otherwise for blocks of time. Results are kept, so asking again costs nothing.
+        can differ from the slope of `effects`. Standard errors allow for weights, groups and
+        periods of time. Results are kept, so asking again costs nothing.
 
         With `(1 | g)`, the effects are those on the quantiles of a new group. They are estimated
         without any `monotone` constraint, so they can test it.

@@ -189,8 +189,8 @@ def test_any_other_left_side_is_itself_the_response(left, expected, data, fit):
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("y ~ x + (1 | g)", "no random effects, so '1 | g' cannot be fitted. Pass groups='g'"),
-        ("y ~ (1 + x || g)", "no random effects"),
+        ("y ~ x + (1 | g)", "Add it as a plain factor"),
+        ("y ~ (1 + x || g)", "random slopes, which are not fitted. Write (1 | g)"),
         ("y ~ offset(log(k))", "+ log(k)"),
         ("y ~ x.shift(1)", "Prepare that column"),
         ("y ~ x.rolling(7).mean()", "Prepare that column"),

@@ -74,7 +74,7 @@ def exceedance_table(checks: Checks) -> pd.DataFrame:
         np.select(cases, ["fail", "note", "unknown"], "pass"),
     ]
     table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
-    if checks.rows.weights is None and not checks.sampling.clusterings and scores.censored is None:
+    if checks.rows.weights is None and scores.censored is None:
         table = table.assign(low=np.ceil(table["low"]), high=np.floor(table["high"]))
     return table.assign(clustering_p_value=clustering_p_values(checks, events))
 

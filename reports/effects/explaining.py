@@ -33,6 +33,6 @@ def explain_cost() -> pd.DataFrame:
             started = time.process_time()
             fit.explain(x[ROWS:], of)
             seconds = time.process_time() - started
-            records.append((shape, str(of), seconds, fitting, seconds / fitting))
-    columns = ["data", "of", "seconds", "seconds to fit", "cost in fits"]
-    return pd.DataFrame(records, columns=columns).set_index(["data", "of"])
+            records.append((f"{shape} data, of={of!r}", seconds, fitting, seconds / fitting))
+    columns = ["case", "seconds", "seconds to fit", "cost in fits"]
+    return pd.DataFrame(records, columns=columns).set_index("case").round(2)

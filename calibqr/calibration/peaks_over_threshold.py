@@ -10,6 +10,8 @@ LIGHT_SHAPE = -0.05  # A normal tail looks like ξ = −0.15 at these levels.
 _PRIOR_SCALE = 0.28  # Of Student's t on 4 degrees of freedom, which yields to strong evidence.
 _SHAPES = np.linspace(-0.5, 2, 51)[:, None, None] + 1e-6
 _MISTYPED = 0.02  # The share of exceedances that may be data errors of any size.
+_REFUTING_CHANCE = 0.001
+_FEWEST_TO_REFUTE = 5  # Fewer top values may lie close together just because they are rounded.
 _EXCESSES = np.geomspace(0.1, 1e4, 50)
 
 
@@ -40,8 +42,22 @@ def fit_far_tail(values: Floats, weights: Floats, chance: float, heaviest: float
     beyond = posterior.ravel() @ _survival(_EXCESSES, shapes, medians).reshape(posterior.size, -1)
     rarity = -np.log((beyond * weights.sum() / n).clip(1e-300))
     far = np.exp(np.interp(-np.log(chance), rarity, np.log(_EXCESSES)))
-    shape = min(float(_SHAPES.ravel() @ posterior.sum(axis=1)), heaviest)
+    shape = min(float(_SHAPES.ravel() @ posterior.sum(axis=1)), heaviest, _hill_limit(excess))
     return FarTail(shape, float(threshold + unit * far))
+
+
+def _hill_limit(excess: Floats) -> float:
+    """Return the largest ξ that the spacing of the top values does not refute.
+
+    A distant second hump looks like a very heavy tail, but its own values lie close together. In
+    a Pareto tail, the logs of the top m over the next one add up to ξ times a Gamma(m) variable.
+    """
+    from scipy.special import gammaincinv
+
+    logs = np.log(np.unique(excess)[::-1])
+    m = np.arange(1, len(logs))
+    limits = np.cumsum(-m * np.diff(logs)) / gammaincinv(m, _REFUTING_CHANCE)
+    return float(limits[m >= _FEWEST_TO_REFUTE].min(initial=np.inf))
 
 
 def _survival(x: Floats, shapes: Floats, medians: Floats) -> Floats:

@@ -138,8 +138,9 @@ class Tails:
             plain = fit_far_tail(excess, weights, chance * _WIDEST_SHARE, cap)
             # The unscaled residuals mix the rows' scales, so their ξ is an upper limit.
             scaled = fit_far_tail(excess / middle[usable], weights, chance, cap)
-            # Few rows allow almost any far quantile, so the largest excess sets a limit too.
-            rarity = max(1, 1 / (chance * rows)) ** max(plain.shape, HEAVY)
+            # Few rows allow almost any far quantile, so the largest excess sets a limit too. It
+            # does not use their ξ, which a few far values can make absurd.
+            rarity = max(1, 1 / (chance * rows)) ** HEAVY
             ceiling = min(plain.quantile or np.inf, _BEYOND_LARGEST * rarity * max(excess.max(), 0))
             sides.append((min(scaled.shape, plain.shape), scaled.quantile, ceiling or np.inf))
         shapes, reaches, ceilings = zip(*sides, strict=True)

@@ -4,7 +4,7 @@ from scipy import stats
 
 from calibqr.calibration.peaks_over_threshold import LIGHT_SHAPE, fit_far_tail
 from calibqr.calibration.quantiles import QuantileFunction
-from calibqr.calibration.tails import Tails
+from calibqr.calibration.tails import HEAVY, Tails
 
 TAILS = Tails.beyond(-np.inf, np.inf)
 
@@ -30,6 +30,20 @@ def test_a_few_mistyped_values_do_not_set_the_shape():
     clean = np.random.default_rng(0).normal(size=2000)
     mistyped = np.append(clean, [150, 3e3, 1e4, 1e6, 1e9])
     assert far_tail(mistyped).shape == pytest.approx(far_tail(clean).shape, abs=0.05)
+
+
+def test_a_distant_second_hump_is_no_heavy_tail():
+    rng = np.random.default_rng(0)
+    values = np.append(rng.normal(0, 0.1, 3000), rng.uniform(5, 15, 90))
+    assert far_tail(values).shape < HEAVY
+    assert far_tail(values).quantile > 14
+
+
+def test_repeated_or_rounded_top_values_leave_a_tail_heavy():
+    values = np.sort(np.random.default_rng(0).pareto(2, 3000))
+    rounded = np.append(values[:-3], values[-3] + [0, 1e-6, 2e-6])
+    assert far_tail(values.repeat(8)).shape > 0.3
+    assert far_tail(rounded).shape > 0.3
 
 
 def test_few_or_equal_values_give_a_light_tail():

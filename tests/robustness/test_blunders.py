@@ -54,6 +54,16 @@ def test_a_rare_flag_has_its_own_chance_of_a_claim(method, seed):
     assert chances[1] == pytest.approx(0.6, abs=0.15)
 
 
+@pytest.mark.parametrize(("rows", "share"), [(1300, 0.03), (1300, 0.08), (6000, 0.03)])
+def test_rare_large_extra_costs_do_not_inflate_the_mean(rows, share):
+    rng = np.random.default_rng(rows)
+    x, extra = rng.random(rows), (rng.random(rows) < share) * rng.uniform(5, 15, rows)
+    data = pd.DataFrame({"x": x, "y": 2 * x + rng.normal(0, 0.1, rows) + extra})
+    fit = cgqr("y ~ x", data, effort="quick")
+    assert fit.mean(data).mean() == pytest.approx(data.y.mean(), rel=0.15)
+    assert fit.predict(data, [0.999]).mean().item() < 5 * data.y.max()
+
+
 def usual_values(kind):
     rng = np.random.default_rng(0)
     item = rng.integers(60, size=5000)

@@ -11,8 +11,8 @@ from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
+from calibqr.calibration.sampling import crossed
 from calibqr.plain import Floats, Integers, stored
 
 Case = tuple[bool, ...]  # For each grouping, whether a row's level is known.
@@ -72,7 +72,7 @@ class _Cells:
     def __init__(self, levels: Integers, counts: tuple[int, ...], variance: float) -> None:
         # A row with no level is a group of its own.
         codes = np.where(levels < 0, np.add(counts, (levels < 0).cumsum(axis=0) - 1), levels)
-        self.of_row = pd.factorize(codes[:, 0] * (codes[:, -1].max() + 1) + codes[:, -1])[0]
+        self.of_row = crossed(codes[:, 0], codes[:, -1])
         self.codes = np.empty((size := self.of_row.max() + 1, len(counts)), dtype=int)
         self.codes[self.of_row] = codes
         self.counts, self.least = counts, 1e-12 * variance

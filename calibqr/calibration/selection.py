@@ -15,7 +15,8 @@ from calibqr.plain import Flags, stored
 class Candidate:
     """One model that could be chosen, with its scores on the validation rows.
 
-    `outlier_loss` is the part of `pinball` that is owed to a few outliers.
+    `outlier_loss` is the part of `pinball` that is owed to a few outliers. `run` counts the
+    times that its objective's training had started afresh.
     """
 
     step: int
@@ -25,6 +26,7 @@ class Candidate:
     pinball: float
     recalibrated: bool = False
     outlier_loss: float = 0.0
+    run: int = 0
 
     def is_feasible(self, eps: float) -> bool:
         """Tell whether its ECE is within eps. A recalibrated one's is so by construction."""

@@ -1,7 +1,7 @@
 """Training one objective on every fold in step, and scoring its checkpoints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -61,7 +61,8 @@ def train_and_score(
             return History(history.planned, diverged_at=step)
         card = scorer.score(functions)
         history.networks[len(history.candidates)] = networks
-        history.candidates.append(card.candidate(step, objective))
+        run = int(0 < restart <= len(history.candidates))
+        history.candidates.append(replace(card.candidate(step, objective), run=run))
         # A checkpoint that is ruled out stays so, which keeps this comparison small.
         kept = list(history.networks)
         still = selection.may_be_chosen([history.candidates[i] for i in kept], slack)

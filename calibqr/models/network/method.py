@@ -112,7 +112,10 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
             recalibrate=options.recalibrate,
             recalibration=recalibration,
             strength=strength,
-            recalibrated=recalibrated.candidate(source.step, source.objective, recalibrated=True),
+            recalibrated=replace(
+                recalibrated.candidate(source.step, source.objective, recalibrated=True),
+                run=source.run,
+            ),
             device=device,
             notes=notes,
         )

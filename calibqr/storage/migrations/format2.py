@@ -13,6 +13,7 @@ _RENAMED_FIELDS = {
 _ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "tails": {"most_raise": 4.0, "saw_validation": False},
     "encoder": {"units": None},
+    "candidate": {"run": 0},
     "response": {"censoring": None},
     "table": {"ends": None},
     "outcome": {"horizon": None},

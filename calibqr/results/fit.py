@@ -295,7 +295,7 @@ class Fit(Explanations, LinearResults, ClearResults):
         """Return a fit whose quantiles, probabilities, draws and means are all calibrated.
 
         Its levels are remapped on held-out rows, which bounds the true ECE whatever the model is:
-        by 0.05 from about 160 rows. The price is those rows' noise in every quantile.
+        by 0.05 from about 170 rows. The price is those rows' noise in every quantile.
 
         Parameters
         ----------

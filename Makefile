@@ -49,7 +49,7 @@ kernel: $(READY)
 	$(BIN)/python $(KERNEL)/build.py
 
 # Installing compiles the kernel, so it is done again if that has changed or is missing.
-$(READY): pyproject.toml $(KERNEL)/kernel.c $(KERNEL)/vectors.h $(if $(wildcard $(KERNEL)/*.so),,always)
+$(READY): pyproject.toml $(KERNEL)/build.py $(wildcard $(KERNEL)/*.[ch]) $(if $(wildcard $(KERNEL)/*.so),,always)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/$(INSTALL) '$(TORCH)' --editable '.[dev]'
 	rm -f $(VENV)/ready-*

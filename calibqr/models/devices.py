@@ -1,5 +1,6 @@
 """Which device to use, and how many threads. torch loads only for a device other than the CPU."""
 
+import importlib.util
 import os
 import sys
 from collections.abc import Iterator
@@ -18,6 +19,22 @@ Device: TypeAlias = Union[str, "torch.device"]
 _FEWEST_GPU_ROWS = 500_000
 
 
+def has_torch() -> bool:
+    """Tell whether torch is installed, without loading it."""
+    return importlib.util.find_spec("torch") is not None
+
+
+def require_torch(what: str) -> None:
+    """Refuse `what` if torch is not installed."""
+    if not has_torch():
+        raise ModuleNotFoundError(
+            f"{what} needs torch, which is not installed. Run: pip install 'torch>=2.4'. It has no "
+            "build for Intel Macs, where the default network, CLEAR and the linear method run "
+            "on the CPU without it.",
+            name="torch",
+        )
+
+
 def device_type(device: Device) -> str:
     """Return the name of a device without its number."""
     return str(device).partition(":")[0]
@@ -34,9 +51,11 @@ def training_device(device: Any, rows: int | None = None) -> str:
     "auto" is a CUDA GPU that works, unless the training `rows` are given and are few.
     """
     if isinstance(device, str) and device == "auto":
-        return "cpu" if rows is not None and rows < _FEWEST_GPU_ROWS else _gpu_or_cpu()
+        is_small = rows is not None and rows < _FEWEST_GPU_ROWS
+        return "cpu" if is_small or not has_torch() else _gpu_or_cpu()
     if isinstance(device, str) and device == "cpu":
         return device
+    require_torch(f"device={device!r}")
     import torch
 
     try:
@@ -63,7 +82,7 @@ def prediction_device(name: str) -> str:
 
     "auto" is the CPU, so that serving a fit loads no torch and a worker opens no CUDA context.
     """
-    if name == "auto" or is_cpu(name):
+    if name == "auto" or is_cpu(name) or not has_torch():
         return "cpu"
     import torch
 

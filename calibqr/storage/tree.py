@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from calibqr.models.devices import require_torch
 from calibqr.plain import RECORDS
 
 # Records register themselves when their module loads. The objectives need torch.
@@ -57,6 +58,8 @@ def record_type(name: str) -> type:
     """Return the class that is stored under a name."""
     for module in RECORD_MODULES:
         if name not in RECORDS:
+            if module.startswith("objectives."):
+                require_torch(f"Opening a fit that holds a {name!r}")
             importlib.import_module(f"calibqr.models.{module}")
     return RECORDS[name]
 

@@ -7,11 +7,11 @@ from typing import Protocol
 import numpy as np
 
 from calibqr.errors import warn
-from calibqr.models.devices import Device, is_cpu
+from calibqr.models.devices import Device, is_cpu, require_torch
 from calibqr.models.encoder.encoder import TrainingArrays
 from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble.ensemble import Ensemble
-from calibqr.models.ensemble.kernel.library import library
+from calibqr.models.ensemble.kernel.library import MISSING_KERNEL, library
 from calibqr.models.ensemble.kernel.step import KernelStep
 from calibqr.models.ensemble.layers import sharing
 from calibqr.models.ensemble.parameters import Parameters
@@ -39,17 +39,14 @@ class Step(Protocol):
 
 @cache
 def _say_once_that_the_kernel_is_missing() -> None:
-    warn(
-        "calibqr's compiled kernel is missing, so networks train through torch, several times "
-        "more slowly. On Linux or macOS, install a C compiler and then install calibqr again. "
-        "In a checkout, run `make kernel`."
-    )
+    warn(f"{MISSING_KERNEL} Until then, networks train through torch, several times more slowly.")
 
 
 def _step(plan: Plan, device: Device) -> Step:
     if is_cpu(device):
         if library() is not None:
             return KernelStep(plan)
+        require_torch(f"{MISSING_KERNEL} Training without it")
         _say_once_that_the_kernel_is_missing()
     from calibqr.models.ensemble.torch_step import TorchStep
 

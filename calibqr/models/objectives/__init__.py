@@ -8,11 +8,13 @@ import importlib
 from collections.abc import Callable
 from functools import partial
 
+from calibqr.models.devices import require_torch
 from calibqr.models.ensemble import trainer
 from calibqr.models.training import Run, Task
 
 
 def _start(module: str, task: Task) -> Run:
+    require_torch(f"Training the paper's network with objective={module!r}")
     run: Run = importlib.import_module(f"{__name__}.{module}").start(task)
     return run
 

@@ -65,7 +65,7 @@ def test_without_the_kernel_torch_trains_and_says_so_once(data, rows, monkeypatc
     expected = trained(data).quantiles(rows.features(), "cpu")
     monkeypatch.setattr(module, "library", lambda: None)
     module._say_once_that_the_kernel_is_missing.cache_clear()
-    with pytest.warns(CalibqrWarning, match="C compiler") as warned:
+    with pytest.warns(CalibqrWarning, match="`make kernel`") as warned:
         plain = trained(data)
     for mode in (torch.autocast("cpu"), torch.inference_mode()):
         with mode:

@@ -2,13 +2,13 @@
  * time, so that everything stays in cache.
  *
  * Activations are (rows, units) and weights are (inputs, units), with the units padded by zeros to
- * a multiple of PAD. The structs are mirrored in library.py. Nothing here checks a size: the
- * Python that fills them does.
+ * a multiple of PAD. The structs are mirrored in structs.py. Nothing here checks an array's size:
+ * the Python that fills them does.
  */
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "system.h"
 #include "vectors.h"
 
 enum { PAD = LANES < 8 ? 8 : LANES, TILE = 48, ROWS_PER_JOB = 4 * TILE, MOST_THREADS = 64 };
@@ -375,12 +375,12 @@ typedef struct {
   count parts, taken;
 } Queue;
 
-static void *work(void *shared) {
+static THREAD_RESULT work(void *shared) {
   Queue *queue = shared;
   Arena arena = {0};
   take_space(&arena, queue->sizes);
   void *memory = calloc(arena.used + 16, sizeof(float));
-  if (!memory) return NULL;
+  if (!memory) return 0;
   arena = (Arena){(float *)(((uintptr_t)memory + 63) & ~(uintptr_t)63), 0};
   Space space = take_space(&arena, queue->sizes);
 #ifdef __x86_64__
@@ -394,36 +394,33 @@ static void *work(void *shared) {
   _mm_setcsr(mode);
 #endif
   free(memory);
-  return NULL;
+  return 0;
 }
 
 /* Returns whether the work was done. No thread outlives the call, so forking stays safe. */
 static int share_out(Queue queue, int threads) {
-  pthread_t others[MOST_THREADS];
+  Thread others[MOST_THREADS];
   int started = 0;
   for (int i = 1; i < threads && i < queue.parts && i < MOST_THREADS; i++)
-    started += !pthread_create(&others[started], NULL, work, &queue);
+    started += start_thread(&others[started], work, &queue);
   work(&queue);
-  EACH(i, started) pthread_join(others[i], NULL);
+  EACH(i, started) join_thread(others[i]);
   return queue.taken >= queue.parts;
 }
 
-int train(const Training *job, int threads) {
+/* ---- What Python calls ---- */
+
+EXPORT int train(const Training *job, int threads) {
   return share_out((Queue){train_member, job, job->sizes, job->sizes.members, 0}, threads);
 }
 
-int predict(const Prediction *job, int threads) {
+EXPORT int predict(const Prediction *job, int threads) {
   count parts = (job->rows + ROWS_PER_JOB - 1) / ROWS_PER_JOB;
   return share_out((Queue){predict_rows, job, job->sizes, parts, 0}, threads);
 }
 
-int padding(void) { return PAD; }
-
-/* The floats in this processor's longest vector, for which there is a build of this file. */
-int most_lanes(void) {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512f")) return 16;
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return 8;
-#endif
-  return 4;
-}
+EXPORT int padding(void) { return PAD; }
+EXPORT int most_lanes(void) { return processor_lanes(); }
+EXPORT int size_of_sizes(void) { return sizeof(Sizes); }
+EXPORT int size_of_training(void) { return sizeof(Training); }
+EXPORT int size_of_prediction(void) { return sizeof(Prediction); }

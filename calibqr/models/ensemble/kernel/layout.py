@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from calibqr.models.ensemble.kernel.library import Sizes, padded_size
+from calibqr.models.ensemble.kernel.library import padded_size
+from calibqr.models.ensemble.kernel.structs import Sizes
 from calibqr.models.ensemble.parameters import Parameters
 from calibqr.plain import Floats
 

@@ -1,49 +1,20 @@
-"""The compiled library, and the structs of kernel.c."""
+"""Loading the compiled library, and calling it."""
 
 import ctypes
 from functools import cache
-from typing import Any
-
-import numpy as np
 
 from calibqr.models.devices import thread_count
 from calibqr.models.ensemble.kernel.build import library_path
+from calibqr.models.ensemble.kernel.structs import Job, Prediction, Sizes, Training
 
 # Work is counted in parameters times rows, and a core does about ten billion units a second.
 WORK_PER_CALL = 2 * 10**9  # Python sees Ctrl-C only between calls.
 _WORK_PER_THREAD = 2 * 10**6
 
-
-def _fields(kind: type, names: str) -> list[tuple[str, Any]]:
-    return [(name, kind) for name in names.split()]
-
-
-class Sizes(ctypes.Structure):
-    """The size of the networks. `fourier` and `plain` count the first layer's inputs."""
-
-    _fields_ = _fields(ctypes.c_int64, "members continuous fourier plain width depth knots")
-
-
-class Training(ctypes.Structure):
-    """The arguments of the kernel's `train`."""
-
-    _fields_ = (
-        ("sizes", Sizes),
-        *_fields(ctypes.c_void_p, "state stairs stairs_back sharing sharing_back taus schedule"),
-        *_fields(ctypes.c_void_p, "dense low high ends weights log_odds draws frequency"),
-        *_fields(ctypes.c_void_p, "indicator_size codes factor level pools order"),
-        *_fields(ctypes.c_int64, "dense_width factors pool_size batch_size first_step steps"),
-    )
-
-
-class Prediction(ctypes.Structure):
-    """The arguments of the kernel's `predict`."""
-
-    _fields_ = (
-        ("sizes", Sizes),
-        *_fields(ctypes.c_void_p, "parameters stairs x mean medians"),
-        ("rows", ctypes.c_int64),
-    )
+MISSING_KERNEL = (
+    "calibqr's compiled kernel is missing, or older than its source. In a checkout, run "
+    "`make kernel`, and otherwise install calibqr again."
+)
 
 
 @cache
@@ -51,25 +22,29 @@ def library() -> ctypes.CDLL | None:
     """Return the fastest variant that this processor runs, or None if none was built."""
     try:
         lanes = ctypes.CDLL(str(library_path(4))).most_lanes()
-        return ctypes.CDLL(str(library_path(lanes)))
+        compiled = ctypes.CDLL(str(library_path(lanes)))
     except OSError:
         return None
+    for struct in (Sizes, Training, Prediction):
+        size = getattr(compiled, f"size_of_{struct.__name__.lower()}")()
+        if size != ctypes.sizeof(struct):
+            raise ImportError(
+                f"{struct.__name__} has {size} bytes in calibqr's compiled kernel, and "
+                f"{ctypes.sizeof(struct)} in structs.py. Give it the same fields there and in "
+                "kernel.c, and run `make kernel`."
+            )
+    return compiled
 
 
 def padded_size(size: int) -> int:
     """Round a number of floats up to whole vectors, as the library in use does."""
     compiled = library()
-    assert compiled is not None
+    assert compiled is not None, MISSING_KERNEL
     lanes: int = compiled.padding()
     return -(-size // lanes) * lanes
 
 
-def addresses(arrays: dict[str, np.ndarray]) -> dict[str, int]:
-    """Return where each array starts. The caller keeps the arrays alive."""
-    return {name: array.ctypes.data for name, array in arrays.items()}
-
-
-def call(function: str, job: Training | Prediction, work: int) -> None:
+def call(function: str, job: Job, work: int) -> None:
     """Run a function of the library, on more threads the more work there is."""
     threads = min(work // _WORK_PER_THREAD, thread_count()) if work >= 2 * _WORK_PER_THREAD else 1
     if not getattr(library(), function)(ctypes.byref(job), threads):

@@ -3,7 +3,8 @@
 import numpy as np
 
 from calibqr.models.ensemble.kernel.layout import Layout, padded
-from calibqr.models.ensemble.kernel.library import WORK_PER_CALL, Prediction, addresses, call
+from calibqr.models.ensemble.kernel.library import WORK_PER_CALL, call
+from calibqr.models.ensemble.kernel.structs import Prediction
 from calibqr.models.ensemble.layers import Layers, stairs
 from calibqr.models.ensemble.parameters import Parameters
 from calibqr.plain import Floats
@@ -32,6 +33,6 @@ class KernelNetwork:
             return mean, medians
         mean, medians = np.empty((sizes.knots, rows)), np.empty((sizes.members, rows))
         arrays = {"x": np.require(x, float, ["C", "ALIGNED"]), "mean": mean, "medians": medians}
-        job = Prediction(sizes, rows=rows, **addresses(self._arrays | arrays))
+        job = Prediction(sizes=sizes, rows=rows, **self._arrays, **arrays)
         call("predict", job, work * rows)
         return mean, medians

@@ -4,7 +4,8 @@ import numpy as np
 
 from calibqr.models.encoder.encoder import INDICATOR_SIZE
 from calibqr.models.ensemble.kernel.layout import Layout, padded
-from calibqr.models.ensemble.kernel.library import WORK_PER_CALL, Training, addresses, call
+from calibqr.models.ensemble.kernel.library import WORK_PER_CALL, call
+from calibqr.models.ensemble.kernel.structs import Training
 from calibqr.models.ensemble.layers import knots_tau, sharing, stairs
 from calibqr.models.ensemble.parameters import Parameters
 from calibqr.models.ensemble.plan import Plan
@@ -38,7 +39,9 @@ class KernelStep:
             factors=plan.arrays["codes"].shape[1],
             pool_size=plan.arrays["pools"].shape[1],
             batch_size=plan.batch_size,
-            **addresses(self._arrays),
+            first_step=0,
+            steps=0,
+            **self._arrays,
         )
 
     def advance(self, steps: int) -> None:

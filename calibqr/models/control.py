@@ -43,7 +43,9 @@ class Control:
     checkpoints : int
         Candidates planned along a run.
     patience : int
-        Stop after this many checkpoints without a lower validation loss.
+        Stop after this many checkpoints without a lower validation loss. By default a run also
+        stops once that loss has levelled off. Giving `steps`, `epochs`, `checkpoints` or
+        `patience` turns that off.
     architecture : {"knots", "paper"}
         "knots" is an ensemble whose quantiles cannot cross. "paper" is one ReLU network with the
         level as an input; see `Control.paper`. Objectives other than "pinball" always use it.
@@ -82,6 +84,11 @@ class Control:
     def __repr__(self) -> str:
         changed = {k: v for k, v in vars(self).items() if v not in (None, "knots")}
         return f"Control({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
+
+    @property
+    def sets_schedule(self) -> bool:
+        """Whether it says how long to train, or when to score or stop."""
+        return any((self.steps, self.epochs, self.checkpoints, self.patience))
 
     @classmethod
     def paper(cls, **changes: Any) -> Self:

@@ -1,7 +1,7 @@
 """Early stopping, which every kind of training shares."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
@@ -12,6 +12,9 @@ from calibqr.errors import CalibqrError
 
 _Checkpoint = TypeVar("_Checkpoint")
 _FAST_FALL = 0.95
+_LEAST_GAIN = 0.0075  # As a share of the loss, for each doubling of the steps.
+_GAIN_NOISE = 0.15  # Over the root of the validation rows, about the standard error of a gain.
+_WARM_UP_STEPS = 20
 
 
 @dataclass
@@ -46,6 +49,20 @@ class EarlyStopping:
         """Whether the patience has run out."""
         waited = self.seen - max(self.least_at, self.restart)
         return self.patience is not None and waited >= self.patience
+
+
+def has_levelled_off(losses: Mapping[int, float], rows: float) -> bool:
+    """Tell whether the last doubling of a run's steps clearly gained under 0.75% of the loss.
+
+    `losses` are by step, on `rows` independent held-out rows. On 400 or fewer a gain is so
+    uncertain that only a `patience` stops the run.
+    """
+    # Checkpoints are not spaced by exact doublings.
+    earlier = [x for step, x in losses.items() if _WARM_UP_STEPS <= step <= 0.55 * max(losses)]
+    if not earlier or rows <= (_GAIN_NOISE / _LEAST_GAIN) ** 2:
+        return False
+    least = min(losses.values())
+    return bool(min(earlier) - least < (_LEAST_GAIN - _GAIN_NOISE / rows**0.5) * least)
 
 
 def best_checkpoint(

@@ -60,14 +60,25 @@ class Run:
     patience : int or None
         Stop after this many checkpoints without a lower validation loss.
     checkpoints : iterator of (step, network)
-    restart : int
-        The checkpoint from which training starts afresh. Earlier ones use up no patience.
+    prelude : iterator of (step, network), optional
+        The checkpoints of a shorter and smoother run, which comes first and uses up no patience.
+    probes : int
+        The first `checkpoints`, which only show how fast the loss falls. They use up no patience.
+    stops_when_level : bool
+        Whether each of the `legs` also stops once `has_levelled_off` says so.
     """
 
     planned: int
     patience: int | None
     checkpoints: Iterator[tuple[int, Network]]
-    restart: int = 0
+    prelude: Iterator[tuple[int, Network]] | None = None
+    probes: int = 0
+    stops_when_level: bool = False
+
+    @property
+    def legs(self) -> list[Iterator[tuple[int, Network]]]:
+        """The prelude, if there is one, and the checkpoints. Each starts from step 0."""
+        return [self.checkpoints] if self.prelude is None else [self.prelude, self.checkpoints]
 
 
 def network_forecast(

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,6 @@ from calibqr.models.network.history import quick_forecast
 from calibqr.models.objectives import OBJECTIVES
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
-from calibqr.models.stopping import EarlyStopping
 from calibqr.models.training import Network, Run, Task
 from reports import datasets
 
@@ -75,8 +75,7 @@ def _follow(run: Run, validation: Judge) -> tuple[list[tuple[int, Network, Score
     """Return the checkpoints on some measure's validation front, and the least ECE of all."""
     kept: list[tuple[int, Network, Scores]] = []
     history: list[Scores] = []
-    stopping = EarlyStopping(run.patience, run.restart)
-    for step, network in run.checkpoints:
+    for step, network in chain(*run.legs):
         history.append(scores := validation.score(network))
         if scores["ece"] <= LARGEST_EPS:
             kept.append((step, network, scores))
@@ -85,9 +84,6 @@ def _follow(run: Run, validation: Judge) -> tuple[list[tuple[int, Network, Score
                 for measure in MEASURES
             ]
             kept = [kept[i] for i in np.flatnonzero(np.any(fronts, axis=0))]
-        stopping.improves(scores["pinball"])
-        if stopping.should_stop:
-            break
     return kept, min(s["ece"] for s in history)
 
 

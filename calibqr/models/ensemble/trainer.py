@@ -114,16 +114,25 @@ def start(task: Task) -> Run:
     recipe = default_recipe(size, plain.encoder.continuous, task.effort, task.folds)
     recipe = recipe.overridden(task.control, size)
     members, early = range(recipe.members), recipe.additive_steps
+    stops_when_level = task.effort != "best" and not task.control.sets_schedule
+    # A run that has levelled off shows it only if it is scored at two early steps.
+    probes = early[-4::2] if stops_when_level else []
+    later = [*probes, *recipe.checkpoint_steps[len(early) :]]
 
-    def checkpoints() -> Iterator[tuple[int, Ensemble]]:
-        if early:
-            # The early steps reach no more rows than these.
-            some = rows.at_most(max(early[-1] * recipe.batch_size, _FEWEST_EARLY_ROWS), task.seed)
-            data = prepare(some, np.random.default_rng([task.seed, 6]), is_additive=True)
-            yield from Trainer(data, recipe.smooth, task.seed, members, task.device).checkpoints(
-                early
-            )
-        later = recipe.checkpoint_steps[len(early) :]
+    def smooth() -> Iterator[tuple[int, Ensemble]]:
+        # The early steps reach no more rows than these.
+        some = rows.at_most(max(early[-1] * recipe.batch_size, _FEWEST_EARLY_ROWS), task.seed)
+        data = prepare(some, np.random.default_rng([task.seed, 6]), is_additive=True)
+        yield from Trainer(data, recipe.smooth, task.seed, members, task.device).checkpoints(early)
+
+    def flexible() -> Iterator[tuple[int, Ensemble]]:
         yield from Trainer(plain, recipe, task.seed, members, task.device).checkpoints(later)
 
-    return Run(len(recipe.checkpoint_steps), recipe.patience, checkpoints(), restart=len(early))
+    return Run(
+        len(early) + len(later),
+        recipe.patience,
+        flexible(),
+        prelude=smooth() if early else None,
+        probes=len(probes),
+        stops_when_level=stops_when_level,
+    )

@@ -13,7 +13,7 @@ from calibqr.models.ensemble.trainer import Trainer
 from calibqr.models.masses.model import Classifier, MassModel
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample
-from calibqr.models.stopping import best_checkpoint
+from calibqr.models.stopping import EarlyStopping, has_levelled_off
 from calibqr.plain import Flags, Floats
 
 _FEWEST_EVENTS = 100  # With fewer rows of the rarer kind, a network only learns their noise.
@@ -56,10 +56,15 @@ def _classifier(rows: Sample, events: Flags, options: Options, is_curved: bool) 
         return np.asarray(np.logaddexp(0, signs * classifier.log_odds(features)))
 
     additive = Classifier(data.encoder, None)
-    checkpoints = (replace(additive, network=network) for _, network in trainer.checkpoints())
-    best = best_checkpoint(
-        checkpoints, lambda c: average(losses(c), stopping.weights), recipe.patience
-    )
+    best, by_step, patience = additive, {}, EarlyStopping(recipe.patience)
+    for step, network in trainer.checkpoints():
+        classifier = replace(additive, network=network)
+        by_step[step] = average(losses(classifier), stopping.weights)
+        if patience.improves(by_step[step]):
+            best = classifier
+        is_level = options.effort != "best" and has_levelled_off(by_step, stopping.effective_size)
+        if patience.should_stop or is_level:
+            break
     gains = losses(additive) - losses(best)
     if average(gains, stopping.weights) > gains.std() / np.sqrt(stopping.effective_size):
         return best

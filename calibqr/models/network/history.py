@@ -14,7 +14,7 @@ from calibqr.errors import CalibqrError, warn
 from calibqr.models.jobs import with_progress
 from calibqr.models.objectives import OBJECTIVES
 from calibqr.models.scoring import Scorer
-from calibqr.models.stopping import EarlyStopping
+from calibqr.models.stopping import EarlyStopping, has_levelled_off
 from calibqr.models.training import Network, Task
 
 _PENALTY_ROWS = 15  # As in AIC, the relative gain must be this over the rows: 5% on 300.
@@ -29,6 +29,15 @@ class History:
     candidates: list[Candidate] = field(default_factory=list)
     networks: dict[int, tuple[Network, ...]] = field(default_factory=dict)
     diverged_at: int | None = None
+
+    def add(self, candidate: Candidate, networks: tuple[Network, ...], slack: float | None) -> None:
+        """Take the next checkpoint, and drop the weights of those that it rules out."""
+        self.networks[len(self.candidates)] = networks
+        self.candidates.append(candidate)
+        # A checkpoint that is ruled out stays so, which keeps this comparison small.
+        kept = list(self.networks)
+        still = selection.may_be_chosen([self.candidates[i] for i in kept], slack)
+        self.networks = {kept[i]: self.networks[kept[i]] for i in sorted(still)}
 
 
 def quick_forecast(task: Task, network: Network, features: Features) -> QuantileFunction:
@@ -50,28 +59,28 @@ def train_and_score(
     beats the best before it by a margin. Otherwise few noisy rows would often choose a wiggly fit.
     """
     runs = [OBJECTIVES[objective](task) for task in tasks]
-    restart, early = runs[0].restart, None
-    history, stopping = History(runs[0].planned), EarlyStopping(runs[0].patience, restart)
-    together = zip(*(run.checkpoints for run in runs), strict=False)
-    for checkpoints in with_progress(together, history.planned, objective, progress):
-        (step, *_), networks = zip(*checkpoints, strict=True)
-        forecasts = [partial(quick_forecast, *pair) for pair in zip(tasks, networks, strict=True)]
-        functions = scorer.functions(forecasts)
-        if not all(np.isfinite(function.values).all() for function in functions):
-            return History(history.planned, diverged_at=step)
-        card = scorer.score(functions)
-        history.networks[len(history.candidates)] = networks
-        run = int(0 < restart <= len(history.candidates))
-        history.candidates.append(replace(card.candidate(step, objective), run=run))
-        # A checkpoint that is ruled out stays so, which keeps this comparison small.
-        kept = list(history.networks)
-        still = selection.may_be_chosen([history.candidates[i] for i in kept], slack)
-        history.networks = {kept[i]: history.networks[kept[i]] for i in sorted(still)}
-        stopping.improves(card.pinball)
-        if len(history.candidates) <= restart:
+    plan, history, early = runs[0], History(runs[0].planned), None
+    stopping = EarlyStopping(plan.patience)
+    for number, legs in enumerate(zip(*(run.legs for run in runs), strict=True)):
+        is_last, first = number == len(plan.legs) - 1, len(history.candidates)
+        if first:
             early = History(history.planned, list(history.candidates), dict(history.networks))
-        if stopping.should_stop:
-            break
+        stopping.restart = first + plan.probes if is_last else plan.planned
+        together = zip(*legs, strict=False)
+        for checkpoints in with_progress(together, plan.planned - first, objective, progress):
+            (step, *_), networks = zip(*checkpoints, strict=True)
+            pairs = zip(tasks, networks, strict=True)
+            functions = scorer.functions([partial(quick_forecast, *pair) for pair in pairs])
+            if not all(np.isfinite(function.values).all() for function in functions):
+                return History(history.planned, diverged_at=step)
+            card = scorer.score(functions)
+            history.add(replace(card.candidate(step, objective), run=number), networks, slack)
+            stopping.improves(card.pinball)
+            # One mistyped response would add so much loss that no gain would seem to matter.
+            losses = {c.step: c.pinball - c.outlier_loss for c in history.candidates[first:]}
+            is_level = has_levelled_off(losses, card.effective_size)
+            if stopping.should_stop or (plan.stops_when_level and is_level):
+                break
     control = tasks[0].control
     is_our_schedule = slack is not None and control.checkpoints is None and control.patience is None
     if early and is_our_schedule:

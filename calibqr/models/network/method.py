@@ -126,15 +126,17 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
 def refit(model: NetworkModel, fold: Fold, options: Options) -> NetworkModel:
     """Train on other rows by the same schedule, up to the checkpoints that may be selected."""
     [task], networks = tasks_for([fold], options, model.planned_rows), {}
-    objectives = [checkpoint.objective for checkpoint in model.checkpoints]
-    for objective in dict.fromkeys(objectives[i] for i in model.networks):
-        last = max(i for i in model.networks if objectives[i] == objective)
-        positions = range(objectives.index(objective), last + 1)
-        for i, (_, network) in zip(
-            positions, OBJECTIVES[objective](task).checkpoints, strict=False
-        ):
-            if i in model.networks:
-                networks[i] = network
+    kept = {i: model.checkpoints[i] for i in model.networks}
+    for objective in dict.fromkeys(c.objective for c in kept.values()):
+        for run, leg in enumerate(OBJECTIVES[objective](task).legs):
+            wanted = {
+                c.step: i for i, c in kept.items() if (c.objective, c.run) == (objective, run)
+            }
+            for step, network in leg if wanted else ():
+                if step in wanted:
+                    networks[wanted[step]] = network
+                if step >= max(wanted):
+                    break
     probe = fold.continuous_part.at_most(100).features()
     if not all(np.isfinite(quick_forecast(task, n, probe).values).all() for n in networks.values()):
         raise CalibqrError(f"Training on all the rows diverged. {DIVERGED}")

@@ -20,6 +20,7 @@ _EXACT_GAP, _ROUGH_GAP = 1e-13, 1e-5
 _BATCH_CELLS = 16_000  # Levels times rows: a batch's arrays stay in the processor's cache.
 _LEVELS_PER_JOB = 7  # It is fixed, so that n_jobs changes no result.
 _FEWEST_NEAR = 600
+_MOST_PILOT_STEPS = 30
 
 
 def solve(
@@ -91,16 +92,43 @@ def _least_squares(problem: Problem) -> Floats:
 
 
 def _solve_in_sequence(problem: Problem, gap: float, taus: Floats) -> Floats:
-    """Solve increasing levels, each from the previous line, refitted on a sample if that is far."""
-    x, y, weights, size = problem.x, problem.y, problem.weights, _near_size(problem)
-    sample = np.sort(np.random.default_rng(0).choice(len(y), size, replace=False))
-    lines = [_least_squares(problem)]
-    for tau, stride in zip(taus, np.diff(taus, prepend=-np.inf), strict=True):
-        pilot = _shifted(problem, lines[-1], tau[None])
-        if stride * len(y) > size:
-            pilot = minimise(x[sample], y[sample], tau[None], weights[sample], pilot, _ROUGH_GAP)
-        lines.append(_preprocessed(problem, gap, tau, weights, pilot[0], size))
+    """Solve increasing levels, each from the previous line."""
+    lines, size = [_least_squares(problem)], max(_FEWEST_NEAR, int(2 * np.sqrt(problem.x.size)))
+    for tau in taus:
+        pilot = _smoothed(problem, tau, _shifted(problem, lines[-1], tau[None])[0], 2 * size)
+        lines.append(_preprocessed(problem, gap, tau, problem.weights, pilot, size))
     return np.array(lines[1:])
+
+
+def _smoothed(problem: Problem, tau: float, line: Floats, band: int) -> Floats:
+    """Move a line close to the solution, by Newton steps on a smoothed pinball loss.
+
+    The loss is quadratic for the `band` rows nearest the line, so only they add curvature.
+    """
+    x, weights = problem.x, problem.weights
+    residual = problem.y - x @ line
+
+    def loss(residual: Floats) -> float:
+        return float(weights @ (tau * residual - np.minimum(residual, 0)))
+
+    least = loss(residual)
+    for _ in range(_MOST_PILOT_STEPS):
+        sizes = np.abs(residual)
+        width = np.partition(sizes, band)[band] + ROUND_OFF
+        slopes = weights * (tau - 0.5 + np.clip(residual / (2 * width), -0.5, 0.5))
+        inside = np.flatnonzero(sizes < width)
+        scaled = x.T.take(inside, axis=1) * np.sqrt(weights[inside])
+        # The ridge stands in for the rows of a rare category, of which none may be in the band.
+        curvature = scaled @ scaled.T + 0.02 * band * np.eye(len(line))
+        step = np.linalg.solve(curvature, 2 * width * (slopes @ x))
+        move, length = x @ step, 1.0
+        while (after := loss(residual - length * move)) >= least:
+            if (length := length / 4) < 0.01:
+                return line
+        line, residual, least = line + length * step, residual - length * move, after
+        if np.abs(move).mean() < width / 20:
+            break
+    return line
 
 
 def _preprocessed(

@@ -158,7 +158,7 @@ class SplitRows:
 
     def every_position(self) -> Integers:
         """Return the positions of all the parts' rows in the fitted data, in order."""
-        return np.unique(np.concatenate([*self.positions.values()]))
+        return np.flatnonzero(np.bincount(np.concatenate([*self.positions.values()])))
 
     def with_part(self, name: str, table: Dataset, positions: Integers) -> Self:
         """Return a copy in which the named part is these positions of another dataset."""

@@ -277,7 +277,7 @@ class Design:
         if self.monotone:
             raw = {name: values[name] for name in self.predictors}
             source = Source(self.monotone, raw, self.encode_values)
-        return Features(np.ascontiguousarray(numeric), codes, valid, levels, source)
+        return Features(numeric, codes, valid, levels, source)
 
     def levels(self, values: Values, rows: int) -> Integers:
         """Return each row's level of each grouping; −1 where it is new or missing."""

@@ -9,6 +9,7 @@ gives no sign of, so a share of the chance is kept for those.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ _TRANSFORMS = {
     *("log1p", "exp", "expm1", "sqrt", "cbrt", "square", "arcsinh", "as.numeric"),
     *("scale", "center", "standardize", "poly", "bs", "ns", "+", "-", "*", "/", "^"),
 }
-_TAIL_ROWS = 50
+_TAIL_ROWS, _SORTED_ROWS = 50, 20_000
 # The share of the rows beyond an end that are outliers. Their distance has a Pareto tail of this
 # power, on the scale of the last few training values.
 _OUTLIER_SHARE, _OUTLIER_POWER, _OUTLIER_ROWS = 0.1, 1.5, 10
@@ -121,18 +122,28 @@ def learn_ranges(
         if np.ndim(value) != 1:
             continue
         x = as_numbers(value)
-        distinct, counts = np.unique(x[np.isfinite(x)], return_counts=True)
-        if len(distinct):
+        if rows := np.count_nonzero(np.isfinite(x)):
+            distinct, counts = _outer_values(x)
             is_logged = label in logged and bool(distinct[0] > 0)
-            lower = _learn_end(distinct, counts, is_logged)
-            upper = _learn_end(distinct[::-1], counts[::-1], is_logged=False)
+            lower = _learn_end(distinct, counts, rows, is_logged)
+            upper = _learn_end(distinct[::-1], counts[::-1], rows, is_logged=False)
             ranges.append(TrainingRange(expression, lower, upper))
     return tuple(ranges)
 
 
-def _learn_end(distinct: Floats, counts: Integers, is_logged: bool) -> RangeEnd:
+def _outer_values(x: Floats) -> tuple[Floats, Integers]:
+    """Return the distinct finite values and their counts. Of very many, leave out the middle."""
+    if len(x) > _SORTED_ROWS:
+        some = x[:: len(x) // _SORTED_ROWS + 1]
+        if len(some := np.unique(some[np.isfinite(some)])) > 4 * _TAIL_ROWS:
+            x = x[(x <= some[2 * _TAIL_ROWS]) | (x >= some[-2 * _TAIL_ROWS])]
+    distinct, counts = np.unique(x[np.isfinite(x)], return_counts=True)
+    return distinct, counts
+
+
+def _learn_end(distinct: Floats, counts: Integers, rows: int, is_logged: bool) -> RangeEnd:
     """Fit the tail at one end of a range. `distinct` is sorted from that end inwards."""
-    end, outside = float(distinct[0]), -np.log(counts.sum() + 1.0)
+    end, outside = float(distinct[0]), -np.log(rows + 1.0)
     outer = np.log(distinct[: _TAIL_ROWS + 2]) if is_logged else distinct[: _TAIL_ROWS + 2]
     # A few values say little of the tail however often they repeat, as in a column of mostly zeros.
     counts = np.minimum(counts, max(len(distinct), counts.min()))
@@ -141,7 +152,17 @@ def _learn_end(distinct: Floats, counts: Integers, is_logged: bool) -> RangeEnd:
     size = min(_TAIL_ROWS, int(counts.sum()) // 2)
     if not 0 < (width := float(depths[size])) < np.inf:
         return RangeEnd(end, 1.0, (float(outside),) * len(_DISTANCES), is_logged)
-    excesses = 1 - depths[:size] / width
+    log_chances = outside + _log_chances_beyond(tuple((depths[: size + 1] / width).tolist()))
+    return RangeEnd(end, width, tuple(log_chances.round(2).tolist()), is_logged)
+
+
+@lru_cache(maxsize=64)  # Dummies, and other columns of few values, share their spacing.
+def _log_chances_beyond(depths: tuple[float, ...]) -> Floats:
+    """Return the log chance of each of the distances, for a row that passes the end.
+
+    `depths` are the outermost rows' distances from the end, from 0 to 1.
+    """
+    excesses, size = 1 - np.array(depths[:-1]), len(depths) - 1
     scales = _SCALES * (np.median(excesses) or 1.0) * 2
     with np.errstate(all="ignore"):
         hazards = _cumulative_hazard(excesses, scales).sum(axis=-1, keepdims=True)
@@ -149,10 +170,9 @@ def _learn_end(distinct: Floats, counts: Integers, is_logged: bool) -> RangeEnd:
         weights = np.exp(fit - fit.max()) * (1 + _SHAPES / scales > 0)
         beyond = np.exp(-_cumulative_hazard(1 + np.append(0, _DISTANCES), scales))
         survival = (weights * beyond).sum(axis=(0, 1))
-        outlier = (1 + _DISTANCES * width / depths[min(size, _OUTLIER_ROWS)]) ** -_OUTLIER_POWER
+        outlier = (1 + _DISTANCES / depths[min(size, _OUTLIER_ROWS)]) ** -_OUTLIER_POWER
     chances = (1 - _OUTLIER_SHARE) * survival[1:] / survival[0] + _OUTLIER_SHARE * outlier
-    log_chances = outside + np.log(chances)
-    return RangeEnd(end, width, tuple(log_chances.round(2).tolist()), is_logged)
+    return np.asarray(np.log(chances))
 
 
 def _spread_ties(depths: Floats, counts: Integers) -> Floats:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibqr.models.encoder.interpolation import interpolate
 from calibqr.models.encoder.ridge import Ridge
 from calibqr.plain import Floats, Integers, stored
 
@@ -31,7 +32,7 @@ class Additive:
         """Return the value for inputs of shape (columns, rows)."""
         total = self.intercept + np.einsum("i,ij->j", self.slopes, inputs)
         for values, curve in zip(inputs, self.curves, strict=False):
-            total += np.interp(values, *curve)
+            total += interpolate(values, *curve)
         return np.asarray(total)
 
 
@@ -132,6 +133,7 @@ def _usual(inputs: Floats) -> Floats:
 def _evaluated(x: Floats, grid: Floats, shapes: Floats) -> Floats:
     if not len(shapes):
         return np.zeros((0, len(x)))
-    place = np.interp(x, grid, np.arange(len(grid)))
+    place = interpolate(x, grid, np.arange(len(grid)))
     left = np.minimum(place.astype(int), len(grid) - 2)
-    return np.asarray(shapes[:, left] + (place - left) * np.diff(shapes, axis=1)[:, left])
+    rises = np.diff(shapes, axis=1).take(left, axis=1)
+    return np.asarray(shapes.take(left, axis=1) + (place - left) * rises)

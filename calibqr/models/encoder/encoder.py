@@ -77,7 +77,7 @@ class Encoder:
         inputs = self.encode(features)
         x, line = inputs.dense, self.line(inputs)
         if self.width > self.dense_width:
-            x = np.vstack([x, self.indicator_inputs(features.codes)])
+            x = np.vstack([x, inputs.straight[self.dense_width - 1 :]])
         centres, spreads = self.units.of(features.codes) if self.units else (0.0, 1.0)
         return x, centres + spreads * line, spreads * self.spread(inputs, line)
 

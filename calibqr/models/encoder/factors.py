@@ -1,6 +1,7 @@
 """Factors as inputs: an indicator for each of a few levels, and target_encodings for many."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -36,21 +37,28 @@ class Indicators:
         """List the levels of the given factors."""
         pairs = [(f, level) for f in factors for level in range(level_counts[f])]
         factor, level = np.array(pairs, dtype=np.int64).reshape(-1, 2).T.copy()
-        frequency = (codes[:, factor] == level).mean(axis=0)
+        frequency = (codes.T[factor] == level[:, None]).mean(axis=1)
         # A level that these rows lack would keep its random starting weights.
         seen = frequency > 0
         return cls(factor[seen], level[seen], frequency[seen])
 
     def transform(self, codes: Integers) -> Floats:
         """Return an array of shape (levels, rows)."""
-        own = codes.T[self.factor]
-        matches = own == self.level[:, None]
-        if not len(matches):
-            return np.zeros(matches.shape)
-        # A level with no indicator is an average one.
-        _, starts, place = np.unique(self.factor, return_index=True, return_inverse=True)
-        known = np.logical_or.reduceat(matches, starts, axis=0)[place]
-        return np.asarray((matches - self.frequency[:, None]) * known)
+        inputs = np.empty((len(self.level), len(codes)))
+        for factor, place, table in self._tables:
+            table.take(codes[:, factor] + 1, axis=1, out=inputs[place], mode="clip")
+        return inputs
+
+    @cached_property
+    def _tables(self) -> list[tuple[int, slice, Floats]]:
+        """Each factor, the place of its inputs, and their values at the codes from −1 up."""
+        tables = []
+        for factor, start, count in zip(*np.unique(self.factor, True, False, True), strict=True):
+            place = slice(start, start + count)
+            matches = self.level[place, None] == np.arange(-1, self.level[place].max() + 2)
+            # A level with no indicator is an average one.
+            tables.append((factor, place, (matches - self.frequency[place, None]) * matches.any(0)))
+        return tables
 
 
 def _shrunk_means(cells: Integers, levels: int, values: Floats, weights: Floats) -> Floats:

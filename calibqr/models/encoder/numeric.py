@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from calibqr.models.encoder.interpolation import interpolate
 from calibqr.plain import Floats, Integers, stored
 
 _RANK_POINTS = np.linspace(0, 1, 65)
@@ -62,8 +63,10 @@ class NumericScaler:
         return cls(columns, centre, spread, tuple(points), tuple(shares), limits)
 
     def _standard(self, numeric: Floats) -> Floats:
+        standard = numeric.T[self.columns].astype(float, copy=False)
         with np.errstate(over="ignore"):
-            standard = (numeric.T[self.columns] - self.centre[:, None]) / self.spread[:, None]
+            standard -= self.centre[:, None]
+            standard /= self.spread[:, None]
         return np.asarray(np.clip(standard, -1e6, 1e6, out=standard))
 
     def excess(self, numeric: Floats) -> Floats:
@@ -78,10 +81,13 @@ class NumericScaler:
         values apart. A line sees the value itself, unless that is an outlier.
         """
         standard = self._standard(numeric)
-        squashed = standard / np.sqrt(1 + np.square(standard) / 9)
+        squashed = np.square(standard)  # In place from here, since new arrays cost more than sums.
+        squashed /= 9
+        squashed += 1
+        np.divide(standard, np.sqrt(squashed, out=squashed), out=squashed)
         for j, (points, shares) in enumerate(zip(self.points, self.shares, strict=True)):
-            squashed[j] = squashed[j] / 2 + np.interp(standard[j], points, 1.5 * (shares - 0.5))
-        return squashed, np.clip(standard, self.limits[0, :, None], self.limits[1, :, None])
+            squashed[j] = squashed[j] / 2 + interpolate(standard[j], points, 1.5 * (shares - 0.5))
+        return squashed, np.clip(standard, *self.limits[:, :, None], out=standard)
 
 
 def robust_scale(values: Floats) -> float:

@@ -125,9 +125,9 @@ class Preparation:
         for part in chunks(n, self.rows.design.width + encoder.width):
             which, features = np.arange(part.start, part.stop), self.rows.take(part).features()
             encoded = self.encode(which, features)
-            dense[which], codes[which] = encoded.dense.T, features.codes
-            line[which] = encoder.line(encoded)
-            spread[which] = encoder.spread(encoded, line[which])
+            dense[part], codes[part] = encoded.dense.T, features.codes
+            line[part] = encoder.line(encoded)
+            spread[part] = encoder.spread(encoded, line[part])
         return dense, codes, line, spread
 
 

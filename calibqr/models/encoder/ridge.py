@@ -14,8 +14,10 @@ from calibqr.errors import warn
 from calibqr.plain import Floats, Integers
 
 # The penalties are tuned during the first steps, and then stay fixed so that the solver can end.
+# Tuning ends sooner if it no longer moves the fit.
 _TUNING_STEPS, _MOST_STEPS, _MOST_HALVINGS = 11, 500, 40
-_TOLERANCE = 0.01  # A gain in log likelihood, of which one coefficient's noise makes 0.5.
+_FEWEST_TUNING_STEPS = 3
+_TOLERANCE = 0.02  # A gain in log likelihood, of which one coefficient's noise makes 0.5.
 _HUBER = 2.25  # In median absolute residuals, which is 1.5 standard deviations of normal noise.
 _LEAST_LIMIT = (
     1e-3  # Without noise the limit would vanish, and the penalty would outweigh the rows.
@@ -24,6 +26,7 @@ _LARGEST_SIZE = 4.0  # In expected sizes. A larger residual counts as this large
 # A term's variance is drawn toward that of its kind, as by this many further coefficients.
 _POOLING = 1.0
 _LEAST_VARIANCE, _MOST_VARIANCE = 1e-8, 1e8
+_CACHED_ROWS = 1024
 
 
 class _Loss(NamedTuple):
@@ -58,8 +61,12 @@ class Ridge:
         return np.append(1e-9, 1 / self.variances[self.terms])
 
     def _gram(self, weights: Floats) -> Floats:
-        scaled = self.columns * np.sqrt(weights)
-        return np.asarray(scaled @ scaled.T)
+        gram, roots = np.zeros((len(self.columns),) * 2), np.sqrt(weights)
+        for start in range(0, len(weights), _CACHED_ROWS):
+            part = slice(start, start + _CACHED_ROWS)
+            scaled = self.columns[:, part] * roots[part]
+            gram += scaled @ scaled.T
+        return gram
 
     def _tune(self, covariance: Floats, coefficients: Floats, noise: float) -> None:
         """Take one of MacKay's fixed-point steps toward the most likely variances."""
@@ -85,11 +92,14 @@ class Ridge:
         """
         coefficients = np.append(intercept, np.zeros(len(self.terms)))
         fitted, dispersion = coefficients @ self.columns, noise or 1.0
+        curvature = np.full(len(weights), np.inf)
         for number in range(_MOST_STEPS):
             if is_tuning := number <= _TUNING_STEPS:
                 loss = loss_near(fitted)
             now, penalties = loss(fitted), self._penalties
-            gram = self._gram(weights * now.curvature)
+            # The Gram matrix is most of the work, and a near one gives nearly the same step.
+            if (np.abs(curvature - now.curvature) > 0.2 * now.curvature).any():
+                curvature, gram = now.curvature, self._gram(weights * now.curvature)
             covariance = np.linalg.inv(gram + np.diag(penalties))
             gradient = self.columns @ (weights * now.slope) + penalties * coefficients
             step = -covariance @ gradient
@@ -97,7 +107,8 @@ class Ridge:
                 step @ self.columns,
                 weights @ now.value + penalties @ coefficients**2 / 2,
             )
-            if not is_tuning and -gradient @ step <= _TOLERANCE * dispersion + 1e-6 * before:
+            has_converged = -gradient @ step <= _TOLERANCE * dispersion + 1e-5 * before
+            if has_converged and number >= _FEWEST_TUNING_STEPS:
                 return coefficients
             for _ in range(_MOST_HALVINGS):
                 after = loss(fitted + move)

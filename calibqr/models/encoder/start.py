@@ -42,10 +42,13 @@ def fit_centre(
         return encoder, unit * (coefficients @ ridge.columns - trust * left_out)
     coefficients = ridge.huber(y_units, weights, precision, start / unit)
     encoder = replace(encoder, centre=basis.model(coefficients, unit, middle))
-    leverage = basis.ridge.leverage(weights * precision**2).clip(max=0.9)
-    pull = winsorised((y - encoder.line(encoded)) * precision) / precision
     # At a low mean leverage, the correction would only blur a response that has little noise.
-    share = np.interp(leverage.mean(), [0.1, 0.2] if splines else [0.05, 0.1], [0, 1])
+    least = 0.1 if splines else 0.05
+    if len(ridge.columns) <= least * len(y):  # The leverages add up to no more than the columns.
+        return encoder, np.zeros(len(y))
+    leverage = ridge.leverage(weights * precision**2).clip(max=0.9)
+    pull = winsorised((y - encoder.line(encoded)) * precision) / precision
+    share = np.interp(leverage.mean(), [least, 2 * least], [0, 1])
     return encoder, share * pull * leverage / (1 - leverage)
 
 

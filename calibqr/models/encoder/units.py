@@ -49,10 +49,11 @@ def _by_level(codes: Integers, levels: int, y: Floats) -> tuple[Integers, Floats
     codes, y = codes[codes >= 0], y[codes >= 0]
     counts = np.bincount(codes, minlength=levels)
     starts = (np.cumsum(counts) - counts).clip(max=len(y) - 1)
+    short_codes = codes.astype(np.min_scalar_type(levels))  # numpy sorts short integers by radix.
 
     def quantile(values: Floats, share: float) -> Floats:
         order = np.argsort(values)
-        order = order[np.argsort(codes[order], kind="stable")]
+        order = order[np.argsort(short_codes[order], kind="stable")]
         return np.asarray(values[order[starts + (share * (counts - 1).clip(0)).astype(int)]])
 
     centres = quantile(y, 0.5)

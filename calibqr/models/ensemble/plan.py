@@ -96,9 +96,12 @@ def make_plan(data: TrainingArrays, recipe: Recipe, seed: int, members: Sequence
 
 
 def member_rows(n: int, recipe: Recipe, seed: int, member: int) -> Integers:
-    """Return the rows that a member trains on: a shuffle or bootstrap, cut to the run's length."""
+    """Return the rows that a member trains on: all or a bootstrap, cut to the run's length."""
     rng, size = np.random.default_rng([seed, 2, member]), min(n, recipe.steps * recipe.batch_size)
-    return rng.choice(n, size, replace=recipe.bootstrap).astype(np.int32)
+    if recipe.bootstrap or size < n:
+        return rng.choice(n, size, replace=recipe.bootstrap).astype(np.int32)
+    # `batch_order` shuffles, so a rotation is enough to give each member its own batches.
+    return np.roll(np.arange(n, dtype=np.int32), rng.integers(n))
 
 
 def batch_order(pool_size: int, recipe: Recipe, seed: int) -> tuple[Integers, Floats]:
@@ -107,5 +110,7 @@ def batch_order(pool_size: int, recipe: Recipe, seed: int) -> tuple[Integers, Fl
     All members share them, so a member's batches do not depend on which others are trained.
     """
     rng, total = np.random.default_rng([seed, 3]), recipe.steps * recipe.batch_size
-    passes = np.tile(np.arange(pool_size, dtype=np.int32), (-(-total // pool_size), 1))
-    return rng.permuted(passes, axis=1, out=passes).ravel()[:total], rng.random(total, np.float32)
+    # One shuffle, shifted by a random amount in each pass, gives other batches for little work.
+    shifts = rng.integers(pool_size, size=(-(-total // pool_size), 1), dtype=np.int32)
+    passes = (rng.permutation(pool_size).astype(np.int32) + shifts) % pool_size
+    return passes.ravel()[:total], rng.random(total, np.float32)

@@ -37,6 +37,12 @@ typedef struct {
   count rows;
 } Prediction;
 
+typedef struct {
+  const double *x, *points, *values; /* n values, and a table of `size` points, at least two. */
+  double *out;
+  count n, size;
+} Interpolation;
+
 INLINE count padded(count n) { return (n + PAD - 1) / PAD * PAD; }
 
 /* ---- Memory ---- */
@@ -365,6 +371,35 @@ static void predict_rows(const void *prediction, Space t, count part) {
   }
 }
 
+/* ---- Interpolation ---- */
+
+enum { CELLS = 1024 };
+
+/* Which of some equal cells holds x. It never falls as x rises, and NaN is in the first. */
+INLINE count cell_of(double x, double low, double scale) {
+  double place = (x - low) * scale;
+  place = place > 0 ? place : 0;
+  return place < CELLS - 1 ? place : CELLS - 1;
+}
+
+/* As numpy's interp, but a table of cells replaces the search, whose branches are slow. */
+static void interpolate_all(const Interpolation *job) {
+  const double *points = job->points, *values = job->values;
+  count last = job->size - 1, outer = last > 3, first_in[CELLS];
+  /* The outermost points may be far outliers, so the cells span the others. */
+  double low = points[outer], scale = CELLS / (points[last - outer] - low);
+  for (count cell = 0, j = 0; cell < CELLS; first_in[cell++] = j)
+    while (j + 1 < last && cell_of(points[j + 1], low, scale) < cell) j++;
+  EACH(i, job->n) {
+    double x = job->x[i] > points[0] ? job->x[i] : points[0];
+    count j = first_in[cell_of(x, low, scale)];
+    j += (j + 1 < last) & (points[j + 1] <= x);
+    while (points[j + 1] <= x && j + 1 < last) j++;
+    double slope = (values[j + 1] - values[j]) / (points[j + 1] - points[j]);
+    job->out[i] = x < points[last] ? slope * (x - points[j]) + values[j] : values[last];
+  }
+}
+
 /* ---- Threads ---- */
 
 /* Parts of a job that share nothing, so it does not matter which thread takes which. */
@@ -419,8 +454,15 @@ EXPORT int predict(const Prediction *job, int threads) {
   return share_out((Queue){predict_rows, job, job->sizes, parts, 0}, threads);
 }
 
+EXPORT int interpolate(const Interpolation *job, int threads) {
+  (void)threads;
+  interpolate_all(job);
+  return 1;
+}
+
 EXPORT int padding(void) { return PAD; }
 EXPORT int most_lanes(void) { return processor_lanes(); }
 EXPORT int size_of_sizes(void) { return sizeof(Sizes); }
 EXPORT int size_of_training(void) { return sizeof(Training); }
 EXPORT int size_of_prediction(void) { return sizeof(Prediction); }
+EXPORT int size_of_interpolation(void) { return sizeof(Interpolation); }

@@ -66,3 +66,9 @@ class Prediction(Job):
         *_arrays(ctypes.c_double, "x mean medians"),
         *_counts("rows"),
     )
+
+
+class Interpolation(Job):
+    """The arguments of the kernel's `interpolate`."""
+
+    _fields_ = (*_arrays(ctypes.c_double, "x points values out"), *_counts("n size"))

@@ -17,6 +17,7 @@ from reports.contenders import OUR_MODULES, PATIENCE, THREADS
 
 LEVELS = [0.05, 0.5, 0.95]
 SETS = ["concrete", "airfoil", "power", "sulfur", "ca_housing", "protein", "diamonds", "Friedman"]
+SETS += [*datasets.PRICES, *datasets.SURVEYS]
 BOOSTERS = ["CatBoost", "LightGBM", "XGBoost"]
 ROUNDS = 3
 GRID = [
@@ -103,8 +104,15 @@ FITTERS: dict[str, tuple[str, Callable[[pd.DataFrame], Predictor]]] = {
 def measure(method: str, name: str, directory: Path) -> dict[str, float]:
     """Return the seconds of a fit, the microseconds to predict a row, and the pinball loss."""
     frame = datasets.friedman(250_000, 35) if name == "Friedman" else datasets.load(name, directory)
-    train, test = datasets.standard_split(frame, 0)
     modules, fitter = FITTERS[method]
+    if modules != OUR_MODULES:  # The boosters get dummies before the clock starts, and we get text.
+        dummies = pd.get_dummies(frame.iloc[:, :-1], drop_first=True, dtype=float)
+        frame = (
+            dummies.set_axis(range(dummies.shape[1]), axis=1)
+            .add_prefix("x")
+            .assign(y=frame.iloc[:, -1])
+        )
+    train, test = datasets.standard_split(frame, 0)
     for module in modules.split():
         importlib.import_module(module)
     with warnings.catch_warnings(action="ignore"):

@@ -8,8 +8,9 @@ BIN = $(VENV)/bin
 INSTALL = pip install --quiet --disable-pip-version-check
 # Named after the pin, so that another TORCH installs again.
 READY = $(VENV)/ready-$(shell echo '$(TORCH)' | cksum | cut -d' ' -f1)
+OLDEST = $(VENV)-oldest
 
-.PHONY: always kernel demo test lint wheel docs accuracy scale gpu clear diagnostics pareto guarantees effects tails censoring groups monotone robustness robustness-quick heuristics
+.PHONY: always environments kernel demo test lint sanitize wheel wheels platforms docs accuracy scale gpu clear diagnostics pareto guarantees effects tails censoring groups monotone robustness robustness-quick heuristics
 
 demo: $(READY)
 	$(BIN)/python -m calibqr.demo
@@ -23,8 +24,21 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-wheel: $(READY)
-	bash .ci/check-wheel $(BIN)/python '$(TORCH)'
+sanitize: $(READY)
+	$(BIN)/python .ci/sanitize.py
+
+wheel: $(READY) $(OLDEST)/ready
+	bash .ci/check-wheel $(BIN)/python $(OLDEST)/bin
+
+wheels: $(READY)
+	rm -rf dist
+	$(BIN)/python -m build --no-isolation --sdist
+	for platform in $$($(BIN)/python $(KERNEL)/build.py --platforms); do \
+	  CALIBQR_PLATFORM=$$platform $(BIN)/python -m build --no-isolation --wheel || exit; \
+	done
+
+platforms: wheels $(OLDEST)/ready
+	bash .ci/check-platforms $(OLDEST)
 
 docs: $(READY)
 	$(BIN)/python -m vignettes.build
@@ -48,11 +62,20 @@ gpu clear diagnostics pareto guarantees effects: $(READY)
 kernel: $(READY)
 	$(BIN)/python $(KERNEL)/build.py
 
+environments: $(READY) $(OLDEST)/ready
+
 # Installing compiles the kernel, so it is done again if that has changed or is missing.
 $(READY): pyproject.toml $(KERNEL)/build.py $(wildcard $(KERNEL)/*.[ch]) $(if $(wildcard $(KERNEL)/*.so),,always)
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/$(INSTALL) '$(TORCH)' --editable '.[dev]'
 	rm -f $(VENV)/ready-*
+	touch $@
+
+# The oldest dependencies allowed, without torch. A later pyarrow may need numpy 2.
+$(OLDEST)/ready: pyproject.toml
+	$(PYTHON) -m venv --clear $(OLDEST)
+	sed -n '/^dependencies/,/^]/{/"torch/d; s/ *"\(.*\)>=\(.*\)",/\1==\2/p}' $< >$(OLDEST)/pins
+	$(OLDEST)/bin/$(INSTALL) --no-compile --requirement $(OLDEST)/pins pytest polars 'pyarrow<19'
 	touch $@
 
 $(READY)-peers: $(READY)

@@ -127,15 +127,31 @@ def _failure(name: str, dtype: "torch.dtype") -> str | None:
 
 
 @cache
-def _cores() -> int:
+def _cores_within(affinity: frozenset[int]) -> int:
+    """Return the cores within a container's quota. That is slow, so each affinity asks once."""
     import joblib
 
-    return int(joblib.cpu_count())  # It knows of affinity, and of a container's quota.
+    return int(joblib.cpu_count())
+
+
+def _cores() -> int:
+    return _cores_within(frozenset(os.sched_getaffinity(0) if sys.platform == "linux" else ()))
+
+
+@cache
+def _thread_pools() -> list[Any]:
+    """Return the BLAS and OpenMP libraries, among them numpy's. Finding them is slow."""
+    from threadpoolctl import ThreadpoolController
+
+    return list(ThreadpoolController().lib_controllers)
 
 
 def thread_count() -> int:
-    """Return how many threads may compute: the cores, within the limits set for OpenMP or torch."""
-    limits = [_cores()]
+    """Return how many threads may compute: the cores, within the limits of BLAS, OpenMP and torch.
+
+    `threadpool_limits` sets those of BLAS and OpenMP.
+    """
+    limits = [_cores(), *filter(None, (pool.num_threads for pool in _thread_pools()))]
     if (asked := os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()).isdecimal():
         limits.append(max(1, int(asked)))
     if torch_threads := getattr(sys.modules.get("torch"), "get_num_threads", None):
@@ -161,26 +177,10 @@ def full_precision(device: Device) -> Iterator[None]:
     """Compute in full float32 within the block, even if the caller set autocast or TF32."""
     import torch
 
+    from calibqr.models.matmul_precision import exact_products
+
     kind = device_type(device)
-    with ExitStack() as stack:
+    with exact_products(), ExitStack() as stack:
         if torch.amp.is_autocast_available(kind):
             stack.enter_context(torch.autocast(kind, enabled=False))
-        if kind == "cuda":
-            _switch_off_tf32(stack)
         yield
-
-
-def _switch_off_tf32(stack: ExitStack) -> None:
-    """Turn TF32 off through the API that the caller used, since torch refuses a mix of its two."""
-    import torch
-
-    try:
-        before = torch.get_float32_matmul_precision()
-    except RuntimeError:
-        matmul = torch.backends.cuda.matmul
-        stack.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
-        matmul.fp32_precision = "ieee"
-        return
-    if before != "highest":
-        stack.callback(torch.set_float32_matmul_precision, before)
-        torch.set_float32_matmul_precision("highest")

@@ -1,11 +1,17 @@
 """Choosing a device and threads, with stand-ins for a GPU."""
 
+import os
+import sys
+from functools import cache
+
+import joblib
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
 from calibqr import CalibqrError, CalibqrWarning
 from calibqr.models import devices
-from calibqr.models.devices import full_precision, prediction_device, thread_count, training_device
+from calibqr.models.devices import prediction_device, thread_count, training_device
 
 
 @pytest.fixture
@@ -42,26 +48,32 @@ def test_a_fit_predicts_on_the_cpu_where_its_device_is_missing(name):
     assert prediction_device(name) == "cpu"
 
 
-@pytest.mark.filterwarnings("ignore:.*CUDA is not available")
-@pytest.mark.parametrize(("switch", "on"), [("allow_tf32", True), ("fp32_precision", "tf32")])
-def test_tf32_is_off_within_a_run_and_as_the_caller_left_it_after(switch, on):
-    matmul = torch.backends.cuda.matmul
-    if not hasattr(matmul, switch):
-        pytest.skip("this torch has only the older switch")
-    setattr(matmul, switch, on)
-    try:
-        with full_precision("cuda:0"):
-            assert not matmul.allow_tf32
-        assert getattr(matmul, switch) == on
-    finally:
-        torch.set_float32_matmul_precision("highest")
-
-
 @pytest.mark.parametrize(
     ("asked", "of_torch", "expected"), [("", 99, 16), ("3", 99, 3), ("4,2", 99, 4), ("8", 2, 2)]
 )
 def test_threads_keep_within_every_limit(monkeypatch, asked, of_torch, expected):
     monkeypatch.setattr(devices, "_cores", lambda: 16)
+    monkeypatch.setattr(devices, "_thread_pools", list)
     monkeypatch.setattr(torch, "get_num_threads", lambda: of_torch)
     monkeypatch.setenv("OMP_NUM_THREADS", asked)
     assert thread_count() == expected
+
+
+def test_threads_follow_threadpool_limits(monkeypatch):
+    if not any(pool.user_api == "blas" for pool in devices._thread_pools()):
+        pytest.skip("threadpoolctl does not control this BLAS.")
+    monkeypatch.setattr(devices, "_cores", lambda: 16)
+    monkeypatch.delitem(sys.modules, "torch")
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    for limit in (2, 1, 2):
+        with threadpool_limits(limit):
+            assert thread_count() == limit
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells Python of the affinity.")
+def test_the_cores_follow_a_change_of_affinity(monkeypatch):
+    monkeypatch.setattr(devices, "_cores_within", cache(devices._cores_within.__wrapped__))
+    monkeypatch.setattr(joblib, "cpu_count", lambda: len(os.sched_getaffinity(0)))
+    for cores in (8, 2, 12):
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _, cores=cores: set(range(cores)))
+        assert devices._cores() == cores

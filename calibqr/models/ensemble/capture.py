@@ -1,5 +1,6 @@
 """Recording a block of steps as a CUDA graph, which is then launched as one operation."""
 
+import threading
 from collections.abc import Callable, Sequence
 
 import torch
@@ -19,7 +20,8 @@ def cuda_graph(block: Block, device: torch.device) -> Block:
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             block()
-            # Other threads may go on using the GPU meanwhile.
+            # Entering waits for the whole device. In this mode, other threads' allocations and
+            # copies do not spoil the capture.
             with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
                 block()
         torch.cuda.current_stream().wait_stream(stream)
@@ -28,12 +30,28 @@ def cuda_graph(block: Block, device: torch.device) -> Block:
 
 CAPTURES: dict[str, Capture] = {"cuda": cuda_graph}
 
+# torch allows one capture at a time in a process, and a failed one can leave it in a bad state.
+_one_at_a_time = threading.Lock()
+_failed: set[Capture] = set()
+
 
 def checked_replay(block: Block, state: Sequence[Tensor], capture: Capture) -> Block:
     """Return the captured block if it does what the plain one does, and else the plain one.
 
     `state` is every tensor that one block hands to the next. It is left as it was found.
+    A way of capturing that has failed once is not tried again in this process.
     """
+    with _one_at_a_time:
+        if capture in _failed:
+            return block
+        _failed.add(capture)  # It stays there if anything raises, even Ctrl-C.
+        replay = _verified(block, state, capture)
+        if replay is not None:
+            _failed.remove(capture)
+        return replay or block
+
+
+def _verified(block: Block, state: Sequence[Tensor], capture: Capture) -> Block | None:
     start = [tensor.clone() for tensor in state]
 
     def rewind() -> list[Tensor]:
@@ -53,11 +71,11 @@ def checked_replay(block: Block, state: Sequence[Tensor], capture: Capture) -> B
             return replay
         problem = "gave other weights than the plain steps"
     except RuntimeError as error:
-        problem = f"failed ({error})"
+        problem = f"failed ({error}). If torch's random numbers on it now fail too, restart Python"
     finally:
         rewind()
     warn(
         f"Training steps that were captured as a graph on {state[0].device} {problem}. "
-        "Training goes on with the plain steps, which are slower."
+        "This fit and later ones train with the plain steps, which are slower."
     )
-    return block
+    return None

@@ -1,5 +1,8 @@
 """The torch step in the form that a GPU needs, on stand-ins for one."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -8,13 +11,19 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from calibqr import CalibqrWarning
-from calibqr.models.ensemble.capture import CAPTURES
+from calibqr.models.ensemble import capture as module
+from calibqr.models.ensemble.capture import CAPTURES, checked_replay
 from calibqr.models.ensemble.plan import make_plan
 from calibqr.models.ensemble.recipe import default_recipe
 from calibqr.models.ensemble.torch_step import TorchStep
 from calibqr.models.ensemble.trainer import Trainer
 
 RECIPE = replace(default_recipe(300, 6, "quick"), members=3, width=8, steps=40, batch_size=16)
+
+
+@pytest.fixture(autouse=True)
+def _no_earlier_failure(monkeypatch):
+    monkeypatch.setattr(module, "_failed", set())
 
 
 def weights(data, device="cpu"):
@@ -55,6 +64,52 @@ def test_a_faulty_capture_gives_way_to_the_plain_steps(data, monkeypatch, captur
     with pytest.warns(CalibqrWarning, match=why) as warned:
         assert torch.equal(weights(data), expected)
     assert len(warned) == 1
+    assert torch.equal(weights(data), expected)  # Another warning would be an error.
+
+
+@pytest.mark.filterwarnings("ignore:Training steps")
+@pytest.mark.parametrize(
+    ("error", "expected"), [(None, 2), (RuntimeError, 1), (KeyboardInterrupt, 1)]
+)
+def test_nothing_is_captured_after_a_failure(error, expected):
+    state, attempts = torch.zeros(1), []
+
+    def capture(block, device):
+        attempts.append(device)
+        if error:
+            raise error
+        return block
+
+    for _ in range(2):
+        with suppress(KeyboardInterrupt):
+            checked_replay(lambda: state.add_(1), [state], capture)
+    assert (len(attempts), state.item()) == (expected, 0)
+
+
+def test_threads_capture_one_at_a_time():
+    both_inside, met = threading.Barrier(2), []
+
+    def capture(block, device):
+        try:
+            both_inside.wait(timeout=0.2)
+        except threading.BrokenBarrierError:
+            met.append(False)
+        else:
+            met.append(True)
+        return block
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda _: checked_replay(lambda: None, [torch.zeros(1)], capture), range(2)))
+    assert met == [False, False]
+
+
+@pytest.mark.gpu
+def test_fits_in_several_threads_each_get_their_cuda_graph(data):
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda _: weights(data, "cuda").cpu(), range(8)))
+    assert not module._failed
+    for each in found:
+        torch.testing.assert_close(each, weights(data), rtol=0, atol=1e-3)
 
 
 @pytest.mark.gpu

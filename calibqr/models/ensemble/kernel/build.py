@@ -70,6 +70,9 @@ def build_in_place(platform: str) -> list[Path]:
 
 
 if __name__ == "__main__":
-    if (own := own_platform()) is None:
+    if "--platforms" in sys.argv:
+        print(*TARGETS)
+    elif own := own_platform():
+        print(*build_in_place(own), sep="\n")
+    else:
         sys.exit(f"The kernel can be built only for {', '.join(TARGETS)}.")
-    print(*build_in_place(own), sep="\n")

@@ -5,10 +5,13 @@ from typing import Any, Self
 
 import pandas as pd
 
+from calibqr.data.dask_frames import is_dask
+from calibqr.data.frames import as_frame
 from calibqr.errors import CalibqrError
-from calibqr.fitting.arguments import Arguments, Unkept, unused_by
+from calibqr.fitting.arguments import ROLES, Arguments, Unkept, unused_by
 from calibqr.fitting.state import FitState
 from calibqr.formula.updating import updated_formula
+from calibqr.phrases import listed
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,7 @@ class Origin:
 
     def with_sources(self, sources: dict[str, Any]) -> Self:
         """Return the origin with these frames too, as they are now. None stands for no frame."""
-        kept = {
-            name: source.copy(deep=False) if isinstance(source, pd.DataFrame) else source
-            for name, source in sources.items()
-            if source is not None
-        }
+        kept = {name: _as_it_is(source) for name, source in sources.items() if source is not None}
         return replace(self, frames=self.frames | kept)
 
     def updated(
@@ -47,8 +46,10 @@ class Origin:
             formula = updated_formula(
                 design.formula, terms + ["0"] * (not design.intercept), formula
             )
-        if kept is not None:
-            data = self.frames["data"] if data is None else data
+        if kept is not None and data is not None:
+            self._refuse_stale_values(state, {k: kept[k] for k in kept if k not in changes}, data)
+        elif kept is not None:
+            data = self.frames["data"]
         elif data is None:
             data, roles = _saved_data(state)
             kept = state.setup.arguments | roles
@@ -67,6 +68,43 @@ class Origin:
                     f"{name}= to update() again."
                 )
         return Arguments.of(given | {"formula": formula or design.formula, "data": data})
+
+    def _refuse_stale_values(self, state: FitState, kept: dict[str, Any], data: Any) -> None:
+        """Refuse to pair the old call's values for each row with rows that may be other ones."""
+        needed = [column.name for column in state.design.columns]
+        stale = [
+            f"{role}="
+            for role in ROLES
+            if pd.api.types.is_list_like(values := kept.get(role))
+            and not _are_same_rows(self.frames["data"], data, needed, isinstance(values, pd.Series))
+        ]
+        if stale:
+            raise CalibqrError(
+                f"The fit was given {listed(stale)} as a value for each row, and data does not "
+                f"have the same rows in the same order. Give {listed(stale)} to update() again: "
+                "the values for these rows, a column's name, or None."
+            )
+
+
+def _as_it_is(source: Any) -> Any:
+    """Return a shallow copy of a table whose rows or columns could be replaced in place."""
+    if isinstance(source, pd.DataFrame):
+        return source.copy(deep=False)
+    return source.copy() if isinstance(source, dict | list) else source
+
+
+def _are_same_rows(old: Any, new: Any, needed: list[str], by_label: bool) -> bool:
+    """Tell whether two tables agree in every column that they share, the `needed` among them."""
+    if is_dask(old) or is_dask(new):
+        return old is new
+    old, new = as_frame(old), as_frame(new)
+    if by_label and old.index.is_unique and not new.index.equals(old.index):
+        if len(new) != len(old) or not new.index.isin(old.index).all():
+            return False
+        old = old.loc[new.index]
+    shared = old.columns.intersection(new.columns)
+    old, new = (each[shared].reset_index(drop=True) for each in (old, new))
+    return {*needed} <= {*map(str, shared)} and bool(old.equals(new))
 
 
 def _saved_data(state: FitState) -> tuple[pd.DataFrame, dict[str, Any]]:

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from calibqr import CalibqrError, cgqr, load
+from calibqr import CalibqrError, CalibqrWarning, cgqr, load
 from calibqr.formula.updating import updated_formula
 from tests.simulate import METHODS, TINY, skewed, small_fit
 
@@ -119,3 +119,33 @@ def test_a_saved_fit_keeps_its_arguments_as_values_but_never_a_list_of_weights(t
     with pytest.raises(CalibqrError, match="weights=<list>"):
         loaded.update(data=DATA)
     assert loaded.update(data=DATA, weights=None).params.columns.tolist() == levels
+
+
+@pytest.mark.parametrize("form", [np.asarray, list, pd.Series], ids=["array", "list", "series"])
+@pytest.mark.parametrize(
+    ("role", "column"), [("weights", "w"), ("groups", "firm"), ("time", "firm")]
+)
+def test_values_for_each_row_are_never_paired_with_other_rows(role, column, form):
+    rows = DATA.reset_index(drop=True)
+    shuffled = rows.sample(frac=1, random_state=0).reset_index(drop=True)
+    fit = small_fit("linear", rows, "y ~ x", **{role: form(rows[column])})
+    for other in (shuffled, rows[:500]):
+        with pytest.raises(CalibqrError, match=f"Give {role}= to update"):
+            fit.update(data=other)
+
+
+def test_values_for_each_row_still_serve_the_same_rows():
+    shuffled = DATA.sample(frac=1, random_state=0)
+    expected = small_fit("linear", shuffled, "y ~ x", weights="w")
+    by_position = small_fit("linear", DATA, "y ~ x", weights=DATA.w.to_numpy())
+    assert_same(by_position.update(data=DATA.assign(more=1).drop(columns="z")), by_position)
+    assert_same(by_position.update(data=shuffled, weights=shuffled.w.to_numpy()), expected)
+    assert_same(small_fit("linear", DATA, "y ~ x", weights=DATA.w).update(data=shuffled), expected)
+    with pytest.raises(CalibqrError, match="Give weights= to update"):
+        by_position.update(data=shuffled)
+
+
+def test_a_supplied_holdout_that_the_new_data_holds_is_not_taken_as_fresh():
+    fit = small_fit("linear", DATA[:400], "y ~ x", holdout=DATA[400:])
+    with pytest.warns(CalibqrWarning, match="holdout rows were used in fitting"):
+        fit.update(data=DATA.sample(frac=1, random_state=0))

@@ -137,7 +137,7 @@ device, n_jobs
         return frame.set_axis(list(getattr(self, "feature_names_in_", numbered)), axis=1)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit `y` on the columns of `X`. `sample_weight` is the `weights` of `cgqr`."""
+        """Fit `y` on the columns of `X`. `sample_weight` is `cgqr`'s `weights`, or one for all."""
         settings = self.get_params(deep=False)
         check_share("quantile", settings.pop("quantile"), 0.5)
         right, seed = _right_side(settings.pop("formula")), settings.pop("random_state")
@@ -169,10 +169,13 @@ device, n_jobs
             for name, value in settings.items()
             if not (np.isscalar(value) and value == _DEFAULTS[name])
         }
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        if weights is not None and weights.ndim == 0 and weights.dtype.kind in "iuf":
+            weights = np.full(len(frame), weights)
         self.fit_ = cgqr(
             f"{response} ~ {right}",
             frame.assign(**{response: y}),
-            weights=None if sample_weight is None else np.asarray(sample_weight),
+            weights=weights,
             seed=seed,
             progress=False,
             **changed,

@@ -104,3 +104,11 @@ def test_a_formula_and_the_fitting_arguments_reach_cgqr():
 def test_a_formula_cannot_reach_the_response(formula, message):
     with pytest.raises(CalibqrError, match=message):
         CGQRegressor(formula=formula, method="linear").fit(X, Y)
+
+
+def test_one_sample_weight_is_that_of_every_row():
+    one, each = (
+        CGQRegressor(method="linear").fit(X, Y, sample_weight=weight).predict(X)
+        for weight in (2.0, np.full(len(X), 2.0))
+    )
+    assert one.tolist() == each.tolist()

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data.frames import listing, unusable
+from calibqr.data.text import conversion_advice
 from calibqr.errors import CalibqrError
 from calibqr.plain import Floats
 
@@ -37,11 +38,11 @@ def read_times(name: str, series: pd.Series, kind: str, zone: str | None) -> Any
         empty = pd.array(np.full(len(series), "NaT", "M8[us]" if kind == "date" else "m8[us]"))
         return empty.tz_localize(zone) if zone else empty
     if time_kind(name, series) != kind:
-        what = "dates: convert it with pd.to_datetime"
-        if kind == "span":
-            what = "time spans: convert it with pd.to_timedelta"
+        what = "time spans. Convert it with pd.to_timedelta."
+        if kind == "date":
+            what = f"dates. {conversion_advice(name, series.dropna().astype(str).unique())}"
         raise CalibqrError(
-            f"Column {name!r} has {listing(series.dropna(), 2)}, but the fit read it as {what}."
+            f"Column {name!r} has {listing(series.dropna(), 2)}, but the fit read it as {what}"
         )
     times = as_times(name, series, kind)
     if (getattr(times, "tz", None) is None) != (zone is None):

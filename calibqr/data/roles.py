@@ -8,6 +8,7 @@ import pandas as pd
 from calibqr.data.cleaning import refuse_infinity
 from calibqr.data.columns import describe, read_numbers
 from calibqr.data.frames import as_values, column, listing, which_rows
+from calibqr.data.text import conversion_advice
 from calibqr.errors import CalibqrError
 from calibqr.plain import Floats, Integers
 
@@ -60,9 +61,10 @@ def read_time(time: Any, frame: pd.DataFrame) -> pd.Series | None:
     except CalibqrError:
         described = None
     if described is None or described.kind == "factor":
+        advice = conversion_advice(name, series.dropna().astype(str).unique())
         raise CalibqrError(
             f"time must be numbers or dates, but {name!r} has {listing(series.dropna(), 3)}, "
-            "whose order is unclear. Convert it with pd.to_datetime."
+            f"whose order is unclear. {advice}"
         )
     values = described.read(series)
     if described.kind == "number":

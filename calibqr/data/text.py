@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 
@@ -31,6 +32,8 @@ _DATE = re.compile(
     re.I | re.VERBOSE,
 )
 _CLOCK = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:\s?[ap]m)?", re.I)
+_DURATION = re.compile(r"-?(?:\d+ days?,? \+?)?\d+:\d\d(?::\d\d)?(?:\.\d+)?")
+_DAY_AND_MONTH = re.compile(r"(?:[a-z]{3,9},?\s)?(\d\d?)([-/.])(\d\d?)\2\d\d", re.I)
 _MANY_VALUES = 20
 _IDENTIFIER_SHARE = 0.9
 _EXAMINED = 2_000
@@ -43,8 +46,36 @@ def as_number(text: str) -> float | None:
     return float(text.replace("−", "-")) if _NUMBER.fullmatch(text) else None
 
 
+def conversion_advice(name: str, values: Iterable[object]) -> str:
+    """Return a sentence with the call that reads these distinct values as dates or time spans."""
+    column, texts = f"data[{name!r}]", [str(value).strip() for value in values]
+    if texts and all(map(_DURATION.fullmatch, texts[:_EXAMINED])):
+        if texts[0].count(":") == 2:
+            return f"Convert it with pd.to_timedelta({column})."
+        return (
+            f'Convert it with pd.to_timedelta({column} + ":00") if those are hours and minutes, '
+            f'or with pd.to_timedelta("00:" + {column}) if they are minutes and seconds.'
+        )
+    pairs = [(int(m[1]), int(m[3])) for m in map(_DAY_AND_MONTH.match, texts) if m]
+    if not pairs:
+        return f"Convert it with pd.to_datetime({column})."
+    may_be_month = np.max(pairs, axis=0) <= 12
+    if may_be_month[0] != may_be_month[1]:
+        return f"Convert it with pd.to_datetime({column}, dayfirst={may_be_month[1]})."
+    return (
+        f"Convert it with pd.to_datetime({column}, dayfirst=True) if the day comes first, or with "
+        "dayfirst=False if the month does; the values do not tell which. For any other order, "
+        "give format=."
+    )
+
+
 def not_numbers(name: str, words: Sequence[str], where: str = "") -> str:
     """Return the message for a numeric column with values that are not numbers."""
+    if all(_DURATION.fullmatch(word) for word in words[:_EXAMINED]):
+        return (
+            f"Column {name!r} must hold numbers, but has {listing(words)}{where}. "
+            f"{conversion_advice(name, words)} Then take .dt.total_seconds()."
+        )
     return (
         f"Column {name!r} must hold numbers, but has {listing(words)}{where}. Convert them to "
         "plain numbers or to missing values; pd.read_csv takes na_values=, decimal= and thousands=,"
@@ -70,10 +101,13 @@ def holds_numbers(name: str, labels: Sequence[str], counts: Integers) -> bool:
     as_factor = f"If it is a factor, write C({spell(name)})."
     # A few values such as "08:00" or "36 months" are levels; many are measurements.
     has_many = len(labels) >= _MANY_VALUES
-    if is_majority(matching(_DATE) | (has_many & matching(_CLOCK))):
+    is_date = matching(_DATE)
+    if is_majority(is_time := is_date | (has_many & (matching(_CLOCK) | matching(_DURATION)))):
+        # Every date is looked at, since a single one may tell the day from the month.
+        times = labels if is_date.any() else list(compress(some, is_time))
         raise CalibqrError(
-            f"Column {name!r} holds dates as text, such as {listing(labels, 2)}. Convert it with "
-            f"pd.to_datetime(data[{name!r}]). {as_factor}"
+            f"Column {name!r} holds {'dates' if is_date.any() else 'times'} as text, such as "
+            f"{listing(times, 2)}. {conversion_advice(name, times)} {as_factor}"
         )
     numeric = matching(_NUMBER) | matching(_FORMATTED) | (has_many & matching(_WITH_UNIT))
     if not has_codes and is_majority(numeric):

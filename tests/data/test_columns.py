@@ -99,7 +99,7 @@ def test_large_whole_numbers_stay_different_levels(data, fit):
         (["31/01/2024 10:00"] * 60, "pd.to_datetime"),
         (["31.01.24"] * 60, "pd.to_datetime"),
         (["Jan 31, 2024", "1-Feb-24"] * 30, "pd.to_datetime"),
-        ([f"10:{i:02}" for i in range(30)] * 2, "pd.to_datetime"),
+        ([f"10:{i:02}" for i in range(30)] * 2, "pd.to_timedelta"),
         ([[1, 2]] * 60, "type list"),
         ([1j] * 60, "type complex"),
         ([pd.Timestamp(0), "soon"] * 30, "Timestamp, str"),

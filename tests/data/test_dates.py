@@ -1,6 +1,7 @@
 """Dates and time spans."""
 
 import datetime
+import re
 
 import dateutil.tz
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from calibqr.data.dates import zone_name
+from calibqr.data.roles import read_time
 from calibqr.errors import CalibqrError
 
 DAYS = pd.date_range("2024-03-01", periods=60)
@@ -75,3 +77,40 @@ def test_ranges_are_those_of_the_training_rows(data, fit):
     design = fit("y ~ x + g + t + span", data, train=40)
     expected = {name: (data[name][:40].min(), data[name][:40].max()) for name in ("x", "t", "span")}
     assert design.ranges == expected
+
+
+DATES = pd.Series(pd.date_range("2015-02-01", periods=60, freq="5D"))
+SPANS = pd.Series(pd.to_timedelta(np.arange(60) * 127, "min"))
+HOURS_AND_MINUTES = [f"{minutes // 60:02}:{minutes % 60:02}" for minutes in np.arange(60) * 127]
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        (DATES.dt.strftime("%d/%m/%Y"), DATES),
+        (DATES.dt.strftime("%m/%d/%Y"), DATES),
+        (DATES.dt.strftime("%d.%m.%Y %H:%M"), DATES),
+        (DATES.dt.strftime("%Y-%m-%d"), DATES),
+        (HOURS_AND_MINUTES, SPANS),
+        ([f"{each}:00" for each in HOURS_AND_MINUTES], SPANS),
+        (SPANS.astype(str), SPANS),
+    ],
+)
+def test_the_advice_for_times_as_text_reads_them_as_they_were_meant(text, meant, data, fit):
+    data = data.assign(v=list(text))
+    calls = [lambda: fit("y ~ v", data), lambda: read_time("v", data)]
+    if meant is DATES:
+        calls.append(lambda: fit("y ~ v", data.assign(v=list(meant))).clean(data))
+    else:
+        calls.append(lambda: fit("v ~ x", data))
+    for call in calls:
+        with pytest.raises(CalibqrError) as caught:
+            call()
+        advised = re.search(r"pd\.to_\w+\(.*?\)", str(caught.value))[0]
+        assert eval(advised, {"pd": pd, "data": data}).tolist() == meant.tolist()
+
+
+def test_dates_that_could_be_read_either_way_are_left_to_the_user(data, fit):
+    firsts = [f"01/{month:02}/2015" for month in range(1, 13)] * 5
+    with pytest.raises(CalibqrError, match=r"dayfirst=True\) if the day comes first.*format="):
+        fit("y ~ v", data.assign(v=firsts))

@@ -112,12 +112,24 @@ class Predictor:
                 nominal = np.array(thresholds(HeldOutScores.none(), request))
                 low, high = Family().read(self.forecast(chunk), nominal).T
                 lower, upper = np.minimum(lower, low), np.maximum(upper, high)
+            lower, upper = self.with_open_end(request.side, lower, upper)
             parts = self._split(chunk, request, upper - lower, median) if components else []
             return np.column_stack([median, lower, upper, *parts])
 
         names = ["fit", "lower", "upper", *["aleatoric", "epistemic"] * components]
         table = per_row(clean, self.design.width, len(names), columns)
         return pd.DataFrame(table, columns=names, copy=False), found
+
+    def with_open_end(self, side: str, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """Move the open end of a one-sided bound in to the model's floor or cap.
+
+        It stays at the end of the support if a held-out response lay beyond that limit.
+        """
+        if side == "upper" and not np.isneginf(self.scores.last).any():
+            return np.maximum(lower, self.model.outcome.floor), upper
+        if side == "lower" and not np.isposinf(self.scores.first).any():
+            return lower, np.minimum(upper, self.model.outcome.cap)
+        return lower, upper
 
     def _interval_by_case(
         self, clean: pd.DataFrame, request: Request, components: bool, values: Values | None

@@ -77,10 +77,17 @@ def _convert_wanted(data: Any, argument: str, wanted: set[str]) -> pd.DataFrame 
     frame = as_frame(
         data.select(kept) if library == "pyarrow" else data[[names[at] for at in kept]], argument
     )
-    if wanted <= {bare(str(name)) for name in names}:
+    return with_unread_columns(frame, [n for n in names if n not in index], wanted)
+
+
+def with_unread_columns(
+    frame: pd.DataFrame, names: Collection[Any], wanted: Collection[str] | None
+) -> pd.DataFrame:
+    """Add a table's other columns, empty, if a wanted name is not there: an error can list them."""
+    bare_names, read = {bare(str(name)) for name in names}, set(map(str, frame.columns))
+    if wanted is None or set(map(bare, wanted)) <= bare_names:
         return frame
-    # A name may be misspelt. Add the other columns, empty, so that the error can list them.
-    others = [name for name, is_used in zip(names, used, strict=True) if not is_used]
+    others = [name for name in names if str(name) not in read]
     empty = np.broadcast_to(np.nan, (len(frame), len(others)))
     return pd.concat([frame, pd.DataFrame(empty, frame.index, others, copy=False)], axis=1)
 
@@ -105,9 +112,12 @@ def _polars_values(series: Any) -> Any:
 
 def _from_arrow(table: Any) -> pd.DataFrame:
     frame = table.to_pandas(date_as_object=False, split_blocks=True)
-    for position, dtype in enumerate(frame.dtypes):
+    described = (table.schema.pandas_metadata or {}).get("columns", [])
+    from_pandas = {str(each["name"]) for each in described if each["pandas_type"] == "categorical"}
+    for position, (name, dtype) in enumerate(frame.dtypes.items()):
         # Arrow lists levels as they first appear, which must not choose the reference level.
-        if isinstance(dtype, pd.CategoricalDtype) and not dtype.ordered:
+        is_chosen = str(name) in from_pandas or getattr(dtype, "ordered", False)
+        if isinstance(dtype, pd.CategoricalDtype) and not is_chosen:
             levels = dtype.categories.sort_values()
             frame.isetitem(position, frame.iloc[:, position].cat.reorder_categories(levels))
     return frame
@@ -143,21 +153,37 @@ def as_values(values: Any) -> Any:
 
 
 def column_positions(frame: pd.DataFrame, names: Iterable[str], asker: str) -> list[int]:
-    """Return where each name is in `frame`. `asker` opens the message, as in "groups names"."""
-    known: dict[str, int] = {}
-    for position, label in enumerate(map(str, frame.columns.tolist())):
-        known[label] = _REPEATED if label in known else position
-    positions = []
+    """Return where each name is in `frame`. `asker` opens the message, as in "groups names".
+
+    A name that no column has exactly matches one that is the same when both are `bare`.
+    """
+    labels = [*map(str, frame.columns.tolist())]
+    exact, by_bare_name, positions = _positions_by_name(labels), dict[str, int](), []
     for name in names:
-        if name not in known:
+        if (position := exact.get(name)) is None:
+            by_bare_name = by_bare_name or _positions_by_name(map(bare, labels))
+            position = by_bare_name.get(bare(name))
+        if position is None:
             raise UnknownColumnError(unknown_column(frame, name, asker))
-        if known[name] == _REPEATED:
+        if position == _REPEATED:
             raise CalibqrError(
                 f"{asker} {name!r}, but the data has more than one column of that name. "
                 "Rename or drop the duplicates."
             )
-        positions.append(known[name])
+        positions.append(position)
     return positions
+
+
+def _positions_by_name(labels: Iterable[str]) -> dict[str, int]:
+    known: dict[str, int] = {}
+    for position, label in enumerate(labels):
+        known[label] = _REPEATED if label in known else position
+    return known
+
+
+def has_column(frame: pd.DataFrame, name: str | None) -> bool:
+    """Tell whether a name matches a column, as in `column_positions`."""
+    return name is not None and any(bare(str(label)) == bare(name) for label in frame.columns)
 
 
 def unknown_column(frame: pd.DataFrame, name: str, asker: str) -> str:

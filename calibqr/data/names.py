@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 # Anything but spaces and ASCII punctuation, so that names in every script need no quoting.
 NAME = r"[^\s\x00-\x2d/:-@\[-^`{-\x7f]+"
@@ -17,3 +18,13 @@ def spell(name: str) -> str:
 def bare(name: str) -> str:
     """Return a name with composed accents, and without a byte order mark or outer spaces."""
     return unicodedata.normalize("NFC", name).lstrip("\ufeff").strip()
+
+
+def as_spelt(name: str, known: Iterable[object]) -> str:
+    """Return the known name that equals `name`, exactly or else when both are `bare`.
+
+    With no such name, or several, return `name` itself.
+    """
+    labels = [str(label) for label in known]
+    matches = [] if name in labels else [label for label in labels if bare(label) == bare(name)]
+    return matches[0] if len(matches) == 1 else name

@@ -12,6 +12,7 @@ from calibqr.data.cleaning import USES, Values, clean_frame, read_values
 from calibqr.data.columns import Column, describe
 from calibqr.data.frames import column_positions, which_rows
 from calibqr.data.levels import in_order
+from calibqr.data.names import as_spelt
 from calibqr.design.design import Design, check_feature_size
 from calibqr.design.formula_checks import (
     refuse_groups_as_factor,
@@ -164,7 +165,7 @@ def read_formula(
     left_node, right_node = parse(formula)
     compiler = Compiler(formula, frame, checked_context(context))
     left = read_response(left_node, compiler)
-    excluded = {*left.columns, *map(str, reserved)}
+    excluded = {*left.columns, *(as_spelt(str(name), frame.columns) for name in reserved)}
     dot = [name for name in map(str, frame.columns) if name not in excluded]
     expansion = Expansion(right_node, dot, compiler)
     # Subtracted atoms are compiled too, so that a misspelt "- id" does not leave id in.

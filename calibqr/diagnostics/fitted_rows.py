@@ -11,6 +11,7 @@ from calibqr.conformal.intervals import Request
 from calibqr.conformal.predictor import Predictor
 from calibqr.data.cleaning import with_column
 from calibqr.data.dataset import OLD_HOLDOUT, PARTS, Dataset
+from calibqr.data.frames import has_column
 from calibqr.data.overlap import count_reused
 from calibqr.design.reading import read_dataset, usable_positions
 from calibqr.diagnostics.checks.calibration_tests import Checks
@@ -99,8 +100,8 @@ def reuse(state: FitState, data: Dataset, positions: Integers) -> dict[str, int]
 
 
 def _roles_in(state: FitState, frame: pd.DataFrame) -> dict[str, str | None]:
-    columns, used = set(map(str, frame.columns)), state.setup.roles
-    roles: dict[str, str | None] = {role: name for role, name in used.items() if name in columns}
+    used = state.setup.roles
+    roles = {role: name for role, name in used.items() if has_column(frame, name)}
     if lacking := [role for role in used if role not in roles]:
         warn(
             f"The fit used {' and '.join(lacking)}, which these rows have no column for. They "

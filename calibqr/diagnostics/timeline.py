@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.censored_pits import likeliest_share
-from calibqr.data.frames import column
+from calibqr.data.frames import column, has_column
 from calibqr.data.roles import read_groups, read_groups_and_keys, read_time
 from calibqr.design.response import Observed
 from calibqr.diagnostics.checks.calibration_tests import Checks
@@ -100,11 +100,12 @@ def forecast_table(state: FitState, new: Any, coverage: float, at: Any = None) -
         for name, value in at.items():
             frame = frame[rows_with(column(frame, name, "at"), name, value, "new")]
         time, index, label = read_time(roles["time"], frame), frame.index, "new"
-        y, names = Observed(np.full(len(frame), np.nan)), set(map(str, frame.columns))
-        if {each.name for each in design.columns} <= names:
+        y = Observed(np.full(len(frame), np.nan))
+        if all(has_column(frame, each.name) for each in design.columns):
             y = design.response(design.clean(frame, response=True))
         ends = interval_table(state, state.read(frame), coverage)
-        groups = read_groups(roles["groups"], frame) if roles.get("groups") in names else None
+        has_groups = has_column(frame, roles.get("groups"))
+        groups = read_groups(roles["groups"], frame) if has_groups else None
         columns = (each for name, each in frame.items() if str(name) not in design.left.columns)
     band = Band(*ends[["fit", "lower", "upper"]].to_numpy().T)
     chosen, series = one_series(time, band.centre, groups, columns)

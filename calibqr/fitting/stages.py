@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data.copies import check_enough_distinct, without_copies
-from calibqr.data.dask_frames import is_dask, sample_partitions
+from calibqr.data.dask_frames import is_dask
+from calibqr.data.dask_samples import sample_partitions, sample_size
 from calibqr.data.dataset import PARTS, Dataset, SplitRows
 from calibqr.data.frames import as_frame, which_rows
+from calibqr.data.names import as_spelt
 from calibqr.data.split import AUTO_FOLDS, split_rows
 from calibqr.data.totals import warn_of_totals
 from calibqr.design.axes import Axis
@@ -22,6 +24,7 @@ from calibqr.fitting.responses import check_responses, with_log_of_times
 from calibqr.fitting.setup import Setup
 from calibqr.fitting.supplied_splits import check_fresh, read_supplied
 from calibqr.formula.compiler import names_in
+from calibqr.formula.syntax import parse
 from calibqr.plain import Flags
 
 # Intervals that are sized on G new groups can fall short of their level by a share of 1 / (G + 1).
@@ -60,13 +63,17 @@ def stage(
     """
     source, roles, max_rows, total = arguments.data, arguments.roles, arguments.row_limit, None
     options, parts = arguments.options, {name: getattr(arguments, name) for name in PARTS[1:]}
-    if max_rows is not None and is_dask(source):
-        shares = arguments.validation, arguments.holdout
-        source, roles, total = sample_partitions(source, roles, max_rows, shares, options.seed)
     used = names_in(arguments.formula, roles.values())
+    if max_rows is not None and is_dask(source):
+        size = sample_size(max_rows, (arguments.validation, arguments.holdout))
+        response = [node.text for node in parse(arguments.formula)[0].walk()]
+        source, roles, total = sample_partitions(source, roles, size, used, response, options.seed)
     frame = as_frame(source, "data", used)
     own = {name: as_frame(part, name, used) for name, part in arguments.frames.items()}
-    names = {r: None if pd.api.types.is_list_like(g) else str(g) for r, g in roles.items()}
+    names = {
+        role: None if pd.api.types.is_list_like(given) else as_spelt(str(given), frame.columns)
+        for role, given in roles.items()
+    }
     # A column passed as a Series has that role too, and must stay out of the dot.
     reserved = [names[role] or getattr(given, "name", None) for role, given in roles.items()]
     draft = read_formula(

@@ -27,7 +27,7 @@ from calibqr.conformal.scores import HeldOutScores
 from calibqr.data.cleaning import Values, with_column
 from calibqr.data.dataset import PARTS, Dataset, SplitRows
 from calibqr.data.folds import NO_FOLD
-from calibqr.data.frames import as_frame, column
+from calibqr.data.frames import as_frame, column, has_column
 from calibqr.data.levels import to_factor
 from calibqr.design.design import Design
 from calibqr.design.extrapolation import read_new_rows
@@ -342,7 +342,7 @@ class FitState:
         by = self.conformalization and self.conformalization.by
         if not by or by in clean:
             return clean
-        if by not in map(str, source.columns):
+        if not has_column(source, by):
             raise CalibqrError(
                 f"The fit is conformalized by {by!r}, which is not a column of these rows. Give "
                 "rows that have it."

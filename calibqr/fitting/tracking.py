@@ -14,7 +14,8 @@ from calibqr.data.chunks import per_row
 from calibqr.data.columns import describe
 from calibqr.data.dataset import OLD_HOLDOUT, PARTS, Dataset
 from calibqr.data.folds import time_ticks
-from calibqr.data.frames import column
+from calibqr.data.frames import column, has_column
+from calibqr.data.names import as_spelt
 from calibqr.data.overlap import count_reused
 from calibqr.data.text import as_number
 from calibqr.design.reading import read_dataset
@@ -70,6 +71,7 @@ def track_table(
     covered = pd.arrays.BooleanArray(
         (lower <= data.y) & (data.y <= upper), np.isnan(centre + data.y)
     )
+    lower, upper = final.with_open_end(side, lower, upper)
     columns = {"fit": centre, "lower": lower, "upper": upper, "covered": covered}
     return pd.DataFrame(columns, index=frame.index)
 
@@ -81,7 +83,8 @@ def _series(state: FitState, frame: pd.DataFrame, by: Any) -> Integers:
             'by must be the name of one column, as in by="city". To track each combination of '
             "several columns, join them into one."
         )
-    if str(by) in state.design.left.columns and str(by) not in state.design.predictors:
+    name = as_spelt(str(by), [each.name for each in state.design.columns])
+    if name in state.design.left.columns and name not in state.design.predictors:
         raise CalibqrError(
             f"by={by!r} is the response, which is not known when a row is predicted. Name the "
             "column that tells the series apart."
@@ -100,8 +103,7 @@ def _series(state: FitState, frame: pd.DataFrame, by: Any) -> Integers:
 
 def _read(state: FitState, frame: pd.DataFrame) -> Dataset:
     """Read the rows, and refuse any whose response the model has seen."""
-    columns = set(map(str, frame.columns))
-    if lacking := [name for name in state.design.left.columns if name not in columns]:
+    if lacking := [name for name in state.design.left.columns if not has_column(frame, name)]:
         raise CalibqrError(
             f"track learns from the responses, and data has no column {lacking[0]!r}. Add it, with "
             "missing values where a response is not known yet; or use interval()."

@@ -9,10 +9,12 @@ import pandas as pd
 from calibqr.conformal.families import Margin
 from calibqr.conformal.quantiles import stratum_codes
 from calibqr.data.cleaning import with_column
+from calibqr.data.dask_frames import is_dask
 from calibqr.data.dataset import OLD_HOLDOUT, SplitRows
 from calibqr.data.folds import NO_FOLD
-from calibqr.data.frames import as_frame, column
+from calibqr.data.frames import as_frame, column, has_column
 from calibqr.data.levels import to_factor
+from calibqr.data.names import as_spelt
 from calibqr.errors import CalibqrError, counted, suggestion, warn
 from calibqr.fitting.audit import with_family
 from calibqr.fitting.group_cases import audited_by_case
@@ -125,7 +127,8 @@ def conformalized(
     """
     if pd.api.types.is_list_like(by):
         raise CalibqrError("by must be the name of one column, so that new rows have it too.")
-    by, state = None if by is None else str(by), replace(state, conformalization=None)
+    by = None if by is None else as_spelt(str(by), [each.name for each in state.design.columns])
+    state = replace(state, conformalization=None)
     if by in state.design.left.columns and by not in state.design.predictors:
         raise CalibqrError(
             f"by={by!r} is the response, which is not known when a row is predicted."
@@ -135,9 +138,9 @@ def conformalized(
             f"by={by!r} would calibrate each of its levels apart, which could break its monotone "
             "constraint. Leave out by, or name another column."
         )
-    sources = {name: as_frame(each, name, [by]) for name, each in sources.items()} if by else {}
+    frames = _sources_of(state, by, sources) if by else {}
     if by is not None and state.rows is not None:
-        state = replace(state, rows=_rows_with(state.rows, by, sources))
+        state = replace(state, rows=_rows_with(state.rows, by, frames))
     if new is not None:
         state = with_holdout(state, new, roles, by)
     if (size := len(state.audit.scores)) < FEWEST_SCORES:
@@ -147,26 +150,49 @@ def conformalized(
         )
     state = with_signed_scores(state, "conformalize")
     if by is not None:
-        _check_by(state, by, sources)
+        _check_by(state, by, frames, has_lost_rows=len(frames) < len(sources))
     return _conformalized(state, by)
+
+
+def _sources_of(state: FitState, by: str, sources: dict[str, Any]) -> dict[str, pd.DataFrame]:
+    """Return the user's tables as frames that line up with the kept rows.
+
+    A Dask frame may have been sampled, or may come in another order each time. If so it is left
+    out.
+    """
+    frames, names = {}, [by, *state.design.left.columns]
+    for name, source in sources.items():
+        frames[name] = frame = as_frame(source, name, names if is_dask(source) else [by])
+        if is_dask(source) and (rows := state.rows) is not None:
+            kept = rows.own[name][0] if name in rows.own else rows.data
+            if not np.array_equal(state.design.response(frame)[0], kept.y, equal_nan=True):
+                del frames[name]
+    return frames
 
 
 def _rows_with(rows: SplitRows, by: str, sources: dict[str, pd.DataFrame]) -> SplitRows:
     """Add the column to each kept frame whose source has it."""
 
     def added(name: str, clean: pd.DataFrame) -> pd.DataFrame:
-        has_it = name in sources and by in map(str, sources[name].columns)
+        has_it = name in sources and has_column(sources[name], by)
         return _with_by(clean, sources[name], by) if has_it else clean
 
     own = {n: (replace(d, frame=added(n, d.frame)), at) for n, (d, at) in rows.own.items()}
     return replace(rows, data=replace(rows.data, frame=added("data", rows.data.frame)), own=own)
 
 
-def _check_by(state: FitState, by: str, sources: dict[str, pd.DataFrame]) -> None:
+def _check_by(
+    state: FitState, by: str, sources: dict[str, pd.DataFrame], has_lost_rows: bool
+) -> None:
     source = state.audit.source or "train"
     frame = state.kept_rows(source).part(source)[0].frame
     if by in frame:
         return
+    if has_lost_rows:
+        raise CalibqrError(
+            f"by={by!r} is not a column of the formula, and the fit's rows cannot be found again "
+            "in its Dask frame, which was sampled or shuffled. Pass fresh rows that have it."
+        )
     if not sources:
         remedy = "Pass fresh rows that have it, or conformalize before saving."
         if source == "holdout" and not state.is_refitted_on(source):

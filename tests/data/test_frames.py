@@ -129,3 +129,14 @@ def test_a_written_index_is_no_sign_of_a_misread_header(data, fit):
     with pytest.raises(CalibqrError, match="context=") as caught:
         fit("y ~ limit", pd.read_csv(io.StringIO(data.to_csv())))
     assert "skiprows" not in str(caught.value)
+
+
+def test_the_order_of_a_pandas_category_survives_arrow(data, matrix):
+    chosen = data.assign(g=pd.Categorical(data.g, ["b", "c", "a"]))
+    table = pa.Table.from_pandas(chosen)
+    for columns in (None, ["y", "g"]):
+        assert list(matrix("y ~ g", as_frame(table, columns=columns)))[1:] == ["g[T.c]", "g[T.a]"]
+    # Here the order is only that in which the levels appear.
+    table = pa.Table.from_pandas(data[::-1])
+    table = table.set_column(4, "g", table["g"].dictionary_encode())
+    assert list(matrix("y ~ g", as_frame(table)))[1:] == ["g[T.b]", "g[T.c]"]

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from calibqr import cgqr
-from tests.simulate import METHODS, SMALL_SETTINGS
+from calibqr import Control, cgqr
+from tests.simulate import METHODS, SMALL_SETTINGS, small_fit
 
 NEW = pd.DataFrame({"x": np.linspace(0.05, 0.95, 30)})
 
@@ -94,3 +94,23 @@ def test_the_linear_coefficients_are_those_of_all_the_rows():
     for tau in (0.25, 0.9):
         exact = QuantileRegressor(quantile=tau, alpha=0).fit(data[["x"]], data.y)
         assert fit.params[tau].tolist() == pytest.approx([exact.intercept_, *exact.coef_], abs=1e-5)
+
+
+@pytest.mark.parametrize("method", ["network", "clear"])
+def test_a_control_with_no_settings_changes_nothing(method):
+    data = claims(0.5, 500)
+    data["y"] *= np.sin(12 * data.x) > -0.5  # A curve, so that the chance needs its network.
+    plain, controlled = (fitted(method, data, control=each) for each in (None, Control()))
+    pd.testing.assert_frame_equal(plain.predict(NEW), controlled.predict(NEW), check_exact=True)
+
+
+@pytest.mark.parametrize(("sign", "side", "end"), [(1, "upper", "lower"), (-1, "lower", "upper")])
+def test_the_open_end_of_a_bound_is_the_limit_that_the_summary_names(sign, side, end):
+    rng = np.random.default_rng(0)
+    counts = pd.DataFrame({"x": rng.random(900), "y": sign * rng.poisson(1.5, 900)})
+    fit, new = small_fit("network", counts[:600], "y ~ x"), counts[600:]
+    assert f"never {'below' if sign > 0 else 'above'} 0" in str(fit.summary())
+    for each in (fit.interval, fit.conformalize().interval, fit.track):
+        assert (each(new, side=side)[end] == 0).all()
+    refuted = fit.calibrate(new.assign(y=new.y - sign * (new.x < 0.1)))
+    assert np.isinf(refuted.interval(new, side=side)[end]).all()

@@ -9,7 +9,7 @@ import pandas as pd
 
 from calibqr.calibration.metrics import GRID, central_levels
 from calibqr.data.dataset import Dataset
-from calibqr.data.frames import as_frame, listing
+from calibqr.data.frames import as_frame, has_column, listing
 from calibqr.design.design import Design
 from calibqr.design.reading import read_dataset, usable_positions
 from calibqr.diagnostics.checks.calibration_tests import Checks
@@ -123,9 +123,9 @@ def _roles(fits: dict[str, FitState], data: Any, given: dict[str, Any]) -> dict[
     """Fill the roles that were not given with the columns that the fits used."""
     roles = dict(given)
     for state in fits.values():
-        columns = set(map(str, as_frame(data).columns))
+        frame = as_frame(data)
         for role, name in state.setup.roles.items():
-            if roles[role] is None and name in columns:
+            if roles[role] is None and has_column(frame, name):
                 roles[role] = name
     used = {role for state in fits.values() for role in state.setup.roles}
     if lacking := [role for role in roles if role in used and roles[role] is None]:

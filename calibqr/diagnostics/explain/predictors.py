@@ -14,7 +14,7 @@ import pandas as pd
 
 from calibqr.data.cleaning import read_values
 from calibqr.data.columns import Column
-from calibqr.data.names import spell
+from calibqr.data.names import as_spelt, spell
 from calibqr.design.design import Design
 from calibqr.design.variables import Factor, Numbers, missing_rows
 from calibqr.errors import CalibqrError, suggestion
@@ -130,7 +130,7 @@ def columns_by_term(design: Design) -> dict[str, tuple[str, ...]]:
 def look_up(name: Any, known: Mapping[str, tuple[str, ...]], argument: str = "term") -> str:
     """Return the one predictor that a name stands for, however its spaces are typed."""
     if isinstance(name, str) and name not in known:
-        name = spelled if (spelled := standard_spelling(name)) in known else name
+        name = spelled if (spelled := standard_spelling(name)) in known else as_spelt(name, known)
     if not isinstance(name, str) or name not in known:
         subject = repr(name) if argument == "term" else f"{argument} names {name!r}, which"
         raise CalibqrError(f"{subject} is not a predictor of the formula.{suggestion(name, known)}")

@@ -11,6 +11,7 @@ from calibqr.data.cleaning import clean_any
 from calibqr.data.columns import describe, read_numbers
 from calibqr.data.dataset import Dataset
 from calibqr.data.frames import as_frame, as_values, column, listing
+from calibqr.data.names import as_spelt
 from calibqr.data.roles import read_groups, read_time, read_weights, values_by_row
 from calibqr.design.censoring import Censoring
 from calibqr.design.response import Observed, Response
@@ -157,6 +158,7 @@ def read_observations(
     if event is not None:
         name, events = values_by_row(event, frame, "event")
         (values, ends), named = _censored(values, name, events, index), named | {name}
+    named = {as_spelt(name, frame.columns) for name in named if name}
     table = Dataset(
         frame,
         index,

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data.cleaning import Values, read_values
+from calibqr.data.frames import listing
 from calibqr.design.design import Design
 from calibqr.design.ranges import RangeEnd, TrainingRange
+from calibqr.design.reading import empty_predictors
 from calibqr.errors import counted, warn
 from calibqr.formula.values import as_numbers
 from calibqr.phrases import listed, number
@@ -17,10 +19,13 @@ from calibqr.plain import Floats
 
 # A row is well outside if it passes the range by this share of it, and chance does not explain it.
 _MARGIN = 0.5
+# On a short scale of whole numbers, such as a grade, the ends are known, so less margin is needed.
+_LONGEST_SCALE, _SCALE_MARGIN = 20, 0.25
 _FALSE_ALARMS = 0.001
 # A negative value where no training row had one needs no margin, and less evidence.
 _FALSE_SIGN_ALARMS = 0.02
 _MOST_NAMED = 3
+_MANY_EMPTY_ROWS = 20  # Where missing values are modelled, fewer rows may all lack one by chance.
 
 
 class Outside(NamedTuple):
@@ -61,23 +66,35 @@ def well_outside_range(design: Design, clean: pd.DataFrame) -> list[Outside]:
     return _well_outside(design, read_values(design.ranged_columns, clean), len(clean))
 
 
+def _margins(design: Design, trained: TrainingRange) -> tuple[float, float]:
+    """Return the values beyond which a row is well outside, unless chance explains it."""
+    low, high = trained.lower.end, trained.upper.end
+    margin, names = _MARGIN * (high - low), trained.expression.columns
+    if any(column.kind == "date" for column in design.ranged_columns if column.name in names):
+        return low - margin, high + margin
+    if low % 1 == high % 1 == 0 and high - low <= _LONGEST_SCALE:
+        margin = min(margin, max(1, _SCALE_MARGIN * (high - low)))
+    floor = low * (low / high) ** _MARGIN if trained.lower.is_logged else low - margin
+    # A positive quantity, such as an area, has little room below, so it is also judged by ratio.
+    return max(floor, (1 - _MARGIN) * low) if low > 0 else floor, high + margin
+
+
 def _well_outside(design: Design, values: Values, rows: int) -> list[Outside]:
     counts = []
     for each, x in _evaluated(design, values, rows):
-        low, high = each.lower.end, each.upper.end
-        margin = _MARGIN * (high - low)
-        floor = low * (low / high) ** _MARGIN if each.lower.is_logged else low - margin
+        floor, ceiling = _margins(design, each)
         below = _surprising(each.lower, x[x < floor], len(x), _FALSE_ALARMS)
-        if low >= 0:
+        if each.lower.end >= 0:
             below = max(below, _surprising(each.lower, x[x < 0], len(x), _FALSE_SIGN_ALARMS))
-        above = _surprising(each.upper, x[x > high + margin], len(x), _FALSE_ALARMS)
+        above = _surprising(each.upper, x[x > ceiling], len(x), _FALSE_ALARMS)
         counts.append((each, below + above))
     return _described(design, counts)
 
 
 def read_new_rows(design: Design, frame: pd.DataFrame) -> tuple[pd.DataFrame, Values]:
-    """Read rows to predict as `Design.read` does, and warn once if any are well out of range."""
+    """Read rows to predict as `Design.read` does, and warn of empty columns and distant rows."""
     clean, values = design.read(frame)
+    _warn_of_empty(design, values, len(frame))
     if found := _well_outside(design, values, len(frame)):
         parts = [f"{x.name!r} ({x.limits}) in {counted(x.rows)}" for x in found]
         warn(
@@ -86,6 +103,21 @@ def read_new_rows(design: Design, frame: pd.DataFrame) -> tuple[pd.DataFrame, Va
             "units, or train on rows that cover them."
         )
     return clean, values
+
+
+def _warn_of_empty(design: Design, values: Values, rows: int) -> None:
+    if not (empty := empty_predictors(design, values, rows)):
+        return
+    if not design.encode_values(values, rows).valid.any():
+        warn(
+            f"No row has a value of {listing(empty)}, so every result is NaN. Fill the values in, "
+            'or fit with missing="keep" to predict without them.'
+        )
+    elif design.keeps_missing and rows >= _MANY_EMPTY_ROWS:
+        warn(
+            f"None of the {rows:,} rows has a value of {listing(empty)}, so all are predicted as "
+            "if it were unknown. Check how the data was read or joined."
+        )
 
 
 def _evaluated(design: Design, values: Values, rows: int) -> Iterator[tuple[TrainingRange, Floats]]:

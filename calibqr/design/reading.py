@@ -6,14 +6,40 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data.chunks import chunks
+from calibqr.data.cleaning import Values, is_missing, read_values
 from calibqr.data.dataset import Dataset
+from calibqr.data.frames import has_column, listing, misread_header
 from calibqr.design.design import Design
-from calibqr.errors import CalibqrError
+from calibqr.errors import CalibqrError, UnknownColumnError, suggestion
 from calibqr.plain import Integers
+
+
+def require_response(design: Design, source: pd.DataFrame) -> None:
+    """Refuse rows without the response. A column with a similar name is seldom the one meant."""
+    for name in design.left.columns:
+        if has_column(source, name) or name in source.index.names:
+            continue
+        in_other_case = [each for each in source.columns if str(each).lower() == name.lower()]
+        fix = suggestion(name, in_other_case) or misread_header(source, name)
+        raise UnknownColumnError(
+            f"This needs rows whose response is known, and the formula's response uses {name!r}, "
+            "which is not a column of the data."
+            + (fix or " For rows without one, use predict() or interval().")
+        )
+
+
+def empty_predictors(design: Design, values: Values, rows: int) -> list[str]:
+    """Name the predictors that are missing in every one of some rows."""
+    return [
+        name
+        for name in (design.fixed_predictors if rows else ())
+        if pd.isna(values[name][0]) and is_missing(values[name]).all()
+    ]
 
 
 def read_dataset(design: Design, source: pd.DataFrame, roles: dict[str, Any]) -> Dataset:
     """Read the formula's columns, and the weights, groups and time."""
+    require_response(design, source)
     clean = design.clean(source, response=True)
     data = Dataset.of(source, clean, *design.response(clean), roles)
     return data.with_lone_groups() if design.groupings else data
@@ -30,5 +56,8 @@ def usable_positions(design: Design, data: Dataset, name: str) -> tuple[Integers
         usable &= ~gap
     if not usable.any():
         reasons = "".join(f", {count:,} with {reason}" for reason, count in left_out.items())
+        values = read_values(design.columns, data.frame)
+        if empty := empty_predictors(design, values, len(data)):
+            reasons += f". No row has a value of {listing(empty)}"
         raise CalibqrError(f"No {name} row can be used: there are {len(data):,}{reasons}.")
     return np.flatnonzero(usable), left_out

@@ -19,7 +19,6 @@ from calibqr.errors import (
     CalibqrError,
     UnknownColumnError,
     check_choice,
-    check_share,
     checking_keywords,
     warn,
 )
@@ -155,7 +154,8 @@ class Fit(Explanations, LinearResults, ClearResults):
             The coverage. By default 0.95, or the level that CLEAR was tuned for.
         side : {"both", "upper", "lower"}
             "upper" is a bound that `level` of the responses stay under, and "lower" one that
-            they stay above. The other end is that of the support.
+            they stay above. The other end is the floor or cap that the summary names, unless a
+            held-out response lay beyond it, and otherwise the end of the support.
         confidence : float, optional
             Makes it a tolerance interval: with this chance over holdouts, this one interval
             covers at least `level`. A 95/95 bound needs 59 holdout rows.
@@ -235,6 +235,7 @@ class Fit(Explanations, LinearResults, ClearResults):
         formula : str, optional
             A dot stands for the same side of the old formula: ``". ~ . + z"``, ``"log(.) ~ ."``.
         data : data frame, optional
+            With other rows, give again any `weights`, `groups` or `time` that came as values.
         **arguments
             Those of `cgqr`. With another `method`, old arguments that it does not use are dropped.
         """
@@ -346,6 +347,8 @@ class Fit(Explanations, LinearResults, ClearResults):
             correction of all the rows, and leaves it as its own history grows. Rows with a
             missing level count as one more level.
         """
+        if level is not None and side == "both":
+            predictions.checked_coverage(level)
         return track_table(self._state, data, level, delay, side, by)
 
     def summary(self) -> Summary:
@@ -357,7 +360,7 @@ class Fit(Explanations, LinearResults, ClearResults):
     @checking_keywords
     def evaluate(self, new: Any = None, level: float = 0.95) -> Diagnosis:
         """Check the fit on rows that have a response: by default the holdout, else validation."""
-        checked = Inspection(self._state, new).assessment(check_share("level", level, 0.95))
+        checked = Inspection(self._state, new).assessment(predictions.checked_coverage(level))
         return Diagnosis(**field_values(checked))
 
     def plot(self, kind: str = "calibration", ax: Axes | None = None, **options: Any) -> Axes:

@@ -13,6 +13,7 @@ from calibqr.data.columns import read_numbers
 from calibqr.data.draws import row_draws, row_keys
 from calibqr.data.frames import as_values
 from calibqr.data.roles import values_by_row
+from calibqr.design.reading import require_response
 from calibqr.errors import (
     CalibqrError,
     check_choice,
@@ -57,16 +58,23 @@ def predict(state: FitState, quantiles: Any, new: Any) -> pd.DataFrame | pd.Seri
     return pd.DataFrame(values, index=given.labels, columns=taus, copy=False)
 
 
+def checked_coverage(level: float) -> float:
+    """Return the coverage of a two-sided interval, and question one that looks like a miss rate."""
+    if (coverage := check_share("level", level, 0.95)) <= _MISS_RATE:
+        warn(
+            f"level={coverage:g} asks for an interval that covers {100 * coverage:g}% of the "
+            f"responses. Did you mean level={1 - coverage:g}?"
+        )
+    return coverage
+
+
 def interval(
     state: FitState, level: float | None, options: dict[str, Any], new: Any
 ) -> pd.DataFrame:
     """Return intervals; `options` are those of `interval_table`."""
     coverage = state.level if level is None else check_share("level", level, 0.95)
-    if coverage <= _MISS_RATE and options["side"] == "both":
-        warn(
-            f"level={coverage:g} asks for an interval that covers {100 * coverage:g}% of the "
-            f"responses. Did you mean level={1 - coverage:g}?"
-        )
+    if options["side"] == "both":
+        checked_coverage(coverage)
     check_choice("components", options["components"], [True, False])
     if options["components"] and options["kind"] is not None:
         raise CalibqrError("A comparator's interval has no components. Leave out one of the two.")
@@ -96,6 +104,12 @@ def expected_shortfall(state: FitState, level: float, side: str, new: Any) -> pd
     """Return the mean of each row's worst 1 − `level` of outcomes on one side."""
     level = check_share("level", level, 0.975)
     check_choice("side", side, ["upper", "lower"])
+    if side == "upper" and level <= _MISS_RATE:
+        warn(
+            f"level={level:g} asks for the mean of the highest {100 * (1 - level):g}% of the "
+            f"responses. Did you mean level={1 - level:g} for the highest {100 * level:g}%, or "
+            'side="lower" for the lowest?'
+        )
     tau, sign = (level, 1) if side == "upper" else (min(level, 1 - level), -1)
     given = state.read(new)
 
@@ -159,6 +173,7 @@ def residuals(state: FitState, kind: str, new: Any) -> pd.Series:
         y, ends = state.kept_rows().data.y, state.kept_rows().data.ends
     else:
         new = state.frame_with_response(new, "new")
+        require_response(state.design, new)
         y, ends = state.design.response(new)
     given = state.read(new)
     keys = row_keys(

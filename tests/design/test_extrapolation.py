@@ -94,3 +94,12 @@ def test_a_prediction_warns_once_and_only_for_new_rows(tmp_path):
             found = each.predict({"age": [5, 4, 15], "year": [2000, 2000, 2100]}, 0.5)
         assert len(caught) == 1
         assert found[0] == pytest.approx(25, abs=2)
+
+
+def test_half_the_least_area_and_a_grade_off_its_scale_are_well_outside():
+    rng = np.random.default_rng(0)
+    area = np.append(334, rng.lognormal(7.26, 0.32, 2000).round())
+    grade = np.append(1, rng.normal(6, 1.4, 2000).round().clip(1, 10))
+    design = trained("area + grade", area=area, grade=grade)
+    assert [each.name for each in far(design, area=[154], grade=[14])] == ["area", "grade"]
+    assert far(design, area=[300], grade=[11]) == []

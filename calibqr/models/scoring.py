@@ -81,6 +81,8 @@ class Scorer:
         self.rows, self.sharpness, self.level = Sample.joined(samples), sharpness, level
         self.draws, self.chunks, end = tie_draws(len(self.rows), seed), list[Chunk](), 0
         for fold, sample in enumerate(samples):
+            if len(self.rows) and not len(sample):
+                continue
             for features in (part.features() for part in sample.parts()):
                 model = masses[fold] if masses else None
                 place = slice(end, end := end + len(features))

@@ -7,6 +7,7 @@ from scipy import stats
 
 import calibqr
 from calibqr import CalibqrError, cgqr
+from tests.simulate import METHODS, small_fit
 
 FORMULA = "y ~ x + (1 | g)"
 
@@ -249,3 +250,12 @@ def test_a_term_that_cannot_be_fitted_is_refused(data, formula, message):
     rows = data[0].assign(same="a", few=data[0].index % 3, row=data[0].index)
     with pytest.raises(CalibqrError, match=message):
         cgqr(formula, rows)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_fold_whose_groups_are_all_at_a_point_mass_leaves_the_choice_to_the_others(method):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=150), "g": np.arange(150) % 5})
+    rows["y"] = (rows.x + rng.normal(size=150)).clip(0) * (rows.g > 0)
+    medians = small_fit(method, rows, "y ~ x + (1 | g)", folds=5).predict(rows, 0.5)
+    assert (rows.y - medians).abs().mean() < 0.9 * (rows.y - rows.y.median()).abs().mean()

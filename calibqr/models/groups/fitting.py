@@ -29,12 +29,10 @@ def with_group_effects(
     if not folds[0].train.design.groupings:
         return train(folds)
     withins = [within_groups(fold.train, fold.validation, fold.seed) for fold in folds]
-    if any(
-        len(f.validation) and not len(w.validation) for f, w in zip(folds, withins, strict=True)
-    ):
+    if any(len(f.validation) for f in folds) and not any(len(w.validation) for w in withins):
         raise CalibqrError(
-            "Every response of some held-out groups is at a point mass, so there is nothing to "
-            "choose the model on. Use fewer folds, or a larger share for validation."
+            "Every response of the held-out groups is at a point mass, so there is nothing to "
+            "choose the model on. Use folds=5, or a larger share for validation."
         )
     inner = [
         Fold(within.train, within.validation, None, fold.seed, population=fold.train)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibqr.calibration.metrics import average, pinball
+from calibqr.calibration.metrics import average, effective_size, pinball
 from calibqr.calibration.normal import normal_level, outer_z
 from calibqr.calibration.tails import Tails
 from calibqr.data.chunks import chunks
@@ -33,7 +33,8 @@ from calibqr.plain import Floats
 _RESIDUAL_ROWS = 200_000  # Each costs a prediction from every member.
 _STOPPING_ROWS, _FEWEST_MEMBERS = 2000, 10
 _THINNED = (0, 2, 5, *range(10, len(LAMBDAS), 200))
-_LEAST_SLOPE = 1e-8
+_LEAST_SLOPE, _HALVING_ROWS = 1e-8, 3
+_SUPPORTING_ROWS = 3
 
 
 def out_of_bag_centres(bagged: Bagged, train: Sample, rows: Sample) -> Floats:
@@ -93,6 +94,18 @@ def _selection_rows(folds: Sequence[Fold]) -> list[Sample]:
     ]
 
 
+def _least_slope(fold: Fold) -> float:
+    """Return the least noise that a fold may claim, as a standard deviation on the link's scale.
+
+    A line passes through any two or three rows, so their residuals say nothing of the noise. A
+    width near zero would then make γ₁, which is a ratio to it, huge for every fold. So the noise
+    starts at the response's own spread, and each further few rows halve that bound.
+    """
+    share = max(_LEAST_SLOPE, 0.5 ** (len(fold.continuous_part) / _HALVING_ROWS))
+    rows = fold.train if fold.population is None else fold.population
+    return float(share * robust_scale(rows.outcome.link.forward(rows.y)))
+
+
 def _decompose(
     folds: Sequence[Fold], options: Options, stops: Sequence[int | None]
 ) -> tuple[list[Decomposition], tuple[Ensemble, ...], tuple[int, ...]]:
@@ -118,23 +131,28 @@ def _decompose(
     upper = np.unique([outer_z(options.level), *residuals[0].knots[residuals[0].knots > 0]])
     knots = np.concatenate([-upper[::-1], [0.0], upper])
     decompositions = [
-        Decomposition(
-            bagged.bag,
-            network,
-            knots,
-            _LEAST_SLOPE * robust_scale(fold.outcome.link.forward(fold.train.y)),
-            str(options.device),
-        )
+        Decomposition(bagged.bag, network, knots, _least_slope(fold), str(options.device))
         for bagged, network, fold in zip(bags, residuals, folds, strict=True)
     ]
     return decompositions, direct, (bag_stop, residual_stop, direct_stop)
 
 
+def _search_level(folds: Sequence[Fold], level: float) -> float:
+    """Return `level`, or on few rows the highest level that leaves some of them outside.
+
+    γ₁ scales the whole distribution, so the one worst row must not set it, nor choose λ.
+    Intervals are still sized at the level that is asked for.
+    """
+    rows = Sample.joined(_selection_rows(folds))
+    supported = 1 - _SUPPORTING_ROWS / effective_size(len(rows), rows.weights)
+    return min(level, max(0.5, supported))
+
+
 def _settings(
-    decompositions: Sequence[Decomposition], folds: Sequence[Fold], options: Options
+    decompositions: Sequence[Decomposition], folds: Sequence[Fold], options: Options, level: float
 ) -> tuple[tuple[Setting, ...], int]:
     """Search the whole grid of λ, and score the best and a thinned grid as candidates."""
-    samples, z = _selection_rows(folds), outer_z(options.level)
+    samples, z = _selection_rows(folds), outer_z(level)
     widths = Widths.joined(
         [
             decomposition.components(part.features()).widths(z)
@@ -145,7 +163,7 @@ def _settings(
     # Tied responses are jittered as in training. Otherwise rounding would let γ₁ be too small.
     rng, weights = np.random.default_rng([options.seed, 9]), Sample.joined(samples).weights
     y = np.concatenate([rows.drawn_targets(rng) for rows in samples])
-    gammas, losses = search(y, widths, options.level, weights, folds[0].outcome.link.inverse)
+    gammas, losses = search(y, widths, level, weights, folds[0].outcome.link.inverse)
     aleatoric, epistemic = (average(width.sum(axis=0), weights) for width in widths[1:])
     scorer, best, settings = Scorer.of(folds, options), least_loss(losses), []
     components = [decompositions[c.fold].components(c.features) for c in scorer.chunks]
@@ -168,7 +186,8 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Clear
             'censored row does not have. Use method="network" or method="linear".'
         )
     decompositions, direct, stops = _decompose(folds, options, [None] * 3)
-    settings, chosen = _settings(decompositions, folds, options)
+    level = _search_level(folds, options.level)
+    settings, chosen = _settings(decompositions, folds, options, level)
     models = [
         ClearModel(
             outcome=fold.outcome,
@@ -181,6 +200,7 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Clear
             chosen=chosen,
             fitted_tails=None,
             stops=stops,
+            search_level=level if level < options.level else None,
         )
         for fold, decomposition, network in zip(folds, decompositions, direct, strict=True)
     ]

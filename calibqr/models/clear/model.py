@@ -42,6 +42,7 @@ class ClearModel(Model):
     """The two components, the candidate λ, and a `direct` quantile network for plain CQR.
 
     `stops` are the checkpoints chosen for the bag, the residuals' network and the direct one.
+    `search_level` is where λ and γ₁ were chosen, if the validation rows were too few for `level`.
     """
 
     title = "CLEAR: calibrated aleatoric and epistemic uncertainty"
@@ -54,6 +55,7 @@ class ClearModel(Model):
     chosen: int
     fitted_tails: Tails | None
     stops: tuple[int, ...] | None
+    search_level: float | None = None
 
     @property
     def _setting(self) -> Setting:
@@ -140,7 +142,10 @@ class ClearModel(Model):
         """Say which λ was chosen, and which source of uncertainty dominates."""
         setting, share = self._setting, self._setting.epistemic_share
         is_best = setting.loss == min(other.loss for other in self.settings)
-        choice = f"lambda = {setting.weight:.3g}, the least quantile loss at {100 * self.level:g}%"
+        at = f"{100 * self.level:g}%"
+        if self.search_level is not None:
+            at = f"{100 * self.search_level:.3g}% (the validation rows are too few for {at})"
+        choice = f"lambda = {setting.weight:.3g}, the least quantile loss at {at}"
         choice += "" if is_best else " among the feasible candidates"
         if not setting.candidate.is_feasible(self.eps):
             choice += f"; it is not feasible, with a validation ECE of {setting.candidate.ece:.3f}"

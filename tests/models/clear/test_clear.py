@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.tree import DecisionTreeRegressor
 
 from calibqr import CalibqrError, CalibqrWarning, clear
-from tests.simulate import coverage, skewed, small_fit, true_shares_below
+from tests.simulate import coverage, pinball, skewed, small_fit, true_shares_below
 
 DATA, NEW = skewed(800), skewed(2000, seed=99)
 KINDS = [None, "pcs", "cqr", "cqr_residual"]
@@ -155,3 +155,30 @@ def test_a_comparator_needs_clear(fit):
         small_fit("linear", DATA).interval(kind="pcs")
     with pytest.raises(CalibqrError, match="'cqr_residual'"):
         fit.interval(kind="cqr-r")
+
+
+def loss_over_marginal(fit, rows, new):
+    levels = [0.05, 0.25, 0.5, 0.75, 0.95]
+    flat = pd.DataFrame([np.quantile(rows.y, levels)] * len(new), columns=levels)
+    return pinball(new.y, fit.predict(new, levels)) / pinball(new.y, flat)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_early_fold_with_two_responses_off_the_floor_does_not_widen_the_fit(seed):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"x": rng.normal(size=540), "t": np.arange(540)})
+    rows["y"] = (rows.x + rng.normal(size=540)).clip(0)
+    rows.loc[:9, "y"] = [0, 0.5, 0, 0, 0, 0, 1.5, 0, 0, 0]
+    fit, new = small_fit("clear", rows[:40], "y ~ x", time="t"), rows[40:]
+    assert loss_over_marginal(fit, rows[:40], new) < 1.2
+    assert fit.interval(new, 0.9).upper.median() < 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_wild_row_among_thirty_does_not_scale_the_whole_distribution(seed):
+    rng = np.random.default_rng(seed)
+    rows = pd.DataFrame({"x": rng.normal(size=530)})
+    rows["y"] = rows.x + rng.normal(size=530) + 40 * (rows.index == 0)
+    fit, new = small_fit("clear", rows[:30], "y ~ x"), rows[30:]
+    assert loss_over_marginal(fit, rows[:30], new) < 1.1
+    assert "at 90% (the validation rows are too few for 95%)" in fit._state.model.describe()[0][0]

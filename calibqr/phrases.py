@@ -95,3 +95,14 @@ def listed(items: Sequence[str], most: int = 4) -> str:
 def as_typed(value: str) -> str:
     """Return text as a string literal, in double quotes where it needs no escapes."""
     return repr(value) if set(value) & set('"\\\n') else f'"{value}"'
+
+
+def effective(rows: float, size: float) -> str:
+    """Return the words that follow a count of rows, if they count as fewer independent ones.
+
+    Examples
+    --------
+    >>> effective(1800, 40.2), effective(1800, 1800.0)
+    (' (effective sample size 40)', '')
+    """
+    return f" (effective sample size {size:,.0f})" if round(size) != rows else ""

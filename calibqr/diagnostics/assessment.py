@@ -21,9 +21,10 @@ from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Band, Event, Scores
 from calibqr.diagnostics.skill import SKILL_COLUMNS, skill_findings
 from calibqr.errors import counted
-from calibqr.phrases import listed
+from calibqr.phrases import effective, listed
 
 SHOWN_ROWS, _WORST_ROWS = 200, 10
+_LEADING = ("interval", "width", "groups")  # These come first among the findings of their verdict.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -75,6 +76,11 @@ class Assessment:
         """The rows that were scored, as in "448 holdout rows"."""
         return counted(int(self.metrics["n"]), f"{self.label} row")
 
+    @property
+    def sized_rows(self) -> str:
+        """The `rows`, with their effective sample size if that is smaller."""
+        return self.rows + effective(self.metrics["n"], self.metrics["effective_size"])
+
 
 def assess(
     checks: Checks,
@@ -97,11 +103,11 @@ def assess(
     given, has_faults = list(findings), any(each.verdict == "fail" for each in overall)
     is_censored = scores.censored is not None
     found = [
-        *(finding for finding in given if finding.check == "interval"),
-        *([EXACT] if scores.exact else overall),
-        *(finding for finding in given if finding.check != "interval"),
-        *skill_findings(skill, rows.label, has_faults, loss_name(is_censored)),
+        *(finding for finding in given if finding.check in _LEADING),
         *censoring_findings(checks),
+        *([EXACT] if scores.exact else overall),
+        *(finding for finding in given if finding.check not in _LEADING),
+        *skill_findings(skill, rows.label, has_faults, loss_name(is_censored)),
         *row_findings(rows, scores.crossed),
     ]
 
@@ -153,6 +159,7 @@ def measure(checks: Checks) -> dict[str, float]:
     mean, size = rows.sampling.mean, float(checks.precision.size[0])
     measured = {
         "n": float(len(rows)),
+        "effective_size": checks.size,
         "ece": ece(scores.pit, rows.weights, scores.levels),
         "noise_floor": noise_floor(size, scores.levels) + _due_to_ties(rows, scores),
         "pinball": mean(scores.pinball),

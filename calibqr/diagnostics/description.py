@@ -9,7 +9,7 @@ from calibqr.calibration.metrics import SHARPNESS_NAMES, central_levels, noise_f
 from calibqr.calibration.selection import front
 from calibqr.data.dataset import PARTS
 from calibqr.diagnostics.fitted_rows import intervals_of, own_rows, predictors_for
-from calibqr.diagnostics.groups import group_notes, group_tables
+from calibqr.diagnostics.groups import candidate_notes, group_notes, group_tables
 from calibqr.diagnostics.notes import advice, fit_notes
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.scores import quantiles_of
@@ -103,7 +103,7 @@ def describe(state: FitState) -> Overview:
         rows=dict(setup.counts),
         eps=model.eps,
         level=model.level,
-        selection=described.selection,
+        selection=described.selection + candidate_notes(state),
         sharpness=SHARPNESS_NAMES[setup.sharpness],
         candidates=candidate_table(model),
         candidate_names=model.candidate_names(),

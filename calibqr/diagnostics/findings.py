@@ -13,6 +13,11 @@ VERDICTS = ("fail", "note", "unknown", "pass")
 ENOUGH_ROWS = 100
 # These checks need many more rows than the others, or are not about calibration.
 _FURTHER_CHECKS = ("skill", "ranking", "tails", "mean", "clustering", "monotone")
+_PLAIN_NAMES = {
+    "skill over marginal": "skill over ignoring the predictors",
+    "skill over linear": "skill over a straight line",
+    "monotone": "the monotone constraint",
+}
 
 
 class Finding(NamedTuple):
@@ -33,6 +38,11 @@ def hidden(check: str, what: str) -> Finding:
     """Return the finding that censoring hides some of what a check needs."""
     message = f"Censoring hides {what}, so the {check} is not checked there."
     return Finding(f"hidden {check}", None, "note", message)
+
+
+def checks_in_words(checks: Iterable[str], most: int) -> str:
+    """List some checks, each once."""
+    return listed([_PLAIN_NAMES.get(check, check) for check in dict.fromkeys(checks)], most)
 
 
 def as_table(findings: Iterable[Finding]) -> pd.DataFrame:
@@ -59,11 +69,12 @@ def folded(findings: pd.DataFrame, rows: str, advice: str) -> pd.DataFrame:
     """Return the findings with all those of verdict "unknown" merged into one, and any advice."""
     unsure = [each for each in records(findings) if each.verdict == "unknown"]
     others = [each for each in records(findings) if each.verdict != "unknown"]
+    advice *= not any(advice in each.message for each in others)
     if not unsure:
         return as_table([*others, *[Finding("folds", None, "note", advice)] * bool(advice)])
     message = unsure[0].message
     if len(unsure) > 1:
-        checks = listed([each.check for each in unsure], most=12)
+        checks = checks_in_words((each.check for each in unsure), most=12)
         message = f"Too few rows to tell: {rows} cannot decide the checks of {checks}."
     return as_table([*others, Finding("rows", None, "unknown", f"{message} {advice}".strip())])
 

@@ -8,7 +8,7 @@ from calibqr.diagnostics.findings import Finding
 from calibqr.errors import CalibqrError
 from calibqr.fitting.state import FitState
 from calibqr.models.groups.effects import GroupEffects
-from calibqr.phrases import fixed, nominal, percent
+from calibqr.phrases import fixed, listed, nominal, percent
 
 _FEW_GROUPS = 30
 _BEYOND_CHANCE = 3  # In noise floors. A correct model's ECE passes that about once in 1,000.
@@ -63,8 +63,7 @@ def group_notes(state: FitState) -> tuple[str, ...]:
     name, notes = state.design.groupings[0].expression.label, []
     if state.effects_saw(state.audit.source or ""):
         notes.append(
-            f"The findings, scores and bounds are for rows of a new {name}, except where they name "
-            f"a known one. The candidates were scored with the effects of {name} taken out."
+            f"The scores and bounds are for rows of a new {name}, unless they name a known one."
         )
     elif state.audit.source is not None:
         notes.append(
@@ -73,7 +72,8 @@ def group_notes(state: FitState) -> tuple[str, ...]:
         )
     if (count := np.count_nonzero(each[-1].sizes[0])) < _FEW_GROUPS:
         notes.append(
-            f"With {count} levels of {name}, intervals for a new one tend to be too narrow."
+            f"With {count} levels of {name}, the spread of their effects is only roughly known, "
+            "so this fit's intervals for a new one may be too wide or too narrow."
         )
     if state.model.fitted_levels is not None:
         notes.append(
@@ -83,9 +83,27 @@ def group_notes(state: FitState) -> tuple[str, ...]:
     return tuple(notes)
 
 
+def candidate_notes(state: FitState) -> tuple[str, ...]:
+    """Say that the candidates' scores are on a scale of their own, if there is a choice."""
+    if not _effects(state) or len(state.model.candidates) < 2:
+        return ()
+    names = listed([grouping.expression.label for grouping in state.design.groupings])
+    return (
+        f"The candidates were scored with the effects of {names} taken out, so their widths and "
+        f"losses are not in the units of {state.design.response_name}.",
+    )
+
+
 def case_findings(state: FitState) -> list[Finding]:
-    """Report a miscalibrated case among those that the other checks do not see."""
+    """Say which case the other checks see, and report a miscalibrated one among the rest."""
     findings, are_new = [], state.effects_saw(state.audit.source or "")
+    if are_new:
+        name = state.design.groupings[0].expression.label
+        message = (
+            f"These findings are for rows of a new {name}, whose effect is unknown. The table of "
+            "known and new groups has the scores of both."
+        )
+        findings.append(Finding("groups", None, "note", message))
     for case in state.cases:
         card, floor = case.card, noise_floor(case.card.effective_size)
         is_checked = not any(case.known) if are_new else all(case.known)

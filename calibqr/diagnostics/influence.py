@@ -1,17 +1,21 @@
-"""Findings on single rows that move a whole fit, as a row of totals does."""
+"""Findings on one row, or a few, that move a whole fit, as a row of totals does."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from calibqr.calibration.metrics import central_levels
 from calibqr.diagnostics.findings import Finding
 from calibqr.diagnostics.fitted_rows import intervals_of, predictors_for
 from calibqr.diagnostics.observations import Observations
+from calibqr.diagnostics.scores import quantiles_of
+from calibqr.fitting.guarantees import RANGE_CHANCE, coverage_of
 from calibqr.fitting.state import FitState
 from calibqr.phrases import nominal, number
 
 _NOTABLE_WIDENING = 1.5
 _MOST_SCORES = 200  # With more conformal scores, one barely moves their quantile.
+_FARTHEST_LEVEL = 0.9999
 _DROP_THE_ROW = "If it is a row of totals or a mistake, drop it and fit again."
 
 
@@ -43,6 +47,33 @@ def width_influence(state: FitState, rows: Observations) -> list[Finding]:
     message = (
         f"One {rows.label} row sets the width: row {rows.index[worst]} makes "
         f"{nominal(state.level)} intervals {width / narrower:.1f} times as wide as they would be "
-        f"without it. {_DROP_THE_ROW} Otherwise folds=5 gives a steadier width."
+        f"without it. {_DROP_THE_ROW}"
     )
     return [Finding("influence", None, "note", message)]
+
+
+def width_uncertainty(state: FitState, rows: Observations, advice: str) -> list[Finding]:
+    """Say how far the width of `interval()` depends on which few rows were held out.
+
+    Other rows would give it another coverage, and the model's own quantiles turn that into a width.
+    """
+    coverage = coverage_of(state)
+    if coverage is None or len(state.audit.scores) > _MOST_SCORES:
+        return []
+    # Without a guarantee, an interval is never narrower than the model's own.
+    shares = np.clip(
+        [coverage.low, coverage.high], state.level * (not coverage.is_met), _FARTHEST_LEVEL
+    )
+    forecasts = [each.raw_forecast for each in predictors_for(state, rows)]
+    narrow, wide = (
+        float(np.median(np.diff(quantiles_of(forecasts, rows, np.array(central_levels(share))))))
+        for share in shares.tolist()
+    )
+    if not (np.isfinite(wide) and wide > _NOTABLE_WIDENING * narrow > 0):
+        return []
+    message = (
+        f"The width of interval() is uncertain, since it is set by only {coverage.rows}. If the "
+        f"model is right, a typical {nominal(state.level)} width runs from {number(narrow)} to "
+        f"{number(wide)} in {nominal(RANGE_CHANCE)} of such samples. "
+    )
+    return [Finding("width", None, "note", message + (advice or "More held-out rows steady it."))]

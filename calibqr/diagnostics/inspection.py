@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import STANDARD_LEVELS, central_levels
 from calibqr.conformal.predictor import Predictor
-from calibqr.diagnostics.assessment import SHOWN_ROWS, Assessment, assess
+from calibqr.diagnostics.assessment import SHOWN_ROWS, Assessment, assess, measure
 from calibqr.diagnostics.baselines import crossfitted_lines
 from calibqr.diagnostics.checks import caveats
 from calibqr.diagnostics.checks.calibration_tests import Checks
@@ -21,7 +21,7 @@ from calibqr.diagnostics.checks.monotone import constraint_findings
 from calibqr.diagnostics.description import describe
 from calibqr.diagnostics.explain import effects as fans
 from calibqr.diagnostics.explain.dependence import Dependence
-from calibqr.diagnostics.explain.importance import importance_table
+from calibqr.diagnostics.explain.importance import IMPORTANCE_COLUMNS, importance_table
 from calibqr.diagnostics.explain.predictors import columns_by_term
 from calibqr.diagnostics.findings import Finding
 from calibqr.diagnostics.fitted_rows import (
@@ -32,18 +32,42 @@ from calibqr.diagnostics.fitted_rows import (
     predictors_for,
 )
 from calibqr.diagnostics.groups import case_findings
-from calibqr.diagnostics.influence import training_influence, width_influence
+from calibqr.diagnostics.influence import training_influence, width_influence, width_uncertainty
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.scores import Forecast, quantiles_of, score_forecast
 from calibqr.diagnostics.skill import SKILL_ROWS, censored_skill, marginal_quantiles, skill_table
 from calibqr.diagnostics.survival import survival_table
 from calibqr.diagnostics.trees import forest_findings
-from calibqr.errors import check_levels
+from calibqr.errors import CalibqrError, check_levels
+from calibqr.fitting.guarantees import coverage_of
 from calibqr.fitting.state import FitState
 from calibqr.models.scoring import tie_draws
+from calibqr.phrases import listed
 
 _LEADING_PREDICTORS = 6
+
+
+class PredictorTables(NamedTuple):
+    """What a summary shows of the predictors, and `notes` on any part that is left out."""
+
+    importance: pd.DataFrame
+    effects: list[pd.DataFrame]
+    notes: tuple[str, ...]
+
+
+def _left_out(refused: dict[str | None, CalibqrError]) -> tuple[str, ...]:
+    """Say which effects could not be computed. The key None stands for the importances."""
+    if not refused:
+        return ()
+    names = [name for name in refused if name is not None]
+    effects = f"the effect{'s' * (len(names) > 1)} of {listed(names, _LEADING_PREDICTORS)}"
+    parts = ["the importances"] * (None in refused) + [effects] * bool(names)
+    return (
+        f"This leaves out {listed(parts)}, for which the values of different rows are mixed. "
+        f"On those, {next(iter(refused.values()))} To see them, put the function's result in a "
+        "column and fit on that.",
+    )
 
 
 @dataclass(frozen=True)
@@ -56,7 +80,14 @@ class Inspection:
     @cached_property
     def overview(self) -> Overview:
         """The overview of the fit, which does not depend on the rows checked."""
-        return describe(self.state)
+        state, source = self.state, self.state.audit.source
+        overview = describe(state)
+        if source and "time" in state.setup.roles and state.has_rows:
+            # The bounds take a drift for correlation, but a perfect model's errors do not drift.
+            own = self if self.new is None else Inspection(state)
+            floor = measure(own.checks(state.level))["noise_floor"]
+            overview.scores.loc["noise_floor", state.setup.label(source)] = floor
+        return overview
 
     @cached_property
     def rows(self) -> Observations:
@@ -117,15 +148,22 @@ class Inspection:
 
     def full_assessment(self) -> Assessment:
         """Return the diagnosis at the fit's own level, with the findings on its bounds."""
-        plain, is_censored = self.state.setup.is_plain, "censored" in self.state.setup.counts
+        state, overview, coverage = self.state, self.overview, coverage_of(self.state)
+        is_censored = "censored" in state.setup.counts
         remarks = caveats.bound_findings(
-            self.overview.bounds, self.overview.eps, plain, is_censored
+            overview.bounds,
+            overview.eps,
+            state.setup.is_plain,
+            is_censored,
+            state.conformalization is not None,
+            coverage.rows if coverage else "",
         )
         if self.new is None and not is_censored:
-            remarks += training_influence(self.state) + width_influence(self.state, self.rows)
+            remarks += training_influence(state) + width_influence(state, self.rows)
+            remarks += width_uncertainty(state, self.rows, overview.advice)
         if self.new is None:
-            remarks += case_findings(self.state)
-        return self.assessment(self.state.level, remarks)
+            remarks += case_findings(state)
+        return self.assessment(state.level, remarks)
 
     def _against_trees(self, checks: Checks) -> list[Finding]:
         state, source = self.state, self.state.audit.source
@@ -146,11 +184,14 @@ class Inspection:
             return censored_skill(self.rows, checks.scores.pinball, known, state.model.outcome)
         known = known if known.ends is None else self.rows
         baselines = {"marginal": marginal_quantiles(known.y, known.weights, levels)}
-        if state.model.may_beat_a_line and some.label == "out-of-fold":
+        # The baseline has no effects of groups, so it is fair only where the fit uses none either.
+        are_new = self.new is None and state.effects_saw(state.audit.source or "")
+        has_line = state.model.may_beat_a_line and (are_new or not state.design.groupings)
+        if has_line and some.label == "out-of-fold":
             # These rows are the training rows too, on which a line would look too good.
             if (lines := crossfitted_lines(some, levels, unseen=True)) is not None:
                 baselines["linear"] = lines
-        elif state.model.may_beat_a_line and state.has_rows and state.model.outcome.horizon is None:
+        elif has_line and state.has_rows and state.model.outcome.horizon is None:
             from calibqr.models.linear.method import baseline
 
             if (line := baseline(state.part("train"), state.seed)) is not None:
@@ -166,7 +207,31 @@ class Inspection:
     def leading(self) -> list[str]:
         """Return the predictors that matter most."""
         terms = columns_by_term(self.state.design)
-        return fans.leading_predictors(self.importance, terms, _LEADING_PREDICTORS)
+        return fans.leading_predictors(self.importance["term"], terms, _LEADING_PREDICTORS)
+
+    def predictor_tables(self) -> PredictorTables:
+        """Return the importances and the leading effects, without any that cannot be computed.
+
+        They mix the values of different rows, which a function from `context` may refuse.
+        """
+        design, refused = self.state.design, dict[str | None, CalibqrError]()
+
+        def attempt(name: str | None) -> pd.DataFrame | None:
+            try:
+                return self.importance if name is None else self.effect(name)
+            except CalibqrError as error:
+                if not design.context_functions:
+                    raise
+                refused[name] = error
+                return None
+
+        terms, importance = columns_by_term(design), attempt(None)
+        ranked = design.terms if importance is None else importance["term"]
+        names = fans.leading_predictors(ranked, terms, _LEADING_PREDICTORS)
+        effects = [table for table in map(attempt, names) if table is not None]
+        if importance is None:
+            importance = pd.DataFrame(columns=IMPORTANCE_COLUMNS)
+        return PredictorTables(importance, effects, _left_out(refused))
 
     @cached_property
     def population(self) -> Observations:

@@ -14,7 +14,7 @@ from calibqr.errors import counted
 from calibqr.fitting.guarantees import conformal_bound, floor_warning, is_exact
 from calibqr.fitting.state import FitState
 from calibqr.fitting.updates import FEWEST_SCORES
-from calibqr.phrases import listed, nominal
+from calibqr.phrases import effective, listed, nominal
 
 _FEW_GROUPS = 20
 _SMALL_DATA = 1000  # Up to about here, cross-fitting clearly beats a single split.
@@ -129,7 +129,8 @@ def _periods(scores: HeldOutScores) -> list[str]:
     return [
         f"Rows {alike} are correlated, so n in the bounds is an effective size: the {rows}, at "
         f"{counted(int(sampling.times.max()) + 1, 'time')}, count as "
-        f"{scores.effective_size:,.0f}."
+        f"{scores.effective_size:,.0f}. The findings may count more, since they test for a slow "
+        "drift and do not take it for correlation."
     ]
 
 
@@ -175,6 +176,7 @@ def _conformal(state: FitState, bound: float) -> list[str]:
     if state.setup.reused.get(state.audit.source or ""):
         return []
     rows = counted(len(scores), f"{state.setup.label(state.audit.source)} row")
+    rows += effective(len(scores), scores.effective_size)
     about = "" if is_exact(state) else "about "
     if maps is None:
         bound = conformal_bound(scores)

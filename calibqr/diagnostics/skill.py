@@ -16,10 +16,8 @@ from calibqr.plain import Floats
 SKILL_ROWS = 10_000
 SKILL_COLUMNS = ["skill", "std_error", "low", "high", "n"]
 BASELINES = {"marginal": "ignoring the predictors", "linear": "a straight line"}
-_ADVICE = {
-    "marginal": "Look for predictors that bear on the response, or for curves in them.",
-    "linear": 'Linear quantile regression, method="linear", is simpler and would do.',
-}
+# One model is called as good as another only if the rows rule out a larger gap in the loss.
+EQUIVALENT = 0.02
 # Skill below the first is negligible. If its interval reaches the second, the rows are too few.
 _NEGLIGIBLE, _WORTHWHILE = 0.01, 0.1
 _FEWEST_ROWS = 20
@@ -79,9 +77,8 @@ def skill_findings(
         if row.n >= _FEWEST_ROWS and row.low > 0 and row.skill > _NEGLIGIBLE:
             findings.append(Finding(check, None, "pass", f"Better than {baseline}: {facts}."))
         elif row.n >= _FEWEST_ROWS and row.high < _WORTHWHILE:
-            degree = ", within chance" if row.skill > _NEGLIGIBLE else ""
-            degree = ", and in fact worse" if row.high < -_NEGLIGIBLE else degree
-            message = f"No better than {baseline}{degree}: {facts}. {_ADVICE[row.Index]}"
+            standing = _standing(row.skill, row.low, row.high)
+            message = f"{standing} than {baseline}: {facts}. {_advice(row.Index, row.high)}"
             # A line may well be the better model, but ignoring the predictors should never be.
             # Where a fault of calibration is named already, this is only its symptom.
             is_fault = row.Index == "marginal" and row.high < -_NEGLIGIBLE and not has_faults
@@ -89,3 +86,19 @@ def skill_findings(
         else:
             findings.append(too_few(check, f"the model beats {baseline}", facts))
     return findings
+
+
+def _standing(skill: float, low: float, high: float) -> str:
+    """Put a skill that does not pass into words, given its confidence limits."""
+    if low > 0:
+        return "Only slightly better"
+    if high < 0:
+        return "Worse" if skill < -_NEGLIGIBLE else "Slightly worse"
+    return "Not clearly better" if skill > 0 else "No better"
+
+
+def _advice(baseline: str, most_skill: float) -> str:
+    if baseline == "marginal":
+        return "Look for predictors that bear on the response, or for curves in them."
+    prospect = "would do" if most_skill <= EQUIVALENT else "may do as well"
+    return f'Linear quantile regression, method="linear", is simpler and {prospect}.'

@@ -1,7 +1,7 @@
-"""The table of bounds on the true ECE."""
+"""What a fit guarantees: the coverage of its intervals, and bounds on its true ECE."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,57 @@ from calibqr.calibration import bounds, metrics
 from calibqr.calibration.normal import normal_level
 from calibqr.calibration.recalibration import fit_recalibration
 from calibqr.conformal.exact_bound import DRAWS, FEWER_DRAWS, exact_bound, shared_confidence
-from calibqr.conformal.intervals import Request
+from calibqr.conformal.intervals import Request, proven_side
 from calibqr.conformal.quantiles import pool_codes, pools
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.errors import check_share, counted
 from calibqr.fitting.state import FitState
 from calibqr.models.model import Model
 from calibqr.models.options import DEFAULT_EPS
+from calibqr.phrases import effective
+
+RANGE_CHANCE = 0.9
+
+
+class Coverage(NamedTuple):
+    """What the held-out `rows` promise of `interval()` at the fit's own level.
+
+    The guarantee is an average over such rows. Given them, the coverage is a fixed number, which
+    lies from `low` to `high` with chance `RANGE_CHANCE`. Ties can only raise it.
+    """
+
+    rows: str
+    rows_needed: int
+    is_met: bool
+    is_proven: bool
+    low: float
+    high: float
+    proven_side: str | None
+
+
+def coverage_of(state: FitState) -> Coverage | None:
+    """Return the guarantee of `interval()`; None if no row is held out.
+
+    The k-th smallest of n exchangeable scores covers a share with the law Beta(k, n + 1 − k).
+    Weighted or dependent rows count as their effective size, which is an approximation.
+    """
+    from scipy.special import betaincinv
+
+    scores, request = state.audit.scores, Request(state.level)
+    if not (n := len(scores)):
+        return None
+    size, is_censored = scores.effective_size, bool(scores.is_censored.any())
+    rank = min(request.rank(n), n) * (size + 1) / (n + 1)
+    low, high = betaincinv(rank, size + 1 - rank, metrics.central_levels(RANGE_CHANCE)).tolist()
+    return Coverage(
+        counted(n, f"{state.setup.label(state.audit.source)} row") + effective(n, size),
+        request.rows_needed,
+        request.is_met_by(scores),
+        state.has_proven_coverage and not is_censored,
+        low,
+        high,
+        proven_side(scores) if state.has_proven_coverage and is_censored else None,
+    )
 
 
 def floor_warning(eps: float, n: float) -> str | None:
@@ -68,7 +112,7 @@ def _note(
     proven: bool,
 ) -> str:
     note = counted(rows, f"{state.setup.label(part)} row")
-    note += f" (effective sample size {size:,.0f})" * (round(size) != rows) + f", {basis}"
+    note += f"{effective(rows, size)}, {basis}"
     is_lines = state.setup.is_cross_fitted and part == "validation"
     is_earlier = state.is_refitted_on(part) and not is_lines
     note += "; for the model before the refit" * is_earlier

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
-from calibqr.diagnostics.comparing.tables import ComparisonTables, any_assessment
+from calibqr.diagnostics.comparing.tables import ComparisonTables, any_assessment, differ_in_ece
 from calibqr.diagnostics.skill import BASELINES
 from calibqr.errors import counted
 from calibqr.phrases import fixed, listed, nominal, number, numbers, p_value, percent
 from calibqr.render.blocks import Table
 
 CENSORED_LOSS = "from the log-likelihood per event"
+HIDDEN_END = "censoring hides an end"
 _MOST_GROUPS = 30
 _VERDICTS = {"pass": "within chance", "unknown": "too few rows"}
 
@@ -65,7 +66,8 @@ def metrics(assessment: Assessment) -> Table:
             [
                 f"{level} coverage{raw}",
                 fixed(values["coverage"]),
-                "estimated" * assessment.censored,
+                (HIDDEN_END if math.isnan(values["coverage"]) else "estimated")
+                * assessment.censored,
             ],
             [f"{level} width{raw}", number(values["width"], 4), ""],
             [f"Interval score{raw}", score, "width, plus a penalty for misses"],
@@ -134,11 +136,16 @@ def coverage_by_group(assessment: Assessment, cells: pd.DataFrame) -> Table:
         ],
         "Chance allows": map("{:.0%} to {:.0%}".format, shown["low"], shown["high"]),
     }
-    if assessment.side == "both":
+    if assessment.side == "both" and shown["width"].lt(math.inf).any():
         columns["Mean width"] = numbers(shown["width"])
     note = ""
     if len(shown) < len(cells):
         note = f"The {len(shown)} most uneven of {len(cells):,} groups. See coverage_by for all."
+    if (cells["verdict"] == "unknown").all():
+        del columns["Verdict"], columns["Chance allows"]
+        note += " No group has enough independent rows for a test."
+    if assessment.censored:
+        note += " Since rows are censored, each coverage is an estimate."
     if assessment.conformalized:
         note += " These rows calibrated the fit, so a good coverage here is no evidence."
     title = f"Coverage of the {interval_name(assessment)} by {term}, on {assessment.rows}"
@@ -194,9 +201,19 @@ def comparison(result: ComparisonTables) -> list[Table]:
         "Interval score (s.e.)": map(
             _gap, table["interval_score_diff"], table["interval_score_se"]
         ),
-        "On front": ["yes" if is_on else "no" for is_on in table["pareto"]],
-        **{name.upper(): map(fixed, table[name]) for name in ("hv", "gd", "igd")},
     }
+    title, reading = f"Against the model of lowest {first.loss_name}", "Standard errors are paired."
+    # Among equally calibrated models, a place on the front is luck.
+    if differ_in_ece(table):
+        places["On front"] = ["yes" if is_on else "no" for is_on in table["pareto"]]
+        title += ", and the pooled Pareto front"
+        # The axes are scaled to the models' range, which puts two models in the corners.
+        if len(table) > 2:
+            places |= {name.upper(): map(fixed, table[name]) for name in ("hv", "gd", "igd")}
+            reading += (
+                " HV is the share of the front's area that a model dominates; GD is its distance "
+                "to the front, and IGD the front's distance to it."
+            )
     if first.side != "both" or first.censored:
         del scores["CRPS"], scores["Interval score"], places["Interval score (s.e.)"]
     if first.side != "both":
@@ -212,12 +229,7 @@ def comparison(result: ComparisonTables) -> list[Table]:
             scores,
             note,
         ),
-        _of_columns(
-            f"Against the model of lowest {first.loss_name}, and the pooled Pareto front",
-            places,
-            "Standard errors are paired. HV is the share of the front's area that a model "
-            "dominates; GD is its distance to the front, and IGD the front's distance to it.",
-        ),
+        _of_columns(title, places, reading),
     ]
 
 

@@ -11,9 +11,13 @@ from calibqr.diagnostics.overview import Overview, by_objective, by_tolerance
 from calibqr.errors import counted
 from calibqr.phrases import fixed, nominal, number, numbers, percent
 from calibqr.render.blocks import Prose, Table
-from calibqr.render.check_tables import CENSORED_LOSS
+from calibqr.render.check_tables import CENSORED_LOSS, HIDDEN_END
 
 _MOST_TERMS = 12
+_TERMS = (
+    "ECE, the calibration error, is the mean gap between a quantile's level and the share of rows "
+    'below it. "Raw" means the quantiles of predict(), before interval() adjusts them.'
+)
 
 
 def row_counts(overview: Overview) -> str:
@@ -27,10 +31,12 @@ def row_counts(overview: Overview) -> str:
         "copies": "repeat another row and count once",
     }
     used = ", ".join(f"{counts[key]:,} {name}" for key, name in parts.items() if counts.get(key))
+    total = sum(counts.get(key, 0) for key in parts)
     if counts.get("folds"):
         used = used.replace(" training", f" cross-fitted in {counts['folds']:,} folds")
+        used = f"all{used.removeprefix(f'{total:,}')}" if counts["train"] == total else used
     lost = "".join(f"; {counts[key]:,} {why}" for key, why in losses.items() if counts.get(key))
-    return f"{sum(counts.get(key, 0) for key in parts):,} ({used}){lost}"
+    return f"{total:,} ({used}){lost}"
 
 
 def selection_rows(overview: Overview) -> str:
@@ -52,11 +58,14 @@ def scores(overview: Overview) -> list[Table]:
     if math.isfinite(change):
         size = f"{abs(change):.0%} {'wider' if change > 0 else 'narrower'}"
         widening = f"(interval() is {'as wide' if abs(change) < 0.005 else size})"
+    is_hidden = "censored" in table.index and math.isnan(table.loc["coverage", last])
     lines = {
         "ECE": [*map(fixed, table.loc["ece"]), floor],
         f"{level} width": [*numbers(table.loc["width"]), ""],
         overview.sharpness: [*numbers(table.loc["sharpness"]), ""],
     }
+    if is_hidden:
+        lines[f"{level} width"][-1], widening = "(an end is extrapolated)", f"({HIDDEN_END})"
     losses = numbers(table.loc["pinball"])
     kinds = table.reindex(["censored"]).iloc[0].notna().tolist()
     for kind in dict.fromkeys(kinds):
@@ -64,7 +73,7 @@ def scores(overview: Overview) -> list[Table]:
         lines[loss_name(kind).capitalize()] = [*own, f"({CENSORED_LOSS})" * kind]
     lines[f"{level} coverage, raw"] = [*map(fixed, table.loc["coverage"]), widening]
     rows = [[name, *cells] for name, cells in lines.items()]
-    return [Table("Scores", ["", *table.columns, ""], rows, f"l{'r' * table.shape[1]}l")]
+    return [Table("Scores", ["", *table.columns, ""], rows, f"l{'r' * table.shape[1]}l", _TERMS)]
 
 
 def groups(overview: Overview) -> list[Table]:
@@ -77,7 +86,8 @@ def groups(overview: Overview) -> list[Table]:
         nominal(overview.level),
     )
     rows = [[str(row.Index), f"{row.levels:,}", number(row.std)] for row in terms.itertuples()]
-    tables = [Table("Group effects", ["", "levels", "standard deviation"], rows, "lrr")]
+    note = "group_effects() gives each level's effect. The importances leave these terms out."
+    tables = [Table("Group effects", ["", "levels", "standard deviation"], rows, "lrr", note)]
     if cases.empty:
         return tables
     columns = {
@@ -88,7 +98,10 @@ def groups(overview: Overview) -> list[Table]:
         "coverage": map(fixed, cases["coverage"]),
     }
     rows = [list(row) for row in zip(cases.index, *columns.values(), strict=True)]
-    note = "These are of the raw quantiles. interval() is sized on each case's own rows."
+    note = (
+        'The rows are as informative as the "effective" number of independent ones. The scores '
+        "are of the raw quantiles, and interval() is sized for each case apart."
+    )
     return [*tables, Table("Known and new groups", ["", *columns], rows, "lrrrrr", note)]
 
 

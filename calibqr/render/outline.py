@@ -1,6 +1,6 @@
 """What a printout holds and in which order, whether it is shown as text or as HTML."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -10,7 +10,7 @@ from calibqr.diagnostics.comparing.tables import ComparisonTables, any_assessmen
 from calibqr.diagnostics.findings import folded
 from calibqr.diagnostics.overview import Overview
 from calibqr.errors import counted
-from calibqr.phrases import listed, percent
+from calibqr.phrases import effective, listed, percent
 from calibqr.render import check_tables, fit_tables, methods
 from calibqr.render.blocks import Prose, Table
 
@@ -33,7 +33,7 @@ def of_fit(
     importance: pd.DataFrame,
     effects: pd.DataFrame,
     label: str,
-    checked_rows: int,
+    metrics: Mapping[str, float],
 ) -> Outline:
     """Outline a fit's summary. `label` names the rows behind the findings and `importance`."""
     blocks: list[Table | Prose] = [
@@ -49,7 +49,9 @@ def of_fit(
         Prose("Notes", overview.notes),
     ]
     shown = [block for block in blocks if isinstance(block, Table) or block.sentences]
-    findings = folded(findings, counted(checked_rows, f"{label} row"), overview.advice)
+    n = int(metrics["n"])  # The summary in an older file has no effective size.
+    rows = counted(n, f"{label} row") + effective(n, metrics.get("effective_size", n))
+    findings = folded(findings, rows, overview.advice)
     return Outline(overview.title, fit_facts(overview), findings, shown)
 
 
@@ -87,6 +89,7 @@ def rows_checked(assessment: Assessment) -> str:
         text += f", in {counted(assessment.groups, 'group')}"
     if assessment.censored:
         text += f", {percent(assessment.metrics['censored'])} censored"
+    text += effective(assessment.metrics["n"], assessment.metrics["effective_size"])
     lost = sum(assessment.left_out.values())
     return f"{text}; {lost:,} left out" if lost else text
 

@@ -12,7 +12,8 @@ from calibqr.diagnostics.comparing.tables import ComparisonTables
 from calibqr.diagnostics.findings import folded, headline
 from calibqr.diagnostics.overview import Overview
 from calibqr.files import PathLike, destination, replacing
-from calibqr.phrases import fixed, number, percent
+from calibqr.fitting.guarantees import RANGE_CHANCE, Coverage
+from calibqr.phrases import fixed, nominal, number, percent
 from calibqr.render import check_tables, outline, sections
 from calibqr.render.charts.svg import drawn
 from calibqr.render.html import filled
@@ -36,13 +37,20 @@ def one_at_a_time() -> Iterator[None]:
 
 
 @one_at_a_time()
-def write_fit(path: PathLike, overview: Overview, checked: Assessment, drivers: Drivers) -> Path:
+def write_fit(
+    path: PathLike,
+    overview: Overview,
+    checked: Assessment,
+    drivers: Drivers,
+    coverage: Coverage | None,
+) -> Path:
     """Write the report of a fit."""
     facts = outline.fit_facts(overview) | {"Checked on": outline.rows_checked(checked)}
-    findings = folded(checked.findings, checked.rows, overview.advice)
+    findings = folded(checked.findings, checked.sized_rows, overview.advice)
     head = Outline(overview.title, facts, findings, [])
     body = sections.of_fit(overview, checked, drivers)
-    return _write(path, head, headline(checked.findings), _tiles(checked), body)
+    tiles = _tiles(checked, _promised(checked, coverage))
+    return _write(path, head, headline(checked.findings), tiles, body)
 
 
 @one_at_a_time()
@@ -74,15 +82,32 @@ def _write(path: PathLike, head: Outline, verdict: str, tiles: list[Tile], body:
     return target
 
 
-def _tiles(checked: Assessment) -> list[Tile]:
+def _promised(checked: Assessment, coverage: Coverage | None) -> tuple[str, str]:
+    """Return the guarantee of `interval()` and a remark, for rows that cannot measure it."""
+    level = nominal(checked.metrics["level"])
+    if coverage is None:
+        return "No guarantee", "no rows were held out; pass new ones as data= to measure it"
+    if not coverage.is_met:
+        return "No guarantee", f"that takes {coverage.rows_needed:,}, and there are {coverage.rows}"
+    if checked.censored and math.isnan(checked.metrics["coverage"]):
+        side = f'; interval(side="{coverage.proven_side}") is guaranteed'
+        return "Unknown", check_tables.HIDDEN_END + side * bool(coverage.proven_side)
+    own = f"{percent(coverage.low)} to {percent(coverage.high)}"
+    chance = RANGE_CHANCE
+    if checked.tied:
+        own, chance = f"{percent(coverage.low)} or more", (1 + chance) / 2
+    remark = f"this fit's own is {own} with {nominal(chance)} confidence, from {coverage.rows}"
+    if coverage.is_proven:
+        return f"At least {level}", f"guaranteed on average; {remark}"
+    return f"About {level}", f"not proven; if new rows are like these, {remark}"
+
+
+def _tiles(checked: Assessment, promised: tuple[str, str] | None = None) -> list[Tile]:
     values, prefix = checked.metrics, "interval_" * checked.conformal
     name, coverage = check_tables.interval_name(checked), values[f"{prefix}coverage"]
     measured = percent(coverage), f"of {checked.rows}"
     if math.isnan(coverage):
-        role = "trained it" if checked.label == "training" else "set its width"
-        measured = "Not tested", f"these rows {role}; pass new ones as data= to test it"
-        if math.isnan(values["coverage"]):
-            measured = "Not tested", "censoring hides one of its ends"
+        measured = promised or ("Unknown", check_tables.HIDDEN_END)
     tiles = [(f"Coverage, {name}", *measured)]
     if checked.side == "both":
         width = number(values[f"{prefix}width"], 4), f"in units of {checked.response}"

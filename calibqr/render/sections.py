@@ -46,6 +46,7 @@ class Drivers:
     components: Sequence[Chart]
     survival: Sequence[Chart] = ()
     widest: WidestRows | None = None
+    notes: Sequence[str] = ()
 
 
 def of_fit(overview: Overview, checked: Assessment, drivers: Drivers) -> Sections:
@@ -188,12 +189,13 @@ def _widest(widest: WidestRows) -> list[Block]:
 
 
 def _drivers(drivers: Drivers, label: str) -> list[Block]:
-    if drivers.importance.empty:
-        return []
-    bars = [term_charts.importance(drivers.importance, label, p) for p in ("centre", "spread")]
-    return [
-        Row(bars),
-        Folded("The importances in numbers", fit_tables.importance(drivers.importance, label)),
-        Panels(drivers.effects),
-        Folded("The effects in numbers", fit_tables.effects(drivers.ranges)),
-    ]
+    blocks: list[Block] = [Prose("", drivers.notes)] if drivers.notes else []
+    if not (table := drivers.importance).empty:
+        blocks += [
+            Row([term_charts.importance(table, label, part) for part in ("centre", "spread")], 3),
+            Folded("The importances in numbers", fit_tables.importance(table, label)),
+        ]
+    if drivers.effects:
+        ranges = fit_tables.effects(drivers.ranges)
+        blocks += [Panels(drivers.effects), Folded("The effects in numbers", ranges)]
+    return blocks

@@ -5,7 +5,8 @@ import unicodedata
 
 import pandas as pd
 
-from calibqr.phrases import listed, printable, shortened
+from calibqr.diagnostics.findings import checks_in_words
+from calibqr.phrases import printable, shortened
 from calibqr.render.blocks import Prose, Table
 from calibqr.render.outline import Outline
 
@@ -41,9 +42,8 @@ def _findings(findings: pd.DataFrame) -> list[str]:
     if (passed["check"] == "ranking").any() or len(passed) == 1:
         sentences = list(passed["message"])
     else:
-        sentences = [f"Passed the checks of {listed(list(passed['check']), most=9)}."] * (
-            not passed.empty
-        )
+        checks = checks_in_words(passed["check"], most=9)
+        sentences = [f"Passed the checks of {checks}."] * (not passed.empty)
     for sentence in sentences:
         lines += _wrapped(sentence, "  + ", 4)
     return ["Findings (! fails, - note, ? too few rows, + passes)", *lines] if lines else []

@@ -31,8 +31,10 @@ class Comparison(Printable, ComparisonTables):
         `interval_score_diff` against the model of lowest pinball loss, with their paired
         standard errors `pinball_se` and `interval_score_se`; `pinball_margin`, beyond which a
         difference is significant; and the model's place by ECE and width
-        against the front of them all: `pareto`, `hv`, `gd` and `igd`. `interval_coverage` is that
-        of a fit's `interval()`. With `repeats`, the scores are means over the repeats.
+        against the front of them all: `pareto`, `hv`, `gd` and `igd`. Those four print only if
+        the ECEs differ by more than chance, and the last three only for three models or more.
+        `interval_coverage` is that of a fit's `interval()`. With `repeats`, the scores are means
+        over the repeats.
     findings : DataFrame
         First any shortfall in the coverage of `interval()`. Then which models are worse than the
         best, and each one's failures of calibration.

@@ -28,7 +28,8 @@ class Diagnosis(Printable, Assessment):
         `check`, `term`, `verdict` and `message`. The verdict is `fail` for a statistically
         significant miscalibration, `note` for other advice, `pass`, or `unknown` for too few rows.
     metrics : Series
-        `n`, `ece` and its `noise_floor`, `pinball`, `crps`, `level`, the raw quantiles'
+        `n`, and the `effective_size` that is left after weights, dependence and censoring;
+        `ece` and its `noise_floor`, `pinball`, `crps`, `level`, the raw quantiles'
         `coverage`, `width` and `interval_score` at that level, and the count of rows with
         `crossing` quantiles. A fit adds `interval_coverage`, that of `interval()`, which is NaN
         on the rows that sized it, and `interval_width`. One tail has no CRPS, width or interval

@@ -1,5 +1,6 @@
 """The plots of what a model has learned: effects, marginal effects and centiles."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,8 +33,14 @@ def _leading(looking: Inspection) -> list[str]:
 
 def chart_of_effect(looking: Inspection, table: pd.DataFrame) -> Chart:
     """Chart a table of partial dependence."""
-    rows = looking.population
-    return term_charts.effect(table, rows.response, rows.sample_phrase(fans.BACKGROUND_ROWS))
+    rows, state = looking.population, looking.state
+    return term_charts.effect(
+        table,
+        rows.response,
+        rows.sample_phrase(fans.BACKGROUND_ROWS),
+        {axis.name: axis.sign for axis in state.design.monotone},
+        [end for end in state.model.outcome.horizon or () if math.isfinite(end)],
+    )
 
 
 def effect_chart(

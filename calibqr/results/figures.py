@@ -16,6 +16,7 @@ from calibqr.diagnostics.survival import PREDICTED
 from calibqr.diagnostics.timeline import forecast_table
 from calibqr.errors import CalibqrError, check_choice, check_share, counted
 from calibqr.files import PathLike, destination
+from calibqr.fitting.guarantees import coverage_of
 from calibqr.fitting.state import FitState
 from calibqr.phrases import nominal
 from calibqr.render import methods
@@ -120,16 +121,18 @@ def plot(
 def report(state: FitState, path: PathLike, data: Any) -> Path:
     """Write a fit's report, with the checks on `data` or on its own held-out rows."""
     target, looking = destination(path), Inspection(state, data)
-    tables = [looking.effect(name) for name in looking.leading()]
+    importance, tables, notes = looking.predictor_tables()
     has_two_parts = state.model.splits_width or (looking.widths["epistemic"] > 0).any()
     has_two_parts &= looking.widths["epistemic"].lt(math.inf).any()
     groupings = [None, PREDICTED] if state.design.predictors else [None]
     drivers = Drivers(
-        looking.importance,
+        importance,
         fans.effect_ranges(tables),
         [effect_figures.chart_of_effect(looking, table) for table in tables if len(table)],
         [_components_chart(looking)] if has_two_parts else [],
         [] if looking.rows.ends is None else [_survival_chart(looking, by) for by in groupings],
         _widest_rows(looking),
+        notes,
     )
-    return write_fit(target, looking.overview, looking.full_assessment(), drivers)
+    checked = looking.full_assessment()
+    return write_fit(target, looking.overview, checked, drivers, coverage_of(state))

@@ -55,7 +55,8 @@ class Summary(Printable, Overview):
         As in `Fit.evaluate()`; the findings also say when the bounds are too loose. The
         printout gives one line for all the checks that have too few rows.
     importance : DataFrame
-        As `Fit.importance()`.
+        As `Fit.importance()`. It is empty, with a note, if a function from `context` refuses
+        shuffled columns.
     effects : DataFrame
         For each leading predictor, the `lowest` and `highest` median along it, and the values
         `lowest_at` and `highest_at` which they occur.
@@ -69,20 +70,20 @@ class Summary(Printable, Overview):
     effects: pd.DataFrame
 
     def _outline(self) -> outline.Outline:
-        rows = self.checked_on, int(self.metrics["n"])
+        rows = self.checked_on, self.metrics
         return outline.of_fit(self, self.findings, self.importance, self.effects, *rows)
 
 
 def summarise(state: FitState) -> Summary:
     """Return a fit's summary."""
     looking = Inspection(state)
-    checked = looking.full_assessment()
+    checked, predictors = looking.full_assessment(), looking.predictor_tables()
     return Summary(
-        **field_values(looking.overview),
+        **field_values(looking.overview) | {"notes": looking.overview.notes + predictors.notes},
         checked_on=checked.label,
         findings=checked.findings,
         metrics={name: float(value) for name, value in checked.metrics.items()},
         skill=checked.skill,
-        importance=looking.importance,
-        effects=effect_ranges([looking.effect(name) for name in looking.leading()]),
+        importance=predictors.importance,
+        effects=effect_ranges(predictors.effects),
     )

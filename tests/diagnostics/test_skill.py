@@ -57,9 +57,12 @@ def test_no_line_is_fitted_to_too_few_rows(observed):
     ("skill", "error", "n", "verdict", "opening"),
     [
         (0.2, 0.02, 500, "pass", "Better than a straight line:"),
-        (0.005, 0.001, 9000, "note", "No better than a straight line:"),
-        (0.03, 0.02, 500, "note", "No better than a straight line, within chance:"),
-        (-0.1, 0.02, 500, "note", "No better than a straight line, and in fact worse:"),
+        (0.006, 0.002, 9000, "note", "Only slightly better than a straight line:"),
+        (0.004, 0.003, 9000, "note", "Not clearly better than a straight line:"),
+        (0.03, 0.02, 500, "note", "Not clearly better than a straight line:"),
+        (-0.01, 0.02, 500, "note", "No better than a straight line:"),
+        (-0.006, 0.002, 9000, "note", "Slightly worse than a straight line:"),
+        (-0.1, 0.02, 500, "note", "Worse than a straight line:"),
         (0.08, 0.05, 200, "unknown", "Too few rows to tell"),
         (0.5, 0.05, 8, "unknown", "Too few rows to tell"),
     ],
@@ -69,3 +72,4 @@ def test_verdict_follows_the_skill_and_its_error(skill, error, n, verdict, openi
     (finding,) = skill_findings(pd.DataFrame([row], ["linear"], SKILL_COLUMNS), "new")
     assert finding.verdict == verdict
     assert finding.message.startswith(opening)
+    assert ("would do" in finding.message) == (skill + 2 * error <= 0.02)

@@ -95,7 +95,7 @@ def test_the_page_leads_with_interval_but_not_on_the_rows_that_sized_it(fit, new
     assert tile == ("Coverage, 95% interval()", f"{covered(fit, new).mean():.1%}")
     for words in ("Forecast: 95% interval()", "Rolling coverage", "95% interval() by shop"):
         assert words in page
-    assert page_and_tile(None)[1][1] == "Not tested"
+    assert page_and_tile(None)[1][1] == "About 95%"
 
 
 def test_rolling_coverage_is_a_moving_mean_in_order_of_time(fit, new):
@@ -138,7 +138,7 @@ def test_rows_that_calibrated_the_quantiles_are_no_evidence(new, tmp_path):
     findings = fit.evaluate().findings
     assert findings.query("verdict == 'pass'")["check"].str.startswith("skill").all()
     page = fit.report(tmp_path / "report.html").read_text("utf-8")
-    for words in ("no longer evidence", "calibrated the fit and are no evidence", "Not tested"):
+    for words in ("no longer evidence", "calibrated the fit and are no evidence", "on average"):
         assert words in page
     assert "evidence" not in str(fit.evaluate(new))
 

@@ -156,3 +156,28 @@ BAD_INPUT = {
 def test_bad_input_is_explained(fit, data, words):
     with pytest.raises(CalibqrError, match=words):
         BAD_INPUT[words](fit, data)
+
+
+def test_models_are_called_as_good_only_if_the_rows_rule_out_a_real_gap(data):
+    verdicts = []
+    for shift in (0.02, 0.2, 0.3):
+        rows = data.head(150)
+        result = compare({"a": normal(rows, shift), "b": normal(rows)}, rows["price"])
+        worse = result.table.sort_values("pinball").iloc[-1]
+        most = (worse["pinball_diff"] + worse["pinball_margin"]) / result.table["pinball"].min()
+        finding = result.findings.set_index("check").loc["ranking"]
+        verdicts.append(finding["verdict"])
+        assert (finding["verdict"] == "pass") == (most <= 0.02)
+        assert (f"{most:.1%}" in finding["message"]) == (finding["verdict"] != "note")
+    assert verdicts[:2] == ["pass", "unknown"]
+
+
+def test_places_on_the_front_print_only_where_calibration_differs_beyond_chance(data):
+    def shown(*sds):
+        result = compare({f"sd {sd}": normal(data, sd=sd) for sd in sds}, data["price"])
+        assert result.table[["hv", "gd", "igd"]].notna().all(axis=None)
+        return [word for word in ("On front", "HV") if word in str(result)]
+
+    assert shown(1, 1.01, 1.02) == []
+    assert shown(1, 0.3) == ["On front"]
+    assert shown(1, 0.6, 0.3) == ["On front", "HV"]

@@ -124,7 +124,7 @@ def test_all_that_needs_more_rows_is_one_line(small, tmp_path):
     for text in (flat(small.summary()), small.summary()._repr_html_(), page):
         (line,) = re.findall(r"Too few rows to tell[^.]*", text)
         assert all(check in line for check in unsure)
-        assert f"{line}. On so few rows folds=5" in text
+        assert text.count("On so few rows folds=5") == 1
 
 
 def test_coefficients_come_first_and_bounds_that_do_not_exist_get_no_table(tmp_path):

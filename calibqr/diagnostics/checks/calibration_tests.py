@@ -155,8 +155,12 @@ class Checks:
         """The partitions of the rows into cells, one for each variable."""
         _, lower, upper = self.band
         is_finite = np.isfinite(upper - lower).all()
-        scores = replace(self.scores, lower=lower, upper=upper) if is_finite else self.scores
-        return partitions(self.rows, scores)
+        if is_finite:
+            return partitions(self.rows, replace(self.scores, lower=lower, upper=upper))
+        return [
+            replace(cut, term=f"raw {cut.term}") if cut.source == "width" else cut
+            for cut in partitions(self.rows, self.scores)
+        ]
 
     @cached_property
     def _sources(self) -> Counter[str]:

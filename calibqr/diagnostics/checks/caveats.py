@@ -8,6 +8,7 @@ import pandas as pd
 
 from calibqr.calibration.bounds import LARGEST_ECE, LOOSE_BOUND, holdout_bound
 from calibqr.calibration.outcome import Outcome
+from calibqr.conformal.exact_bound import rows_for_bound
 from calibqr.design.design import Design
 from calibqr.design.extrapolation import outside_range, well_outside_range
 from calibqr.diagnostics.checks.calibration_tests import Checks
@@ -122,11 +123,17 @@ def unchecked_findings(columns: Mapping[str, list[str]]) -> list[Finding]:
 
 
 def bound_findings(
-    bounds: pd.DataFrame, eps: float, plain: bool, is_censored: bool = False
+    bounds: pd.DataFrame,
+    eps: float,
+    plain: bool,
+    is_censored: bool = False,
+    is_conformal: bool = False,
+    rows: str = "",
 ) -> list[Finding]:
     """Report if even the best proven bound on the ECE is too loose, and what would tighten it.
 
-    `plain` rows have neither weights nor groups, which allows a tighter bound.
+    `plain` rows have neither weights nor groups, which allows a tighter bound. `rows` names the
+    held-out rows that the fit has now.
     """
     proven = bounds.drop("feasible").dropna(subset="bound").sort_values("bound")
     if proven.empty or proven["bound"].iloc[0] <= LOOSE_BOUND:
@@ -134,10 +141,15 @@ def bound_findings(
     best, hoped = proven.iloc[0], min(eps, _USEFUL_BOUND / 2)
     sizes = itertools.count(10, 10)
     needed = next(n for n in sizes if holdout_bound(hoped, n, plain=plain) <= _USEFUL_BOUND)
-    advice = (
-        f"About {needed:,} independent{', uncensored' * is_censored} holdout rows would bring it "
-        f"to {_USEFUL_BOUND}, if the "
-        f"measured ECE is then {hoped:g}; calibrate() takes new ones without training."
+    how = (
+        f", if the measured ECE is then {hoped:g}; calibrate() takes new ones without training, "
+        "and conformalize() needs fewer"
+    )
+    if is_conformal:
+        needed, how = rows_for_bound(_USEFUL_BOUND), "; conformalize(data) takes new ones"
+    advice = f"The fit has {rows}. " * bool(rows) + (
+        f"About {needed:,} independent{', uncensored' * is_censored} holdout rows would bring "
+        f"the bound to {_USEFUL_BOUND}{how}."
     )
     if best["n"] >= needed and best["ece"] > _USEFUL_BOUND:
         advice = (

@@ -104,7 +104,8 @@ def _miss(checks: Checks, check: str, row: pd.Series) -> Finding:
     if scores.one_sided:
         fault = f"The quantiles are too {'low' if is_often == is_upper else 'high'}"
         return Finding(check, None, "fail", f"{fault}: {facts}. {remedies.recalibration(checks)}")
-    fault = f"The {'upper' if is_upper else 'lower'} tail is too {'light' if is_often else 'heavy'}"
+    side, weight = "upper" if is_upper else "lower", "light" if is_often else "heavy"
+    fault = f"The predicted {side} tail is too {weight}"
     advice = "Levels that far out err on the safe side."
     if is_often:
         advice = (

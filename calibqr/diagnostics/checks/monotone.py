@@ -28,7 +28,8 @@ def constraint_findings(predictors: Sequence[Predictor], rows: Observations) -> 
 
     free = losses() if axes else np.zeros(0)
     for at, axis in enumerate(axes):
-        gaps, sampling = losses(at) - free, rows.sampling
+        gaps = losses(at) - free
+        sampling = rows.sampling.judged_from([gaps])
         cost, unit = sampling.mean(gaps), sampling.mean(free) or np.inf
         margin = sampling.margin(sampling.standard_error(gaps), _CONFIDENCE)
         claim = f"the response {'rises' if axis.sign > 0 else 'falls'} with {axis.name}"
@@ -45,6 +46,6 @@ def constraint_findings(predictors: Sequence[Predictor], rows: Observations) -> 
         elif len(rows) < ENOUGH_ROWS or cost > _NOTABLE_COST * unit:
             findings.append(too_few("monotone", claim, facts))
         else:
-            message = f"The data agree that {claim}: {facts}."
+            message = f"The data do not contradict that {claim}: {facts}."
             findings.append(Finding("monotone", axis.name, "pass", message))
     return findings

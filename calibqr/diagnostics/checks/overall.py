@@ -146,6 +146,7 @@ def _bias(checks: Checks, faults: list[CellTest]) -> Finding:
     advice = "Check that these rows resemble the training rows, then refit."
     if scores.raw:
         advice = f"interval() does not recentre, but {remedies.recalibration(checks)}"
+        advice += f" If the data drift, {remedies.TRACK}." * (rows.time is not None)
     return Finding("bias", None, "fail", f"{message} {advice}")
 
 

@@ -14,6 +14,7 @@ from calibqr.diagnostics.comparing.shortfall import Intervals, shortfall
 from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, as_table, is_unsure, records, too_few
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Scores
+from calibqr.diagnostics.skill import EQUIVALENT
 from calibqr.phrases import listed, number, percent
 
 _CAVEATS = (
@@ -24,6 +25,7 @@ _CAVEATS = (
     "unfitted levels",
     "censoring",
 )
+_BEYOND_CHANCE = 2  # In noise floors, which is about five standard deviations of one ECE.
 _SOUND = Finding("calibration", None, "pass", "No check of calibration fails.")
 _UNSURE = Finding(
     "calibration", None, "unknown", "Too few rows to tell on some checks; none fails."
@@ -42,6 +44,11 @@ class ComparisonTables:
 def any_assessment(comparison: ComparisonTables) -> Assessment:
     """Return one model's assessment, for the rows and levels that all share."""
     return next(iter(comparison.diagnoses.values()))
+
+
+def differ_in_ece(table: pd.DataFrame) -> bool:
+    """Tell whether the models' ECEs lie further apart than chance would put them."""
+    return bool(np.ptp(table["ece"]) > _BEYOND_CHANCE * table["noise_floor"].max())
 
 
 def compare_scores(
@@ -101,13 +108,15 @@ def _ranking(table: pd.DataFrame, best: str, rows: Observations) -> list[Finding
             f"its {loss_name(rows.ends is not None)} is higher by {number(row.pinball_diff)} "
             f"({share}paired standard error {number(row.pinball_se, 2)}) on {rows.phrase}"
         )
+        most = (row.pinball_diff + row.pinball_margin) / (least or 1.0)
         if row.pinball_diff > row.pinball_margin:
             message = f"{row.Index} predicts worse than {best}: {facts}."
             findings.append(Finding("ranking", None, "note", message))
-        elif len(rows) < ENOUGH_ROWS or not row.pinball_margin <= 0.1 * least:
+        elif len(rows) < ENOUGH_ROWS or not most <= EQUIVALENT:
+            facts += f", and the gap could be {percent(most)}" * bool(least and most > EQUIVALENT)
             findings.append(too_few("ranking", f"{row.Index} is worse than {best}", facts))
         else:
-            message = f"{row.Index} is as good as {best}, within chance: {facts}."
+            message = f"{row.Index} is as good as {best}, to within {percent(most)}: {facts}."
             findings.append(Finding("ranking", None, "pass", message))
     return findings
 

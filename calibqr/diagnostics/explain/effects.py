@@ -1,6 +1,6 @@
 """Partial dependence: the predicted quantiles along one predictor, averaged over the others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -103,10 +103,10 @@ def with_level(table: pd.DataFrame, place: int, by: str, values: Any) -> pd.Data
 
 
 def leading_predictors(
-    importance: pd.DataFrame, terms: Mapping[str, Sequence[str]], most: int
+    by_importance: Iterable[str], terms: Mapping[str, Sequence[str]], most: int
 ) -> list[str]:
     """Return the columns of the most important terms, single columns before interactions."""
-    ranked = sorted(importance["term"], key=lambda term: len(terms[term]) > 1)
+    ranked = sorted(by_importance, key=lambda term: len(terms[term]) > 1)
     return list(dict.fromkeys(name for term in ranked for name in terms[term]))[:most]
 
 

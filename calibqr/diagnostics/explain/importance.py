@@ -16,6 +16,7 @@ from calibqr.diagnostics.scores import Forecast, distributions
 from calibqr.plain import Floats
 
 MOST_TERMS = 100
+IMPORTANCE_COLUMNS = ["term", "loss", "centre", "spread", "n", "columns"]
 _LEVELS = np.array(STANDARD_LEVELS)
 _MEDIAN = [STANDARD_LEVELS.index(0.5)]
 # The number of predictions per term. A wide frame gets fewer, to bound the cells that are copied.

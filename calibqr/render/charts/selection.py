@@ -82,10 +82,22 @@ def pareto(overview: Overview) -> Chart:
         chart.number_axis(ax.xaxis, ax.yaxis)
         chart.label(ax, f"{overview.scores.columns[0].capitalize()} ECE", overview.sharpness)
 
-    reading = "Lower left is better. Candidates in the green region, up to eps, are feasible."
+    reading = (
+        "Each dot is a candidate for the final model, and lower left is better. Those in the "
+        "green region have an ECE of at most eps, and are called feasible."
+    )
     if len(trained) < len(candidates):
         reading += " The recalibrated one's ECE is low here by construction, and is no evidence."
     return Chart("Pareto position", selection_rows(overview), reading, draw, MEDIUM)
+
+
+def _runs(trained: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Return the checkpoints of each run of training, by its name in a legend."""
+    is_pooled, runs = trained["objective"].nunique() > 1, {}
+    for (objective, run), own in trained.groupby(["objective", "run"], sort=False):
+        name = f"{objective}, run {run + 1}" if run else str(objective)
+        runs[name if is_pooled else f"Run {run + 1}"] = own
+    return runs
 
 
 def training(overview: Overview, measure: str = "ece") -> Chart:
@@ -105,14 +117,18 @@ def training(overview: Overview, measure: str = "ece") -> Chart:
         raise CalibqrError("This fit has no training steps to plot. Try kind='pareto'.")
     trained, chosen = _trained(overview), _selected(overview)
     # A recalibrated choice is marked at the checkpoint that it came from.
-    origin = trained[(trained[["step", "objective"]] == chosen[["step", "objective"]]).all(axis=1)]
+    place = ["objective", "run", "step"]
+    origin = trained[(trained[place] == chosen[place]).all(axis=1)]
     mark = origin.iloc[0] if chosen["recalibrated"] and len(origin) else chosen
+    runs, reading = _runs(trained), readings[measure]
+    if trained["run"].any():
+        reading += " Training starts again with a more flexible network, which has its own curve."
 
     def draw(ax: Axes) -> None:
         lines: dict[str, Artist] = {}
-        for position, (name, own) in enumerate(trained.groupby("objective", sort=False)):
+        for position, (name, own) in enumerate(runs.items()):
             style = chart.series_style(position, markersize=2.6, mew=0, linewidth=1.1)
-            (lines[str(name)],) = ax.plot(own["step"], own[measure], **style)
+            (lines[name],) = ax.plot(own["step"], own[measure], **style)
         kept = [mark[measure]]
         if measure == "ece":
             ax.axhline(overview.eps, color=GREEN, linewidth=1, linestyle="--")
@@ -126,7 +142,7 @@ def training(overview: Overview, measure: str = "ece") -> Chart:
         chart.label(ax, "Training step", names[measure])
 
     title = f"{names[measure]} along training"
-    return Chart(title, selection_rows(overview), readings[measure], draw)
+    return Chart(title, selection_rows(overview), reading, draw)
 
 
 def loss_along_lambda(table: pd.DataFrame, rows: str) -> Chart:

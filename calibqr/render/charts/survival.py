@@ -31,9 +31,10 @@ def survival(table: pd.DataFrame, response: str, rows: str, by: str | None) -> C
         chart.percent_axis(ax.yaxis)
         chart.label(ax, response, "Share above")
 
+    curve = "The dashed curve is the" if by is None else "Each dashed curve is a group's"
     reading = (
-        f"Each dashed curve is a group's mean prediction, and should follow its {estimator} steps. "
-        "The steps are rough where few rows are left, and can be biased if the censoring depends "
-        "on predictors that vary within the group."
+        f"{curve} mean predicted share of responses above each value, and should follow its "
+        f"{estimator} steps. The steps are rough where few rows are left, and can be biased if the "
+        "censoring depends on predictors that vary among their rows."
     )
     return Chart("Survival" if by is None else f"Survival by {by}", rows, reading, draw, MEDIUM)

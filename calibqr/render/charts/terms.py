@@ -1,5 +1,8 @@
 """Charts of what drives a fit: importance, effects, coefficients, and the parts of the width."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
@@ -9,12 +12,13 @@ from matplotlib.lines import Line2D
 from calibqr.diagnostics.columns import is_factor, written
 from calibqr.diagnostics.scores import thinned
 from calibqr.errors import CalibqrError, check_choice, counted
-from calibqr.phrases import listed, nominal
+from calibqr.phrases import listed, nominal, percent
 from calibqr.render.charts import chart
 from calibqr.render.charts.chart import BLUE, MEDIUM, MUTED, ORANGE, SMALL, Chart
 
 _MOST_ROWS, _LEAST_SCALE = 12, 0.05
 _PARTS = {"centre": (BLUE, "Centre (upper bar)"), "spread": (ORANGE, "Spread (lower bar)")}
+_HORIZON: dict[str, Any] = {"color": MUTED, "linewidth": 0.8, "linestyle": "--"}
 _READINGS = {
     "both": "A long bar marks a term that the model relies on.",
     "centre": "A long bar marks a term that the median relies on. Correlated terms share credit.",
@@ -54,8 +58,17 @@ def importance(table: pd.DataFrame, label: str, part: str = "both") -> Chart:
     return Chart(title, rows, _READINGS[part], draw, size)
 
 
-def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
-    """Chart a fan of quantiles along one predictor, with a colour for each level of any `by`."""
+def effect(
+    table: pd.DataFrame,
+    response: str,
+    rows: str,
+    signs: Mapping[str, float],
+    horizon: Sequence[float],
+) -> Chart:
+    """Chart a fan of quantiles along one predictor, with a colour for each level of any `by`.
+
+    `signs` are those of any monotone constraints, and `horizon` is where censored responses end.
+    """
     if table.empty:
         raise CalibqrError("This predictor is missing in every row, so it has no effect to plot.")
     term, count, by = table["term"].iloc[0], table["level"].nunique(), table.columns[2]
@@ -67,6 +80,9 @@ def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
     values, levels = table["value"].iloc[: fans[0].size : count], table["level"].to_numpy()[order]
     pairs, middle = [(low, count - 1 - low) for low in range(count // 2)], count // 2
     title = f"Effect of {term}"
+    if term in signs:
+        title += f", constrained to {'rise' if signs[term] > 0 else 'fall'}"
+    passed = [end for end in horizon if (fans < end).any() and (fans > end).any()]
     # Nothing lies between the two values of an indicator.
     as_levels = is_factor(values) or len(values) <= 2
     if as_levels and len(values) > _MOST_ROWS:
@@ -88,6 +104,8 @@ def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
                 ax.hlines(place, fan[:, low], fan[:, high], **bar)
             if count % 2:
                 ax.plot(fan[:, middle], place, linestyle="", markersize=4, **style)
+        for end in passed:
+            ax.axvline(end, **_HORIZON)
         name_groups(ax)
         chart.name_rows(ax, written(values.iloc[shown]))
         chart.number_axis(ax.xaxis, most=3)
@@ -102,6 +120,8 @@ def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
                 ax.fill_between(x, fan[:, low], fan[:, high], **band)
             if count % 2:
                 ax.plot(x, fan[:, middle], markersize=3.5, markevery=marked, **style)
+        for end in passed:
+            ax.axhline(end, **_HORIZON)
         name_groups(ax)
         chart.value_axis(ax.xaxis, values)
         chart.number_axis(ax.yaxis)
@@ -111,6 +131,11 @@ def effect(table: pd.DataFrame, response: str, rows: str) -> Chart:
         f"The predicted quantiles at {listed([nominal(level) for level in levels], most=9)}, "
         "averaged over the other predictors. They show what the model learned, not causes."
     )
+    if horizon:
+        ends = listed([f"{end:.6g}" for end in horizon])
+        reading += (
+            f" Beyond the dashed line at {ends}, no response was seen: that is extrapolation."
+        )
     return Chart(title, rows, reading, draw_levels if as_levels else draw_curve, (3.4, 2.4))
 
 
@@ -153,6 +178,7 @@ def components(widths: pd.DataFrame, level: float, rows: str) -> Chart:
                 whole, edges, baseline=noise, fill=True, color=ORANGE
             )
             entries["Aleatoric: noise (bottom)"] = ax.stairs(noise, edges, fill=True, color=BLUE)
+            ax.set_ylim(0, 1.2 * whole.max() or 1.0)  # Room for the legend.
         chart.legend(ax, entries, loc="upper left")
         ax.set_xticks([])
         chart.number_axis(ax.yaxis)
@@ -160,7 +186,9 @@ def components(widths: pd.DataFrame, level: float, rows: str) -> Chart:
             ax, "Rows, from the narrowest to the widest", f"Width of {nominal(level)} interval()"
         )
 
+    share = parts["epistemic"].sum() / (parts.to_numpy().sum() or 1.0)
     reading = (
-        "More training rows would shrink the epistemic part. The rest needs better predictors."
+        f"More training rows would shrink the epistemic part, which is {percent(share)} of the "
+        "width. The rest needs better predictors."
     )
     return Chart("Where the width comes from", rows, reading, draw, MEDIUM)

@@ -6,6 +6,7 @@ import pytest
 
 from calibqr import cgqr
 from calibqr.calibration.bounds import holdout_bound
+from calibqr.conformal.exact_bound import rows_for_bound
 from calibqr.diagnostics.checks.caveats import bound_findings
 
 
@@ -61,3 +62,13 @@ def test_a_derived_term_is_judged_by_its_own_range():
     for formula, expected in [("y ~ hour(t)", []), ("y ~ t", ["t"])]:
         fit = cgqr(formula, data, method="linear", quantiles=[0.1, 0.9], time="t")
         assert list(extrapolations(fit)) == expected
+
+
+def test_every_printout_gives_conformalize_the_same_need_for_rows():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["x", "y"])
+    fit = cgqr("y ~ x", data, method="linear", quantiles=[0.1, 0.9], holdout=0.25)
+    needed = rows_for_bound(0.05)
+    assert f"about {needed} rows" in " ".join(fit.conformalize.__doc__.split())
+    assert f"About {needed} independent" in " ".join(fit.summary().notes)
+    loose = fit.conformalize().summary().findings.set_index("check").loc["bound", "message"]
+    assert f"About {rows_for_bound(0.1)} independent" in loose

@@ -81,7 +81,7 @@ def test_a_model_that_ignores_x_is_found_out_though_its_ece_is_nil(random):
     assert by_check.loc["local bias", ["term", "verdict"]].tolist() == ["x", "fail"]
     assert "too high for x from -" in by_check.loc["local bias", "message"]
     assert by_check.loc["skill over marginal", "message"].startswith("No better than ignoring")
-    assert "in fact worse" in by_check.loc["skill over linear", "message"]
+    assert "Worse than" in by_check.loc["skill over linear", "message"]
 
 
 def test_drift_is_named_by_its_period(random):

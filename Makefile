@@ -3,7 +3,7 @@ TORCH ?= torch==2.13.0
 VENV ?= .venv
 DATA ?= ../shared/data
 
-KERNEL = calibqr/models/ensemble/kernel
+KERNEL = calibqr/models/kernel
 BIN = $(VENV)/bin
 INSTALL = pip install --quiet --disable-pip-version-check
 # Named after the pin, so that another TORCH installs again.

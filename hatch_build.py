@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-KERNEL = "calibqr/models/ensemble/kernel"
+KERNEL = "calibqr/models/kernel"
 
 
 class KernelHook(BuildHookInterface):

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 import calibqr
-from calibqr.models.ensemble.kernel import library
 from calibqr.models.ensemble.kernel.prediction import KernelNetwork
 from calibqr.models.ensemble.kernel.step import KernelStep
 from calibqr.models.ensemble.layers import Layers
 from calibqr.models.ensemble.parameters import Parameters
 from calibqr.models.ensemble.plan import Plan, schedule
+from calibqr.models.kernel import library
 
 MEMBERS, ROWS, STEPS = 3, 401, 5
 # Continuous inputs, indicators, frequencies, width, depth, knots, batch size and optional arrays.

@@ -11,8 +11,8 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from calibqr.models.ensemble.kernel import library
-from calibqr.models.ensemble.kernel.build import FLAGS, SOURCE, VARIANTS
+from calibqr.models.kernel import library
+from calibqr.models.kernel.build import FLAGS, SOURCE, VARIANTS
 
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-O0", "-g", "-Werror"]
 

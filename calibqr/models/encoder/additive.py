@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from calibqr.models.encoder.interpolation import interpolate
 from calibqr.models.encoder.ridge import Ridge
+from calibqr.models.kernel.interpolation import interpolate
 from calibqr.plain import Floats, Integers, stored
 
 _GRID = np.linspace(0, 1, 33)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from calibqr.models.encoder.interpolation import interpolate
+from calibqr.models.kernel.interpolation import interpolate
 from calibqr.plain import Floats, Integers, stored
 
 _RANK_POINTS = np.linspace(0, 1, 65)

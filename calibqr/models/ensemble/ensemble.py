@@ -10,9 +10,9 @@ import numpy as np
 from calibqr.design.features import Features
 from calibqr.models.devices import Device, is_cpu
 from calibqr.models.encoder.encoder import Encoder
-from calibqr.models.ensemble.kernel.library import library
 from calibqr.models.ensemble.kernel.prediction import KernelNetwork
 from calibqr.models.ensemble.layers import Layers, knots_z, moments
+from calibqr.models.kernel.library import library
 from calibqr.plain import Floats, stored
 
 

@@ -11,12 +11,12 @@ from calibqr.models.devices import Device, is_cpu, require_torch
 from calibqr.models.encoder.encoder import TrainingArrays
 from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble.ensemble import Ensemble
-from calibqr.models.ensemble.kernel.library import MISSING_KERNEL, library
 from calibqr.models.ensemble.kernel.step import KernelStep
 from calibqr.models.ensemble.layers import sharing
 from calibqr.models.ensemble.parameters import Parameters
 from calibqr.models.ensemble.plan import Plan, make_plan
 from calibqr.models.ensemble.recipe import Recipe, default_recipe
+from calibqr.models.kernel.library import MISSING_KERNEL, library
 from calibqr.models.training import Run, Task
 from calibqr.plain import Floats
 

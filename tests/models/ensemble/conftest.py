@@ -6,8 +6,8 @@ import pytest
 from calibqr.calibration.outcome import Outcome
 from calibqr.design.draft import read_formula
 from calibqr.models.encoder.preparation import prepare
-from calibqr.models.ensemble.kernel import library
-from calibqr.models.ensemble.kernel.build import VARIANTS, library_path
+from calibqr.models.kernel import library
+from calibqr.models.kernel.build import VARIANTS, library_path
 from calibqr.models.sample import Sample
 from tests.simulate import skewed
 

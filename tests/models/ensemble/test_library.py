@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from numpy._core._multiarray_umath import __cpu_features__ as processor_has
 
-from calibqr.models.ensemble.kernel import build, library
 from calibqr.models.ensemble.kernel.step import KernelStep
 from calibqr.models.ensemble.plan import make_plan
 from calibqr.models.ensemble.recipe import default_recipe
+from calibqr.models.kernel import build, library
 
 RECIPE = replace(default_recipe(300, 6, "quick"), members=3, width=8, steps=40, batch_size=16)
 load_again = library.library.__wrapped__

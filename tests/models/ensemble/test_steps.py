@@ -10,13 +10,13 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from calibqr.models.encoder.preparation import prepare
-from calibqr.models.ensemble.kernel import library
-from calibqr.models.ensemble.kernel.build import library_path
 from calibqr.models.ensemble.kernel.step import KernelStep
 from calibqr.models.ensemble.plan import make_plan
 from calibqr.models.ensemble.recipe import default_recipe
 from calibqr.models.ensemble.torch_layers import forward
 from calibqr.models.ensemble.torch_step import TorchStep
+from calibqr.models.kernel import library
+from calibqr.models.kernel.build import library_path
 
 RECIPE = replace(default_recipe(300, 6, "quick"), members=3, width=8, steps=40, batch_size=16)
 SIZES = [

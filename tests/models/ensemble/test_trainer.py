@@ -12,9 +12,9 @@ from scipy.special import expit
 
 from calibqr import CalibqrError, CalibqrWarning, Control
 from calibqr.models.ensemble import trainer as module
-from calibqr.models.ensemble.kernel import library
 from calibqr.models.ensemble.recipe import default_recipe
 from calibqr.models.ensemble.trainer import Trainer
+from calibqr.models.kernel import library
 
 RECIPE = replace(default_recipe(300, 6, "quick"), members=3, width=8, steps=40, batch_size=16)
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from calibqr.models.ensemble.kernel.library import padded_size
-from calibqr.models.ensemble.kernel.structs import Sizes
 from calibqr.models.ensemble.parameters import Parameters
+from calibqr.models.kernel.library import padded_size
+from calibqr.models.kernel.structs import Sizes
 from calibqr.plain import Floats
 
 

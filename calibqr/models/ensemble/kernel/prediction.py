@@ -3,10 +3,10 @@
 import numpy as np
 
 from calibqr.models.ensemble.kernel.layout import Layout, padded
-from calibqr.models.ensemble.kernel.library import WORK_PER_CALL, call
-from calibqr.models.ensemble.kernel.structs import Prediction
 from calibqr.models.ensemble.layers import Layers, stairs
 from calibqr.models.ensemble.parameters import Parameters
+from calibqr.models.kernel.library import WORK_PER_CALL, call
+from calibqr.models.kernel.structs import Prediction
 from calibqr.plain import Floats
 
 

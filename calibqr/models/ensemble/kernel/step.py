@@ -4,11 +4,11 @@ import numpy as np
 
 from calibqr.models.encoder.encoder import INDICATOR_SIZE
 from calibqr.models.ensemble.kernel.layout import Layout, padded
-from calibqr.models.ensemble.kernel.library import WORK_PER_CALL, call
-from calibqr.models.ensemble.kernel.structs import Training
 from calibqr.models.ensemble.layers import knots_tau, sharing, stairs
 from calibqr.models.ensemble.parameters import Parameters
 from calibqr.models.ensemble.plan import Plan
+from calibqr.models.kernel.library import WORK_PER_CALL, call
+from calibqr.models.kernel.structs import Training
 from calibqr.plain import Floats
 
 _WEIGHTS, _GRADIENT, _MEAN, _SQUARE, _AVERAGE, _RATE, _DECAY = _STATES = range(7)

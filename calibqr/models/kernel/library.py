@@ -4,8 +4,8 @@ import ctypes
 from functools import cache
 
 from calibqr.models.devices import thread_count
-from calibqr.models.ensemble.kernel.build import library_path
-from calibqr.models.ensemble.kernel.structs import Interpolation, Job, Prediction, Sizes, Training
+from calibqr.models.kernel.build import library_path
+from calibqr.models.kernel.structs import Interpolation, Job, Prediction, Sizes, Training
 
 # Work is counted in parameters times rows, and a core does about ten billion units a second.
 WORK_PER_CALL = 2 * 10**9  # Python sees Ctrl-C only between calls.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from calibqr.models.ensemble.kernel.library import call, library
-from calibqr.models.ensemble.kernel.structs import Interpolation
+from calibqr.models.kernel.library import call, library
+from calibqr.models.kernel.structs import Interpolation
 from calibqr.plain import Floats
 
 _FEWEST_COMPILED = 1000  # With fewer values, the call to the kernel costs more than it saves.

@@ -1,0 +1,1 @@
+"""The compiled library: its C source, and how it is built, loaded and called."""

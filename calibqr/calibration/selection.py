@@ -28,6 +28,15 @@ class Candidate:
     outlier_loss: float = 0.0
     run: int = 0
 
+    @property
+    def usual_loss(self) -> float:
+        """The loss without the outliers' part, against which a gain is judged.
+
+        One mistyped response adds the same huge loss to every candidate, beside which no gain
+        would seem to matter.
+        """
+        return self.pinball - self.outlier_loss
+
     def is_feasible(self, eps: float) -> bool:
         """Tell whether its ECE is within eps. A recalibrated one's is so by construction."""
         return self.ece <= eps and not self.recalibrated
@@ -39,23 +48,19 @@ def lowest_loss(candidates: Sequence[Candidate]) -> int:
 
 
 def within_slack(candidates: Sequence[Candidate], slack: float | None) -> list[int]:
-    """Return the positions whose pinball loss is at most 1 + slack times the lowest.
-
-    The margin is slack × (pinball − outlier_loss). One mistyped response adds the same huge loss
-    to every candidate, and would otherwise bring even a barely trained one within 1% of the best.
-    """
+    """Return the positions whose pinball loss is near the lowest: within `slack` usual losses."""
     if slack is None:
         return list(range(len(candidates)))
-    limit = min(c.pinball + slack * (c.pinball - c.outlier_loss) for c in candidates)
+    limit = min(c.pinball + slack * c.usual_loss for c in candidates)
     return [i for i, c in enumerate(candidates) if c.pinball <= limit]
 
 
 def least_slack(candidates: Sequence[Candidate], eps: float) -> float | None:
     """Return the slack from which some feasible candidate qualifies, if there is one."""
     feasible = [c.pinball for c in candidates if c.is_feasible(eps)]
-    if not feasible or any(c.pinball <= c.outlier_loss for c in candidates):
+    if not feasible or any(c.usual_loss <= 0 for c in candidates):
         return None
-    return max((min(feasible) - c.pinball) / (c.pinball - c.outlier_loss) for c in candidates)
+    return max((min(feasible) - c.pinball) / c.usual_loss for c in candidates)
 
 
 def cheapest_by_eps(eces: dict[int, float], costs: Sequence[float]) -> list[tuple[float, int]]:

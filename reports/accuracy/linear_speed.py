@@ -84,6 +84,7 @@ def linear_speed(directory: Path, repeats: int = 3) -> pd.DataFrame:
         print("There is no Rscript on PATH, so R is not timed.")
     frames = {
         "wage survey": wage_survey(),
+        "ca_housing": datasets.load("ca_housing", directory),
         "diamonds": datasets.load("diamonds", directory),
         "ames": ames_dummies(directory),
         "Student t": datasets.linear(200_000, 20, "heavy"),

@@ -103,3 +103,12 @@ def test_half_the_least_area_and_a_grade_off_its_scale_are_well_outside():
     design = trained("area + grade", area=area, grade=grade)
     assert [each.name for each in far(design, area=[154], grade=[14])] == ["area", "grade"]
     assert far(design, area=[300], grade=[11]) == []
+
+
+@pytest.mark.parametrize("decimals", [0, 2, 8])
+def test_leaving_the_middle_of_many_rows_unsorted_changes_no_range(decimals, monkeypatch):
+    x = np.random.default_rng(0).lognormal(2, 1, 50_000).round(decimals)
+    quick = trained("x", x=x).ranges
+    monkeypatch.setattr("calibqr.design.ranges._SORTED_ROWS", len(x))
+    whole = trained("x", x=x).ranges
+    assert [(r.lower, r.upper) for r in quick] == [(r.lower, r.upper) for r in whole]

@@ -57,13 +57,9 @@ def batch_size(problem: Problem) -> int:
     return max(1, _BATCH_CELLS // len(problem.y))
 
 
-def _near_size(problem: Problem) -> int:
-    """Return the size of the pilot line's sample, which is also how many rows stay unmerged."""
-    return max(_FEWEST_NEAR, int(problem.x.size ** (2 / 3)))
-
-
 def _is_tall(problem: Problem) -> bool:
-    return len(problem.y) > 4 * _near_size(problem)
+    """Tell whether few enough rows lie near a pilot line that merging the others pays."""
+    return bool(len(problem.y) > 4 * max(_FEWEST_NEAR, int(problem.x.size ** (2 / 3))))
 
 
 def _solve_levels(problem: Problem, exact: bool, taus: Floats) -> Floats:

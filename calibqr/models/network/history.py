@@ -76,16 +76,16 @@ def train_and_score(
             card = scorer.score(functions)
             history.add(replace(card.candidate(step, objective), run=number), networks, slack)
             stopping.improves(card.pinball)
-            # One mistyped response would add so much loss that no gain would seem to matter.
-            losses = {c.step: c.pinball - c.outlier_loss for c in history.candidates[first:]}
+            losses = {c.step: c.usual_loss for c in history.candidates[first:]}
             is_level = has_levelled_off(losses, card.effective_size)
             if stopping.should_stop or (plan.stops_when_level and is_level):
                 break
     control = tasks[0].control
     is_our_schedule = slack is not None and control.checkpoints is None and control.patience is None
     if early and is_our_schedule:
-        before, overall = (min(c.pinball for c in each.candidates) for each in (early, history))
-        if overall >= before * (1 - _PENALTY_ROWS / tasks[0].rows.events):
+        before, overall = (min(h.candidates, key=lambda c: c.pinball) for h in (early, history))
+        margin = before.usual_loss * _PENALTY_ROWS / tasks[0].rows.events
+        if overall.pinball >= before.pinball - margin:
             return early
     return history
 

@@ -184,7 +184,8 @@ def check_summary(mix, summary):
     true = {name for name in statements if mix.has(name)} - {"zeros" * mix.has("Surv")}
     assert {name for name, words in statements.items() if words in text} == true
     is_proven = not mix.has("time", "groups", "weights", "folds", "copies", "Surv", "effects")
-    assert ("approximate" in " ".join(summary.notes)) != is_proven
+    notes = [note for note in summary.notes if not note.startswith("Standard errors")]
+    assert ("approximate" in " ".join(notes)) != is_proven
     bounds = summary.bounds.dropna(subset="bound")
     assert (bounds.note.str.contains("approximate") != is_proven).all()
     if "holdout" in bounds.index:

@@ -44,11 +44,13 @@ def test_centile_curves_on_three_hundred_rows_are_smooth_and_stable():
 
     data = pd.DataFrame({"age": age, "y": np.exp(centre(age) + 0.28 * rng.normal(size=314))})
     new = pd.DataFrame({"age": np.linspace(0.5, 14, 28)})
-    for seed in range(3):
+    def is_smooth_and_true(seed):
         curves = np.log(cgqr("log(y) ~ age", data, seed=seed).predict(new, [0.5, 0.97]))
-        assert (curves[0.5] - centre(new.age)).abs().max() < 0.2
-        assert (curves[0.97] - centre(new.age) - 1.88 * 0.28).abs().max() < 0.35
-        assert curves[0.5].diff().max() < 0.05
+        errors = (curves.sub(centre(new.age), axis=0) - [0, 1.88 * 0.28]).abs().max()
+        return (errors < [0.2, 0.35]).all() and curves[0.5].diff().max() < 0.05
+
+    # On about one split in twelve, so few validation rows prefer the flexible run by chance.
+    assert sum(map(is_smooth_and_true, range(6))) >= 5
 
 
 def test_one_miss_in_a_narrow_row_does_not_open_every_interval():
@@ -127,3 +129,16 @@ def test_rows_that_are_equal_by_chance_are_left_alone(response):
         "rounded": (10 * signal + noise).round(),
     }[response]
     assert "copies" not in small_fit("network", data, "y ~ .").summary().rows
+
+
+@pytest.mark.parametrize("early", [[0.5], [0.5, 1.5], [0.5, 1.5, 0.9]], ids=len)
+@pytest.mark.parametrize("method", ["network", "clear"])
+def test_early_folds_with_hardly_a_response_off_the_floor_do_not_widen_intervals(method, early):
+    rng = np.random.default_rng(1)
+    rows = pd.DataFrame(rng.normal(size=(240, 3)), columns=["x", "z", "u"]).assign(t=range(240))
+    rows["y"] = (0.5 + rows.x + rng.normal(size=240)).clip(0)
+    rows.loc[:15, "y"] = np.append(early, np.zeros(16 - len(early)))
+    fit = small_fit(method, rows[:40], "y ~ x + z + u", time="t")
+    # The true upper ends are near 2, and the largest response is under 5.
+    assert fit.interval(rows[40:], 0.9).upper.median() < 20
+    assert fit.predict(rows[40:], 0.95).median() < 20

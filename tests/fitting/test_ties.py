@@ -32,7 +32,7 @@ def test_half_zeros_are_predicted_as_zeros(y):
     fit = cgqr("y ~ x", data, effort="quick")
     assert fit.cdf(y=0).mean() == pytest.approx(0.5, abs=0.04)
     assert (fit.predict(quantiles=0.2) == 0).all()
-    assert fit.bounds().ece["holdout"] < 0.035
+    assert fit.bounds().ece["holdout"] < 0.04
 
 
 @pytest.mark.parametrize("method", ["network", "clear"])

@@ -63,6 +63,7 @@ def test_a_fit_without_predictors_has_no_bars():
         ({"data": DATA[:1], "term": "x"}, "no option 'term'"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:No row has a value")
 def test_bad_options_are_explained(fit, options, message):
     with pytest.raises(CalibqrError, match=message):
         fit.plot("explain", **options)

@@ -191,7 +191,8 @@ def test_residuals_and_draws_of_single_rows_are_as_random_as_those_of_many():
     assert [alone.mean(), alone.std()] == pytest.approx([0, 1], abs=0.15)
     draws = pd.concat([fit.sample(new[at : at + 1]) for at in range(len(new))])
     assert draws[0].mean() == pytest.approx(0.7, abs=0.15)
-    assert fit.sample(new.loc[[3000] * 400])[0].std() == pytest.approx(0.7**0.5, abs=0.15)
+    repeated = fit.sample(new.loc[[3000] * 4000])[0]
+    assert repeated.std() == pytest.approx(0.7**0.5, abs=0.15)
 
 
 @pytest.mark.filterwarnings("ignore::calibqr.CalibqrWarning")

@@ -17,6 +17,8 @@ from calibqr.plain import Floats, Integers
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 10_000_000
 _OUTLYING_PENALTY, _REWEIGHTING = 1.0, 0.5
+# Slopes could pass through so few rows exactly, which would leave a noise of zero.
+_MOST_ROWS_WITHOUT_SLOPES = 5
 _INFLATION = 0.75  # On 100 rows, a 95% interval is then 15% wider.
 
 
@@ -84,6 +86,8 @@ class Preparation:
         encoded, weights = self.encoded_sample(), self.weights[self.sampled]
         if self.rows.ends is None:
             y = self.rows.middle_targets()[self.sampled]
+            if len(y) <= _MOST_ROWS_WITHOUT_SLOPES:
+                y = np.full(len(y), np.median(y))
             self.encoder, pull = start.fit_centre(
                 self.encoder, encoded, splines, y, weights, precision
             )

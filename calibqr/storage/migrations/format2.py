@@ -21,9 +21,8 @@ _ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "lines": {"unidentified": None, "period": None},
     "design": {"groupings": (), "monotone": ()},
     "fit": {"cases": ()},
-    **{
-        f"{kind} model": {"groups": None} for kind in ("network", "linear", "clear", "cross-fitted")
-    },
+    "clear model": {"groups": None, "search_level": None},
+    **{f"{kind} model": {"groups": None} for kind in ("network", "linear", "cross-fitted")},
 }
 _CONTROL = dict.fromkeys(("width", "depth", "members", "steps", "epochs", "batch_size"))
 _CONTROL |= dict.fromkeys(("learning_rate", "weight_decay", "checkpoints", "patience"))

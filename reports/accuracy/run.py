@@ -1,5 +1,6 @@
 """calibqr beside its peers: same splits, same threads, each in its own process."""
 
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,11 +35,13 @@ SUITES = {
 }
 
 
-def run_seeds(suite: Suite, name: str, method: str, directory: Path) -> list[dict[str, float]]:
+def run_seeds(
+    suite: Suite, name: str, method: str, directory: Path, started: str
+) -> list[dict[str, float | str]]:
     """Score one method on one set: several splits, or one where the set is large."""
     frame = datasets.load(name, directory)
     return [
-        {"rows": len(frame), "seed": seed}
+        {"rows": len(frame), "seed": seed, "started": started}
         | measure(method, *datasets.standard_split(frame, seed), seed, suite.levels)
         for seed in range(1 if len(frame) > LARGE else suite.seeds)
     ]
@@ -46,6 +49,7 @@ def run_seeds(suite: Suite, name: str, method: str, directory: Path) -> list[dic
 
 def collect(directory: Path, skipped: set[str]) -> pd.DataFrame:
     """Run whatever has not been run, and return a row per set, method and seed."""
+    started = time.strftime("%Y-%m-%d %H:%M")
     return pd.DataFrame(
         {"suite": title, "data": name, "method": method, **scores}
         for title, suite in SUITES.items()
@@ -61,19 +65,25 @@ def collect(directory: Path, skipped: set[str]) -> pd.DataFrame:
             name,
             method,
             directory,
+            started,
         )
     )
 
 
 def relative(runs: pd.DataFrame) -> pd.DataFrame:
-    """Average over seeds, and divide losses by the best peer's and times by CatBoost's."""
-    means = runs.groupby(["suite", "data", "method"], sort=False).mean().reset_index()
+    """Average over seeds, and divide losses by the best peer's and times by CatBoost's.
+
+    A machine's speed varies, so a time counts only if it is from the same run as CatBoost's.
+    """
+    keys = ["suite", "data", "method", "started"]
+    means = runs.groupby(keys, sort=False).mean().reset_index()
     best = means[~means.method.str.startswith("calibqr")].groupby("data").min(numeric_only=True)
     catboost = means[means.method == "CatBoost"].set_index("data")
+    seconds = means.seconds.where(means.started == means.data.map(catboost.started))
     return means.assign(
         loss=means.pinball / means.data.map(best.pinball),
         interval=means.interval_score / means.data.map(best.interval_score),
-        time=means.seconds / means.data.map(catboost.seconds),
+        time=seconds / means.data.map(catboost.seconds),
     )
 
 
@@ -87,7 +97,8 @@ def standings(scores: pd.DataFrame) -> pd.DataFrame:
         "time": methods.time.agg(mean),
         "time, large sets": scores[scores.rows > LARGE].groupby("method").time.agg(mean),
     }
-    text = pd.DataFrame(table).loc[scores.method.unique()].dropna(axis=1).map("{:.3f}".format)
+    text = pd.DataFrame(table).loc[scores.method.unique()].dropna(axis=1, how="all")
+    text = text.map("{:.3f}".format)
     return text.assign(**{"peak MB": methods.peak_mb.max().map("{:.0f}".format)})
 
 
@@ -114,8 +125,8 @@ def main() -> None:
     runs.to_csv(HERE / "results.csv", index=False, float_format="%.5g")
     scores = relative(runs)
     tables = {suite: standings(scores[scores.suite == suite]) for suite in SUITES}
-    # R's start-up is most of qgam's time, so the small sets compare accuracy alone.
-    tables["small"] = tables["small"].drop(columns=["time", "peak MB"])
+    # qgam runs in a process of R's, so the small sets compare accuracy alone.
+    tables["small"] = tables["small"].filter(["pinball loss", "interval score", "coverage"])
     folds = cost_of_folds(scores)
     if skipped:
         print(missing := "qgam was skipped, since R or its package qgam is not installed.")

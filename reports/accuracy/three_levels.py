@@ -19,7 +19,8 @@ LEVELS = [0.05, 0.5, 0.95]
 SETS = ["concrete", "airfoil", "power", "sulfur", "ca_housing", "protein", "diamonds", "Friedman"]
 SETS += [*datasets.PRICES, *datasets.SURVEYS]
 BOOSTERS = ["CatBoost", "LightGBM", "XGBoost"]
-ROUNDS = 3
+# The others are seldom the fastest, and take most of the study's time, so they run once.
+ROUNDS = dict.fromkeys(["calibqr", "CatBoost", "LightGBM"], 3)
 GRID = [
     {"num_leaves": leaves, "min_child_samples": least}
     for leaves, least in itertools.product((15, 63), (10, 50))
@@ -132,7 +133,7 @@ def measure(method: str, name: str, directory: Path) -> dict[str, float]:
 
 
 def tables(folder: Path, directory: Path) -> dict[str, pd.DataFrame]:
-    """Run what has not been run, and return the standings and the seconds on each set."""
+    """Run what has not been run, and return the standings, each set and the targets."""
     runs = pd.DataFrame(
         {"data": name, "method": method}
         | harness.resumable(
@@ -144,9 +145,10 @@ def tables(folder: Path, directory: Path) -> dict[str, pd.DataFrame]:
             name,
             directory,
         )
-        for turn in range(ROUNDS)
         for name in SETS
+        for turn in range(max(ROUNDS.values()))
         for method in FITTERS
+        if turn < ROUNDS.get(method, 1)
     )
     wide = runs.pivot_table(index="data", columns="method", aggfunc="median").loc[SETS]
     ratios = {
@@ -155,7 +157,15 @@ def tables(folder: Path, directory: Path) -> dict[str, pd.DataFrame]:
         "predict, over CatBoost's": wide.predict.div(wide.predict.CatBoost, axis=0),
     }
     standings = {title: ratio.apply(harness.geometric_mean) for title, ratio in ratios.items()}
+    _, fit, predict = (ratio.calibqr for ratio in ratios.values())
+    loss = wide.pinball.calibqr / wide.pinball[BOOSTERS].min(axis=1)
+    ours = pd.DataFrame({"fit": fit, "predict": predict, "loss": loss})
     return {
         "three": pd.DataFrame(standings).loc[list(FITTERS)].map("{:.2f}".format),
-        "three seconds": wide.fit[list(FITTERS)].map("{:.2f}".format),
+        "three sets": wide.fit[list(FITTERS)].join(ours).map("{:.2f}".format),
+        "three targets": harness.targets(
+            ("Fit, over the fastest booster's", harness.geometric_mean(fit), 0, 0.9),
+            ("The same, on the worst set", fit.max(), 0, 2),
+            ("Prediction, over CatBoost's", harness.geometric_mean(predict), 0, 2),
+        ),
     }

@@ -44,6 +44,7 @@ def test_centile_curves_on_three_hundred_rows_are_smooth_and_stable():
 
     data = pd.DataFrame({"age": age, "y": np.exp(centre(age) + 0.28 * rng.normal(size=314))})
     new = pd.DataFrame({"age": np.linspace(0.5, 14, 28)})
+
     def is_smooth_and_true(seed):
         curves = np.log(cgqr("log(y) ~ age", data, seed=seed).predict(new, [0.5, 0.97]))
         errors = (curves.sub(centre(new.age), axis=0) - [0, 1.88 * 0.28]).abs().max()

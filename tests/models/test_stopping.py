@@ -61,4 +61,6 @@ def test_a_mistyped_validation_response_does_not_end_the_run():
     data["y"] = np.sin(3 * data.a * data.b) + rng.normal(0, 0.05, len(data))
     data.loc[0, "y"] = 1e6
     fit = cgqr("y ~ .", data[1000:], validation=data[:1000], eps=0.3, effort="quick")
-    assert pinball(data.y[1:1000], fit.predict(data[1:1000])) < 0.04  # It is 0.026 without the slip.
+    assert (
+        pinball(data.y[1:1000], fit.predict(data[1:1000])) < 0.04
+    )  # It is 0.026 without the slip.

@@ -122,7 +122,7 @@ def learn_ranges(
         if np.ndim(value) != 1:
             continue
         x = as_numbers(value)
-        if rows := np.count_nonzero(np.isfinite(x)):
+        if rows := int(np.count_nonzero(np.isfinite(x))):
             distinct, counts = _outer_values(x)
             is_logged = label in logged and bool(distinct[0] > 0)
             lower = _learn_end(distinct, counts, rows, is_logged)

@@ -1,6 +1,6 @@
 """The summary of a fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
@@ -78,8 +78,9 @@ def summarise(state: FitState) -> Summary:
     """Return a fit's summary."""
     looking = Inspection(state)
     checked, predictors = looking.full_assessment(), looking.predictor_tables()
+    overview = replace(looking.overview, notes=looking.overview.notes + predictors.notes)
     return Summary(
-        **field_values(looking.overview) | {"notes": looking.overview.notes + predictors.notes},
+        **field_values(overview),
         checked_on=checked.label,
         findings=checked.findings,
         metrics={name: float(value) for name, value in checked.metrics.items()},

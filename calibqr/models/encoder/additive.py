@@ -133,7 +133,7 @@ def _usual(inputs: Floats) -> Floats:
 def _evaluated(x: Floats, grid: Floats, shapes: Floats) -> Floats:
     if not len(shapes):
         return np.zeros((0, len(x)))
-    place = interpolate(x, grid, np.arange(len(grid)))
+    place = interpolate(x, grid, np.arange(len(grid), dtype=float))
     left = np.minimum(place.astype(int), len(grid) - 2)
     rises = np.diff(shapes, axis=1).take(left, axis=1)
     return np.asarray(shapes.take(left, axis=1) + (place - left) * rises)

@@ -174,7 +174,7 @@ def check_summary(mix, summary):
         "weights": "Weights enter the loss",
         "time": "The split is by time",
         "copies": "are copies of another row",
-        "monotone": "No quantile can fall with x",
+        "monotone": "No quantile can fall as x rises",
         "Surv": "Censored loss",
         "effects": "known site",
         "zeros": "point mass",

@@ -61,10 +61,10 @@ def _censoring(state: FitState) -> str:
 
 
 def _constraint(state: FitState) -> tuple[str, ...]:
-    ways = [f"{'fall' if x.sign > 0 else 'rise'} with {x.name}" for x in state.design.monotone]
+    ways = [f"{'fall' if x.sign > 0 else 'rise'} as {x.name} rises" for x in state.design.monotone]
     free = "candidates' scores" if state.model.fitted_levels is None else "coefficients"
     note = (
-        f"No quantile can {' or '.join(ways)}. The scores, bounds and intervals are those of the "
+        f"No quantile can {', or '.join(ways)}. The scores, bounds and intervals are those of the "
         f"constrained model, and the {free} those of the free one."
     )
     return (note,) if ways else ()

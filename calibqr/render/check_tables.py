@@ -14,7 +14,7 @@ from calibqr.render.blocks import Table
 
 CENSORED_LOSS = "from the log-likelihood per event"
 HIDDEN_END = "censoring hides an end"
-_MOST_GROUPS = 30
+_MOST_GROUPS = 15
 _VERDICTS = {"pass": "within chance", "unknown": "too few rows"}
 
 

@@ -43,9 +43,11 @@ def write_fit(
     checked: Assessment,
     drivers: Drivers,
     coverage: Coverage | None,
+    is_before_refit: bool,
 ) -> Path:
     """Write the report of a fit."""
-    facts = outline.fit_facts(overview) | {"Checked on": outline.rows_checked(checked)}
+    earlier = ", before the model was refitted on them too" * is_before_refit
+    facts = outline.fit_facts(overview) | {"Checked on": outline.rows_checked(checked) + earlier}
     findings = folded(checked.findings, checked.sized_rows, overview.advice)
     head = Outline(overview.title, facts, findings, [])
     body = sections.of_fit(overview, checked, drivers)
@@ -96,7 +98,7 @@ def _promised(checked: Assessment, coverage: Coverage | None) -> tuple[str, str]
     chance = RANGE_CHANCE
     if checked.tied:
         own, chance = f"{percent(coverage.low)} or more", (1 + chance) / 2
-    remark = f"this fit's own is {own} with {nominal(chance)} confidence, from {coverage.rows}"
+    remark = f"this fit covers {own} with {nominal(chance)} confidence, judged on {coverage.rows}"
     if coverage.is_proven:
         return f"At least {level}", f"guaranteed on average; {remark}"
     return f"About {level}", f"not proven; if new rows are like these, {remark}"

@@ -135,4 +135,6 @@ def report(state: FitState, path: PathLike, data: Any) -> Path:
         notes,
     )
     checked = looking.full_assessment()
-    return write_fit(target, looking.overview, checked, drivers, coverage_of(state))
+    is_before_refit = looking.new is None and state.is_refitted_on(checked.label)
+    coverage = coverage_of(state)
+    return write_fit(target, looking.overview, checked, drivers, coverage, is_before_refit)

@@ -259,3 +259,14 @@ def test_a_fold_whose_groups_are_all_at_a_point_mass_leaves_the_choice_to_the_ot
     rows["y"] = (rows.x + rng.normal(size=150)).clip(0) * (rows.g > 0)
     medians = small_fit(method, rows, "y ~ x + (1 | g)", folds=5).predict(rows, 0.5)
     assert (rows.y - medians).abs().mean() < 0.9 * (rows.y - rows.y.median()).abs().mean()
+
+
+def test_a_predictor_that_goes_with_the_effects_draws_the_advice_that_mends_it():
+    rng = np.random.default_rng(0)
+    g, centre = np.arange(3000) % 150, rng.normal(size=150)
+    rows = pd.DataFrame({"g": g, "x": centre[g] + rng.normal(size=3000)})
+    rows["y"] = rows.x + 2 * centre[g] + rng.normal(size=150)[g] + rng.normal(size=3000)
+    rows["x_mean"] = rows.groupby("g").x.transform("mean")
+    assert "add its mean in each group" in " ".join(cgqr(FORMULA, rows).summary().findings.message)
+    mended = cgqr(f"{FORMULA} + x_mean", rows).summary().findings
+    assert "The centre is off" not in " ".join(mended.message)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from calibqr import CalibqrError, diagnose
+from calibqr import CalibqrError, cgqr, diagnose
 
 CHECKS = ["Calibration curve", "PIT histogram", "Coverage at each level", "The worst misses"]
 OF_A_FIT = [*CHECKS, "the true ECE is at most", "Importance for the spread", "Effect of"]
@@ -109,3 +109,11 @@ def test_the_notebook_display_escapes_names_and_styles_only_itself(results, host
     assert hostile["response"] in html.unescape(fragment)
     rules = re.findall(r"([^{}]+)\{[^{}]*\}", re.search("<style>(.*)</style>", fragment, re.S)[1])
     assert all(each.strip().startswith(".calibqr") for rule in rules for each in rule.split(","))
+
+
+def test_a_refitted_model_says_at_the_top_which_model_was_checked(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"t": range(400), "x": rng.normal(size=400), "y": rng.normal(size=400)})
+    fit, remark = cgqr("y ~ x", rows[:300], time="t", method="linear"), "before the model was refit"
+    assert remark in fit.report(tmp_path / "own.html").read_text("utf-8")
+    assert remark not in fit.report(tmp_path / "new.html", data=rows[300:]).read_text("utf-8")

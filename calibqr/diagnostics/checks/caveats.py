@@ -147,7 +147,7 @@ def bound_findings(
     )
     if is_conformal:
         needed, how = rows_for_bound(_USEFUL_BOUND), "; conformalize(data) takes new ones"
-    advice = f"The fit has {rows}. " * bool(rows) + (
+    advice = f"For a bound, the fit has {rows}. " * bool(rows) + (
         f"About {needed:,} independent{', uncensored' * is_censored} holdout rows would bring "
         f"the bound to {_USEFUL_BOUND}{how}."
     )

@@ -65,7 +65,10 @@ def local(checks: Checks, fault: CellTest) -> str:
         call = f"fit.conformalize(by={as_typed(cut.term)})"
         data = " Give it rows like these as its data." * (not checks.rows.are_own)
         return f"{cause}: {call} calibrates each level by itself.{data}"
-    if not scores.is_linear:
-        return f'{cause}: try more rows, further predictors, or effort="best".'
-    curve = f"a spline of {cut.term}" if cut.source == "predictor" else "splines"
-    return f'{cause}: add {curve} with ns() or an interaction, or try method="network".'
+    remedy = 'try more rows, further predictors, or effort="best".'
+    if scores.is_linear:
+        curve = f"a spline of {cut.term}" if cut.source == "predictor" else "splines"
+        remedy = f'add {curve} with ns() or an interaction, or try method="network".'
+    if is_bias and cut.source == "predictor" and checks.rows.groups is not None:
+        remedy += f" If the groups differ in {cut.term}, add its mean in each group as a predictor."
+    return f"{cause}: {remedy}"

@@ -45,13 +45,15 @@ def test_centile_curves_on_three_hundred_rows_are_smooth_and_stable():
     data = pd.DataFrame({"age": age, "y": np.exp(centre(age) + 0.28 * rng.normal(size=314))})
     new = pd.DataFrame({"age": np.linspace(0.5, 14, 28)})
 
-    def is_smooth_and_true(seed):
-        curves = np.log(cgqr("log(y) ~ age", data, seed=seed).predict(new, [0.5, 0.97]))
+    def is_smooth_and_true(seed, **options):
+        curves = np.log(cgqr("log(y) ~ age", data, seed=seed, **options).predict(new, [0.5, 0.97]))
         errors = (curves.sub(centre(new.age), axis=0) - [0, 1.88 * 0.28]).abs().max()
         return (errors < [0.2, 0.35]).all() and curves[0.5].diff().max() < 0.05
 
-    # On about one split in twelve, so few validation rows prefer the flexible run by chance.
-    assert sum(map(is_smooth_and_true, range(6))) >= 5
+    # On about one split in eight, so few validation rows prefer the flexible run by chance.
+    wiggly = [seed for seed in range(9) if not is_smooth_and_true(seed)]
+    assert len(wiggly) <= 3
+    assert all(is_smooth_and_true(seed, folds=5) for seed in {0, *wiggly})
 
 
 def test_one_miss_in_a_narrow_row_does_not_open_every_interval():

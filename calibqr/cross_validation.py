@@ -24,7 +24,6 @@ from calibqr.errors import CalibqrError, check_count, check_share, counted, unkn
 from calibqr.fitting.arguments import Arguments, unused_by
 from calibqr.fitting.pipeline import fit_state
 from calibqr.fitting.tracking import as_span
-from calibqr.models.jobs import run_jobs
 from calibqr.plain import Integers
 from calibqr.results.comparison import Comparison
 
@@ -102,6 +101,8 @@ def cross_validate(
     rows, deals = _deal(fits, frame, count, seed, repeats)
     pairs = [pair for dealt in deals for pair in _train_and_test(rows, dealt, gap)]
     asked = coverage, rows.ends is not None
+    from calibqr.models.jobs import run_jobs  # Here, to keep joblib out of `import calibqr`.
+
     jobs = [(each, frame, *pair, *asked) for each in fits.values() for pair in pairs]
     done = iter(run_jobs(_fit_and_score, jobs, n_jobs, "folds", "auto"))
     results = {name: [list(islice(done, count)) for _ in deals] for name in fits}

@@ -145,7 +145,7 @@ def test_any_formula_gives_a_fit_or_our_error():
 
 
 def test_the_import_loads_nothing_heavy():
-    heavy = {"torch", "matplotlib", "scipy", "statsmodels", "sklearn", "dask"}
+    heavy = {"torch", "matplotlib", "scipy", "statsmodels", "sklearn", "dask", "joblib"}
     script = f"import calibqr, sys; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
 

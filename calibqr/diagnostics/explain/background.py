@@ -1,5 +1,6 @@
 """The rows that an explained row is compared with."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,9 @@ def players_of(state: FitState) -> list[str]:
     return list(dict.fromkeys([*state.design.predictors, *([by] if by else [])]))
 
 
-def balanced_sample(frame: pd.DataFrame, y: Floats, weights: Floats | None, seed: int) -> Integers:
+def balanced_sample(
+    columns: Iterable[pd.Series], y: Floats, weights: Floats | None, seed: int
+) -> Integers:
     """Return the positions of rows that count equally and stand for all, by their weights.
 
     A draw takes one row from each slice of the sorted responses. Of many draws, the one whose
@@ -36,7 +39,7 @@ def balanced_sample(frame: pd.DataFrame, y: Floats, weights: Floats | None, seed
     totals = np.cumsum(np.ones(len(y)) if weights is None else weights[order])
     marks = (np.arange(BACKGROUND_ROWS) + rng.random((_DRAWS, BACKGROUND_ROWS))) / BACKGROUND_ROWS
     draws = order[np.searchsorted(totals[:-1], marks * totals[-1], side="right")]
-    imbalance = sum((_imbalance(frame[name], draws) for name in frame), np.zeros(_DRAWS))
+    imbalance = sum((_imbalance(column, draws) for column in columns), np.zeros(_DRAWS))
     return np.sort(draws[imbalance.argmin()])
 
 
@@ -57,7 +60,8 @@ def training_background(state: FitState) -> pd.DataFrame:
         )
     data, positions = state.kept_rows().part("train")
     weights = None if data.weights is None else data.weights[positions]
-    predictors = data.frame[list(state.design.predictors)].take(positions)
+    # One column at a time, since the training rows may fill much of the memory.
+    predictors = (data.frame[name].take(positions) for name in state.design.predictors)
     chosen = positions[balanced_sample(predictors, data.y[positions], weights, state.seed)]
     frame, players = data.frame.take(chosen), players_of(state)
     if players and players[-1] not in frame:

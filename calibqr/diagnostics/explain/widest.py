@@ -43,7 +43,7 @@ def widest_rows(state: FitState, rows: Observations) -> Widest | None:
     if state.has_rows:
         background = training_background(state)
     else:
-        predictors = clean[list(state.design.predictors)]
+        predictors = (clean[name] for name in state.design.predictors)
         background = clean.iloc[balanced_sample(predictors, rows.y, rows.weights, state.seed)]
     try:
         explainer = Explainer.of(state, Target("width", state.level), background)

@@ -43,14 +43,13 @@ def test_sampled_orders_are_unbiased_for_higher_interactions():
 
 def test_the_sample_draws_rows_in_proportion_to_their_weights():
     y, weights = np.arange(5.0), np.array([50.0, 0, 30, 15, 5])
-    frame = pd.DataFrame({"x": y, "constant": 1.0})
-    assert np.bincount(balanced_sample(frame, y, weights, 0)).tolist() == [50, 0, 30, 15, 5]
-    assert balanced_sample(frame, y, None, 0).tolist() == [0, 1, 2, 3, 4]
+    columns = [pd.Series(y), pd.Series(np.ones(5))]
+    assert np.bincount(balanced_sample(columns, y, weights, 0)).tolist() == [50, 0, 30, 15, 5]
+    assert balanced_sample(columns, y, None, 0).tolist() == [0, 1, 2, 3, 4]
 
 
 def test_the_samples_means_are_nearer_than_a_random_samples():
     frame = pd.DataFrame(np.random.default_rng(1).normal(size=(3000, 4)))
-    means = [
-        frame.iloc[balanced_sample(frame, frame[0].to_numpy(), None, s)].mean() for s in range(5)
-    ]
+    columns, y = [frame[name] for name in frame], frame[0].to_numpy()
+    means = [frame.iloc[balanced_sample(columns, y, None, seed)].mean() for seed in range(5)]
     assert np.std(means - frame.mean().to_numpy()) < 0.05  # A random sample's is 0.1.

@@ -97,8 +97,8 @@ def standings(scores: pd.DataFrame) -> pd.DataFrame:
         "time": methods.time.agg(mean),
         "time, large sets": scores[scores.rows > LARGE].groupby("method").time.agg(mean),
     }
-    text = pd.DataFrame(table).loc[scores.method.unique()].dropna(axis=1, how="all")
-    text = text.map("{:.3f}".format)
+    text = pd.DataFrame(table).loc[scores.method.unique()]
+    text = text.loc[:, text.loc["calibqr"].notna()].map("{:.3f}".format)
     return text.assign(**{"peak MB": methods.peak_mb.max().map("{:.0f}".format)})
 
 

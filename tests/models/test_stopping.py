@@ -47,6 +47,12 @@ def test_a_noisy_survey_stops_early_and_loses_little(stopped):
     assert pinball(new.y, stopped.predict(new)) < 1.005 * pinball(new.y, whole.predict(new))
 
 
+def test_rows_in_time_order_do_not_stop_a_run_that_seems_level(stopped):
+    data = survey(8000).assign(day=np.arange(8000) // 20)
+    timed = cgqr("y ~ . - day", data, time="day", refit=False)
+    assert timed.candidates.step.max() > 2 * stopped.candidates.step.max()
+
+
 def test_the_uniform_bound_counts_every_checkpoint_that_other_rows_could_reach(stopped):
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.uniform(0, 3, (8000, 2)), columns=["a", "b"])

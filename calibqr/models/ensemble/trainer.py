@@ -114,7 +114,9 @@ def start(task: Task) -> Run:
     recipe = default_recipe(size, plain.encoder.continuous, task.effort, task.folds)
     recipe = recipe.overridden(task.control, size)
     members, early = range(recipe.members), recipe.additive_steps
-    stops_when_level = task.effort != "best" and not task.control.sets_schedule
+    # The latest rows share their errors, so their loss is too noisy to show a run levelling off.
+    is_free = task.effort != "best" and not task.control.sets_schedule
+    stops_when_level = is_free and rows.time is None
     # A run that has levelled off shows it only if it is scored at two early steps.
     probes = early[-4::2] if stops_when_level else []
     later = [*probes, *recipe.checkpoint_steps[len(early) :]]

@@ -56,7 +56,11 @@ heuristics: $(READY)-peers
 monotone: $(READY)-peers
 	$(BIN)/python -m reports.effects.monotone --data $(DATA)
 
-gpu clear diagnostics pareto guarantees effects: $(READY)
+pareto: $(READY)
+	$(BIN)/python -m reports.pareto.run --data $(DATA)
+	$(BIN)/python -m reports.pareto.full_size --data $(DATA)
+
+gpu clear diagnostics guarantees effects: $(READY)
 	$(BIN)/python -m reports.$@.run --data $(DATA)
 
 kernel: $(READY)

@@ -2,7 +2,6 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 import torch
@@ -31,6 +30,11 @@ def read_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def run_key(control: Control, name: str, seed: int, objective: str) -> str:
+    """Return the name under which a run of the paper's network is kept."""
+    return f"{control.depth}x{control.width}-{control.epochs}-{name}-{seed}-{objective}"
+
+
 def paper_runs(frames: dict[str, pd.DataFrame], options: argparse.Namespace) -> Runs:
     """Run the six objectives seed by seed, so that an interrupted study has whole seeds."""
     depth, width = map(int, options.size.split("x"))
@@ -40,7 +44,7 @@ def paper_runs(frames: dict[str, pd.DataFrame], options: argparse.Namespace) -> 
             epochs = options.large_epochs if len(frame) > LARGE else options.epochs
             control = Control.paper(depth=depth, width=width, epochs=epochs)
             for objective in OBJECTIVES:
-                key = f"{options.size}-{epochs}-{name}-{seed}-{objective}"
+                key = run_key(control, name, seed, objective)
                 job = frame, objective, control, seed
                 runs[name, seed, objective] = harness.resumable(HERE, key, trial, *job)
     return runs
@@ -55,12 +59,6 @@ def default_runs(frames: dict[str, pd.DataFrame], seeds: int) -> Runs:
         for seed in range(seeds)
         for name, frame in frames.items()
     }
-
-
-def full_size_run(directory: Path) -> dict[str, Any]:
-    """Run `Control.paper()` itself, on the smallest set."""
-    job = datasets.load("yacht", directory), "pinball", Control.paper(), 0
-    return dict(harness.resumable(HERE, "8x256-1000-yacht-0-pinball", trial, *job))
 
 
 def describe(options: argparse.Namespace, runs: Runs) -> str:
@@ -80,16 +78,10 @@ def main() -> None:
     torch.set_num_threads(options.threads)
     frames = {name: datasets.load(name, options.data) for name in options.sets}
     runs = paper_runs(frames, options)
-    full_size = full_size_run(options.data)
     runs |= default_runs(frames, options.seeds)
     front_scores(runs).round(4).to_csv(HERE / "results.csv", index=False)
     draw_fronts(runs, HERE / "fronts.png")
-    timing = (
-        f"`Control.paper()` on yacht (222 training rows, 4,000 steps, 1,000 checkpoints scored) "
-        f"takes {full_size['seconds']:.0f} s of processor time. Its least validation ECE is "
-        f"{full_size['least_ece']:.4f}."
-    )
-    harness.publish(HERE, setup=describe(options, runs), timing=timing, **all_tables(runs))
+    harness.publish(HERE, setup=describe(options, runs), **all_tables(runs))
 
 
 if __name__ == "__main__":

@@ -69,7 +69,7 @@ def test_the_first_tile_claims_no_more_than_is_proven(arguments, figure, page_of
 def test_with_ties_the_first_tile_sets_no_upper_limit(page_of):
     counts = normal(400).assign(y=np.random.default_rng(1).poisson(1, 400))
     remark = first_tile(page_of(small_fit("network", counts, "y ~ x")))[1]
-    assert re.search(r"is \d\d\.\d% or more", remark)
+    assert re.search(r"covers \d\d\.\d% or more", remark)
 
 
 def test_the_range_given_for_a_width_is_that_of_other_holdout_rows():

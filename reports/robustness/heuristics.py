@@ -110,10 +110,13 @@ def table(runs: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """Return what switching each heuristic off does, against switching off nothing."""
     base, rows = runs["nothing"], {}
     kinds = base.kind.replace({"process": "random", "frame": "random"})
+    # A censored response's interval may have an infinite end, which gives no ratio.
+    bounded = np.isfinite(pd.concat([run.interval_score for run in runs.values()], axis=1))
+    interval_base = base.interval_score.where(bounded.all(axis=1))
     for name, run in runs.items():
         losses, random = run.pinball / base.pinball, run[kinds == "random"]
         ratios = {f"loss, {kind}": losses[kinds == kind] for kind in kinds.unique()}
-        ratios["interval score"] = (run.interval_score + 1e-6) / (base.interval_score + 1e-6)
+        ratios["interval score"] = (run.interval_score + 1e-6) / (interval_base + 1e-6)
         rows[name] = {key: f"{harness.geometric_mean(each):.3f}" for key, each in ratios.items()}
         rows[name] |= {
             "worst loss": f"{losses.max():.2f}",

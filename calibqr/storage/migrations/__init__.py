@@ -7,10 +7,14 @@ no code that may change later, since an old file must go on giving its old resul
 from collections.abc import Callable
 from typing import Any
 
-from calibqr.storage.migrations import format1, format2
+from calibqr.storage.migrations import format1, format2, format3
 
-FORMAT_VERSION = 3
-MIGRATIONS: dict[int, Callable[[Any], None]] = {1: format1.upgrade, 2: format2.upgrade}
+FORMAT_VERSION = 4
+MIGRATIONS: dict[int, Callable[[Any], None]] = {
+    1: format1.upgrade,
+    2: format2.upgrade,
+    3: format3.upgrade,
+}
 
 
 def migrate(tree: Any, version: int) -> None:

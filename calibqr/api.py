@@ -39,7 +39,7 @@ def cgqr(
     weights: Any = None,
     support: tuple[float | None, float | None] | None = None,
     discrete: str | bool = "auto",
-    missing: str = "drop",
+    missing: str = "auto",
     copies: str = "auto",
     monotone: Mapping[str, int] | None = None,
     slack: float | None = 0.01,
@@ -99,8 +99,9 @@ def cgqr(
         training rows suggest.
     discrete : "auto" or bool
         Whether the response is whole numbers. "auto" looks, except for the linear method.
-    missing : {"drop", "keep", "raise"}
-        "keep" imputes and flags a missing number, and makes a missing level a level.
+    missing : {"auto", "keep", "drop", "raise"}
+        What to do with a row that lacks a predictor. "keep" fits and predicts it, and "drop" leaves
+        it out and predicts NaN. "auto" keeps it, except for the linear method, as in R's `rq`.
     copies : {"auto", "merge", "keep"}
         "merge" counts equal rows once, as after a bad join, and "keep" takes every row as an
         observation of its own. "auto" merges them where chance cannot explain them, and warns

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -30,6 +31,11 @@ def destination(path: PathLike) -> Path:
     target = as_path(path)
     if target.is_dir():
         raise CalibqrError(f"'{target}' is a folder. Give the name of a file.")
+    if target.exists() and not target.is_file():
+        raise CalibqrError(
+            f"'{target}' is a pipe or a device, which writing would replace. Give the name of an "
+            "ordinary file."
+        )
     if not target.parent.is_dir():
         raise CalibqrError(f"The folder '{target.parent}' does not exist. Create it first.")
     return target
@@ -40,6 +46,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Open a temporary file that takes the place of `path` once it is whole."""
     target = destination(path).resolve()
     temporary = target.with_name(f".{uuid.uuid4().hex}.partial")
+    being_handled = sys.exception()
     try:
         with temporary.open("xb") as stream:
             if target.exists():
@@ -48,7 +55,15 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             stream.flush()
             os.fsync(stream.fileno())
         temporary.replace(target)
-    except OSError as error:
+    except Exception as error:
+        # Closing a half-written zip fails too, which must not hide the interruption.
+        cause = error.__context__
+        while isinstance(cause, Exception):
+            cause = cause.__context__
+        if isinstance(cause, KeyboardInterrupt) and cause is not being_handled:
+            raise cause from None
+        if not isinstance(error, OSError):
+            raise
         if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
             raise _UnwritableError(
                 f"'{as_path(path)}' cannot be written ({error.strerror}). Choose a folder that you "

@@ -63,8 +63,8 @@ class CGQRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         of them. An array's columns are `x0`, `x1` and so on.
     quantile : float
         The level that `predict` returns by default, and so the one that scorers see.
-    missing : {"keep", "drop", "raise"}
-        As in `cgqr`, but by default rows with missing predictors are modelled.
+    missing : {"keep", "auto", "drop", "raise"}
+        As in `cgqr`, but by default the linear method too keeps rows that lack a predictor.
     random_state : int, RandomState or None
         The `seed` of `cgqr`.
     eps, method, validation, holdout, folds, refit, support, discrete, copies, monotone, slack, \
@@ -185,7 +185,8 @@ device, n_jobs
     def _new(self, X: Any) -> pd.DataFrame:
         check_is_fitted(self, "fit_")
         frame, known = self._frame(X, reset=False), {}
-        for name, levels in self.fit_.xlevels.items() if self.missing == "keep" else ():
+        keeps_missing = self.fit_._state.design.keeps_missing
+        for name, levels in self.fit_.xlevels.items() if keeps_missing else ():
             unseen = to_factor(frame[name], factor_type(levels)).codes >= len(levels)
             if unseen.any():
                 values = listing(frame[name][unseen].unique())

@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data import limits
-from calibqr.data.cleaning import Values, clean_frame, read_values
+from calibqr.data.cleaning import Values, clean_frame, is_missing, read_values
 from calibqr.data.columns import Column
 from calibqr.data.frames import listing
 from calibqr.data.names import spell
 from calibqr.design.axes import Axis
 from calibqr.design.features import Features, Source
+from calibqr.design.imputation import DRAWS, Gaps
 from calibqr.design.linear import LinearLayout, plan_blocks
 from calibqr.design.notes import design_notes
 from calibqr.design.ranges import TrainingRange
@@ -70,6 +71,9 @@ class Design:
         The levels of each term such as ``(1 | g)``, the outermost first.
     monotone : tuple of Axis
         The columns along which every quantile must rise or fall.
+    imputations : dict
+        Where missing values are kept, the values to impute for each column that few training rows
+        lacked.
     """
 
     formula: str
@@ -85,6 +89,7 @@ class Design:
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict, compare=False)
     groupings: tuple[Factor, ...] = ()
     monotone: tuple[Axis, ...] = ()
+    imputations: dict[str, Floats] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         expressions = [
@@ -101,6 +106,7 @@ class Design:
                 *columns_of(x.expression for x in self.training_ranges),
             }
             <= set(self.predictors)
+            and all(each.shape == (DRAWS,) for each in self.imputations.values())
             and all(callable(self.functions.get(name)) for name in called)
             and all(0 < len(term) <= limits.INTERACTION_ORDER for term in self.crossings)
             and {at for term in self.crossings for at in term} == set(range(len(self.variables)))
@@ -246,6 +252,7 @@ class Design:
         valid = ~self._has_unseen(values, rows)
         numeric = np.empty((rows, self.numeric_width), order="F")
         codes = np.empty((rows, len(self._factors)), np.int64)
+        unknown, filled = [], []
         for position, factor in enumerate(self._factors.values()):
             value = factor.evaluate(values, rows, self.functions)
             missing = missing_rows(factor.expression, value, values)
@@ -253,7 +260,7 @@ class Design:
             valid &= coded != UNSEEN_LEVEL
             if not self.keeps_missing:
                 valid &= ~missing
-        filled = []
+            unknown.append((factor.expression, missing))
         for term, span in self._spans.items():
             variable = self.variables[term[0]]
             if len(term) > 1:
@@ -273,11 +280,15 @@ class Design:
         valid &= np.isfinite(numeric).all(axis=1)
         if not valid.all():
             numeric[~valid], codes[~valid] = 0.0, 0
-        source, levels = None, self.levels(values, rows)
-        if self.monotone:
-            raw = {name: values[name] for name in self.predictors}
-            source = Source(self.monotone, raw, self.encode_values)
-        return Features(numeric, codes, valid, levels, source)
+        raw = {name: values[name] for name in self.predictors}
+        source = Source(self.monotone, raw, self.encode_values) if self.monotone else None
+        imputed = {
+            name: flags & is_missing(values[name])
+            for name, flags in missing_by_column(unknown + filled, values).items()
+            if name in self.imputations
+        }
+        to_average = Gaps(raw, imputed, self.imputations, self.encode_values) if imputed else None
+        return Features(numeric, codes, valid, self.levels(values, rows), source, to_average)
 
     def levels(self, values: Values, rows: int) -> Integers:
         """Return each row's level of each grouping; −1 where it is new or missing."""

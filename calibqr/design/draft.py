@@ -22,12 +22,13 @@ from calibqr.design.formula_checks import (
     warn_of_ratios,
 )
 from calibqr.design.groupings import grouping_expressions, learn_groupings
+from calibqr.design.imputation import ENOUGH_GAPS, learn_imputations
 from calibqr.design.learning import check_row_by_row, extremes, learn_variable
 from calibqr.design.missing import find_missing, usable_rows
 from calibqr.design.ranges import Argument, argument_of, learn_ranges
 from calibqr.design.response import Response, describe_response, read_response
 from calibqr.design.variables import Factor, Numbers, in_chunks, missing_by_column
-from calibqr.errors import CalibqrError, check_choice
+from calibqr.errors import CalibqrError
 from calibqr.formula.compiler import Compiler
 from calibqr.formula.context import checked_context
 from calibqr.formula.expression import Expression, Functions, columns_of
@@ -82,6 +83,11 @@ class Draft:
                 limits.check_size(widths, len(train))  # Check early: wide bases are slow to learn.
         check_feature_size(variables, self.crossings, len(train))
         numeric = [variable.expression for variable in variables if isinstance(variable, Numbers)]
+        flagged, seldom_missing = [], []
+        if self.keeps_missing:
+            flagged = [name for name, count in self._gaps(numeric, values, train).items() if count]
+            gaps = self._gaps([variable.expression for variable in variables], values, train)
+            seldom_missing = [name for name, count in gaps.items() if count < ENOUGH_GAPS]
         arguments = [
             argument
             for argument, variable in zip(self.arguments, variables, strict=True)
@@ -95,7 +101,7 @@ class Draft:
             self.crossings,
             self.intercept,
             self.keeps_missing,
-            flagged=self._flagged(numeric, values, train) if self.keeps_missing else (),
+            flagged=tuple(flagged),
             extremes={
                 name: ends
                 for name in columns_of(self.atoms)
@@ -104,20 +110,17 @@ class Draft:
             training_ranges=learn_ranges(arguments, values, train, self.functions),
             functions=dict(self.functions),
             groupings=self.groupings,
+            imputations=learn_imputations(seldom_missing, values, train),
         )
         design.check_rows(values, self.index)
         self._refuse_overflow(design, values)
         return design
 
-    def _flagged(
-        self, numeric: Sequence[Expression], values: Values, train: Integers
-    ) -> tuple[str, ...]:
-        """Return the columns whose missing values make a numeric variable missing in training."""
-        missing = ((x, find_missing(x, values, self.functions)) for x in numeric)
+    def _gaps(self, atoms: Sequence[Expression], values: Values, train: Integers) -> dict[str, int]:
+        """Count, for each column, the training rows in which it makes one of the atoms missing."""
+        missing = ((x, find_missing(x, values, self.functions)) for x in atoms)
         gaps = missing_by_column(missing, values)
-        return tuple(
-            name for name in columns_of(numeric) if name in gaps and gaps[name][train].any()
-        )
+        return {x: int(gaps[x][train].sum()) if x in gaps else 0 for x in columns_of(atoms)}
 
     def _refuse_overflow(self, design: Design, values: Values) -> None:
         """Refuse usable rows in which an interaction of huge numbers overflows."""
@@ -161,7 +164,6 @@ def read_formula(
     >>> design.link, design.linear_names()
     (('log', 0.0), ['Intercept', 'x', 'g[T.b]', 'g[T.c]'])
     """
-    check_choice("missing", missing, ["drop", "keep", "raise"])
     left_node, right_node = parse(formula)
     compiler = Compiler(formula, frame, checked_context(context))
     left = read_response(left_node, compiler)

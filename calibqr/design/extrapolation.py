@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data.cleaning import Values, read_values
-from calibqr.data.frames import listing
 from calibqr.design.design import Design
 from calibqr.design.ranges import RangeEnd, TrainingRange
-from calibqr.design.reading import empty_predictors
+from calibqr.design.reading import warn_of_gaps
 from calibqr.errors import counted, warn
 from calibqr.formula.values import as_numbers
 from calibqr.phrases import listed, number
@@ -25,7 +24,6 @@ _FALSE_ALARMS = 0.001
 # A negative value where no training row had one needs no margin, and less evidence.
 _FALSE_SIGN_ALARMS = 0.02
 _MOST_NAMED = 3
-_MANY_EMPTY_ROWS = 20  # Where missing values are modelled, fewer rows may all lack one by chance.
 
 
 class Outside(NamedTuple):
@@ -92,9 +90,9 @@ def _well_outside(design: Design, values: Values, rows: int) -> list[Outside]:
 
 
 def read_new_rows(design: Design, frame: pd.DataFrame) -> tuple[pd.DataFrame, Values]:
-    """Read rows to predict as `Design.read` does, and warn of empty columns and distant rows."""
+    """Read rows to predict as `Design.read` does, and warn of gaps and distant rows."""
     clean, values = design.read(frame)
-    _warn_of_empty(design, values, len(frame))
+    warn_of_gaps(design, values, len(frame))
     if found := _well_outside(design, values, len(frame)):
         parts = [f"{x.name!r} ({x.limits}) in {counted(x.rows)}" for x in found]
         warn(
@@ -103,21 +101,6 @@ def read_new_rows(design: Design, frame: pd.DataFrame) -> tuple[pd.DataFrame, Va
             "units, or train on rows that cover them."
         )
     return clean, values
-
-
-def _warn_of_empty(design: Design, values: Values, rows: int) -> None:
-    if not (empty := empty_predictors(design, values, rows)):
-        return
-    if not design.encode_values(values, rows).valid.any():
-        warn(
-            f"No row has a value of {listing(empty)}, so every result is NaN. Fill the values in, "
-            'or fit with missing="keep" to predict without them.'
-        )
-    elif design.keeps_missing and rows >= _MANY_EMPTY_ROWS:
-        warn(
-            f"None of the {rows:,} rows has a value of {listing(empty)}, so all are predicted as "
-            "if it were unknown. Check how the data was read or joined."
-        )
 
 
 def _evaluated(design: Design, values: Values, rows: int) -> Iterator[tuple[TrainingRange, Floats]]:

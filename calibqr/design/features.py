@@ -8,6 +8,7 @@ import numpy as np
 
 from calibqr.data.cleaning import Values
 from calibqr.design.axes import Axis
+from calibqr.design.imputation import Gaps
 from calibqr.plain import Flags, Floats, Integers
 
 AVERAGE_LEVEL = -1
@@ -50,6 +51,8 @@ class Features:
         The level of each term such as ``(1 | g)``, from 0; −1 for a new or missing one.
     source : Source or None
         The raw columns, if the design has a monotone constraint.
+    gaps : Gaps or None
+        The missing values over which to average a prediction, if there are any.
     """
 
     numeric: Floats
@@ -57,6 +60,7 @@ class Features:
     valid: Flags
     levels: Integers = field(default_factory=lambda: np.empty((0, 0), dtype=int))
     source: Source | None = None
+    gaps: Gaps | None = None
     _latest: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __len__(self) -> int:
@@ -79,5 +83,5 @@ class Features:
     def take(self, which: slice | Integers | Flags) -> Self:
         """Return some of the rows."""
         levels = self.levels[which] if self.levels.size else self.levels
-        source = self.source and self.source.take(which)
-        return type(self)(self.numeric[which], self.codes[which], self.valid[which], levels, source)
+        raw = self.source and self.source.take(which), self.gaps and self.gaps.take(which)
+        return type(self)(self.numeric[which], self.codes[which], self.valid[which], levels, *raw)

@@ -1,4 +1,4 @@
-"""Reading new rows that have a response, such as a holdout, with a fitted design."""
+"""Reading new rows with a fitted design, and finding those that lack something."""
 
 from typing import Any
 
@@ -10,8 +10,12 @@ from calibqr.data.cleaning import Values, is_missing, read_values
 from calibqr.data.dataset import Dataset
 from calibqr.data.frames import has_column, listing, misread_header
 from calibqr.design.design import Design
-from calibqr.errors import CalibqrError, UnknownColumnError, suggestion
+from calibqr.design.missing import find_missing
+from calibqr.design.variables import missing_by_column
+from calibqr.errors import CalibqrError, UnknownColumnError, counted, suggestion, warn
 from calibqr.plain import Integers
+
+_MANY_EMPTY_ROWS = 20  # Fewer rows may all lack a value by chance.
 
 
 def require_response(design: Design, source: pd.DataFrame) -> None:
@@ -35,6 +39,28 @@ def empty_predictors(design: Design, values: Values, rows: int) -> list[str]:
         for name in (design.fixed_predictors if rows else ())
         if pd.isna(values[name][0]) and is_missing(values[name]).all()
     ]
+
+
+def warn_of_gaps(design: Design, values: Values, rows: int) -> None:
+    """Warn of rows to predict whose results are NaN for a missing value, or of an empty column."""
+    if design.keeps_missing:
+        if rows >= _MANY_EMPTY_ROWS and (empty := empty_predictors(design, values, rows)):
+            warn(
+                f"None of the {rows:,} rows has a value of {listing(empty)}, so all are predicted "
+                "as if it were unknown. Check how the data was read or joined."
+            )
+        return
+    atoms = [variable.expression for variable in design.variables if rows]
+    gaps = missing_by_column(
+        ((x, find_missing(x, values, design.functions)) for x in atoms), values
+    )
+    if gaps:
+        lost = int(np.any(list(gaps.values()), axis=0).sum())
+        warn(
+            f"The result is NaN in {lost:,} of {counted(rows)}, for a missing value of "
+            f"{listing(gaps)}, so a sum or mean of it leaves those out. Fill the values in, or fit "
+            'with missing="keep" to predict without them.'
+        )
 
 
 def read_dataset(design: Design, source: pd.DataFrame, roles: dict[str, Any]) -> Dataset:

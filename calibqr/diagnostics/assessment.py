@@ -1,7 +1,8 @@
 """The assessment of one set of predictions: its metrics, findings and tables of bounded size."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -22,11 +23,13 @@ from calibqr.diagnostics.scores import Band, Event, Scores
 from calibqr.diagnostics.skill import SKILL_COLUMNS, skill_findings
 from calibqr.errors import counted
 from calibqr.phrases import effective, listed
+from calibqr.plain import stored
 
 SHOWN_ROWS, _WORST_ROWS = 200, 10
 _LEADING = ("interval", "width", "groups")  # These come first among the findings of their verdict.
 
 
+@stored("assessment")
 @dataclass(frozen=True, eq=False, repr=False)
 class Assessment:
     """The tables of a diagnosis; `calibqr.Diagnosis` describes them."""
@@ -60,6 +63,11 @@ class Assessment:
     series: str = ""
     dependence: str = ""
     floor_from_ties: float = 0.0
+
+    def without_rows(self) -> Self:
+        """Return the assessment with its tables of single rows empty."""
+        none = pd.DataFrame()
+        return replace(self, intervals=none, misses=none, forecast=none, series="")
 
     @property
     def loss_name(self) -> str:

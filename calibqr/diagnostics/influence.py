@@ -1,8 +1,9 @@
-"""Findings on one row, or a few, that move a whole fit, as a row of totals does."""
+"""Findings on one row, or a few, that move a whole fit."""
 
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from calibqr.calibration.metrics import central_levels
 from calibqr.diagnostics.findings import Finding
@@ -16,19 +17,31 @@ from calibqr.phrases import nominal, number
 _NOTABLE_WIDENING = 1.5
 _MOST_SCORES = 200  # With more conformal scores, one barely moves their quantile.
 _FARTHEST_LEVEL = 0.9999
-_DROP_THE_ROW = "If it is a row of totals or a mistake, drop it and fit again."
+_LABEL = " It is row "
+
+
+def _finding(message: str, label: object) -> list[Finding]:
+    message += f" If that row is a mistake, drop it and fit again.{_LABEL}{label}."
+    return [Finding("influence", None, "note", message)]
+
+
+def without_labels(findings: pd.DataFrame) -> pd.DataFrame:
+    """Return the findings without the sentences that name a row."""
+    messages = findings["message"]
+    unnamed = messages.map(lambda message: message.partition(_LABEL)[0])
+    return findings.assign(message=messages.where(findings["check"] != "influence", unnamed))
 
 
 def training_influence(state: FitState) -> list[Finding]:
-    """Report a training row that alone moves the predictions, as a row of totals does."""
+    """Report a training row that alone moves the predictions."""
     if not state.has_rows or not (found := state.model.influential_row(state.trained_on())):
         return []
     (data, positions), (place, shift) = state.final_rows(), found
     message = (
-        f"One training row moves the fit: without row {data.index[positions[place]]}, the other "
-        f"rows' medians would change by about {number(shift)}. {_DROP_THE_ROW}"
+        "One training row moves the fit: without it, the other rows' medians would change by about "
+        f"{number(shift)}."
     )
-    return [Finding("influence", None, "note", message)]
+    return _finding(message, data.index[positions[place]])
 
 
 def width_influence(state: FitState, rows: Observations) -> list[Finding]:
@@ -45,11 +58,10 @@ def width_influence(state: FitState, rows: Observations) -> list[Finding]:
     if not (np.isfinite(width) and width > _NOTABLE_WIDENING * narrower > 0):
         return []
     message = (
-        f"One {rows.label} row sets the width: row {rows.index[worst]} makes "
-        f"{nominal(state.level)} intervals {width / narrower:.1f} times as wide as they would be "
-        f"without it. {_DROP_THE_ROW}"
+        f"One {rows.label} row sets the width: it makes {nominal(state.level)} intervals "
+        f"{width / narrower:.1f} times as wide as they would be without it."
     )
-    return [Finding("influence", None, "note", message)]
+    return _finding(message, rows.index[worst])
 
 
 def width_uncertainty(state: FitState, rows: Observations, advice: str) -> list[Finding]:

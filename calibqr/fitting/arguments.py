@@ -59,7 +59,7 @@ class Arguments:
     weights: Any = None
     support: Any = None
     discrete: str | bool = "auto"
-    missing: str = "drop"
+    missing: str = "auto"
     copies: str = "auto"
     monotone: Any = None
     slack: float | None = 0.01
@@ -93,6 +93,7 @@ class Arguments:
         if self.monotone is not None:
             object.__setattr__(self, "monotone", check_monotone(self.monotone) or None)
         self.options  # noqa: B018 (building it checks the methods' own arguments)
+        check_choice("missing", self.missing, ["auto", "keep", "drop", "raise"])
         check_choice("refit", self.refit, ["auto", True, False])
         check_choice("discrete", self.discrete, ["auto", True, False])
         if self.folds is not None and not is_auto(self.folds):
@@ -117,6 +118,11 @@ class Arguments:
     def traits(self) -> Method:
         """Where the method lives, and what it needs."""
         return METHODS[self.method]
+
+    @property
+    def missing_policy(self) -> str:
+        """What becomes of a row that lacks a predictor: "keep", "drop" or "raise"."""
+        return self.traits.missing if self.missing == "auto" else self.missing
 
     @property
     def roles(self) -> dict[str, Any]:

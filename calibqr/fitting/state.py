@@ -24,13 +24,14 @@ from calibqr.conformal.families import Family
 from calibqr.conformal.predictor import Predictor
 from calibqr.conformal.quantiles import Conformalization, pool_codes
 from calibqr.conformal.scores import HeldOutScores
-from calibqr.data.cleaning import Values, with_column
+from calibqr.data.cleaning import Values, read_values, with_column
 from calibqr.data.dataset import PARTS, Dataset, SplitRows
 from calibqr.data.folds import NO_FOLD
 from calibqr.data.frames import as_frame, column, has_column
 from calibqr.data.levels import to_factor
 from calibqr.design.design import Design
 from calibqr.design.extrapolation import read_new_rows
+from calibqr.design.reading import warn_of_gaps
 from calibqr.errors import CalibqrError
 from calibqr.fitting.setup import Setup
 from calibqr.models.groups.intercepts import Case, cases_of
@@ -287,8 +288,8 @@ class FitState:
         """Return the rows, or say that this part of them was left out."""
         if self.rows is None or not self.rows.holds(part):
             raise CalibqrError(
-                "This needs the fitted rows, and the fit was saved with rows=False. Pass data of "
-                "your own where the call takes it, or save the fit with rows=True."
+                "This needs the fitted rows, and the fit was saved without them. Pass data of your "
+                "own where the call takes it, or save the fit with rows=True."
             )
         return self.rows
 
@@ -300,6 +301,10 @@ class FitState:
                 "holds no code. Put the result in a column and fit on that, or use pickle."
             )
         self.model.check_storable()
+
+    def without_rows(self) -> Self:
+        """Return the state to save, whose scores cannot be matched with rows."""
+        return replace(self, rows=None)
 
     def portable(self) -> Self:
         """Return the state to send to workers: only the rows that size intervals."""
@@ -317,6 +322,8 @@ class FitState:
         """Read the rows to predict, which by default are the fitted data."""
         if new is None:
             data = self.kept_rows().data
+            if not self.design.keeps_missing:
+                warn_of_gaps(self.design, read_values(self.design.columns, data.frame), len(data))
             return NewRows(self.with_strata(data.frame, data.frame), data.index.copy(), None)
         frame = as_frame(new, "new", [*self.design.predictors, *self._by])
         clean, values = read_new_rows(self.design, frame)

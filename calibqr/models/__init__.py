@@ -26,6 +26,8 @@ class Method:
         Whether the log odds of a point mass may be curved in the predictors.
     logs_times : bool
         Whether it models right-censored times on a log scale without being asked.
+    missing : str
+        Whether it would "keep" or "drop" a row that lacks a predictor.
     """
 
     module: str
@@ -35,6 +37,7 @@ class Method:
     rounds_and_clips: bool = True
     curves_masses: bool = True
     logs_times: bool = True
+    missing: str = "keep"
 
     def load(self) -> ModuleType:
         """Import the method's module."""
@@ -52,5 +55,6 @@ METHODS = {
         rounds_and_clips=False,
         curves_masses=False,
         logs_times=False,
+        missing="drop",
     ),
 }

@@ -14,6 +14,7 @@ from calibqr.calibration.selection import Candidate, rounded_up
 from calibqr.calibration.tails import Tails
 from calibqr.design.features import Features
 from calibqr.models.groups.effects import GroupEffects
+from calibqr.models.imputation import marginalised
 from calibqr.models.masses.model import MassModel
 from calibqr.models.monotone import constrained
 from calibqr.models.sample import Sample
@@ -79,6 +80,9 @@ class Model(ABC):
 
     def within_forecast(self, features: Features) -> QuantileFunction:
         """Return the quantile function with its point masses, apart from any effects of groups."""
+        return marginalised(features, self._with_masses)
+
+    def _with_masses(self, features: Features) -> QuantileFunction:
         function = self.continuous_forecast(features)
         return replace(function, masses=self.masses.predict(features)) if self.masses else function
 

@@ -72,17 +72,20 @@ def of_assessment(checked: Assessment, sources: Sequence[Chart] = ()) -> Section
         by_row.append(row_charts.forecast(checked))
     if not checked.rolling.empty:
         by_row.append(row_charts.rolling(checked))
-    by_row += [row_charts.intervals(checked), check_tables.misses(checked), *sources]
+    if not checked.intervals.empty:
+        by_row += [row_charts.intervals(checked), check_tables.misses(checked)]
+    by_row += sources
+    intervals: list[Block] = [Row(by_row)] if by_row else []
     scores, tails = check_tables.metrics(checked), check_tables.exceedances(checked)
     if checked.side != "both":
         return {
             "Exceedances": [*tails, Row([calibration_charts.exceedances(checked), scores])],
-            "Bounds": [Row(by_row)],
+            "Bounds": intervals,
             "Local coverage": _local(checked),
         }
     curves = (calibration_charts.calibration, calibration_charts.pit, calibration_charts.coverage)
     return {
-        "Intervals": [Row(by_row)],
+        "Intervals": intervals,
         "Local coverage": _local(checked),
         "Quantiles": [Row([curve(checked) for curve in curves], columns=3), scores, *tails],
     }

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from calibqr.diagnostics.assessment import Assessment
 from calibqr.diagnostics.external.diagnose import assess_external
+from calibqr.errors import check_choice
 from calibqr.files import PathLike
 from calibqr.render import outline
 from calibqr.results.display import Printable, chart_of, field_values
@@ -112,11 +113,12 @@ class Diagnosis(Printable, Assessment):
 
         return chart_of(KINDS, kind, self, options).on(ax)
 
-    def report(self, path: PathLike) -> Path:
-        """Write one HTML file that opens offline, and return its path."""
+    def report(self, path: PathLike, *, rows: bool = False) -> Path:
+        """Write one HTML file that opens offline. Only with `rows` does it show single rows."""
         from calibqr.render.page import write_assessment
 
-        return write_assessment(path, self)
+        check_choice("rows", rows, [True, False])
+        return write_assessment(path, self if rows else self.without_rows())
 
 
 def diagnose(

@@ -8,14 +8,14 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from calibqr.diagnostics.assessment import SHOWN_ROWS, assess
+from calibqr.diagnostics.evidence import Evidence
 from calibqr.diagnostics.explain import effects as fans
 from calibqr.diagnostics.explain.widest import SEARCHED_ROWS, widest_rows
 from calibqr.diagnostics.inspection import Inspection
 from calibqr.diagnostics.marginal.table import Kept
-from calibqr.diagnostics.survival import PREDICTED
 from calibqr.diagnostics.timeline import forecast_table
 from calibqr.errors import CalibqrError, check_choice, check_share, counted
-from calibqr.files import PathLike, destination
+from calibqr.files import PathLike
 from calibqr.fitting.guarantees import coverage_of
 from calibqr.fitting.state import FitState
 from calibqr.phrases import nominal
@@ -27,7 +27,7 @@ from calibqr.render.charts.chart import Chart
 from calibqr.render.charts.kinds import KINDS
 from calibqr.render.charts.survival import survival
 from calibqr.render.charts.waterfall import waterfall
-from calibqr.render.page import one_at_a_time, write_fit
+from calibqr.render.page import write_fit
 from calibqr.render.sections import Drivers, WidestRows
 from calibqr.results import effect_figures
 from calibqr.results.display import chart_of
@@ -117,24 +117,19 @@ def plot(
     return chart_of({kind: type(view).chart}, kind, view, options).on(ax)
 
 
-@one_at_a_time()
-def report(state: FitState, path: PathLike, data: Any) -> Path:
-    """Write a fit's report, with the checks on `data` or on its own held-out rows."""
-    target, looking = destination(path), Inspection(state, data)
-    importance, tables, notes = looking.predictor_tables()
-    has_two_parts = state.model.splits_width or (looking.widths["epistemic"] > 0).any()
-    has_two_parts &= looking.widths["epistemic"].lt(math.inf).any()
-    groupings = [None, PREDICTED] if state.design.predictors else [None]
+def report(path: PathLike, looking: Inspection, evidence: Evidence, rows: bool) -> Path:
+    """Write the report of a fit's evidence. With `rows`, it shows single rows too."""
+    state, evidence = looking.state, evidence if rows else evidence.without_rows()
+    checked, widths = evidence.checked, evidence.widths
+    effects = (table for table in evidence.effects if len(table))
     drivers = Drivers(
-        importance,
-        fans.effect_ranges(tables),
-        [effect_figures.chart_of_effect(looking, table) for table in tables if len(table)],
-        [_components_chart(looking)] if has_two_parts else [],
-        [] if looking.rows.ends is None else [_survival_chart(looking, by) for by in groupings],
-        _widest_rows(looking),
-        notes,
+        evidence.importance,
+        fans.effect_ranges(evidence.effects),
+        [effect_figures.chart_of_effect(state, table, evidence.effect_rows) for table in effects],
+        [term_charts.components(widths, state.level, evidence.width_rows)] if len(widths) else [],
+        [survival(t, checked.response, checked.rows, by) for by, t in evidence.survival.items()],
+        _widest_rows(looking) if rows else None,
+        evidence.notes,
     )
-    checked = looking.full_assessment()
     is_before_refit = looking.new is None and state.is_refitted_on(checked.label)
-    coverage = coverage_of(state)
-    return write_fit(target, looking.overview, checked, drivers, coverage, is_before_refit)
+    return write_fit(path, evidence.overview, checked, drivers, coverage_of(state), is_before_refit)

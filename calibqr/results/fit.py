@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from calibqr.data.dask_frames import is_dask, map_partitions
 from calibqr.data.dataset import PARTS
 from calibqr.data.frames import listing
 from calibqr.diagnostics.description import candidate_table
+from calibqr.diagnostics.evidence import Evidence
 from calibqr.diagnostics.inspection import Inspection
 from calibqr.errors import (
     CalibqrError,
@@ -22,7 +22,7 @@ from calibqr.errors import (
     checking_keywords,
     warn,
 )
-from calibqr.files import PathLike
+from calibqr.files import PathLike, destination
 from calibqr.fitting import updates
 from calibqr.fitting.arguments import Arguments
 from calibqr.fitting.guarantees import bounds_table, floor_warning
@@ -53,12 +53,17 @@ class Fit(Explanations, LinearResults, ClearResults):
     """
 
     def __init__(
-        self, state: FitState, summary: Summary | None = None, origin: Origin | None = None
+        self,
+        state: FitState,
+        summary: Summary | None = None,
+        evidence: Evidence | None = None,
+        origin: Origin | None = None,
     ) -> None:
-        self._state, self._summary, self._origin = state, summary, origin or Origin()
+        self._state, self._origin = state, origin or Origin()
+        self._summary, self._evidence = summary, evidence
 
     def __getstate__(self) -> dict[str, Any]:
-        # A pickle holds no more of the user's data than a saved file does.
+        # A pickle holds no more of the user's data than a file saved with rows=True does.
         return vars(self) | {"_origin": Origin()}
 
     def __repr__(self) -> str:
@@ -227,8 +232,8 @@ class Fit(Explanations, LinearResults, ClearResults):
     def update(self, formula: str | None = None, data: Any = None, **arguments: Any) -> Fit:
         """Fit again with some changes to the call, as R's `update` does.
 
-        The new fit starts afresh, without any `calibrate` or `conformalize`. A loaded fit has
-        only the columns that it used, and asks for whatever else it needs.
+        The new fit starts afresh, without any `calibrate` or `conformalize`. A loaded fit asks
+        for whatever its file does not hold.
 
         Parameters
         ----------
@@ -354,8 +359,13 @@ class Fit(Explanations, LinearResults, ClearResults):
     def summary(self) -> Summary:
         """Summarise the fit. It prints as in R, and shows as HTML in a notebook."""
         if self._summary is None:
-            self._summary = summarise(self._state)
+            self._summary = summarise(self._own_evidence())
         return self._summary
+
+    def _own_evidence(self) -> Evidence:
+        if self._evidence is None:
+            self._evidence = Evidence.of(Inspection(self._state))
+        return self._evidence
 
     @checking_keywords
     def evaluate(self, new: Any = None, level: float = 0.95) -> Diagnosis:
@@ -388,29 +398,46 @@ class Fit(Explanations, LinearResults, ClearResults):
 
         return figures.plot(self._state, self._kept_effects, kind, ax, **options)
 
-    def report(self, path: PathLike, data: Any = None) -> Path:
-        """Write one HTML file that opens offline. With `data`, the checks use those rows."""
+    def report(self, path: PathLike, data: Any = None, *, rows: bool = False) -> Path:
+        """Write one HTML file that opens offline.
+
+        Parameters
+        ----------
+        path : str or Path
+        data : data frame, optional
+            Rows with a response on which to run the checks, in place of the held-out ones.
+        rows : bool
+            Show single rows too, with their labels and values: the worst misses, the widest
+            intervals, and the responses beside their intervals.
+        """
+        from calibqr.render.page import one_at_a_time
         from calibqr.results import figures
 
-        return figures.report(self._state, path, data)
+        check_choice("rows", rows, [True, False])
+        target, looking = destination(path), Inspection(self._state, data)
+        with one_at_a_time():
+            evidence = self._own_evidence() if data is None else Evidence.of(looking)
+            return figures.report(target, looking, evidence, rows)
 
-    def save(self, path: PathLike, rows: bool = True) -> Path:
+    def save(self, path: PathLike, rows: bool = False) -> Path:
         """Write the fit to one file of JSON and plain arrays, for `calibqr.load`.
 
         Parameters
         ----------
         path : str or Path
         rows : bool
-            By default the file holds the index and the columns that the fit used, for every row.
-            With False it holds no row: prediction and `summary` work, and the rest says so.
+            Keep the label of every row, and its values in the columns that the fit used. Without
+            them a loaded fit still predicts, checks new rows, and has its summary and report.
         """
         check_choice("rows", rows, [True, False])
-        state = self._state
+        state, target = self._state, destination(path)
         state.check_storable()
-        # Without its rows the summary could not be worked out again, so it is stored.
-        whole = rows and state.rows is not None
-        content = [state, None] if whole else [replace(state, rows=None), self.summary()]
-        return archive.save(path, content)
+        if rows and state.rows is not None:
+            return archive.save(target, [state, None, None])
+        if state.rows is None and self._evidence is None:
+            return archive.save(target, [state, self._summary, None])
+        evidence = self._own_evidence().without_rows()
+        return archive.save(target, [state.without_rows(), None, evidence])
 
 
 def fit_with(arguments: Arguments) -> Fit:
@@ -432,8 +459,12 @@ def load(path: PathLike, device: Any = None) -> Fit:
     return archive.load(path, _restored, None if device is None else checked_device(device))
 
 
-def _restored(state: object, summary: object) -> Fit:
-    if not (isinstance(state, FitState) and isinstance(summary, Summary | None)):
+def _restored(state: object, summary: object, evidence: object) -> Fit:
+    if not (
+        isinstance(state, FitState)
+        and isinstance(summary, Summary | None)
+        and isinstance(evidence, Evidence | None)
+    ):
         raise ValueError("it holds no fit")
     state.final.try_out()
-    return Fit(state, summary)
+    return Fit(state, summary, evidence)

@@ -111,7 +111,8 @@ def _saved_data(state: FitState) -> tuple[pd.DataFrame, dict[str, Any]]:
     """Return the kept columns with those of the roles, and the values of roles that had none."""
     if not state.has_rows:
         raise CalibqrError(
-            "update() needs the fitted rows, and the fit was saved with rows=False. Give data=."
+            "update() needs the fitted rows, and the fit was saved without them. Give data=, or "
+            "save the fit with rows=True."
         )
     data, roles = state.kept_rows().data, state.setup.roles
     if data.copy_of is not None and "weights" in roles:

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from calibqr.diagnostics.evidence import Evidence
 from calibqr.diagnostics.explain.effects import effect_ranges
-from calibqr.diagnostics.inspection import Inspection
 from calibqr.diagnostics.overview import Overview
-from calibqr.fitting.state import FitState
 from calibqr.plain import stored
 from calibqr.render import outline
 from calibqr.results.display import Printable, field_values
@@ -74,17 +73,15 @@ class Summary(Printable, Overview):
         return outline.of_fit(self, self.findings, self.importance, self.effects, *rows)
 
 
-def summarise(state: FitState) -> Summary:
-    """Return a fit's summary."""
-    looking = Inspection(state)
-    checked, predictors = looking.full_assessment(), looking.predictor_tables()
-    overview = replace(looking.overview, notes=looking.overview.notes + predictors.notes)
+def summarise(evidence: Evidence) -> Summary:
+    """Return the summary of a fit's evidence on its own rows."""
+    overview, checked = evidence.overview, evidence.checked
     return Summary(
-        **field_values(overview),
+        **field_values(replace(overview, notes=overview.notes + evidence.notes)),
         checked_on=checked.label,
         findings=checked.findings,
         metrics={name: float(value) for name, value in checked.metrics.items()},
         skill=checked.skill,
-        importance=predictors.importance,
-        effects=effect_ranges(predictors.effects),
+        importance=evidence.importance,
+        effects=effect_ranges(evidence.effects),
     )

@@ -25,7 +25,7 @@ def _check_size(total: int, text: int, what: str) -> None:
     if total > MOST_BYTES or text > MOST_JSON_BYTES:
         raise CalibqrError(
             f"{what} is too large: {total:,} bytes, {text:,} of them JSON, where the limits are "
-            f"{MOST_BYTES:,} and {MOST_JSON_BYTES:,}. Save the fit with rows=False."
+            f"{MOST_BYTES:,} and {MOST_JSON_BYTES:,}. Save the fit without rows=True."
         )
 
 

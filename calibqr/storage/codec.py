@@ -46,7 +46,7 @@ def _tag_and_content(value: Any) -> tuple[str, list[Any]]:
         return parts
     raise CalibqrError(
         f"A value of type {type(value).__name__} cannot be saved. If it is in the data's index, "
-        "use rows=False, or fit on data.reset_index(drop=True)."
+        "leave out rows=True, or fit on data.reset_index(drop=True)."
     )
 
 

@@ -28,5 +28,5 @@ class Case:
         factors = self.test.select_dtypes(exclude="number")
         seen = np.ones(len(self.test), dtype=bool)
         for name in factors:
-            seen &= factors[name].isin(self.train[name]).to_numpy()
+            seen &= (factors[name].isin(self.train[name]) | factors[name].isna()).to_numpy()
         return replace(self, test=self.test[seen], responses=self.responses[seen])

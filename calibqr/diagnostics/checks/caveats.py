@@ -24,8 +24,8 @@ UNKNOWN_REUSE = Finding(
     "rows used",
     None,
     "note",
-    "The fit was saved with rows=False, so it cannot tell whether it has seen these rows. If it "
-    "has, the figures are optimistic.",
+    "The fit was saved without its rows, so it cannot tell whether it has seen these. If it has, "
+    "the figures are optimistic.",
 )
 
 EXACT = Finding(

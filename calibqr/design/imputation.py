@@ -1,4 +1,4 @@
-"""Values to impute for a predictor that too few training rows lacked to show what its absence means.
+"""Values to impute for a predictor that few training rows lacked, or none.
 
 A row that lacks such a predictor is predicted once for each of `DRAWS` values of it, and its
 distribution is the mixture of those. That takes the value as missing completely at random.

@@ -246,7 +246,7 @@ def _draft(arguments: Arguments, frame: pd.DataFrame) -> Draft:
     return read_formula(
         arguments.formula,
         frame,
-        missing=arguments.missing,
+        missing=arguments.missing_policy,
         reserved=filter(None, (getattr(role, "name", role) for role in arguments.roles.values())),
         context=arguments.context,
     )

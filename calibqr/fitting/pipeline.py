@@ -18,6 +18,7 @@ from calibqr.fitting.audit import with_family
 from calibqr.fitting.constraints import with_grids
 from calibqr.fitting.group_cases import audited_by_case
 from calibqr.fitting.guarantees import floor_warning
+from calibqr.fitting.imputations import with_imputations
 from calibqr.fitting.responses import outcome_of
 from calibqr.fitting.stages import stage
 from calibqr.fitting.state import Audit, BeforeRefit, FitState
@@ -49,11 +50,13 @@ def fit_state(arguments: Arguments, known_rows: Sequence[pd.DataFrame] = ()) -> 
         model = CrossFitted(
             outcome=checked.outcome, eps=model.eps, level=model.level, folds=tuple(models)
         )
+    design = with_imputations(model, Sample.of(design, outcome, *rows.part("train")))
     design = with_grids(axes, model, Sample.of(design, outcome, *rows.part("train")))
     state = FitState(design, model, Audit({}, None, Family(), HeldOutScores.none()), setup, rows)
     if refitted:
         before = BeforeRefit(design, model, refitted, arguments.row_limit)
         state = _refit(arguments, draft, replace(state, before_refit=before))
+        state = replace(state, design=with_imputations(state.model, state.trained_on()))
         state = replace(state, design=with_grids(axes, state.model, state.trained_on()))
     return audited_by_case(with_family(state))
 

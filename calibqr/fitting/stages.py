@@ -79,7 +79,7 @@ def stage(
     draft = read_formula(
         arguments.formula,
         frame,
-        missing=arguments.missing,
+        missing=arguments.missing_policy,
         reserved=filter(None, reserved),
         context=arguments.context,
         also=[*own.values(), *known_rows],

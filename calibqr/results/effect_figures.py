@@ -31,13 +31,12 @@ def _leading(looking: Inspection) -> list[str]:
     return looking.leading()
 
 
-def chart_of_effect(looking: Inspection, table: pd.DataFrame) -> Chart:
-    """Chart a table of partial dependence."""
-    rows, state = looking.population, looking.state
+def chart_of_effect(state: FitState, table: pd.DataFrame, rows: str) -> Chart:
+    """Chart a table of partial dependence, which is an average over some `rows`."""
     return term_charts.effect(
         table,
-        rows.response,
-        rows.sample_phrase(fans.BACKGROUND_ROWS),
+        state.design.response_name,
+        rows,
         {axis.name: axis.sign for axis in state.design.monotone},
         [end for end in state.model.outcome.horizon or () if math.isfinite(end)],
     )
@@ -54,7 +53,8 @@ def effect_chart(
     name = _leading(looking)[0] if term is None else term
     table = looking.effect(name, quantiles, by, at)
     warn_beyond_horizon(looking.state, table["quantile"].to_numpy(), "points drawn")
-    return chart_of_effect(looking, table)
+    rows = looking.population.sample_phrase(fans.BACKGROUND_ROWS)
+    return chart_of_effect(looking.state, table, rows)
 
 
 def marginal_chart(

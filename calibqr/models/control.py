@@ -3,22 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from calibqr.errors import CalibqrError, check_choice, check_count, counted, is_number
+from calibqr.errors import CalibqrError, check_choice, check_count, is_number
+from calibqr.models.memory import check_network_size
 from calibqr.plain import stored
 
 _COUNTS = ("width", "depth", "members", "steps", "epochs", "batch_size", "checkpoints", "patience")
-_MOST_WEIGHTS = 250_000_000  # Training keeps some ten copies of each, of four bytes.
-
-
-def check_network_size(members: int, width: int, square_layers: int, inputs: int) -> None:
-    """Refuse networks that would fill the memory, before any of it is taken."""
-    weights = members * width * (inputs + square_layers * width)
-    if weights > _MOST_WEIGHTS:
-        raise CalibqrError(
-            f"The networks are too large: {counted(members, 'member')} of width {width:,} would "
-            f"have about {weights:,} weights, where the limit is {_MOST_WEIGHTS:,}. Lower width, "
-            "depth or members (for CLEAR, bootstraps), or leave them out."
-        )
 
 
 @stored("control")

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from calibqr.errors import CalibqrError, counted
-from calibqr.models.control import check_network_size
 from calibqr.models.encoder.encoder import TrainingArrays
 from calibqr.models.ensemble import parameters
 from calibqr.models.ensemble.parameters import Parameters
 from calibqr.models.ensemble.recipe import Recipe
+from calibqr.models.memory import check_network_size
 from calibqr.plain import Floats, Integers
 
 MOMENTUM, SQUARES = 0.9, 0.95  # kernel.c has them too.
 _WARM_UP = 20
-_MOST_DRAWS = 2 * 10**9  # Each takes eight bytes.
+_MOST_DRAWS = 10**9  # Each takes about twelve bytes.
+_DRAWS_PER_STEP = 8  # A step's schedule takes the memory of this many.
 
 
 @dataclass(frozen=True)
@@ -61,20 +62,21 @@ def _check(data: TrainingArrays, recipe: Recipe) -> None:
         raise ValueError("The logistic loss needs a recipe with one knot.")
 
 
-def _check_size(data: TrainingArrays, recipe: Recipe, members: int) -> None:
+def check_size(data: TrainingArrays, recipe: Recipe, members: int) -> None:
+    """Refuse a run of this many networks if it would fill the memory."""
     inputs = data.encoder.width + recipe.frequencies * data.encoder.continuous
     check_network_size(members, recipe.width, recipe.depth - 1, inputs + recipe.knots)
-    if recipe.steps * recipe.batch_size > _MOST_DRAWS:
+    if recipe.steps * max(recipe.batch_size, _DRAWS_PER_STEP) >= _MOST_DRAWS:
         raise CalibqrError(
-            f"The run is too long: {recipe.steps:,} steps of {counted(recipe.batch_size)}, where "
-            f"the limit is {_MOST_DRAWS:,} rows in all. Lower steps, epochs or batch_size."
+            f"The run is too long: {counted(recipe.steps, 'step')} of {counted(recipe.batch_size)} "
+            "would fill the memory. Lower steps, epochs or batch_size."
         )
 
 
 def make_plan(data: TrainingArrays, recipe: Recipe, seed: int, members: Sequence[int]) -> Plan:
     """Plan the training of some members."""
     _check(data, recipe)
-    _check_size(data, recipe, len(members))
+    check_size(data, recipe, len(members))
     start = parameters.starting_values(data, recipe, seed, members)
     pools = np.stack([member_rows(len(data.low), recipe, seed, member) for member in members])
     order, draws = batch_order(pools.shape[1], recipe, seed)

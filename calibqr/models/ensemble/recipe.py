@@ -53,7 +53,8 @@ class Recipe:
     @property
     def checkpoint_steps(self) -> list[int]:
         """The steps to score, closest early on, where noisy data finds its best."""
-        shares = (np.arange(1, self.checkpoints + 1) / self.checkpoints) ** 2
+        count = min(self.checkpoints, 2 * self.steps)  # So many already reach every step.
+        shares = (np.arange(1, count + 1) / count) ** 2
         return sorted({math.ceil(self.steps * share) for share in shares})
 
     @property

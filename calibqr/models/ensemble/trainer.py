@@ -14,7 +14,7 @@ from calibqr.models.ensemble.ensemble import Ensemble
 from calibqr.models.ensemble.kernel.step import KernelStep
 from calibqr.models.ensemble.layers import sharing
 from calibqr.models.ensemble.parameters import Parameters
-from calibqr.models.ensemble.plan import Plan, make_plan
+from calibqr.models.ensemble.plan import Plan, check_size, make_plan
 from calibqr.models.ensemble.recipe import Recipe, default_recipe
 from calibqr.models.kernel.library import MISSING_KERNEL, library
 from calibqr.models.training import Run, Task
@@ -113,6 +113,7 @@ def start(task: Task) -> Run:
     size = task.planned_rows or len(rows)
     recipe = default_recipe(size, plain.encoder.continuous, task.effort, task.folds)
     recipe = recipe.overridden(task.control, size)
+    check_size(plain, recipe, recipe.members * task.folds)
     members, early = range(recipe.members), recipe.additive_steps
     # The latest rows share their errors, so their loss is too noisy to show a run levelling off.
     is_free = task.effort != "best" and not task.control.sets_schedule

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from calibqr.models.devices import Device, full_precision
+from calibqr.models.memory import check_network_size
 from calibqr.models.mlp.descent import descend
 from calibqr.models.mlp.encoding import Encoding
 from calibqr.models.mlp.perceptron import Shape, Weights
@@ -15,6 +16,8 @@ from calibqr.models.mlp.rows import TrainingRows, standardise
 from calibqr.models.mlp.schedule import USUAL_SCHEDULE, Schedule, ScheduleChanges, plan
 from calibqr.models.training import Network, Run, Task
 from calibqr.plain import Floats
+
+_MOST_LEVELS = 30  # At which a step evaluates each row.
 
 Checkpoints = Iterator[tuple[int, Network]]
 
@@ -51,6 +54,9 @@ def lazy_run(
     """Plan a run. No training is done until its checkpoints are iterated over."""
     rows = task.rows if task.rows.weights is None else task.rows.take(task.rows.weights > 0)
     schedule = plan(task.control, task.planned_rows or len(rows), task.effort, changes)
+    at_once = min(schedule.batch_size, len(rows)) * _MOST_LEVELS // changes.networks
+    layers, networks = max(schedule.depth - 2, 0), changes.networks * task.folds
+    check_network_size(networks, schedule.width, layers, rows.design.width, at_once)
 
     # The schedule may be planned for more rows than there are here.
     pairwise = len(rows) if schedule.literal else min(schedule.pairwise_rows, len(rows))

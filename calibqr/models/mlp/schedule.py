@@ -37,11 +37,14 @@ class ScheduleChanges(NamedTuple):
         The factor on the number of steps that `effort` sets.
     batch_size : int or None
         The objective's default batch size, unless the schedule is `literal`.
+    networks : int
+        How many networks train together.
     """
 
     epoch_share: float = 1.0
     step_share: float = 1.0
     batch_size: int | None = None
+    networks: int = 1
 
 
 USUAL_SCHEDULE = ScheduleChanges()

@@ -29,7 +29,9 @@ from calibqr.plain import Floats, stored
 
 DELTAS = (0.0, 0.025, 0.05, 0.1, 0.2)
 _PAIRS = len(DELTAS)
-_SCHEDULE = ScheduleChanges(epoch_share=100 / 1000, step_share=0.7, batch_size=250)
+_SCHEDULE = ScheduleChanges(
+    epoch_share=100 / 1000, step_share=0.7, batch_size=250, networks=2 * _PAIRS
+)
 _NORM_PENALTIES = np.repeat([0.05, 0.005, 0.005, 0.005, 0.005], 2)
 _WARM_NETWORKS = 4
 _LEAST_WIDTH = 1e-6

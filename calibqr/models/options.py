@@ -51,7 +51,7 @@ class Options:
         check_count("bootstraps", self.bootstraps, least=2)
         check_choice("sharpness", self.sharpness, SHARPNESS_NAMES)
         check_choice("recalibrate", self.recalibrate, ["auto", True, False])
-        check_choice("se", self.se, ["ker", "nid", "boot"])
+        check_choice("se", self.se, ["auto", "ker", "nid", "boot"])
         check_choice("effort", self.effort, ["quick", "default", "best"])
         check_choice("progress", self.progress, ["auto", True, False])
         if self.slack is not None and not (is_number(self.slack) and 0 <= self.slack < math.inf):

@@ -67,7 +67,7 @@ class LinearResults:
             the added terms are zero; further rows test each quantile alone.
         se : {"nid", "ker", "boot"}, optional
             The covariance to use. By default it is "boot" if the (larger) fit was bootstrapped,
-            and otherwise "nid", as in R.
+            and otherwise "nid", as in R. Where too few rows lie near a line for "nid", it is "ker".
         """
         if se is not None:
             check_choice("se", se, ESTIMATORS)

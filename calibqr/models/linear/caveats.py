@@ -17,8 +17,6 @@ from calibqr.plain import Floats, Integers
 
 _MOST_NAMED = 20
 _MUCH_BEYOND = 0.25
-# Effective sample size over n. The kernel's 95% intervals cover 92% near 0.4, and 80% near 0.15.
-_UNEVEN_WEIGHTS = 0.3
 
 
 def caveats(
@@ -50,11 +48,6 @@ def caveats(
         notes.append(
             f"Standard errors are missing at the quantiles {listing(taus[is_tied].tolist(), 25)}, "
             "where responses are too tied, or too few, to estimate their density at the line."
-        )
-    if covariance.se == "ker" and 1 / np.square(problem.weights).mean() < _UNEVEN_WEIGHTS:
-        notes.append(
-            "The weights are very uneven, which can make kernel standard errors too small, here "
-            'as in R. Fit with se="nid" or se="boot".'
         )
     return tuple(notes)
 

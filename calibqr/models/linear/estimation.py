@@ -20,6 +20,8 @@ from calibqr.models.sample import Sample
 from calibqr.plain import Floats
 
 _NOTABLE_LEVERAGE, _NOTABLE_MOVE = 0.25, 0.25
+# Effective sample size over n. The kernel's 95% intervals cover 92% near 0.4, and 80% near 0.15.
+_UNEVEN_WEIGHTS = 0.3
 _NEEDS_EXACT = (
     "With a censored response the standard errors come from a bootstrap, since the sandwiches "
     "assume exact rows. Leave out se."
@@ -30,7 +32,7 @@ def fit_lines(
     rows: Sample,
     taus: Sequence[float],
     *,
-    se: str | None = "ker",
+    se: str | None = "auto",
     exact: bool = True,
     seed: int = 0,
     n_jobs: int | None = 1,
@@ -38,12 +40,14 @@ def fit_lines(
 ) -> Lines:
     """Fit the lines. With `se=None` they serve for prediction alone."""
     if se is not None:
-        check_choice("se", se, ESTIMATORS)
+        check_choice("se", se, ["auto", *ESTIMATORS])
     rows.design.check_linear_size(len(rows))
     features, levels = rows.features(), np.array(taus)
     problem = _checked_problem(rows, features)
     if rows.ends is not None:
         return _censored_lines(rows, problem, levels, se, seed)
+    if se == "auto":
+        se = "nid" if 1 / np.square(problem.weights).mean() < _UNEVEN_WEIGHTS else "ker"
     solved = solve(problem, levels, exact=exact, n_jobs=n_jobs, progress=progress)
     coefficients, errors = np.full((2, len(rows.design.linear_names()), len(taus)), np.nan)
     coefficients[problem.kept] = problem.coefficients(solved)
@@ -136,12 +140,13 @@ def fitted_covariance(lines: Lines, count: int, rows: Sample, se: str) -> Covari
                 "that params has numbers for, and ask for those."
             )
     problem, draws = fitted_problem(lines, rows), None
-    if se == "boot":
-        if lines.draws is None:
-            raise CalibqrError('This fit has no bootstrap draws. Fit it again with se="boot".')
-        draws = np.array([problem.lines(drawn) for drawn in lines.draws[:count]])
+    taus = np.array(lines.levels[:count])
     solved = problem.lines(lines.coefficients[lines.kept, :count])
-    return Covariance(problem, np.array(lines.levels[:count]), solved, se, draws)
+    if se == "boot" and lines.draws is not None:
+        draws = np.array([problem.lines(drawn) for drawn in lines.draws[:count]])
+    elif se == "boot":
+        draws = bootstrap(problem, taus, solved, seed=0)
+    return Covariance(problem, taus, solved, se, draws)
 
 
 def influential_row(lines: Lines, rows: Sample) -> tuple[int, float] | None:

@@ -98,21 +98,22 @@ def nested(first: Fitted, second: Fitted, se: str | None = None) -> pd.DataFrame
 
 
 def _covariance(fit: Fitted, se: str | None) -> Covariance:
-    """Return the estimator asked for: by default a fit's bootstrap, or else "nid" as in R."""
+    """Return the estimator asked for, or else the default that `Fit.anova` describes."""
     check_joint_size(int(fit.lines.kept.sum()), fit.shown)
     covariance = fitted_covariance(*fit, se or ("boot" if fit.lines.se == "boot" else "nid"))
-    if se is None and covariance.se == "nid":
-        columns = covariance.problem.x.shape[1]
-        levels = zip(covariance.effective_rows, covariance.taus, strict=True)
-        local_rows, tau = min((2 * rows * bandwidth(rows, tau), tau) for rows, tau in levels)
-        if local_rows < _LOCAL_ROWS_PER_COLUMN * columns:
-            warn(
-                f"These tests may reject too often: at the quantile {tau:g}, about "
-                f"{local_rows:.0f} rows estimate the density for {counted(columns, 'column')}. Fit "
-                'with se="boot", or with less extreme quantiles. anova(se="nid") gives R\'s '
-                "tests without this warning."
-            )
-    return covariance
+    if se is not None or covariance.se != "nid":
+        return covariance
+    columns = covariance.problem.x.shape[1]
+    levels = zip(covariance.effective_rows, covariance.taus, strict=True)
+    local_rows, tau = min((2 * rows * bandwidth(rows, tau), tau) for rows, tau in levels)
+    if local_rows >= _LOCAL_ROWS_PER_COLUMN * columns:
+        return covariance
+    warn(
+        f"These tests may reject too often: at the quantile {tau:g}, about {local_rows:.0f} rows "
+        f"estimate the density for {counted(columns, 'column')}. They use the kernel sandwich, "
+        "which errs less here than R's default. Fit fewer terms, or less extreme quantiles."
+    )
+    return fitted_covariance(*fit, "ker")
 
 
 def _check_comparable(first: Fitted, second: Fitted) -> None:
@@ -170,7 +171,7 @@ def _testable(combinations: Floats, roots: list[Root]) -> Floats:
     if not len(testable):
         raise CalibqrError(
             f"The coefficients to test have no standard errors: they {reason}. Merge rare levels, "
-            'choose quantiles away from the ties, or fit with se="boot".'
+            'choose quantiles away from the ties, or pass se="boot".'
         )
     warn(
         f"The joint test leaves out {len(combinations) - len(testable)} of the "

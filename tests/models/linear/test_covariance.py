@@ -171,7 +171,7 @@ def test_an_unknown_estimator_is_refused():
         rq(se="iid")
 
 
-def test_very_uneven_weights_draw_a_note_on_the_kernel():
-    cases = [(SURVEY.w**3, "ker"), (SURVEY.w**3, "nid"), (SURVEY.w, "ker")]
-    summaries = [str(rq("y ~ x", SURVEY, weights=w, se=se).summary()) for w, se in cases]
-    assert ["very uneven" in summary for summary in summaries] == [True, False, False]
+@pytest.mark.parametrize(("power", "se"), [(1, "ker"), (3, "nid")])
+def test_the_default_leaves_the_kernel_where_weights_are_very_uneven(power, se):
+    fits = [rq("y ~ x", SURVEY, weights=SURVEY.w**power, **given) for given in ({}, {"se": se})]
+    pd.testing.assert_frame_equal(*(fit.tidy() for fit in fits))

@@ -79,8 +79,7 @@ def test_a_bootstrapped_fit_is_tested_by_its_draws():
         differences @ slopes.to_numpy() @ differences.T, estimate
     )
     assert fit.anova().iloc[0].tolist()[:3] == pytest.approx([2, 198, t_squared * 198 / 199 / 2])
-    with pytest.raises(CalibqrError, match='se="boot"'):
-        rq().anova(se="boot")
+    pd.testing.assert_frame_equal(rq(quantiles=QUARTILES).anova(se="boot"), fit.anova())
 
 
 def test_a_test_needs_more_groups_than_restrictions():
@@ -99,9 +98,11 @@ def test_a_level_with_one_row_is_left_out_of_the_test():
     assert table.index[table.p_value.isna()].tolist() == ["g[T.lone]"]
 
 
-def test_too_few_rows_for_the_density_draw_a_warning():
+def test_too_few_rows_for_the_density_are_tested_by_the_kernel():
+    fit = rq("y ~ x + z + g", SURVEY, [0.05, 0.5])
     with pytest.warns(CalibqrWarning, match=r"reject too often: at the quantile 0\.05"):
-        rq("y ~ x + z + g", SURVEY, [0.05, 0.5]).anova()
+        table = fit.anova()
+    pd.testing.assert_frame_equal(table, fit.anova(se="ker"))
 
 
 @pytest.mark.parametrize(

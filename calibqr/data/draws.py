@@ -1,5 +1,7 @@
 """Random draws seeded by each row, so that its result does not depend on the other rows."""
 
+import zlib
+
 import numpy as np
 import pandas as pd
 from pandas.util import hash_array, hash_pandas_object
@@ -16,7 +18,16 @@ def hashed_labels(index: pd.Index) -> Integers:
     return np.asarray(hash_pandas_object(index))
 
 
-def row_keys(seed: int, index: pd.Index, *tables: pd.DataFrame | pd.Series) -> Integers:
+def fingerprint(call: str, *columns: Floats | None) -> int:
+    """Return a checksum of a call and its data, which tells one fit's draws from another's."""
+    checksum = zlib.crc32(call.encode(errors="replace"))
+    for column in columns:
+        if column is not None:  # NaN and zero each have several patterns of bits.
+            checksum = zlib.crc32((np.nan_to_num(column) + 0.0).astype("<f8").data, checksum)
+    return checksum
+
+
+def row_keys(seed: int | list[int], index: pd.Index, *tables: pd.DataFrame | pd.Series) -> Integers:
     """Return a key for each row, from its label and its values in the tables.
 
     Rows that are alike in all of these are told apart by their order.

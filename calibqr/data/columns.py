@@ -11,10 +11,19 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data.dates import as_times, read_times, time_kind, zone_name
-from calibqr.data.frames import unusable, which_rows
-from calibqr.data.levels import TRUTHS, distinct, factor_type, in_order, label, to_factor
-from calibqr.data.text import as_number, holds_numbers, not_numbers
-from calibqr.errors import CalibqrError, check_choice
+from calibqr.data.frames import listing, unusable, which_rows
+from calibqr.data.levels import (
+    TRUTHS,
+    distinct,
+    factor_type,
+    in_order,
+    label,
+    loose_spelling,
+    to_factor,
+)
+from calibqr.data.names import spell
+from calibqr.data.text import MANY_VALUES, as_number, equal_as_numbers, holds_numbers, not_numbers
+from calibqr.errors import CalibqrError, check_choice, warn
 from calibqr.plain import Floats, Integers, stored
 
 _LEVEL_TYPES = (str, bytes, Real, Decimal, np.bool_, datetime.time)
@@ -49,6 +58,14 @@ class Column:
         """A factor's type in a clean frame that has no unseen level."""
         return factor_type(self.levels)
 
+    @cached_property
+    def spellings(self) -> dict[str, list[str]]:
+        """A factor's levels, by their `loose_spelling`."""
+        spellings: dict[str, list[str]] = {}
+        for level in self.levels:
+            spellings.setdefault(loose_spelling(level), []).append(level)
+        return spellings
+
     def read(self, series: pd.Series) -> Any:
         """Return the values as float64, a categorical, or a pandas array of dates or spans."""
         if self.kind in ("number", "bound"):
@@ -58,6 +75,8 @@ class Column:
         values = series.array
         if isinstance(values, pd.Categorical) and values.categories.equals(self.dtype.categories):
             return values.as_unordered() if values.ordered else values
+        if series.dtype.kind == "f":
+            _warn_of_rounded_keys(self.name, series)
         try:
             return to_factor(series, self.dtype)
         except (TypeError, NotImplementedError):
@@ -103,6 +122,37 @@ def describe(name: str, series: pd.Series, *, as_factor: bool = False) -> Column
     if {text.lower() for text in counts} <= TRUTHS.keys():
         counts = {text.capitalize(): count for text, count in counts.items()}
     return Column(name, "factor", tuple(in_order(counts)))
+
+
+def describe_predictor(name: str, series: pd.Series, *, as_factor: bool = False) -> Column:
+    """Describe a column as `describe` does, but never merge two texts into one number."""
+    column = describe(name, series, as_factor=as_factor)
+    if column.kind != "number" or series.dtype.kind in "iuf":
+        return column
+    labels = _levels(name, series)
+    if not (twins := equal_as_numbers(labels)):
+        return column
+    problem = (
+        f"Column {name!r} has {listing(twins)}, which differ as text and are equal as numbers."
+    )
+    as_numbers = "If it holds numbers, convert it with pd.to_numeric."
+    if len(labels) >= MANY_VALUES:
+        raise CalibqrError(f"{problem} {as_numbers} If it is a factor, write C({spell(name)}).")
+    warn(f"{problem} It is read as a factor, as C({spell(name)}) would be. {as_numbers}")
+    return Column(name, "factor", labels)
+
+
+def _warn_of_rounded_keys(name: str, series: pd.Series) -> None:
+    """Warn of levels that are floats too large to have kept their last digits."""
+    kind = np.finfo(np.float32 if "32" in str(series.dtype) else np.float64)
+    sizes = np.abs(read_numbers(name, series))
+    large = np.unique(sizes[sizes > 2.0 ** (kind.nmant + 1)]).astype(kind.dtype)
+    if any(kind.dtype.type(f"{size:.{kind.precision}g}") != size for size in large):
+        warn(
+            f"Column {name!r} holds its levels as floats, which round numbers as large as "
+            f"{large[0]:.0f}, so different levels may have merged. Read it as integers or text, "
+            f'as in pd.read_csv(path, dtype={{{name!r}: "Int64"}}).'
+        )
 
 
 def read_numbers(name: str, series: pd.Series) -> Floats:

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from calibqr.data.dask_frames import is_dask
-from calibqr.data.names import bare
+from calibqr.data.names import bare, crossed_names
 from calibqr.errors import CalibqrError, UnknownColumnError, counted, suggestion
 from calibqr.plain import Flags
 
 _REPEATED = -1
 _HEADER_ROWS = 5
+_INTEGERS = ("integer", "integer-na")
+_NULLABLE = {"int64": pd.Int64Dtype(), "uint64": pd.UInt64Dtype()}
 
 
 def as_frame(
@@ -33,6 +35,7 @@ def as_frame(
     """
     if isinstance(data, pd.DataFrame):
         return data
+    columns = columns and [*columns, *(part for name in columns for part in crossed_names(name))]
     if columns and (narrow := _convert_wanted(data, argument, set(map(bare, columns)))) is not None:
         return narrow
     if is_dask(data) and data.ndim == 2:
@@ -44,8 +47,11 @@ def as_frame(
         return _from_arrow(data)
     if isinstance(data, Mapping):
         return _from_mapping(data, argument)
-    is_records = isinstance(data, list) and all(isinstance(row, Mapping) for row in data)
-    if is_records or (isinstance(data, np.ndarray) and data.dtype.names and data.ndim == 1):
+    if isinstance(data, list) and all(isinstance(row, Mapping) for row in data):
+        names = {name: None for row in data for name in row}
+        columns = {name: as_values([row.get(name) for row in data]) for name in names}
+        return pd.DataFrame(columns, pd.RangeIndex(len(data)))
+    if isinstance(data, np.ndarray) and data.dtype.names and data.ndim == 1:
         return pd.DataFrame(data)
     fixes = {
         "str": "Read a file first, as in pd.read_csv(path).",
@@ -101,7 +107,8 @@ def _from_polars(data: Any) -> pd.DataFrame:
 
 def _polars_values(series: Any) -> Any:
     kind = str(series.dtype)
-    if kind.endswith("Int128"):  # numpy has no such type, and floats would merge large keys.
+    # numpy has no 128-bit integers and no missing ones, and floats would merge large keys.
+    if kind.endswith("Int128") or (kind.endswith("Int64") and series.null_count()):
         return pd.Series(series.to_list(), dtype=object)
     if series.dtype.is_numeric():
         return series.to_numpy()
@@ -120,6 +127,10 @@ def _from_arrow(table: Any) -> pd.DataFrame:
         if isinstance(dtype, pd.CategoricalDtype) and not is_chosen:
             levels = dtype.categories.sort_values()
             frame.isetitem(position, frame.iloc[:, position].cat.reorder_categories(levels))
+        # Integers with a null among them have become floats, which merge large keys.
+        at = table.schema.get_field_index(str(name)) if dtype.kind == "f" else -1
+        if at >= 0 and (nullable := _NULLABLE.get(str(table.column(at).type))):
+            frame.isetitem(position, nullable.__from_arrow__(table.column(at)))
     return frame
 
 
@@ -141,14 +152,16 @@ def _from_mapping(data: Mapping[Any, Any], argument: str) -> pd.DataFrame:
 
 
 def as_values(values: Any) -> Any:
-    """Return a polars, pyarrow or Dask column as one that pandas takes, and others as they are."""
+    """Return a polars, pyarrow or Dask column as one that pandas takes, with exact integers."""
     library = type(values).__module__.partition(".")[0]
     if library.startswith("dask") and hasattr(values, "compute"):
         return values.compute()
     if library == "polars" and hasattr(values, "to_frame"):
         return _from_polars(values.to_frame()).iloc[:, 0].array
     if library == "pyarrow" and hasattr(values, "to_pandas"):
-        return values.to_pandas().array
+        return values.to_pandas(integer_object_nulls=True).array
+    if isinstance(values, list | tuple) and pd.api.types.infer_dtype(values) in _INTEGERS:
+        return np.array(values, object) if pd.isna(list(values)).any() else values
     return values
 
 
@@ -182,8 +195,17 @@ def _positions_by_name(labels: Iterable[str]) -> dict[str, int]:
 
 
 def has_column(frame: pd.DataFrame, name: str | None) -> bool:
-    """Tell whether a name matches a column, as in `column_positions`."""
-    return name is not None and any(bare(str(label)) == bare(name) for label in frame.columns)
+    """Tell whether a name matches a column, as in `column_positions`, or is a crossing of some."""
+    if name is None:
+        return False
+    return bare(name) in map(bare, map(str, frame.columns)) or bool(crossed_columns(frame, name))
+
+
+def crossed_columns(frame: pd.DataFrame, name: str) -> list[str]:
+    """Return the columns that a name such as "a:b" crosses, unless it is itself a column."""
+    parts = crossed_names(name)
+    labels = {bare(str(label)) for label in frame.columns} if parts else set()
+    return parts if bare(name) not in labels and labels.issuperset(map(bare, parts)) else []
 
 
 def unknown_column(frame: pd.DataFrame, name: str, asker: str) -> str:

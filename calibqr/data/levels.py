@@ -14,6 +14,7 @@ from calibqr.data.text import as_number
 from calibqr.plain import Integers
 
 TRUTHS = {"false": 0.0, "true": 1.0}
+_PARTS = re.compile(r"\d+(?:\.\d+)?|[^\W\d]+|\S")
 
 
 def factor_type(levels: Iterable[str]) -> pd.CategoricalDtype:
@@ -36,11 +37,26 @@ def label(value: object) -> str:
         return " ".join(unicodedata.normalize("NFC", value).split())
     if isinstance(value, pd.Timestamp) and value.tz is None and value == value.normalize():
         return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, Decimal) and value.is_finite() and value == int(value):
+        return str(int(value))  # A database's long keys would merge as floats.
     if isinstance(value, Real | Decimal) and not isinstance(value, Integral | np.timedelta64):
         number = as_number(str(value))  # Through text, so that float32(0.1) is 0.1.
         if number is not None:
             return str(int(number)) if number.is_integer() else str(number).replace("nan", "")
     return str(value).strip()
+
+
+def loose_spelling(level: str) -> str:
+    """Return a level without its case, accents, separators and leading zeros.
+
+    Examples
+    --------
+    >>> [loose_spelling(level) for level in ("S-05", "s5", "São Paulo", "-1.05", "B-")]
+    ['s 5', 's 5', 'sao paulo', '- 1.05', 'b -']
+    """
+    letters = unicodedata.normalize("NFKD", level.casefold())
+    text = re.sub(r"(?<=[a-z])[\u0300-\u036f]+|(?<![\d.])0+(?=\d)", "", letters)
+    return " ".join(_PARTS.findall(re.sub(r"(?<=\w)[-_](?=\w)", " ", text)))
 
 
 def distinct(values: Any) -> tuple[Integers, list[Any]]:

@@ -15,6 +15,14 @@ def spell(name: str) -> str:
     return "`{}`".format(re.sub(r"([`\\])", r"\\\1", name))
 
 
+def crossed_names(label: str) -> list[str]:
+    """Return the columns that a label such as "a:b" crosses, or none if it is no such label."""
+    spelt = re.findall(rf"{NAME}|`(?:[^`\\]|\\.)*`", label)
+    if len(spelt) < 2 or ":".join(spelt) != label:
+        return []
+    return [re.sub(r"\\(.)", r"\1", name[1:-1]) if name[0] == "`" else name for name in spelt]
+
+
 def bare(name: str) -> str:
     """Return a name with composed accents, and without a byte order mark or outer spaces."""
     return unicodedata.normalize("NFC", name).lstrip("\ufeff").strip()

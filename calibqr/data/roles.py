@@ -1,5 +1,6 @@
 """Columns with a role outside the formula: weights, groups and time."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,15 @@ import pandas as pd
 
 from calibqr.data.cleaning import refuse_infinity
 from calibqr.data.columns import describe, read_numbers
-from calibqr.data.frames import as_values, column, listing, which_rows
-from calibqr.data.text import conversion_advice
+from calibqr.data.frames import as_values, column, crossed_columns, listing, which_rows
+from calibqr.data.levels import distinct, label
+from calibqr.data.packed_dates import TIME_LAYOUTS, packed_dates, unpacking_advice
+from calibqr.data.text import conversion_advice, equal_as_numbers
 from calibqr.errors import CalibqrError
 from calibqr.plain import Floats, Integers
+
+_YEAR_AND_PART = re.compile(r"(?:19|20)\d\d\.([1-9]|[1-4]\d|5[0-3])")
+_MONTH_AND_YEAR = re.compile(r"(?:0?[1-9]|1[0-2])\.(?:19|20)\d\d?")
 
 
 def read_weights(weights: Any, frame: pd.DataFrame) -> Floats | None:
@@ -40,6 +46,8 @@ def read_groups_and_keys(
     """Return each row's group code, and a hash of its label that is the same in every frame."""
     if groups is None:
         return None, None
+    if isinstance(groups, str) and (parts := crossed_columns(frame, groups)):
+        groups = _crossed_keys(parts, frame)
     name, series = values_by_row(groups, frame, "groups")
     if series.dtype.kind not in "iu":  # Integers skip the conversion to text, which is slow.
         series = describe(name, series, as_factor=True).read(series)
@@ -47,6 +55,13 @@ def read_groups_and_keys(
     codes, labels = pd.factorize(series)
     keys = pd.util.hash_array(np.array([*map(str, labels), ""], dtype=object))
     return np.asarray(codes), np.asarray(keys.view(np.int64)[codes])
+
+
+def _crossed_keys(names: list[str], frame: pd.DataFrame) -> Any:
+    """Return a key for each combination of some columns, missing where one of them is."""
+    codes, keys = zip(*(read_groups_and_keys(name, frame) for name in names), strict=True)
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(keys))), index=False)
+    return pd.arrays.IntegerArray(hashes.to_numpy(), (np.array(codes) < 0).any(axis=0))
 
 
 def read_time(time: Any, frame: pd.DataFrame) -> pd.Series | None:
@@ -69,7 +84,42 @@ def read_time(time: Any, frame: pd.DataFrame) -> pd.Series | None:
     values = described.read(series)
     if described.kind == "number":
         refuse_infinity(name, values, frame.index)
+        _refuse_dates_out_of_order(name, series, values)
     return pd.Series(values, name=name, copy=True)
+
+
+def _refuse_dates_out_of_order(name: str, series: pd.Series, numbers: Floats) -> None:
+    """Refuse dates written as numbers that sort in another order, as 31122020 and 2023.10 do."""
+    if (readings := packed_dates(numbers, TIME_LAYOUTS)) and not readings[0].is_in_order:
+        fix = unpacking_advice(name, readings)
+    elif layout := _dotted_layout(series, numbers):
+        fix = (
+            f"If they are months, read the column as text and convert it with pd.to_datetime(data["
+            f'{name!r}], format="{layout}"). If they are plain numbers, pass their .rank("dense").'
+        )
+    else:
+        return
+    raise CalibqrError(
+        f"time {name!r} has {listing(map(label, series.dropna().unique()), 3)}, which look like "
+        f"dates, but sort in another order as numbers. {fix}"
+    )
+
+
+def _dotted_layout(series: pd.Series, numbers: Floats) -> str | None:
+    """Return the format of times such as 2023.9 and 2023.11, or 12.2022 and 1.2023."""
+    if not 1 < np.fmin.reduce(numbers, initial=np.inf) <= np.fmax.reduce(numbers, initial=0) < 2100:
+        return None
+    texts = [text for value in distinct(series)[1] if (text := label(value))]
+    if all(map(_YEAR_AND_PART.fullmatch, texts)):
+        by_parts = sorted(texts, key=lambda text: [*map(int, text.split("."))])
+        # 2023.25 and 2023.5 are fractions of a year. Numbered parts pass from 9 to 10 or 11.
+        is_numbered = any(text[-3:] in (".10", ".11", ".12") for text in texts)
+        is_mixed = by_parts != sorted(texts, key=float) or equal_as_numbers(texts)
+        return "%Y.%m" if is_numbered and is_mixed else None
+    if all(map(_MONTH_AND_YEAR.fullmatch, texts)):
+        months, years = (len({text.split(".")[at] for text in texts}) for at in (0, 1))
+        return "%m.%Y" if min(months, years) > 1 else None
+    return None
 
 
 def values_by_row(given: Any, frame: pd.DataFrame, argument: str) -> tuple[str, pd.Series]:

@@ -73,18 +73,3 @@ def refuse_unknown_levels(expressions: Sequence[Expression], columns: Sequence[C
                     f"{expression.label} names {level!r}, which is not a level of column "
                     f"{column.name!r}.{fix}"
                 )
-
-
-def warn_of_case(columns: Sequence[Column]) -> None:
-    """Warn of levels that differ only in case, which are usually one level typed in two ways."""
-    for column in columns:
-        spellings: dict[str, list[str]] = {}
-        for level in column.levels:
-            spellings.setdefault(level.casefold(), []).append(level)
-        if twins := [listing(levels) for levels in spellings.values() if len(levels) > 1]:
-            more = f" and {len(twins) - 3:,} more" * (len(twins) > 3)
-            warn(
-                f"Column {column.name!r} has levels that differ only in case: "
-                f"{'; '.join(twins[:3])}{more}. They are fitted as separate levels. If they are "
-                f"the same, use data[{column.name!r}].str.lower(), in new data too."
-            )

@@ -30,11 +30,6 @@ def grouping_expressions(groupings: Sequence[Grouping], left: Response) -> list[
     for columns, each in zip(groupings, expressions, strict=True):
         if set(columns) & set(left.columns):
             raise CalibqrError(f"(1 | {each.label}) groups the rows by the response. Leave it out.")
-        if len(columns) > 1 and not any(len(x) == 1 and x[0] in columns for x in groupings):
-            raise CalibqrError(
-                f"(1 | {each.label}) needs its outer groups too. Write (1 | a/b) for b within a, "
-                "or join the columns into one."
-            )
     if groupings and left.censoring:
         raise CalibqrError(
             f"(1 | {expressions[0].label}) cannot be fitted to a censored response, since a "

@@ -9,7 +9,7 @@ import pandas as pd
 
 from calibqr.data.cleaning import USES
 from calibqr.data.frames import misread_header, unknown_column
-from calibqr.data.names import bare, spell
+from calibqr.data.names import bare, crossed_names, spell
 from calibqr.errors import CalibqrError, UnknownColumnError
 from calibqr.formula import advice
 from calibqr.formula.context import as_constant
@@ -250,4 +250,5 @@ def names_in(formula: str, roles: Iterable[Any] = ()) -> set[str] | None:
         return None
     names = {node.text for node in nodes if node.kind in ("name", "quoted")}
     names |= {str(role) for role in roles if isinstance(role, str | int)}
+    names |= {part for name in names for part in crossed_names(name)}
     return names | {node.text.rpartition(".")[0] for node in nodes if node.kind == "call"} - {""}

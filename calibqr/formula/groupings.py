@@ -10,7 +10,7 @@ _AS_FACTOR = ("factor", "as.factor", "C")
 def read_groupings(node: Node, compiler: Compiler) -> list[Grouping]:
     """Return the groupings of a term whose operator is the bar."""
     varying, groups = node.args
-    if (varying.kind, varying.text) != ("number", "1"):
+    if str(varying).strip("()") not in ("1", "0 + 1", "-1 + 1"):
         raise compiler.error(
             node,
             f"({node}) asks for random slopes, which are not fitted. Write (1 | {groups}) for "
@@ -26,7 +26,8 @@ def _groupings(node: Node, compiler: Compiler) -> list[Grouping]:
         return _groupings(node.args[0], compiler)
     if node.kind in ("name", "quoted"):
         return [compiler.expression(node).columns]
-    if node.kind == "infix" and node.text in ("/", ":"):
+    is_crossing = (node.kind, node.text, len(node.args)) == ("call", "interaction", 2)
+    if is_crossing or (node.kind == "infix" and node.text in ("/", ":")):
         outer, inner = (_groupings(arg, compiler) for arg in node.args)
         within = [tuple(dict.fromkeys(outer[-1] + each)) for each in inner]
         return outer + within if node.text == "/" else within

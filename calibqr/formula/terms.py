@@ -39,6 +39,8 @@ class Expansion:
         self.nestings: list[Node] = []
         self.intercept = True
         self.terms = sorted(self._sum(right, adding=True).values(), key=len)
+        # With no other term, the groups' effects stand in for the intercept.
+        self.intercept |= bool(self.groupings) and not self.terms
         if not self.terms and not self.intercept:
             raise self._compiler.error(
                 right, "The formula has no terms. For no predictors, write y ~ 1."
@@ -52,6 +54,8 @@ class Expansion:
         if term.kind != "group":
             return node
         inner = term.args[0]
+        while inner.kind == "group":
+            inner = inner.args[0]
         if (inner.kind, inner.text) != ("infix", "|") or _is_condition(inner):
             is_sum = inner.kind == "sum" and not node.is_negated
             return replace(node, args=(self._without_groupings(inner),)) if is_sum else node

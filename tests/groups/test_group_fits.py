@@ -238,7 +238,6 @@ def test_an_unseen_level_of_a_factor_points_to_the_term(data):
         ("y ~ (1 | g/few) + (1 | row)", "at most 2"),
         ("y ~ g + (1 | g)", "both a factor"),
         ("y ~ (1 | y)", "by the response"),
-        ("y ~ (1 | g:few)", "outer groups"),
         ("y ~ (1 | g + few)", "For crossed groups"),
         ("y ~ x * (1 | g)", "brackets of its own"),
         ("y ~ x + 1 | g", "brackets of its own"),

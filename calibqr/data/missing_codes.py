@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from calibqr.plain import Floats
+from calibqr.plain import Floats, Integers
 
 # 99, 997, 9998, 99.9, 999.99, 888 and 7777, as in surveys and in the logs of instruments.
 _CUSTOMARY = re.compile(r"9{2,}(\.9+)?|9+[78]|9{2,}6|8{3,}|7{3,}|9\.9{2,}")
@@ -23,7 +23,7 @@ def _may_be_code(value: float, sign: int) -> bool:
     return sign * value > 0 and (_is_customary(value) or (sign < 0 and value % 1 == 0))
 
 
-def _stands_apart(codes: Floats, counts: Floats, others: Floats) -> bool:
+def _stands_apart(codes: Floats, counts: Integers, others: Floats) -> bool:
     """Tell whether some values lie too far from the others, which are sorted from that end."""
     gap, spread = abs(codes[-1] - others[0]), abs(others[-1] - others[0])
     is_customary = all(map(_is_customary, codes))
@@ -42,9 +42,8 @@ def _stands_apart(codes: Floats, counts: Floats, others: Floats) -> bool:
 def _codes_at(values: Floats, sign: int) -> Iterator[float]:
     if not _may_be_code(float((np.fmax if sign > 0 else np.fmin).reduce(values)), sign):
         return
-    distinct, counts = (
-        x[::-sign] for x in np.unique(values[~np.isnan(values)], return_counts=True)
-    )
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    distinct, counts = distinct[::-sign], counts[::-sign]
     most = 0
     while most < min(_MOST_CODES, len(distinct) - 1) and _may_be_code(distinct[most], sign):
         most += 1

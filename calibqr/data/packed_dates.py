@@ -38,7 +38,7 @@ def _reading(numbers: Floats, layout: str) -> PackedDates | None:
     dates = pd.to_datetime(texts, format=layout, errors="coerce")
     if not ((dates.year >= 1900) & (dates.year < 2100)).all():
         return None
-    periods = dates.to_numpy("M8[D]" if "d" in layout else "M8[M]").astype(float)
+    periods = dates.to_numpy("M8[M]" if (dates.day == 1).all() else "M8[D]").astype(float)
     return PackedDates(layout, periods)
 
 
@@ -69,4 +69,4 @@ def unpacking_advice(name: str, readings: list[PackedDates]) -> str:
         f'.str.zfill({_digits(first)}), format="{first}")'
     )
     rivals = " or ".join(f'"{each}"' for each in others if _digits(each) == _digits(first))
-    return f"Convert it with {call}." + f" The values also fit the format {rivals}." * bool(rivals)
+    return f"Convert it with {call}." + f" Check the format: {rivals} fits too." * bool(rivals)

@@ -95,7 +95,7 @@ def _refuse_dates_out_of_order(name: str, series: pd.Series, numbers: Floats) ->
     elif layout := _dotted_layout(series, numbers):
         fix = (
             f"If they are months, read the column as text and convert it with pd.to_datetime(data["
-            f'{name!r}], format="{layout}"). If they are plain numbers, pass their .rank("dense").'
+            f'{name!r}], format="{layout}"). If they are plain numbers, pass their .rank().'
         )
     else:
         return

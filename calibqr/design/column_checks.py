@@ -40,10 +40,7 @@ def warn_of_missing_codes(
     if not found:
         return
     spelt = {name: [f"{code:.15g}" for code in codes] for name, codes in found.items()}
-    parts = [
-        f"{name!r} is {' or '.join(spelt[name])} in {counted(np.isin(values[name], codes).sum())}"
-        for name, codes in found.items()
-    ]
+    parts = [f"{name!r} has {', '.join(codes)}" for name, codes in spelt.items()]
     example = ", ".join(f"{name!r}: [{', '.join(spelt[name])}]" for name in list(found)[:2])
     warn(
         f"Column {listed(parts)}, far from all other values. That looks like a code for missing, "
@@ -88,6 +85,6 @@ def warn_of_misspelt_groups(columns: Iterable[Column], values: Values) -> None:
             pairs = [f"{new!r} for {known!r}" for new, known in near.items()]
             warn(
                 f"Column {column.name!r} has {listed(pairs, 3)} in "
-                f"{counted(factor.isin(list(near)).sum())}, which are taken as new groups. If they "
-                "are the known ones, spell them as the fitted data does."
+                f"{counted(factor.isin(list(near)).sum())}. Each is predicted as a new group. If "
+                "it is the known one, spell it as the fitted data does."
             )

@@ -94,7 +94,7 @@ def test_a_year_and_a_month_around_a_point_are_refused(form, kind, data):
     "time",
     [
         *(DAYS.strftime(layout).astype(int) for layout in ("%Y%m%d", "%y%m%d")),
-        *(MONTHS.strftime(layout) for layout in ("%Y%m", "%Y.%m")),
+        *(MONTHS.strftime(layout) for layout in ("%Y%m", "%Y.%m", "%y%m%d")),
         2000 + np.arange(60) / 4,
         (2000 + np.arange(60) / 8).round(2),
         (2000 + np.arange(60) / 12).round(2),

@@ -65,7 +65,7 @@ def test_floors_caps_losses_years_and_prices_are_no_codes(values):
 @pytest.mark.parametrize("name", ["x", "y"])
 def test_a_code_is_named_in_fitted_and_in_new_rows(name):
     bad = DATA.assign(**{name: coded(DATA[name], -999)})
-    message = rf"'{name}' is -999 in 16 rows.*na_values=\{{'{name}': \[-999\]\}}"
+    message = rf"'{name}' has -999, far.*na_values=\{{'{name}': \[-999\]\}}"
     with pytest.warns(CalibqrWarning, match=message):
         read_formula("y ~ x", bad)
     with pytest.warns(CalibqrWarning, match=message):

@@ -85,7 +85,7 @@ def test_a_prediction_warns_once_and_only_for_new_rows(tmp_path):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"age": rng.integers(13, 20, 400), "year": rng.integers(1990, 2021, 400)})
     rows["height"] = 5 * rows.age + rng.normal(size=400)
-    rows.loc[0, ["age", "height"]] = 99, None
+    rows.loc[0, ["age", "height"]] = 90, None
     fit = cgqr("height ~ age + year", rows, method="linear")
     fit.predict()
     message = r"'age' \(13 to 19\) in 2 rows and 'year' \(1990 to 2020\) in 1 row\."

@@ -28,7 +28,7 @@ def test_a_skewed_predictor_is_right_across_its_range(method):
 
 @pytest.mark.parametrize("method", ["network", "clear"])
 def test_a_few_mistyped_predictors_do_not_flatten_the_slope(method):
-    x, new = np.where(np.arange(1000) % 200, OTHER, 9999), pd.DataFrame({"x": [-1.5, 0, 1.5]})
+    x, new = np.where(np.arange(1000) % 200, OTHER, 10_000), pd.DataFrame({"x": [-1.5, 0, 1.5]})
     fit = small_fit(method, pd.DataFrame({"x": x, "y": 3 * OTHER + NOISE}), "y ~ x")
     assert fit.predict(new, 0.5).tolist() == pytest.approx([-4.5, 0, 4.5], abs=0.4)
 

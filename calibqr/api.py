@@ -51,7 +51,7 @@ def cgqr(
     bootstraps: int = 100,
     models: Sequence[Any] | None = None,
     quantiles: float | Sequence[float] | None = None,
-    se: str = "ker",
+    se: str = "auto",
     effort: str = "default",
     max_rows: int | None = None,
     device: Any = "auto",
@@ -130,9 +130,10 @@ def cgqr(
         CLEAR only: the best of these on validation rows is bootstrapped, in place of networks.
     quantiles : sequence of float, optional
         Linear only: the levels fitted exactly; by default 0.025, 0.05, 0.1, ..., 0.95, 0.975.
-    se : {"ker", "nid", "boot"}
-        Linear only: the standard errors, as in R's `summary.rq`. They are clustered by `groups`,
-        and by periods of `time` if the residuals are correlated.
+    se : {"auto", "ker", "nid", "boot"}
+        Linear only: the standard errors, as in R's `summary.rq`. By default they are "ker", or
+        "nid" if the weights are very uneven. They are clustered by `groups`, and by periods of
+        `time` if the residuals are correlated.
     effort : {"quick", "default", "best"}
         Presets of `control`.
     max_rows : int, optional

@@ -109,7 +109,7 @@ device, n_jobs
         level: float = 0.95,
         bootstraps: int = 100,
         models: Sequence[Any] | None = None,
-        se: str = "ker",
+        se: str = "auto",
         effort: str = "default",
         max_rows: int | None = None,
         device: Any = "auto",

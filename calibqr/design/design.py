@@ -17,6 +17,7 @@ from calibqr.data.columns import Column
 from calibqr.data.frames import listing
 from calibqr.data.names import spell
 from calibqr.design.axes import Axis
+from calibqr.design.column_checks import warn_of_missing_codes, warn_of_misspelt_groups
 from calibqr.design.features import Features, Source
 from calibqr.design.imputation import DRAWS, Gaps
 from calibqr.design.linear import LinearLayout, plan_blocks
@@ -201,6 +202,10 @@ class Design:
     def read(self, frame: pd.DataFrame, *, response: bool = False) -> tuple[pd.DataFrame, Values]:
         """Return the validated copy that `clean` returns, and also its values by column name."""
         clean, values = clean_frame(self.columns if response else self._predictor_columns, frame)
+        expressions = (*self.left.expressions, *(each.expression for each in self.variables))
+        warn_of_missing_codes(expressions, values, self.extremes)
+        grouped = (each for each in self.factor_columns if each.name not in self.fixed_predictors)
+        warn_of_misspelt_groups(grouped, values)
         if response:
             self.left.checked(values, frame.index, self.functions)
         if unseen := self.check_rows(values, frame.index):

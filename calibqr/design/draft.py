@@ -9,16 +9,20 @@ import pandas as pd
 
 from calibqr.data import limits
 from calibqr.data.cleaning import USES, Values, clean_frame, read_values
-from calibqr.data.columns import Column, describe
+from calibqr.data.columns import Column, describe_predictor
 from calibqr.data.frames import column_positions, which_rows
 from calibqr.data.levels import in_order
 from calibqr.data.names import as_spelt
+from calibqr.design.column_checks import (
+    refuse_packed_dates,
+    warn_of_missing_codes,
+    warn_of_twin_levels,
+)
 from calibqr.design.design import Design, check_feature_size
 from calibqr.design.formula_checks import (
     refuse_groups_as_factor,
     refuse_response_as_predictor,
     refuse_unknown_levels,
-    warn_of_case,
     warn_of_ratios,
 )
 from calibqr.design.groupings import grouping_expressions, learn_groupings
@@ -187,9 +191,12 @@ def read_formula(
     predictors = set(columns_of([*atoms, *grouped]))
     columns, other_frames = _add_levels(columns, predictors, also)
     warn_of_ratios(expansion, compiler, columns)
-    warn_of_case([column for column in columns if column.name in predictors])
+    warn_of_twin_levels([column for column in columns if column.name in predictors])
     refuse_unknown_levels([*left.expressions, *atoms], columns)
     clean, values = clean_frame(columns, frame)
+    arguments = tuple(argument_of(expansion.atoms[label], compiler) for label in labels)
+    refuse_packed_dates((argument.expression for argument in arguments), values)
+    warn_of_missing_codes([*left.expressions, *atoms], values)
     functions = {
         name: compiler.context[name]
         for expression in (*left.expressions, *atoms)
@@ -221,7 +228,7 @@ def read_formula(
         left,
         columns,
         atoms,
-        tuple(argument_of(expansion.atoms[label], compiler) for label in labels),
+        arguments,
         crossings,
         expansion.intercept,
         missing == "keep",
@@ -250,7 +257,7 @@ def _describe_columns(
         elif name == left.name:
             columns.append(describe_response(name, series))
         else:
-            columns.append(describe(name, series, as_factor=name not in not_only_factors))
+            columns.append(describe_predictor(name, series, as_factor=name not in not_only_factors))
     return tuple(columns)
 
 

@@ -71,7 +71,7 @@ class Arguments:
     bootstraps: int = 100
     models: Any = None
     quantiles: Any = None
-    se: str = "ker"
+    se: str = "auto"
     effort: str = "default"
     max_rows: int | None = None
     device: Any = "auto"

@@ -25,12 +25,14 @@ from calibqr.fitting.state import Audit, BeforeRefit, FitState
 from calibqr.models.cross_fitted import CrossFitted
 from calibqr.models.fold import Fold
 from calibqr.models.groups.fitting import with_group_effects
+from calibqr.models.memory import explaining_lack_of_memory
 from calibqr.models.sample import Sample
 from calibqr.plain import Integers
 
 _SEED_STEP = 1_000_003  # So that the folds of nearby seeds share no random numbers.
 
 
+@explaining_lack_of_memory()
 def fit_state(arguments: Arguments, known_rows: Sequence[pd.DataFrame] = ()) -> FitState:
     """Fit a model. The levels of factors in `known_rows` count as seen."""
     draft, design, rows, setup, axes = stage(arguments, known_rows)

@@ -24,6 +24,8 @@ class Setup:
         For a part given as a frame, how many of its rows were used in fitting.
     leakage_notes : dict
         For such a part, sentences on whatever else may make its scores optimistic.
+    fingerprint : int
+        A checksum of the call and the responses, so that different fits draw independently.
     """
 
     arguments: dict[str, Any]
@@ -33,6 +35,7 @@ class Setup:
     counts: dict[str, int]
     reused: dict[str, int]
     leakage_notes: dict[str, tuple[str, ...]]
+    fingerprint: int
 
     @property
     def is_plain(self) -> bool:

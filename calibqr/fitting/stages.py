@@ -10,6 +10,7 @@ from calibqr.data.copies import check_enough_distinct, without_copies
 from calibqr.data.dask_frames import is_dask
 from calibqr.data.dask_samples import sample_partitions, sample_size
 from calibqr.data.dataset import PARTS, Dataset, SplitRows
+from calibqr.data.draws import fingerprint
 from calibqr.data.frames import as_frame, which_rows
 from calibqr.data.names import as_spelt
 from calibqr.data.split import AUTO_FOLDS, split_rows
@@ -85,7 +86,8 @@ def stage(
         also=[*own.values(), *known_rows],
     )
     if draft.groupings and "groups" not in roles:
-        roles["groups"] = names["groups"] = draft.groupings[0].expression.columns[0]
+        outer = draft.groupings[0].expression
+        roles["groups"] = names["groups"] = outer.label if outer.columns[1:] else outer.columns[0]
     data = Dataset.of(frame, draft.clean, draft.y, draft.ends, roles)
     data = data.with_lone_groups() if draft.groupings else data
     usable, weightless = _usable(draft, data, arguments.missing)
@@ -129,6 +131,7 @@ def stage(
         "unsampled": data.count(split.unsampled) + (0 if total is None else total - len(frame)),
     }
     checked = {name: check_fresh(name, rows, design) for name in own}
+    call = arguments.formula, options.eps, sorted((arguments.kept() | {"device": None}).items())
     setup = Setup(
         arguments.kept(),
         options.sharpness,
@@ -137,5 +140,6 @@ def stage(
         counts,
         reused={name: reused for name, (reused, _) in checked.items()},
         leakage_notes={name: notes for name, (_, notes) in checked.items()},
+        fingerprint=fingerprint(repr(call), data.y, data.weights),
     )
     return draft, design, rows, setup, read_axes(arguments.monotone or {}, design, frame)

@@ -207,7 +207,9 @@ class Fit(Explanations, LinearResults, ClearResults):
     def sample(self, new: Any = None, size: int = 1, seed: int = 0) -> pd.DataFrame:
         """Return `size` independent draws from each row's distribution, a column per draw.
 
-        A row's draws follow the seed and its label in the index, and not its place in the call.
+        A row's draws follow the seed, the fit, and the row's label and predictors, and not its
+        place in the call. Rows that are equal in label and predictors are independent within a
+        call; in separate calls, give them different seeds.
         """
         return predictions.sample(self._state, size, seed, new)
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import pandas as pd
 
 from calibqr.data.dask_frames import is_dask
-from calibqr.data.frames import as_frame
+from calibqr.data.frames import as_frame, has_column
 from calibqr.errors import CalibqrError
 from calibqr.fitting.arguments import ROLES, Arguments, Unkept, unused_by
 from calibqr.fitting.state import FitState
@@ -128,6 +128,6 @@ def _saved_data(state: FitState) -> tuple[pd.DataFrame, dict[str, Any]]:
         values = pd.Series(values).array
         if name is None:
             unnamed[role] = values
-        elif name not in frame:
+        elif not has_column(frame, name):
             frame[name] = values
     return frame.set_axis(data.index), unnamed

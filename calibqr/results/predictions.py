@@ -159,7 +159,8 @@ def sample(state: FitState, size: int, seed: int, new: Any) -> pd.DataFrame:
             f"size={size:,} for {counted(len(given.labels))} is more than the limit of "
             f"{_MOST_DRAWS:,} draws in one call. Ask for fewer, or loop over seeds."
         )
-    keys = row_keys(seed, given.labels)
+    predictors = given.clean[list(state.design.predictors)]
+    keys = row_keys([seed, state.setup.fingerprint], given.labels, predictors)
     values = _read(
         state, given, size, lambda function, rows: function.at(row_draws(keys[rows], size))
     )

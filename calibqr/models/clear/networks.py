@@ -13,7 +13,7 @@ from calibqr.models.devices import prediction_device
 from calibqr.models.encoder.encoder import TrainingArrays
 from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble.ensemble import Ensemble
-from calibqr.models.ensemble.plan import member_rows
+from calibqr.models.ensemble.plan import check_size, member_rows
 from calibqr.models.ensemble.recipe import Recipe, bootstrap_recipe
 from calibqr.models.ensemble.trainer import Trainer
 from calibqr.models.jobs import run_jobs, with_progress, worker_count
@@ -73,6 +73,7 @@ def bag_networks(
         data = prepare(task.rows, np.random.default_rng([task.seed, 6]))
         n = task.planned_rows or len(task.rows)
         recipe = bootstrap_recipe(n, data.encoder.continuous, task.effort).overridden(control, n)
+        check_size(data, recipe, size * len(tasks))
         drawn.append([member_rows(len(task.rows), recipe, task.seed, m) for m in members])
         if workers == 1:
             runs.append(_train(data, recipe, task, members))

@@ -1,6 +1,9 @@
 """From format 3, which calibqr 0.3 wrote, to format 4."""
 
+import zlib
 from typing import Any
+
+import numpy as np
 
 from calibqr.storage.tree import change_fields, records
 
@@ -12,9 +15,11 @@ _ADDED_FIELDS: dict[str, dict[str, Any]] = {
 def upgrade(tree: Any) -> None:
     """Change a tree of format 3 into one of format 4."""
     tree.append(None)  # A fit without rows had a summary, and no evidence for a report.
-    for fit in records(tree, "fit"):
-        # The default was "drop", which `update` must go on using.
-        arguments = fit["setup"].fields["arguments"]
-        if arguments.get("method") != "linear":
-            arguments.setdefault("missing", "drop")
     change_fields(tree, {}, _ADDED_FIELDS)
+    for fit in records(tree, "fit"):
+        setup = fit["setup"].fields
+        if setup["arguments"].get("method") != "linear":
+            setup["arguments"].setdefault("missing", "drop")  # `update` keeps the old default.
+        values = (value for fields in records(fit["model"]) for value in fields.values())
+        weights = b"".join(value.tobytes() for value in values if isinstance(value, np.ndarray))
+        setup["fingerprint"] = zlib.crc32(weights)

@@ -10,12 +10,14 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from calibqr.data.copies import without_copies
+from calibqr.data.copies import merged, observations_of
 from calibqr.data.dataset import Dataset, censored_rows
+from calibqr.data.dropped import warn_of_dropped
 from calibqr.data.folds import NO_FOLD, assign_folds, check_folds, time_ticks, train_and_test
 from calibqr.data.frames import as_frame
-from calibqr.data.limits import FEWEST_TRAINING_ROWS
+from calibqr.data.limits import FEWEST_ROWS, FEWEST_TRAINING_ROWS
 from calibqr.data.roles import values_by_row
+from calibqr.data.totals import without_totals
 from calibqr.design.draft import Draft, read_formula
 from calibqr.diagnostics.comparing.out_of_fold import FoldResult, compare_folds, score_fold
 from calibqr.diagnostics.findings import Finding
@@ -274,21 +276,42 @@ def _deal(
         roles["weights"] = None
     data = Dataset.of(frame, clean, draft.y, draft.ends, roles)
     usable = np.any([each.usable for each in drafts.values()], axis=0)
-    positions = np.flatnonzero(usable & ~np.any(list(data.gaps().values()), axis=0))
+    columns = {role: name for role, name in roles.items() if isinstance(name, str)}
+    complete = np.all([each.usable for each in drafts.values()], axis=0)
+    warn_of_dropped(data, complete, draft.left.columns, columns)
     predictors = clean.columns.difference(draft.left.columns, sort=False)
+    usable &= ~np.any(list(data.gaps().values()), axis=0)
+    kept = np.flatnonzero(without_totals(data, usable, predictors))
+    asked = {each.copies for each in arguments.values()}
+    # A model that merges copies must not be tested on them.
+    copies = min(asked, key=lambda choice: (choice != "merge", choice == "keep"))
+    data, positions = _with_copies_together(data, kept, predictors, copies)
     units = data.groups
-    if units is None:
-        asked = {each.copies for each in arguments.values()}
-        # A model that merges copies must not be tested on them.
-        copies = min(asked, key=lambda choice: (choice != "merge", choice == "keep"))
-        units = without_copies(data, positions, predictors, copies)[0].copy_of
-        data = replace(data, groups=units)
     ticks = None if data.time is None else time_ticks(data.time)[positions]
     deals, rng = [np.full(len(frame), NO_FOLD) for _ in range(repeats)], np.random.default_rng(seed)
     units = None if units is None else units[positions]
     for dealt in deals:
         dealt[positions] = assign_folds(len(positions), folds, units, ticks, rng)
     return Observations.of("out-of-fold", draft.left.name, data, predictors).take(positions), deals
+
+
+def _with_copies_together(
+    data: Dataset, positions: Integers, predictors: pd.Index, copies: str
+) -> tuple[Dataset, Integers]:
+    """Make each row's copies a group, unless the rows have groups already.
+
+    Copies that a join has spread over several groups or times are kept in just one of them.
+    """
+    observations = observations_of(data, positions, predictors, copies)
+    if observations is None or len(np.unique(observations)) < FEWEST_ROWS:
+        return data, positions
+    copy_of = merged(data, positions, observations, predictors)[0].copy_of
+    if copy_of is None:
+        return data, positions
+    for role in (data.groups, None if data.time is None else time_ticks(data.time)):
+        if role is not None:
+            positions = positions[role[positions] == role[copy_of[positions]]]
+    return replace(data, groups=copy_of) if data.groups is None else data, positions
 
 
 def _fit_and_score(

@@ -56,6 +56,8 @@ class Sampling:
         The number of distinct times in a period, or 0 for no periods.
     group_correlation, period_correlation : float
         Conservative intraclass correlations, which are 1 until they are estimated.
+    ceilings : ndarray or None
+        The most that each row can be correlated with the others of its group.
     """
 
     n: int
@@ -65,6 +67,7 @@ class Sampling:
     length: int = 0
     group_correlation: float = 1.0
     period_correlation: float = 1.0
+    ceilings: Floats | None = None
 
     @classmethod
     def of(
@@ -221,8 +224,14 @@ class Sampling:
         variance = squares
         for clusters, correlation in self._correlated():
             pair, pairs = pd.factorize(clusters * len(mass) + cells)
-            together = np.bincount(pairs % len(mass), np.bincount(pair, self.weights) ** 2)
-            variance = variance + correlation * (together - squares)
+            weights, alone = self.weights, squares
+            if self.ceilings is not None and clusters is self.groups and correlation:
+                # The rows that have no ceiling may hold all of the estimated correlation.
+                most = 1 / (self.mean(self.ceilings >= 1) or 1)
+                weights = self._weights * np.sqrt(np.minimum(self.ceilings / correlation, most))
+                alone = np.bincount(cells, weights**2)
+            together = np.bincount(pairs % len(mass), np.bincount(pair, weights) ** 2)
+            variance = variance + correlation * (together - alone)
         return Precision(mass**2 / variance, (squares**2 / cubes) ** 2 / variance)
 
     def design_effects(self, columns: Floats) -> Floats:
@@ -249,6 +258,7 @@ class Sampling:
         found = [(codes, correlation) for codes, correlation in both if codes is not None]
         if len(found) == 2:
             # Both estimates include the rows that share a group and a period, so count them once.
-            overlap = -min(self.group_correlation, self.period_correlation)
+            least = 1.0 if self.ceilings is None else float(self.ceilings.min())
+            overlap = -min(self.group_correlation, self.period_correlation, least)
             found.append((crossed(*self.clusterings), overlap))
         return found

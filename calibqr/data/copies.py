@@ -1,8 +1,7 @@
-"""Detecting and merging duplicated rows, which hold no more information than one of them.
+"""Merging the copies of an observation, which hold no more information than one of them.
 
-Equal rows also arise by chance, where the predictors take few values and so does the response at
-each of them. Such rows are observations of their own, so "auto" merges only what chance cannot
-explain.
+One row stands for all its copies, with their combined weight. So they fall in one part or fold,
+no model can learn one from another, and every bound counts them by their effective size.
 """
 
 from collections.abc import Iterable
@@ -10,118 +9,128 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from pandas.util import hash_pandas_object
 
 from calibqr.data.dataset import Dataset
 from calibqr.data.limits import FEWEST_ROWS
+from calibqr.data.repeats import Coded, combined, key_of_copies
 from calibqr.errors import CalibqrError, check_choice, warn
 from calibqr.plain import Integers
 
-_NOTABLE_SHARE = 0.05  # A smaller share of copies moves no estimate by more than its noise.
-_LEAST_KAPPA = 0.6
-_FEWEST_ROWS_PER_LEVEL = 5
+# Among n rows, a sample of 50 √n holds both rows of about 25 pairs if 1% of the rows are copies.
+_FEWEST_PROBED, _PROBED_PER_ROOT = 20_000, 50
 
 
-def _pairs(codes: Integers) -> float:
-    counts = np.bincount(codes).astype(float)
-    return float(counts @ (counts - 1) / 2)
+def _responses(data: Dataset, positions: Integers) -> Coded:
+    """Code the responses in their order. Censored ones are equal if both their ends are."""
+    y = Coded.of(pd.Series(data.y[positions]))
+    if data.ends is None:
+        return y
+    ends = combined([Coded.of(pd.Series(end)) for end in data.ends[positions].T], len(positions))
+    return replace(y, codes=pd.factorize(y.codes * len(positions) + ends, sort=True)[0])
 
 
-def _agree_beyond_chance(x: Integers, y: Integers) -> bool:
-    """Tell whether rows that agree on one side of the formula nearly always agree on the other.
+def _key(data: Dataset, positions: Integers, columns: list[pd.Series]) -> list[pd.Series] | None:
+    """Return the columns that copies share, if there are copies. Many rows are sampled first."""
+    # Rows censored on one side often share a limit that the predictors fix, which is no evidence.
+    if data.ends is not None and (bounded := np.isfinite(data.ends[positions]).all(axis=1)).any():
+        positions = positions[bounded]
+    tries, most = [positions], max(_FEWEST_PROBED, int(_PROBED_PER_ROOT * len(positions) ** 0.5))
+    if len(positions) > most:
+        tries.insert(0, np.sort(np.random.default_rng(0).choice(positions, most, replace=False)))
+    for some in tries:
+        if (y := _responses(data, some)).size == len(some):
+            return None
+        coded = [Coded.of(column.take(some)) for column in columns]
+        if (key := key_of_copies(coded, y, is_sample=some is not positions)) is None:
+            return None
+    return [columns[j] for j in key or ()]
 
-    `x` codes the predictors and `y` orders the responses. The measure is Cohen's kappa. Chance
-    agreement is that of unrelated rows or, if more, that of neighbouring responses, since
-    rounded values tie about as often as they just miss.
+
+def _unbundled(x: Integers, y: Integers) -> Integers:
+    """Return each row's observation, given the codes of its key and its response.
+
+    Where separate observations are likely to be equal too, as at a point mass, their rows are cut
+    into runs as long as the usual number of copies.
     """
-    # The commonest response may be a point mass, which has no neighbours.
-    kept = y != np.bincount(y).argmax()
-    x, y = x[kept], y[kept]
-    if len(y) < 2:
-        return False
-    cells, place, counts = np.unique(
-        x * (int(y.max()) + 2) + y, return_inverse=True, return_counts=True
-    )
-    equal, near = _pairs(place), float((np.diff(cells) == 1) @ (counts[1:] * counts[:-1]))
-    same_x, same_y, all_pairs = _pairs(x), _pairs(y), len(y) * (len(y) - 1) / 2
-    chance = max(same_x * same_y / all_pairs, near)
-    return equal > chance and equal - chance > _LEAST_KAPPA * (min(same_x, same_y) - chance)
+    classes = pd.factorize(x * (int(y.max()) + 1) + y)[0]
+    counts, first = np.bincount(classes), np.unique(classes, return_index=True)[1]
+    x, y_counts = x[first], np.bincount(y)[y[first]]
+    expected = (np.bincount(x)[x] - 1) * (y_counts - counts) / len(classes)
+    divisor, is_shared = np.gcd.reduce(counts), expected > 0.5
+    if divisor > 1:
+        runs = np.where(is_shared, counts // divisor, 1)
+    else:
+        usual = np.median(counts) if is_shared.mean() > 0.5 else counts[~is_shared].mean()
+        runs = np.where(is_shared, np.round(counts / usual).clip(1), 1).astype(int)
+    turn = pd.Series(classes).groupby(classes).cumcount().to_numpy()
+    return np.asarray((runs.cumsum() - runs)[classes] + turn * runs[classes] // counts[classes])
 
 
-def _are_copies(x: Integers, y: Integers, counts: Integers, levels: int) -> bool:
-    """Tell whether equal rows are copies or a strong discrete relation, and warn if unclear.
+def observations_of(
+    data: Dataset, positions: Integers, predictors: Iterable[str], copies: str
+) -> Integers | None:
+    """Return codes that are equal for copies, or None if there are none."""
+    check_choice("copies", copies, ["auto", "merge", "keep"])
+    if copies == "keep" or not len(positions):
+        return None
+    columns = [data.frame[name] for name in predictors]
+    columns += [pd.Series(role) for role in (data.group_keys, data.time) if role is not None]
+    key = _key(data, positions, columns)
+    if key is None and copies == "auto":
+        return None
+    coded = [Coded.of(column.take(positions)) for column in (columns if key is None else key)]
+    y = _responses(data, positions)
+    if copies == "auto":
+        return _unbundled(combined(coded, len(positions)), y.codes)
+    codes = combined([y, *coded], len(positions))
+    return codes if codes.max() + 1 < len(positions) else None
 
-    `counts` says how often each distinct row occurs, and `levels` is the largest factor's size.
-    """
-    distinct = len(counts)
-    if distinct < FEWEST_ROWS or not _agree_beyond_chance(x, y):
-        return False
-    # Counts with a common divisor suggest stacked data, not sampling. If many rows occur once, the
-    # next row is likely to be unseen (Good-Turing), so the fit must be checked on unseen rows.
-    is_stacked, single_share = np.gcd.reduce(counts) > 1, np.sum(counts == 1) / len(y)
-    if not is_stacked and max(x.max(), y.max()) < distinct / 2:
-        return False  # With few predictor values and few responses, equal rows are expected.
-    has_rows_to_spare = distinct >= _FEWEST_ROWS_PER_LEVEL * levels
-    if has_rows_to_spare and (is_stacked or single_share >= _NOTABLE_SHARE):
-        return True
-    warn(
-        f"Only {distinct:,} of the {len(y):,} rows are distinct. Each row is taken as an "
-        "observation of its own, which is right if the predictors nearly fix the response. If the "
-        "rows are copies, as after a bad join, the intervals are too narrow: fit with "
-        'copies="merge". Otherwise copies="keep" silences this warning.'
-    )
-    return False
+
+def merged(
+    data: Dataset, positions: Integers, observations: Integers, predictors: Iterable[str]
+) -> tuple[Dataset, Integers]:
+    """Let one row of each observation stand for it, and return the positions of those rows."""
+    codes = pd.factorize(observations)[0]
+    if codes.max() + 1 == len(codes):
+        return data, positions
+    weights = np.ones(len(data)) if data.weights is None else data.weights.copy()
+    first = positions[np.unique(codes, return_index=True)[1]]
+    # After a join the copies differ, so one is drawn in proportion to its weight.
+    race = np.random.default_rng(0).exponential(size=len(codes)) / weights[positions]
+    drawn = positions[pd.Series(race).groupby(codes).idxmin().to_numpy()]
+    columns = [data.frame[name] for name in predictors]
+    columns += [pd.Series(role) for role in (data.groups, data.time) if role is not None]
+    are_exact = all(each.array.take(first).equals(each.array.take(drawn)) for each in columns)
+    chosen, copy_of = first if are_exact else drawn, np.arange(len(data))
+    copy_of[positions] = chosen[codes]
+    weights[chosen] = np.bincount(codes, weights[positions])
+    return replace(data, weights=weights, copy_of=copy_of), np.sort(chosen)
 
 
 def without_copies(
-    data: Dataset, positions: Integers, predictors: Iterable[str], copies: str = "auto"
+    data: Dataset, positions: Integers, predictors: Iterable[str], copies: str
 ) -> tuple[Dataset, Integers]:
-    """Merge each row's copies into the first, summing their weights. `copies` is as in `cgqr`."""
-    check_choice("copies", copies, ["auto", "merge", "keep"])
-    if copies == "keep" or not len(positions):
+    """Merge the copies among the rows of a fit. `copies` is as in `cgqr`."""
+    if (observations := observations_of(data, positions, predictors, copies)) is None:
         return data, positions
-    columns = [data.frame[name] for name in predictors]
-    levels = max((len(c.cat.categories) for c in columns if c.dtype == "category"), default=1)
-    columns += [pd.Series(role) for role in (data.group_keys, data.time) if role is not None]
-    responses = pd.Series(data.y[positions] + 0.0)  # Adding 0 turns −0 into 0.
-    fewest = 1 if copies == "merge" else _NOTABLE_SHARE * len(positions)
-    y_keys = hash_pandas_object(responses, index=False).to_numpy()
-    if data.ends is not None:
-        y_keys = hash_pandas_object(
-            pd.DataFrame(data.ends[positions] + 0.0), index=False
-        ).to_numpy()
-    x_keys = np.zeros(len(positions), dtype=np.uint64)
-    for done in range(len(columns) + 1):
-        # Stop early if few rows are equal, which most data show after a column or two.
-        is_due = done in (0, 1, 4, len(columns))
-        if is_due and pd.Series(x_keys + y_keys).duplicated().sum() < fewest:
-            return data, positions
-        if done < len(columns):
-            values = columns[done].take(positions)
-            values = values + 0.0 if values.dtype.kind == "f" else values
-            hashes = hash_pandas_object(values, index=False).to_numpy()
-            x_keys = (x_keys + hashes) * np.uint64(1_000_003)
-    _, first, codes = np.unique(x_keys + y_keys, return_index=True, return_inverse=True)
-    # Censored rows often share a limit that the predictors fix, so only the others are evidence.
-    seen = ~data.is_censored[positions]
-    x, y = pd.factorize(x_keys[seen])[0], pd.factorize(responses[seen], sort=True)[0]
-    counts = np.bincount(codes[seen])
-    if copies == "auto" and not _are_copies(x, y, counts[counts > 0], levels):
-        return data, positions
-    copy_of = np.arange(len(data))
-    copy_of[positions] = positions[first][codes]
-    weights = data.weights
-    totals = np.bincount(codes, None if weights is None else weights[positions]).astype(float)
-    if weights is not None or np.ptp(totals):
-        weights = np.ones(len(data)) if weights is None else weights.copy()
-        weights[positions[first]] = totals
-    return replace(data, weights=weights, copy_of=copy_of), np.sort(positions[first])
-
-
-def check_enough_distinct(distinct: int, usable: int) -> None:
-    """Refuse a merge that leaves too few rows to fit."""
-    if distinct < FEWEST_ROWS <= usable:
-        raise CalibqrError(
-            f'copies="merge" leaves {distinct} distinct rows of {usable:,}, and a fit needs at '
-            f'least {FEWEST_ROWS}. If equal rows are separate observations, use copies="keep".'
+    fewer, distinct = merged(data, positions, observations, predictors)
+    if len(distinct) < FEWEST_ROWS <= len(positions):
+        if copies == "merge":
+            raise CalibqrError(
+                f'copies="merge" leaves {len(distinct)} distinct rows of {len(positions):,}, and a '
+                f"fit needs at least {FEWEST_ROWS}. If equal rows are separate observations, use "
+                'copies="keep".'
+            )
+        warn(
+            f"The {len(positions):,} rows repeat only {len(distinct)} distinct ones, and a fit "
+            f"needs {FEWEST_ROWS} to learn about others. This fit holds only for new rows that "
+            "repeat those too."
         )
+        # Rows with weights, even equal ones, are never taken to prove a bound.
+        return replace(
+            data, weights=np.ones(len(data)) if data.weights is None else data.weights
+        ), positions
+    is_even = (
+        data.weights is None and fewer.weights is not None and not np.ptp(fewer.weights[distinct])
+    )
+    return replace(fewer, weights=None) if is_even else fewer, distinct

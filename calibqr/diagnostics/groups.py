@@ -1,10 +1,14 @@
 """What a fit with terms such as ``(1 | g)`` says of its groups, and of each case of rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import noise_floor
+from calibqr.data.chunks import chunks
 from calibqr.diagnostics.findings import Finding
+from calibqr.diagnostics.observations import Observations
 from calibqr.errors import CalibqrError
 from calibqr.fitting.state import FitState
 from calibqr.models.groups.effects import GroupEffects
@@ -16,6 +20,21 @@ _BEYOND_CHANCE = 3  # In noise floors. A correct model's ECE passes that about o
 
 def _effects(state: FitState) -> list[GroupEffects]:
     return [member.groups for member in state.model.members if member.groups]
+
+
+def with_effect_rows(state: FitState, rows: Observations) -> Observations:
+    """Tell new rows how well their groups' effects are known, so they are judged given those."""
+    design, each = state.design, _effects(state)
+    columns = [grouping.expression.columns for grouping in design.groupings]
+    if (
+        not (each and len(rows))
+        or (role := (state.setup.roles.get("groups") or "",)) not in columns
+    ):
+        return rows
+    parts = (rows.take(part).table() for part in chunks(len(rows), design.width))
+    at = columns.index(role)
+    codes = np.concatenate([design.encode(part).levels[:, at] for part in parts])
+    return replace(rows, effect_rows=each[-1].sizes[at][codes].astype(float))
 
 
 def effects_table(state: FitState) -> pd.DataFrame:

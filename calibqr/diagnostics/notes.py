@@ -96,9 +96,10 @@ def _use_of_rows(state: FitState) -> list[str]:
     notes += _periods(state.audit.scores)
     if copies := setup.counts.get("copies"):
         notes.append(
-            f"{counted(copies)} are copies of another row. Copies stay in one part and count once, "
-            "with their combined weight, so bounds and coverage are approximate. If they are "
-            'separate observations, fit with copies="keep".'
+            f"{counted(copies)} are copies of another row, in the response and in all or some of "
+            "the predictors. One row stands for its copies, with their combined weight, so bounds "
+            "and coverage are approximate. If new rows will repeat the fitted ones as these do, "
+            'fit with copies="keep".'
         )
     if setup.is_cross_fitted and state.audit.source == "validation":
         notes.append(
@@ -156,7 +157,7 @@ def _weaknesses(state: FitState) -> list[str]:
     if not request.is_met_by(scores):
         notes.append(
             f"A {request.name} needs {request.rows_needed} held-out rows to carry a guarantee, and "
-            f"{card.n} are too few."
+            f"{card.n:,}{effective(card.n, request.size(scores))} are too few."
         )
     validation = state.audit.cards.get("validation")
     if validation and (warning := floor_warning(state.eps, validation.effective_size)):

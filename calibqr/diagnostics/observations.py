@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from calibqr.calibration.sampling import Sampling
@@ -11,7 +12,7 @@ from calibqr.data.dataset import Dataset
 from calibqr.data.rows import Rows
 from calibqr.errors import CalibqrError, counted
 from calibqr.phrases import listed
-from calibqr.plain import Flags, Integers
+from calibqr.plain import Flags, Floats, Integers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,8 @@ class Observations(Rows):
         The user's row labels.
     folds : ndarray or None
         For cross-fitted rows, the index of the `Predictor` that predicts each row.
+    effect_rows : ndarray or None
+        How many fitted rows gave each row's group its effect; 0 for a new group.
     left_out : dict
         How many other rows could not be scored, by reason.
     used : dict
@@ -36,13 +39,14 @@ class Observations(Rows):
         many calibrated its quantiles in `conformalize`.
     """
 
-    _PER_ROW = (*Rows._PER_ROW, "index", "folds")
+    _PER_ROW = (*Rows._PER_ROW, "index", "folds", "effect_rows")
 
     label: str
     response: str
     predictors: tuple[str, ...]
     index: pd.Index
     folds: Integers | None = None
+    effect_rows: Floats | None = None
     left_out: dict[str, int] = field(default_factory=dict)
     used: dict[str, int] = field(default_factory=dict)
 
@@ -80,7 +84,13 @@ class Observations(Rows):
     @property
     def sampling(self) -> Sampling:
         """The weights, groups and times. Its `judged_from` finds the dependence over time."""
-        return Sampling.of(len(self), self.weights, self.groups, self.time)
+        sampling = Sampling.of(len(self), self.weights, self.groups, self.time)
+        if self.effect_rows is None:
+            return sampling
+        # Given its effect, the rows of a known group share only the error in that effect.
+        # Of its variance, at most 2 / π passes to an event such as lying below the median.
+        shared = 2 / np.pi / (1 + self.effect_rows)
+        return replace(sampling, ceilings=np.where(self.effect_rows > 0, shared, 1))
 
     def keeping(self, kept: Flags, reason: str) -> Self:
         """Return the rows marked, and count the others as left out for `reason`."""

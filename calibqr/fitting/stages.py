@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibqr.data.copies import check_enough_distinct, without_copies
+from calibqr.data.copies import without_copies
 from calibqr.data.dask_frames import is_dask
 from calibqr.data.dask_samples import sample_partitions, sample_size
 from calibqr.data.dataset import PARTS, Dataset, SplitRows
+from calibqr.data.dropped import warn_of_dropped
 from calibqr.data.frames import as_frame, which_rows
 from calibqr.data.names import as_spelt
 from calibqr.data.split import AUTO_FOLDS, split_rows
-from calibqr.data.totals import warn_of_totals
+from calibqr.data.totals import without_totals
 from calibqr.design.axes import Axis
 from calibqr.design.design import Design
 from calibqr.design.draft import Draft, read_formula
@@ -89,10 +90,10 @@ def stage(
     data = Dataset.of(frame, draft.clean, draft.y, draft.ends, roles)
     data = data.with_lone_groups() if draft.groupings else data
     usable, weightless = _usable(draft, data, arguments.missing)
+    warn_of_dropped(data, draft.usable, draft.left.columns, names)
     predictors = draft.clean.columns.difference(draft.left.columns, sort=False)
-    warn_of_totals(data, np.flatnonzero(usable), predictors)
-    data, distinct = without_copies(data, np.flatnonzero(usable), predictors, arguments.copies)
-    check_enough_distinct(len(distinct), int(usable.sum()))
+    observed = without_totals(data, usable, predictors)
+    data, distinct = without_copies(data, np.flatnonzero(observed), predictors, arguments.copies)
     is_distinct = np.zeros(len(data), dtype=bool)
     is_distinct[distinct] = True
     split = split_rows(
@@ -109,18 +110,19 @@ def stage(
         draft = with_log_of_times(draft, split.train)
     design = draft.fit(split.train)
     positions = {name: getattr(split, name) for name in PARTS}
-    supplied = {
-        name: read_supplied(name, design, given, names, arguments.copies)
-        for name, given in own.items()
-    }
-    rows = SplitRows(data, positions, supplied, split.folds)
+    rows = SplitRows(data, positions, {}, split.folds)
+    for name, given in own.items():
+        read = read_supplied(name, design, given, names, arguments.copies, rows)
+        rows = rows.with_part(name, *read)
     check_responses(arguments, rows)
-    tables = {name: (data, at) for name, at in positions.items()} | supplied
+    tables = {name: (data, at) for name, at in positions.items()} | rows.own
     counts = {name: source.count(at) for name, (source, at) in tables.items()}
     if copies := sum(counts.values()) - sum(len(at) for _, at in tables.values()):
         counts["copies"] = copies
     if censored := sum(each.count(at[each.is_censored[at]]) for each, at in tables.values()):
         counts["censored"] = censored
+    if totals := int(np.count_nonzero(usable & ~observed)):
+        counts["totals"] = totals
     if split.folds is not None:
         counts["folds"] = int(split.folds.max()) + 1
     counts |= {

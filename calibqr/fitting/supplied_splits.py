@@ -5,19 +5,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from calibqr.data.copies import without_copies
+from calibqr.data.copies import merged, observations_of
 from calibqr.data.dataset import OLD_HOLDOUT, PARTS, Dataset, SplitRows
+from calibqr.data.limits import FEWEST_ROWS
 from calibqr.data.overlap import Reuse, count_reused
+from calibqr.data.totals import without_totals
 from calibqr.design.design import Design
 from calibqr.design.reading import read_dataset, usable_positions
-from calibqr.errors import CalibqrError, warn
-from calibqr.plain import Integers
+from calibqr.errors import CalibqrError, counted, warn
+from calibqr.plain import Flags, Integers
 
 
 def read_supplied(
-    name: str, design: Design, frame: pd.DataFrame, roles: dict[str, Any], copies: str
+    name: str,
+    design: Design,
+    frame: pd.DataFrame,
+    roles: dict[str, Any],
+    copies: str,
+    rows: SplitRows | None,
 ) -> tuple[Dataset, Integers]:
-    """Read a part's frame, and return it with its usable positions."""
+    """Read a part's frame, and return it with its usable positions. `rows` are the fit's own."""
     for role, source in roles.items():
         if source is None:
             raise CalibqrError(
@@ -29,7 +36,48 @@ def read_supplied(
     if left_out:
         reasons = ", ".join(f"{count:,} for {reason}" for reason, count in left_out.items())
         warn(f"Some {name} rows are left out: {reasons}.")
-    return without_copies(data, positions, design.predictors, copies)
+    usable = np.bincount(positions, minlength=len(data)) > 0
+    positions = np.flatnonzero(without_totals(data, usable, design.predictors))
+    observations = observations_of(data, positions, design.predictors, copies)
+    parts = [rows.part(part) for part in _earlier(name, rows)] if rows else []
+    if parts and (observations is not None or any(d.copy_of is not None for d, _ in parts)):
+        # Together, the frames show copies that one alone may be too small to show.
+        every = data.take(positions)
+        for table, at in parts:
+            is_in = np.bincount(at, minlength=len(table))
+            every = every.extended(table.take(np.flatnonzero(table.spread_to_copies(is_in))))
+        found = observations_of(every, np.arange(len(every)), design.predictors, copies)
+        if found is not None:
+            own, others = np.split(found, [len(positions)])
+            is_fresh = _fresh(name, own, others)
+            positions, observations = positions[is_fresh], own[is_fresh]
+    if observations is None:
+        return data, positions
+    return merged(data, positions, observations, design.predictors)
+
+
+def _fresh(name: str, own: Integers, fitted: Integers) -> Flags:
+    """Flag the rows that are no copies of fitted ones, given the codes of both's observations."""
+    is_fresh = ~np.isin(own, fitted)
+    if is_fresh.all():
+        return is_fresh
+    facts = (
+        f"{np.count_nonzero(~is_fresh):,} of the {len(own):,} {name} rows are copies of fitted rows"
+    )
+    if (left := len(np.unique(own[is_fresh]))) < FEWEST_ROWS:
+        raise CalibqrError(
+            f"{facts}, which leaves {counted(left, 'distinct row')} to check the fit on. Put all "
+            "the rows in data, and the fit will split them so that copies stay together."
+        )
+    warn(f"{facts}, and are left out.")
+    return is_fresh
+
+
+def _earlier(name: str, rows: SplitRows) -> list[str]:
+    """Name the parts whose rows must not be in this one."""
+    earlier = [part for part in PARTS[: PARTS.index(name)] if rows.holds(part)]
+    earlier = earlier if rows.folds is None else earlier[:1]
+    return earlier + [OLD_HOLDOUT] * rows.holds(OLD_HOLDOUT)
 
 
 def check_fresh(name: str, rows: SplitRows, design: Design) -> tuple[int, tuple[str, ...]]:
@@ -38,10 +86,7 @@ def check_fresh(name: str, rows: SplitRows, design: Design) -> tuple[int, tuple[
     Exact matches void the part's bounds, and likely matches only add a note. Both give a warning.
     """
     data, positions = rows.part(name)
-    earlier = [part for part in PARTS[: PARTS.index(name)] if rows.holds(part)]
-    earlier = earlier if rows.folds is None else earlier[:1]
-    earlier += [OLD_HOLDOUT] * rows.holds(OLD_HOLDOUT)
-    found = [count_reused(data, positions, *rows.part(part)) for part in earlier]
+    found = [count_reused(data, positions, *rows.part(part)) for part in _earlier(name, rows)]
     exact, likely = (min(len(positions), sum(each)) for each in zip(Reuse(), *found, strict=True))
     notes = _leakage_notes(name, rows, design)
     if exact:

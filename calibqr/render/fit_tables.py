@@ -27,6 +27,7 @@ def row_counts(overview: Overview) -> str:
     losses = {
         "missing": "dropped for missing values",
         "weightless": "dropped for zero weight",
+        "totals": "dropped as a row of totals",
         "unsampled": "not sampled",
         "copies": "repeat another row and count once",
     }
@@ -136,6 +137,8 @@ def importance(table: pd.DataFrame, label: str) -> list[Table]:
         note += " A column is shuffled wherever it appears, so terms that share one share its loss."
     if len(table) > MOST_TERMS:
         note += f" Only the {MOST_TERMS} most correlated with the predictions were shuffled."
+    elif shown["loss"].isna().any():
+        note += " A term that does not vary in these rows cannot be measured."
     measured = counted(int(shown["n"].iloc[0]), f"{label} row")
     title = f"Permutation importance: the loss added by shuffling each term, on {measured}"
     return [Table(title, ["", "in all", "centre", "spread"], rows, "lrrr", note.strip())]

@@ -4,8 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from calibqr import CalibqrError, CalibqrWarning, cross_validate, load
+from calibqr import CalibqrError, CalibqrWarning, cgqr, cross_validate, load
+from calibqr.data.copies import without_copies
+from calibqr.data.dataset import Dataset
 from calibqr.sklearn import CGQRegressor
+from reports.robustness.copies import KINDS, copied_case
 from tests.simulate import skewed, small_fit
 
 ONCE = skewed(150)
@@ -28,11 +31,124 @@ def test_merge_takes_even_one_copy_and_rows_that_are_equal_by_chance():
     assert copies_in(small_fit("linear", rounded, copies="merge")) == rounded.duplicated().sum()
 
 
-def test_where_the_rows_cannot_tell_a_warning_names_the_argument():
-    points = ONCE.iloc[np.random.default_rng(0).integers(40, size=1000)]
-    with pytest.warns(CalibqrWarning, match='Only 40 of the 1,000 rows.*copies="merge"'):
-        assert copies_in(small_fit("linear", points)) == 0
-    assert copies_in(small_fit("linear", points, copies="keep")) == 0
+def test_few_distinct_rows_are_merged_or_else_prove_nothing():
+    draws = np.random.default_rng(0).integers(40, size=1000)
+    assert copies_in(small_fit("linear", ONCE.iloc[draws])) == 960
+    with pytest.warns(CalibqrWarning, match="1,000 rows repeat only 12 distinct"):
+        assert not small_fit("linear", ONCE.iloc[draws % 12])._state.has_proven_coverage
+
+
+def normal_rows(rows, seed):
+    x, z, noise = np.random.default_rng(seed).normal(size=(3, rows))
+    return pd.DataFrame({"x": x, "z": z, "y": x + noise})
+
+
+def repeated(rows, least=5, most=15):
+    return rows.loc[
+        rows.index.repeat(np.random.default_rng(1).integers(least, most + 1, len(rows)))
+    ]
+
+
+def joined(rows):
+    return rows.assign(w=np.random.default_rng(2).normal(size=len(rows)))
+
+
+def merged_rows(data):
+    """Count the rows that are left once copies are merged, without fitting."""
+    frame = data.drop(columns="y").reset_index(drop=True)
+    frame = frame.astype(
+        {name: float if frame[name].dtype.kind in "if" else "category" for name in frame}
+    )
+    rows = Dataset(frame, frame.index, data.y.to_numpy(float), None, None, None)
+    return len(without_copies(rows, np.arange(len(rows)), frame.columns, "auto")[1])
+
+
+@pytest.mark.parametrize(
+    ("rows", "least", "most", "join"),
+    [(300, 5, 15, False), (1000, 1, 10, False), (500, 5, 5, True)],
+)
+def test_intervals_cover_fresh_rows(rows, least, most, join):
+    data, fresh = repeated(normal_rows(rows, 0), least, most), joined(normal_rows(3000, 9))
+    fit = cgqr("y ~ .", joined(data) if join else data, effort="quick")
+    ends = fit.interval(fresh, 0.9)
+    assert fresh.y.between(ends.lower, ends.upper).mean() >= 0.85
+    assert fit.split.groupby(level=0).nunique().max() == 1
+    assert not fit._state.has_proven_coverage
+
+
+@pytest.mark.parametrize("seed", range(100, 100 + 2 * len(KINDS)))
+def test_the_observations_behind_every_kind_of_copy_are_found(seed):
+    case = copied_case(seed)
+    data = case.train.drop(columns=["low", "high", "weights"], errors="ignore")
+    assert merged_rows(data) == pytest.approx(case.units, rel=0.1)
+
+
+def factorial(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    codes = pd.DataFrame(rng.integers(4, size=(rows, 3)), columns=list("abc"))
+    return codes.astype(str), codes.sum(axis=1), rng
+
+
+def test_copied_ratings_are_found_even_among_few_cells():
+    data, signal, rng = factorial(300)
+    data["y"] = (1 + signal / 2 + rng.normal(size=300)).round().clip(1, 5)
+    assert 100 < merged_rows(repeated(data)) <= 330
+
+
+def test_a_point_mass_is_not_taken_for_one_observation():
+    data, signal, rng = factorial(400)
+    data = data[["a"]].assign(y=(rng.random(400) < 0.4) * rng.gamma(2, 1 + signal))
+    assert merged_rows(repeated(data)) == pytest.approx(400, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "kind", ["tariff", "sales", "item and store", "replicates", "bands", "logarithm"]
+)
+def test_strong_relations_are_not_copies(kind):
+    data, signal, rng = factorial(3000)
+    point, x = rng.integers(300, size=3000), rng.normal(size=300)
+    age = rng.integers(18, 80, 3000)
+    data = {
+        "tariff": data.assign(y=(1.37**signal + 0.1 * data.a.astype(int)).round(2)),
+        "sales": data.assign(item=(point % 40).astype(str), y=x[point % 40] * (1 + age % 2)),
+        "item and store": data.assign(item=point.astype(str), size=x[point], y=np.cos(point)),
+        "replicates": data[[]].assign(x=x[point], y=(x[point] + rng.normal(0, 0.1, 3000)).round()),
+        "bands": data.assign(band=(age // 10).astype(str), y=age),
+        "logarithm": data.assign(wage=np.exp(x[point]), y=x[point]),
+    }[kind]
+    assert merged_rows(data) == 3000
+
+
+def test_copies_are_found_among_more_rows_than_are_probed():
+    once = normal_rows(30_000, 0)
+    assert merged_rows(once.round(1)) == 30_000
+    assert merged_rows(joined(pd.concat([once, once[:6000]]))) == 30_000
+
+
+@pytest.mark.parametrize("role", [None, "groups", "time"])
+def test_cross_validation_never_trains_on_a_copy_of_a_tested_row(role):
+    data = joined(repeated(normal_rows(150, 0)))
+    shared = {role: np.random.default_rng(0).integers(30, size=len(data))} if role else {}
+    folds = cross_validate("y ~ .", data, 2, method="linear", quantiles=[0.1, 0.9], **shared).folds
+    assert folds.groupby(level=0).nunique().max() == 1
+
+
+def test_a_supplied_holdout_loses_its_copies_of_fitted_rows():
+    data = joined(repeated(normal_rows(200, 0)))
+    is_first = ~data.index.duplicated()
+    train, held = data[(data.index < 150) & ~is_first], data[is_first | (data.index >= 150)]
+    with pytest.warns(CalibqrWarning, match=r"150 of the .* are copies of fitted rows"):
+        fit = small_fit("linear", train, "y ~ .", holdout=held)
+    with pytest.warns(CalibqrWarning, match=r"150 of the .* are copies of fitted rows"):
+        again = fit.calibrate(held)
+    assert len(fit._state.audit.scores) == len(again._state.audit.scores) == 50
+    with pytest.raises(CalibqrError, match=r"leaves 0 distinct rows.*Put all the rows in data"):
+        fit.calibrate(held[held.index < 150])
+
+
+def test_a_holdout_of_even_copies_proves_nothing():
+    fit = small_fit("linear", ONCE).calibrate(pd.concat([skewed(100, seed=1)] * 2))
+    assert not fit._state.has_proven_coverage
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """Kinds of data on which a fit can go badly wrong with every check passed."""
 
-from contextlib import nullcontext
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,8 +78,7 @@ def usual_values(kind):
 @pytest.mark.parametrize("kind", ["ratings", "prices"])
 def test_a_strong_discrete_relation_is_not_taken_for_copies(method, kind):
     data, usual = usual_values(kind)
-    with pytest.warns(match='copies="merge"') if kind == "prices" else nullcontext():
-        fit = fitted(method, "y ~ item", data)
+    fit = fitted(method, "y ~ item", data)
     assert "copies" not in fit.summary().rows
     assert np.isclose(fit.predict(data, 0.5), usual, rtol=0.01).all()
 
@@ -215,9 +212,14 @@ def with_totals():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_row_of_totals_is_named_before_training(method):
-    with pytest.warns(match="Row Total looks like a row of totals"):
-        fitted(method, "y ~ .", with_totals())
+def test_a_row_of_totals_is_left_out(method):
+    data = with_totals()
+    with pytest.warns(match="Row Total is left out as a row of totals"):
+        fit = fitted(method, "y ~ .", data)
+    assert fit.split["Total"] == "dropped"
+    assert (fit.nobs, fit.summary().rows["totals"], fit.summary().rows["missing"]) == (160, 1, 0)
+    at = pd.DataFrame({"a": [0, 1], "b": 0, "c": 0})
+    assert fit.predict(at, 0.5).to_numpy().ravel() == pytest.approx([3, 4], abs=0.4)
 
 
 def test_one_row_that_moves_the_lines_or_sets_the_width_is_named():

@@ -14,7 +14,7 @@ from calibqr.calibration.sampling import Sampling, pit_variables
 from calibqr.diagnostics.checks.partitions import Partition, partitions
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Band, Event, Scores
-from calibqr.phrases import nominal
+from calibqr.phrases import effective, nominal
 from calibqr.plain import Flags, Floats, Integers
 
 # The significance level of each family of tests. The levels sum to 0.092.
@@ -142,6 +142,11 @@ class Checks:
         """The effective sample size."""
         size = float(self.precision.size[0])
         return size if self.censored_curve is None else self.censored_curve.effective_size(size)
+
+    @property
+    def size_in_words(self) -> str:
+        """The words that name the effective sample size, if it is not the number of rows."""
+        return effective(len(self.rows), self.size)
 
     @cached_property
     def censored_curve(self) -> Curve | None:

@@ -27,5 +27,6 @@ def interval_finding(checks: Checks, sized_on: float) -> Finding:
     if not checks.reaches(checks.covered):
         return hidden("interval", "an end of interval()")
     if size < ENOUGH_ROWS or size * (1 - level) < 5 - 1e-9:
-        return too_few("interval", "interval() covers enough", f"it covers {facts}")
+        detail = f"it covers {facts}{checks.size_in_words}"
+        return too_few("interval", "interval() covers enough", detail)
     return Finding("interval", None, "pass", f"interval() covers {facts}, enough within chance.")

@@ -6,7 +6,7 @@ from calibqr.diagnostics.checks.faults import CellTest, Tests, leading
 from calibqr.diagnostics.checks.partitions import MOST_LEVELS, Partition
 from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
 from calibqr.errors import counted
-from calibqr.phrases import effective, listed, percent
+from calibqr.phrases import listed, percent
 from calibqr.plain import Flags
 
 _MOST_FAULTS = 5
@@ -36,8 +36,8 @@ def _no_fault(checks: Checks) -> list[Finding]:
     others = [_subject(cut) for cut in checks.partitions if cut.source != "predictor"]
     along = listed([*named, *others], most=5)
     if checks.size < 2 * ENOUGH_ROWS:
-        rows = checks.rows.phrase + effective(len(checks.rows), checks.size)
-        detail = f"that takes about {2 * ENOUGH_ROWS} rows, and there are {rows}"
+        rows = checks.rows.phrase + checks.size_in_words
+        detail = f"that takes about {2 * ENOUGH_ROWS} independent rows, and there are {rows}"
         return [too_few("local coverage", f"calibration holds along {along}", detail)]
     message = f"No group or region stands out from the rest, along {along}."
     return [Finding("local coverage", None, "pass", message)]

@@ -58,7 +58,7 @@ def mean_finding(checks: Checks, forecasts: Sequence[Forecast]) -> Finding:
     if by_rows and gap > _FAR * spread and np.count_nonzero(deviations) >= _FEWEST_VALUES:
         return Finding("mean", None, "note", on_tails)
     if checks.size < ENOUGH_ROWS or gap > _NEAR * spread:
-        return too_few("mean", "mean() is right", facts)
+        return too_few("mean", "mean() is right", facts + checks.size_in_words)
     return Finding("mean", None, "pass", f"mean() agrees with the data, within chance: {facts}.")
 
 

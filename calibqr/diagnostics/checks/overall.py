@@ -69,7 +69,8 @@ def _coverage(checks: Checks, faults: list[CellTest], biased: bool) -> list[Find
     if not checks.reaches(event):
         return [hidden("coverage", f"an end of the {checks.name(event)}")]
     if (size := checks.size_for(event)) < ENOUGH_ROWS or size * (1 - event.chance) < 5 - 1e-9:
-        return [too_few("coverage", "coverage is right", f"the {_covers(checks, event)}")]
+        facts = f"the {_covers(checks, event)}{checks.size_in_words}"
+        return [too_few("coverage", "coverage is right", facts)]
     message = f"Coverage is as stated, within chance: the {_covers(checks, event)}."
     return [Finding("coverage", None, "pass", message)]
 
@@ -132,7 +133,7 @@ def _bias(checks: Checks, faults: list[CellTest]) -> Finding:
         if not checks.reaches(event):
             return hidden("bias", "the centre of most rows' distributions")
         if checks.size_for(event) < ENOUGH_ROWS:
-            return too_few("bias", "the predictions are centred", facts)
+            return too_few("bias", "the predictions are centred", facts + checks.size_in_words)
         return Finding("bias", None, "pass", f"The predictions are centred: {facts}.")
     if not scores.was_fitted(event.start, event.end):
         return _unfitted(checks, f"Overall, {facts}.")
@@ -170,7 +171,8 @@ def _shape(checks: Checks, curve: pd.DataFrame, histogram: pd.DataFrame) -> Find
             )
     if checks.size < ENOUGH_ROWS:
         margin = 100 * (curve["high"] - curve["level"]).max()
-        detail = f"on {checks.rows.phrase}, chance alone allows errors of {margin:.0f} points"
+        rows = checks.rows.phrase + checks.size_in_words
+        detail = f"on {rows}, chance alone allows errors of {margin:.0f} points"
         return too_few("calibration", "the quantiles are calibrated", detail)
     message = f"The calibration curve stays within chance at all {len(curve)} levels checked."
     return Finding("calibration", None, "pass", message)

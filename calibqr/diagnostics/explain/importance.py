@@ -28,8 +28,9 @@ def importance_table(
 ) -> pd.DataFrame:
     """Return the share by which shuffling each term raises the pinball or the censored loss.
 
-    `centre` moves only each row's median and `spread` only the quantiles about it. Beyond
-    `MOST_TERMS`, the terms least correlated with the predictions are left as NaN.
+    `centre` moves only each row's median and `spread` only the quantiles about it. A term is
+    NaN if it does not vary in these rows or, beyond `MOST_TERMS`, is among the least correlated
+    with the predictions.
     """
     cells_per_draw = max(min(len(terms), MOST_TERMS) * rows.frame.shape[1], 1)
     draws = int(np.clip(_CELLS // cells_per_draw, _FEWEST_DRAWS, _MOST_DRAWS))
@@ -41,7 +42,9 @@ def importance_table(
     targets = np.tile(np.arange(len(rows)), min(draws // len(rows), 20))
     donors = np.random.default_rng(seed).permutation(targets)
     repeated = rows.take(targets)
-    measured, records = _screened(frame, own, terms), {}
+    varies = frame.nunique(dropna=False) > 1
+    varied = {term: names for term, names in terms.items() if any(map(varies.get, names))}
+    measured, records = _screened(frame, own, varied), {}
     for part in chunks(len(measured), len(targets) * max(frame.shape[1], len(_LEVELS)) * 10):
         batch = measured[part]
         if not batch:

@@ -49,7 +49,7 @@ class Repeating(CGQRegressor):
 # A weight of 2 cannot equal a repeated row, since the copies may fall in different parts.
 @pytest.mark.parametrize("name", [name for name in TOO_FEW_ROWS if "equivalence" not in name])
 def test_the_excepted_checks_pass_given_enough_rows(name):
-    getattr(estimator_checks, name)("Repeating", Repeating(control=TINY))
+    getattr(estimator_checks, name)("Repeating", Repeating(control=TINY, copies="keep"))
 
 
 def test_predictions_are_those_of_cgqr():

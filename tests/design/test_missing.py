@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from calibqr.design.draft import read_formula
 from calibqr.design.features import AVERAGE_LEVEL
-from calibqr.errors import CalibqrError, CalibqrWarning
+from calibqr.errors import CalibqrError
 
 pytestmark = pytest.mark.filterwarnings("error::calibqr.errors.CalibqrWarning")
 
@@ -41,15 +41,6 @@ def test_one_gap_leaves_the_other_rows_as_they_were(term, data, matrix):
     design = matrix(f"y ~ {term}", data)
     assert design.loc[3].isna().all()
     assert_array_equal(design.drop(3), expected)
-
-
-def test_losing_over_a_fifth_warns(data):
-    data.loc[:111, "x"] = np.nan
-    assert read_formula("y ~ .", data).usable.sum() == 48
-    data.loc[159, "g"] = None
-    message = r"""13 of 60 rows .* 'x' \(12\), 'g' \(1\)\. Use missing="keep\""""
-    with pytest.warns(CalibqrWarning, match=message):
-        read_formula("y ~ .", data)
 
 
 def test_emptied_data_names_the_columns(data):

@@ -20,6 +20,17 @@ def test_rows_without_a_role_are_never_dropped_in_silence(role, gaps):
         assert small_fit("linear", data, "y ~ x", **{role: "role"}).nobs == 400 - gaps
 
 
+def test_losing_over_a_fifth_to_the_formula_warns():
+    def fit(gaps):
+        return small_fit("linear", DATA.assign(x=DATA.x.mask(DATA.index < gaps)), "y ~ x")
+
+    assert fit(80).nobs == 320
+    with pytest.warns(
+        CalibqrWarning, match=r"""81 of 400 rows .* 'x' \(81\)\. Use missing="keep"""
+    ):
+        fit(81)
+
+
 def test_one_warning_counts_every_column():
     data = DATA.copy()
     data.loc[:49, "y"] = data.loc[40:79, "x"] = data.loc[100:129, "role"] = np.nan

@@ -218,8 +218,8 @@ def test_a_row_of_totals_is_left_out(method):
         fit = fitted(method, "y ~ .", data)
     assert fit.split["Total"] == "dropped"
     assert (fit.nobs, fit.summary().rows["totals"], fit.summary().rows["missing"]) == (160, 1, 0)
-    at = pd.DataFrame({"a": [0, 1], "b": 0, "c": 0})
-    assert fit.predict(at, 0.5).to_numpy().ravel() == pytest.approx([3, 4], abs=0.4)
+    clean = fitted(method, "y ~ .", data[:-1])
+    pd.testing.assert_frame_equal(fit.interval(data[:-1]), clean.interval(data[:-1]))
 
 
 def test_one_row_that_moves_the_lines_or_sets_the_width_is_named():

@@ -103,9 +103,10 @@ def cgqr(
         What to do with a row that lacks a predictor. "keep" fits and predicts it, and "drop" leaves
         it out and predicts NaN. "auto" keeps it, except for the linear method, as in R's `rq`.
     copies : {"auto", "merge", "keep"}
-        "merge" counts equal rows once, as after a bad join, and "keep" takes every row as an
-        observation of its own. "auto" merges them where chance cannot explain them, and warns
-        where the rows cannot tell.
+        "auto" counts rows once if they repeat one observation, as after a join, even where the
+        joined predictors differ. It leaves alone rows that are equal by chance, as in ratings or a
+        price list. "merge" counts all equal rows once, and "keep" takes every row as an
+        observation of its own.
     monotone : dict, optional
         Up to three numeric, date or ordered columns, each with 1 or -1, as in ``{"age": 1}``. Every
         quantile, mean and interval end of every row then rises, or falls, with each of them.

@@ -9,11 +9,9 @@ from calibqr.data import limits
 from calibqr.data.cleaning import Values
 from calibqr.data.frames import listing, which_rows
 from calibqr.design.variables import any_missing, in_chunks, missing_by_column, missing_rows, take
-from calibqr.errors import CalibqrError, counted, warn
+from calibqr.errors import CalibqrError, counted
 from calibqr.formula.expression import Expression, Functions, per_row
 from calibqr.plain import Flags
-
-_NOTABLE_LOSS = 0.2
 
 
 def find_missing(expression: Expression, values: Values, functions: Functions) -> Flags:
@@ -58,7 +56,7 @@ def usable_rows(
         lost |= flags
     count = int(lost.sum())
     is_short = rows - count < limits.FEWEST_ROWS
-    if not count or not (is_short or missing == "raise" or count > _NOTABLE_LOSS * rows):
+    if not count or not (is_short or missing == "raise"):
         return ~lost
     counts = {name: int(flags.sum()) for name, flags in gaps.items()}
     worst = sorted(counts, key=lambda name: -counts[name])
@@ -72,10 +70,7 @@ def usable_rows(
             f"Values are missing in {which_rows(lost, index)}, in {named}. Fill them in, or use "
             'missing="drop" or missing="keep".'
         )
-    if is_short:
-        raise CalibqrError(
-            f"Dropping missing values leaves {rows - count} of {counted(rows)}, and a fit needs "
-            f"at least {limits.FEWEST_ROWS}. They are missing in {named}. {fix}"
-        )
-    warn(f"{count:,} of {counted(rows)} are dropped for missing values, in {named}. {fix}")
-    return ~lost
+    raise CalibqrError(
+        f"Dropping missing values leaves {rows - count} of {counted(rows)}, and a fit needs "
+        f"at least {limits.FEWEST_ROWS}. They are missing in {named}. {fix}"
+    )

@@ -15,6 +15,7 @@ from calibqr.data.frames import has_column
 from calibqr.data.overlap import count_reused
 from calibqr.design.reading import read_dataset, usable_positions
 from calibqr.diagnostics.checks.calibration_tests import Checks
+from calibqr.diagnostics.groups import with_effect_rows
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Band, Scores, levels_of
 from calibqr.errors import warn
@@ -81,7 +82,7 @@ def new_rows(state: FitState, new: Any) -> Observations:
     data = read_dataset(state.design, frame, _roles_in(state, frame))
     data = replace(data, frame=state.with_strata(data.frame, frame))
     positions, left_out = usable_positions(state.design, data, "new")
-    rows = _observations(state, "new", data, positions)
+    rows = with_effect_rows(state, _observations(state, "new", data, positions))
     return replace(rows, left_out=left_out, used=reuse(state, data, positions))
 
 

@@ -22,7 +22,7 @@ class Overview:
         The scale of predictions and scores, with any rounding, floor or cap.
     rows : dict
         Counts under `train`, `validation`, `holdout`, `missing`, `weightless` and `unsampled`;
-        and, where there are any, of `copies`, `censored` and `folds`.
+        and, where there are any, of `totals`, `copies`, `censored` and `folds`.
     selection : tuple of str
         Sentences on which candidate was chosen, and why.
     sharpness : str

@@ -88,7 +88,7 @@ def with_holdout(
     )
     copies = state.setup.arguments.get("copies", "auto")
     data, positions = read_supplied(
-        "holdout", state.design, frame, state.setup.roles | given, copies
+        "holdout", state.design, frame, state.setup.roles | given, copies, state.rows
     )
     check_support(data, positions, state.model.outcome.support)
     data = replace(data, frame=state.with_strata(_with_by(data.frame, frame, by), frame))

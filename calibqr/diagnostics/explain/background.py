@@ -54,9 +54,9 @@ def training_background(state: FitState) -> pd.DataFrame:
     """Return a seeded sample of the training rows' players, under the user's labels."""
     if not state.has_rows:
         raise CalibqrError(
-            "An explanation compares a row with training rows, and the fit was saved with "
-            f"rows=False. Pass about {BACKGROUND_ROWS} typical rows to explain() as background=, "
-            "such as those that fit.background() gave before saving."
+            "An explanation compares a row with training rows, and the fit was saved without "
+            f"them. Pass about {BACKGROUND_ROWS} typical rows to explain() as background=, or save "
+            "the fit with rows=True."
         )
     data, positions = state.kept_rows().part("train")
     weights = None if data.weights is None else data.weights[positions]

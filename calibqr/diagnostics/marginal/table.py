@@ -31,8 +31,8 @@ def marginal_table(
         raise CalibqrError(f"level={level} is the confidence. Did you mean level={1 - level:g}?")
     if not state.has_rows:
         raise CalibqrError(
-            "Marginal effects are estimated from the fitted rows, and the fit was saved with "
-            "rows=False. Compute them before saving, or save the fit with rows=True."
+            "Marginal effects are estimated from the fitted rows, and the fit was saved without "
+            "them. Compute them before saving, or save the fit with rows=True."
         )
     if state.model.outcome.horizon is not None and state.model.fitted_levels is None:
         raise CalibqrError(

@@ -19,7 +19,7 @@ from calibqr.plain import Floats
 
 LEVELS = np.array([0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975])
 _NARROWEST = 0.01  # No two quantiles count as closer than this share of their mean distance.
-_TIED_WIDTH = 0.1
+_TIED_WIDTH, _LEAST_CHANCE = 0.1, 1e-6
 _TAIL_BEND = 3.0  # Far out the log odds grow as a logarithm, so that no outlier rules the loss.
 
 
@@ -28,9 +28,24 @@ def loss_name(is_censored: bool) -> str:
     return "censored loss" if is_censored else "pinball loss"
 
 
+def _levels_between(start: Floats, end: Floats) -> Floats:
+    """Squeeze the `LEVELS` between the chances below each end of the horizon, for each row."""
+    end = end.clip(_LEAST_CHANCE)
+    start = np.minimum(start, end * (1 - _LEAST_CHANCE))
+    first, last = np.maximum(start, LEVELS[0] * end), np.minimum(end, 1 - LEVELS[0] * (1 - start))
+    return np.asarray(first[:, None] + np.outer(last - first, LEVELS - LEVELS[0]) / np.ptp(LEVELS))
+
+
 def surprise_of(function: Distributions, low: Floats, high: Floats) -> Floats:
-    """Return `surprise` for whole distributions."""
-    return surprise(function.linked_at(normal_score(LEVELS)), LEVELS, function.outcome, low, high)
+    """Return `surprise` for whole distributions, by their quantiles within the horizon."""
+    chances = (
+        np.nan_to_num(function.cdf(np.full(len(function), end)), nan=side)
+        if np.isfinite(end)
+        else np.full(len(function), side)
+        for side, end in zip((0.0, 1.0), function.outcome.reach, strict=True)
+    )
+    levels = _levels_between(*chances)
+    return surprise(function.linked_at(normal_score(levels)), levels, function.outcome, low, high)
 
 
 def surprise(
@@ -38,10 +53,10 @@ def surprise(
 ) -> Floats:
     """Return each row's negative log-likelihood, given increasing quantiles on the link's scale.
 
-    The log odds of the distribution are linear between the quantiles. A finite range of responses
-    is scored by its mean density, so that it is on the same scale as an exact response.
+    The log odds are linear between the `levels`, which may differ by row. A finite range of
+    responses is scored by its mean density, so that it is on the same scale as an exact response.
     """
-    gaps = np.diff(quantiles, axis=1)
+    gaps, levels = np.diff(quantiles, axis=1), np.broadcast_to(levels, quantiles.shape)
     spreads = gaps.mean(axis=1)
     # A row whose quantiles are all equal borrows a width, or it alone would set the loss.
     usual = np.median(spreads[spreads > 0]) if (spreads > 0).any() else 0.0
@@ -50,12 +65,14 @@ def surprise(
     gaps, knots = np.maximum(gaps, least[:, None]), np.log(levels / (1 - levels))
     quantiles = np.column_stack([quantiles[:, 0], gaps]).cumsum(axis=1)
     start, end = outcome.preimage(low, high)
-    straight = np.array(piecewise.invert(knots, quantiles, start, end))
-    inner = straight.clip(knots[0], knots[-1])
+    steps = np.arange(knots.shape[1], dtype=float)
+    places = np.column_stack(piecewise.invert(steps, quantiles, start, end))
+    straight = piecewise.evaluate(steps, knots, places).T
+    inner = straight.clip(knots[:, 0], knots[:, -1])
     bend = np.log1p(np.abs(straight - inner) / _TAIL_BEND)
     first, last = inner + np.sign(straight - inner) * _TAIL_BEND * bend
-    segment = (np.searchsorted(knots, straight[0]) - 1).clip(0, len(knots) - 2)
-    log_slope = np.log(np.diff(knots)[segment] / gaps[np.arange(len(gaps)), segment]) - bend[0]
+    segment = np.searchsorted(steps[1:-1], places[:, 0])
+    log_slope = np.log((np.diff(knots) / gaps)[np.arange(len(gaps)), segment]) - bend[0]
     with np.errstate(divide="ignore", invalid="ignore"):
         width = np.where(np.isfinite(high - low) & (low < high), high - low, 1)
         of_range = np.log(-np.expm1(first - last) / width)
@@ -77,10 +94,8 @@ def marginal_surprise(
     times = np.unique(np.quantile(recorded, np.linspace(0, 1, 200), method="lower"))
     shares = 1 - survival_curve(*known, weights, times)
     # Only the levels that the rows reach have quantiles.
-    start = shares[0] * np.isinf(known[0]).any()
-    levels = start + LEVELS * max(shares[-1] - start, 1e-6 * (1 - start))
+    levels = _levels_between(shares[:1] * np.isinf(known[0]).any(), shares[-1:])
     quantiles = np.interp(levels, shares, outcome.link.forward(times + outcome.discrete / 2))
-    levels = levels * (1 - 1e-6) + 1e-6 * LEVELS
     return surprise(np.tile(quantiles, (len(low), 1)), levels, outcome, low, high)
 
 

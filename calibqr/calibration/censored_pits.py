@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from calibqr.calibration.metrics import GRID, effective_size, noise_floor
+from calibqr.calibration.metrics import GRID, effective_size, noise_floor, weighted_quantile
 from calibqr.calibration.normal import normal_level, normal_score
 from calibqr.calibration.recalibration import Recalibration
 from calibqr.calibration.survival_curve import kaplan_meier, open_side
@@ -166,6 +166,13 @@ class CensoredPits:
         if rows.side < 0:  # A mirrored curve steps just after each score.
             z = np.nextafter(z, np.inf)
         return float(z[rows._estimate(z)[0] >= tau - 1e-12].min(initial=np.inf))
+
+    def misses_at_limits(self, tau: float) -> float:
+        """Estimate how often a bound at level τ misses, if rows are scored at their limits."""
+        if self.side < 0:
+            return self.mirrored().misses_at_limits(tau)
+        bound = weighted_quantile(self.low, [tau], self.weights)
+        return float(1 - kaplan_meier(self.low, self.low == self.high, self.weights, bound)[0])
 
     def recalibration(self) -> Recalibration:
         """Return the map under which the PITs are evenly spread, as far as the rows reach."""

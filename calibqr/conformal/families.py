@@ -65,7 +65,8 @@ class Family:
             self.at_z(function, np.where(np.isinf(z), 0, z)),
             function.outcome.support,
         )
-        return np.where(np.isfinite(z) | np.isnan(values), values, np.where(z < 0, low, high))
+        ends = function.outcome.restricted(np.where(z < 0, low, high))
+        return np.where(np.isfinite(z) | np.isnan(values), values, ends)
 
     def without_limits(self) -> "Family":
         """Return the family for responses that may drift anywhere."""

@@ -124,27 +124,33 @@ def _sized(scores: HeldOutScores, request: Request, equal_tailed: bool) -> Thres
     return Thresholds(-z, z)
 
 
-def proven_side(scores: HeldOutScores) -> str | None:
-    """Name the bound that censoring leaves proven: "lower" if it is all on the right."""
+def _safe_side(scores: HeldOutScores) -> str | None:
+    """Name the bound that censoring can only loosen: "lower" if it is all on the right."""
     return {1: "lower", -1: "upper"}.get(scores.ranges.side)
+
+
+def proven_side(scores: HeldOutScores) -> str | None:
+    """Name the one-sided bound that censoring leaves proven, if the fit gives that one."""
+    return _safe_side(scores) if scores.at_limits else None
 
 
 def _censored(scores: HeldOutScores, request: Request) -> Thresholds:
     """Return the thresholds for censored scores.
 
-    A row that is censored on the right is scored at its censoring time. Its true score can only
+    A row that is censored on the right can be scored at its censoring time. Its true score can only
     be higher, so a lower bound stays proven. Censoring on the left mirrors that. Every other end
     is the Kaplan–Meier quantile of the scores, and is approximate.
     """
-    if request.side == proven_side(scores):
+    is_cautious = scores.at_limits or request.confidence is not None
+    if is_cautious and request.side == _safe_side(scores):
         limits = scores.first if request.side == "lower" else scores.last
         first, last = np.where(scores.is_censored, limits, [scores.first, scores.last])
         return _sized(replace(scores, first=first, last=last, pit_range=None), request, False)
     if request.confidence is not None:
         raise CalibqrError(
             "With a censored response, only a lower bound under right-censoring or an upper bound "
-            "under left-censoring is proven, so only those take confidence=. Leave it out, or set "
-            "side=."
+            "under left-censoring can be proven, so only those take confidence=. Leave it out, or "
+            "set side=."
         )
     tau = (1 + request.coverage) / 2 if request.side == "both" else request.coverage
     is_enough = order_statistics.is_enough(len(scores), round(tau, 12), scores.weights)
@@ -210,7 +216,7 @@ def caveats(scores: HeldOutScores, request: Request, ends: Thresholds) -> list[s
         found.append(
             f"Too many of the {source} rows are censored to place this {request.name}, so the end "
             "that they cannot reach is infinite, or the end of the support. Ask for a lower level"
-            + (f', or for side="{side}".' if (side := proven_side(scores)) else ".")
+            + (f', or for side="{side}".' if (side := _safe_side(scores)) else ".")
         )
     elif not np.isfinite(asked).all():
         reach = "is the whole" if np.isinf(ends).all() else "runs to the end of the"

@@ -63,6 +63,9 @@ class HeldOutScores:
         The rank of each row's time.
     training_periods : tuple or None
         The length of the periods that the training rows showed, and the correlation within one.
+    at_limits : bool
+        Whether a one-sided bound scores each censored row at its limit, which proves its coverage.
+        If not, it is the Kaplan–Meier quantile of the scores. These scores have no say in that.
     """
 
     label: str | None
@@ -79,6 +82,7 @@ class HeldOutScores:
     pit_range: Floats | None = None
     times: Integers | None = None
     training_periods: Periods | None = None
+    at_limits: bool = True
 
     def __post_init__(self) -> None:
         if any(len(values) != len(self) for values in self._per_row().values()):

@@ -5,6 +5,7 @@ both ends of that range. The ends are equal where the response was seen, and an 
 infinite. A lower end is the float just above the recorded one, since the response exceeds that.
 """
 
+import re
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,9 +14,9 @@ import pandas as pd
 
 from calibqr.data.cleaning import Values
 from calibqr.data.frames import listing, which_rows
-from calibqr.data.levels import TRUTHS
+from calibqr.data.levels import TRUTHS, in_order
 from calibqr.data.text import as_number
-from calibqr.errors import CalibqrError, check_choice
+from calibqr.errors import CalibqrError, check_choice, warn
 from calibqr.formula.compiler import Compiler
 from calibqr.formula.expression import Expression, Functions, per_row
 from calibqr.formula.syntax import Node
@@ -36,6 +37,9 @@ _COMPETING_RISKS = (
     "Competing risks are not supported, since the time to one cause has no quantiles where "
     "another comes first. Model the time to the first event of any cause, as in {}."
 )
+# Names of columns that are true where the response was not seen, and the words that negate them.
+_UNSEEN = re.compile(r"(?<!li)cens(?!us|e)|cnsr|alive|living|surviv(ed|or)|non.?detect|below")
+_NEGATED = re.compile(r"(un|not?|non).?(cens|alive|living|surviv)")
 _RIGHT, _EXACT, _LEFT, _INTERVAL = range(4)  # R's codes for type="interval".
 
 
@@ -45,12 +49,14 @@ class Censoring:
     """The parts of `Surv` beyond its first: an `event` indicator, an `upper` end, or both.
 
     `counts_from_1` is True where the fitted data code the event as 1 and 2, and not as 0 and 1.
+    `levels` are those of an event that is a factor in an order of its own, the censored one first.
     """
 
     kind: str
     event: Expression | None
     upper: Expression | None
     counts_from_1: bool = False
+    levels: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_choice("The type of Surv", self.kind, KINDS)
@@ -61,13 +67,20 @@ class Censoring:
         return tuple(filter(None, (self.upper, self.event)))
 
     def learn(self, values: Values, rows: int, functions: Functions) -> Self:
-        """Fix the coding of the event by the fitted data, as R does: a 2 means it is 1 and 2."""
+        """Fix the coding of the event by the fitted data, as R does.
+
+        A 2 means that it is 1 and 2, and a factor's first level is censored.
+        """
         event, upper = (x and x.learn(values, functions) for x in (self.event, self.upper))
         learned = replace(self, event=event, upper=upper)
         if event is None or self.kind == "interval":
             return learned
+        if levels := _own_order(event, values, functions):
+            return replace(learned, levels=levels)
         codes = _event_codes(event, values, rows, functions)
-        return replace(learned, counts_from_1=bool((codes == 2).any() and not (codes == 0).any()))
+        counts_from_1 = bool((codes == 2).any() and not (codes == 0).any())
+        _question_name(event, counts_from_1)
+        return replace(learned, counts_from_1=counts_from_1)
 
     def ends(
         self, first: Floats, second: Floats, values: Values, index: pd.Index, functions: Functions
@@ -96,7 +109,7 @@ class Censoring:
         self, event: Expression, values: Values, index: pd.Index, functions: Functions
     ) -> Floats:
         """Return each row's code as for type="interval", and refuse codes that mean nothing."""
-        codes = _event_codes(event, values, len(index), functions)
+        codes = _event_codes(event, values, len(index), functions, self.levels)
         allowed = np.arange(4 if self.kind == "interval" else 2) + self.counts_from_1
         if (strange := ~np.isin(codes, allowed) & ~np.isnan(codes)).any():
             raise self._strange_codes(event.label, codes, strange, index)
@@ -121,14 +134,46 @@ class Censoring:
         elif len(found) > 2 and found[0] >= 0:
             fix = _COMPETING_RISKS.format(f"Surv(time, {name} > {found[0]:g})")
         else:
-            fix = f"Name the event's code, as in Surv(time, {name} == {found[-1]:g})."
+            either = " or ".join(f"Surv(time, {name} == {code:g})" for code in found)
+            fix = f"Name the code at which the event was seen: {either}."
         return CalibqrError(
             f"{problem} An event is coded as 0 and 1, FALSE and TRUE, or 1 and 2, with the "
             f"censored code first, and as in the fitted data. {fix}"
         )
 
 
-def _event_codes(event: Expression, values: Values, rows: int, functions: Functions) -> Floats:
+def _own_order(event: Expression, values: Values, functions: Functions) -> tuple[str, ...]:
+    """Return the two levels of a factor that are not in sorted order, which someone has chosen."""
+    value = event.evaluate(values, functions)
+    levels = value.categories.tolist() if isinstance(value, pd.Categorical) else []
+    if len(levels) != 2 or levels == in_order(levels):
+        return ()
+    warn(
+        f"The event {event.label!r} is a factor, so as in R its first level, {levels[0]!r}, means "
+        f"censored. To name the event yourself, write {_either(event, levels)}."
+    )
+    return tuple(levels)
+
+
+def _either(event: Expression, levels: list[str]) -> str:
+    return " or ".join(f'Surv(time, {event.label} == "{level}")' for level in levels)
+
+
+def _question_name(event: Expression, counts_from_1: bool) -> None:
+    """Warn of an event whose name says that it marks the censored rows."""
+    name, label = event.label.lower(), event.label
+    if event.is_column and _UNSEEN.search(name) and not _NEGATED.search(name):
+        seen, fix = (2, f"{label} == 1") if counts_from_1 else (1, f"!{label}")
+        warn(
+            f"Surv() takes {label} = {seen} to mean that the response was seen, but the name "
+            f"suggests that it was censored. If it was, write {fix} there. If not, write "
+            f"{label} == {seen}."
+        )
+
+
+def _event_codes(
+    event: Expression, values: Values, rows: int, functions: Functions, known: tuple[str, ...] = ()
+) -> Floats:
     value = event.evaluate(values, functions)
     if hasattr(value, "asi8"):
         raise CalibqrError(
@@ -139,8 +184,10 @@ def _event_codes(event: Expression, values: Values, rows: int, functions: Functi
         return np.asarray(value[:, 0])
     levels = value.categories.tolist()
     numbers = [TRUTHS.get(level.lower(), as_number(level)) for level in levels]
+    if known:
+        numbers = [known.index(level) if level in known else None for level in levels]
     if None in numbers:
-        fix = f'Name the event, as in Surv(time, {event.label} == "{levels[-1]}").'
+        fix = f"Name the level at which the event was seen: {_either(event, levels)}."
         if len(levels) > 2:
             fix = _COMPETING_RISKS.format(f'Surv(time, {event.label} != "censored")')
         raise CalibqrError(f"The event {event.label!r} is text ({listing(levels)}). {fix}")

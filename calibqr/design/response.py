@@ -11,12 +11,12 @@ from calibqr.data.columns import Column, describe
 from calibqr.data.frames import listing, which_rows
 from calibqr.data.names import spell
 from calibqr.design.censoring import Censoring, is_surv, surv_arguments
-from calibqr.design.variables import missing_rows, refuse_undefined
+from calibqr.design.variables import any_missing, missing_rows, refuse_undefined
 from calibqr.errors import CalibqrError, check_choice, is_number
 from calibqr.formula.compiler import Compiler
 from calibqr.formula.expression import Expression, Functions, Step, columns_of, per_row
 from calibqr.formula.syntax import Node
-from calibqr.plain import Floats, stored
+from calibqr.plain import Flags, Floats, stored
 
 _LINKS = ("log", "log2", "log10", "sqrt")
 _LOG_BASES = {None: "log", np.e: "log", 2.0: "log2", 10.0: "log10"}
@@ -34,7 +34,8 @@ class Observed(NamedTuple):
 class Response:
     """A formula's left side, written `label`. The model fits ``link(expression + shift)``.
 
-    With `censoring`, the `expression` is the first argument of `Surv`.
+    With `censoring`, the `expression` is the first argument of `Surv`, and a model predicts on
+    the scale of any `warp` of that link, which `calibration.plateau` explains.
     """
 
     label: str
@@ -42,6 +43,7 @@ class Response:
     link: str = "identity"
     shift: float = 0.0
     censoring: Censoring | None = None
+    warp: tuple[tuple[float, float], ...] = ()
 
     def __post_init__(self) -> None:
         check_choice("The link", self.link, ["identity", *_LINKS])
@@ -89,6 +91,16 @@ class Response:
             return Observed(y)
         low = np.where(is_censored & np.isfinite(low), np.nextafter(low, np.inf), low)
         return Observed(y, np.column_stack([low, high]))
+
+    def missing_parts(self, values: Values, y: Floats) -> list[tuple[Expression, Flags]]:
+        """Return each expression with the rows that lack a response because of it."""
+        is_lost = np.isnan(y)
+        own = [is_lost & any_missing(x.columns, values, len(y)) for x in self.expressions]
+        # Where no column is missing, the formula itself made the value missing.
+        unexplained = is_lost & ~np.any(own, axis=0)
+        causes = [x for x in self.expressions if x.writes_na] or self.measured
+        pairs = zip(self.expressions, own, strict=True)
+        return [(x, rows | (unexplained & (x in causes))) for x, rows in pairs]
 
     def _evaluate(
         self, expression: Expression, values: Values, index: pd.Index, functions: Functions

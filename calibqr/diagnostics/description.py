@@ -14,7 +14,7 @@ from calibqr.diagnostics.notes import advice, fit_notes
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.scores import quantiles_of
 from calibqr.fitting.arguments import printed
-from calibqr.fitting.follow_up import horizon_phrase
+from calibqr.fitting.follow_up import horizon_phrase, restricted_name
 from calibqr.fitting.guarantees import bounds_table
 from calibqr.fitting.state import FitState
 from calibqr.models.model import Model
@@ -36,7 +36,9 @@ def candidate_table(model: Model) -> pd.DataFrame:
 def _scale(response: str, model: Model) -> str:
     outcome = model.outcome
     link, parts = outcome.link, [response]
-    if link.name != "identity":
+    if link.warp:
+        parts = [f"{response}, whose survival curve levels off"]
+    elif link.name != "identity":
         shift = f" {'+' if link.shift > 0 else '-'} {abs(link.shift):g}" if link.shift else ""
         parts = [f"{response}, on its own scale (modelled as {link.name}({response}{shift}))"]
     if outcome.discrete:
@@ -55,9 +57,13 @@ def _censoring(state: FitState) -> str:
     if "censored" not in counts:
         return ""
     share = percent(counts["censored"] / sum(counts[part] for part in PARTS))
-    is_limited = outcome.horizon is not None and np.isfinite(outcome.horizon).any()
-    beyond = f"; extrapolated beyond {horizon_phrase(outcome)}" if is_limited else ""
-    return f"; censored in {share} of the rows{beyond}"
+    if not outcome.is_limited:
+        return f"; censored in {share} of the rows"
+    return (
+        f"; censored in {share} of the rows; nothing is known beyond {horizon_phrase(outcome)}, so "
+        f"widths are those of {restricted_name(outcome, state.design.response_name)}, and partial "
+        "dependence is that of the median row"
+    )
 
 
 def _constraint(state: FitState) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from calibqr.calibration.censored_pits import CensoredPits, chance_inside
 from calibqr.calibration.distributions import Distributions, Stitched
 from calibqr.calibration.metrics import GRID, STANDARD_LEVELS, pinball
 from calibqr.calibration.normal import normal_level, normal_score
+from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.row_metrics import RowMetrics, grid_loss
 from calibqr.data.chunks import chunks
@@ -267,10 +268,14 @@ def _score_censored(
 
 
 def score_table(
-    quantiles: Floats, levels: Floats, rows: Observations, ends: tuple[float, float]
+    quantiles: Floats,
+    levels: Floats,
+    rows: Observations,
+    ends: tuple[float, float],
+    outcome: Outcome = Outcome(),  # noqa: B008 (frozen)
 ) -> Scores:
-    """Score a table of quantiles, as `score_quantiles` does, against responses of any kind."""
-    scores = score_quantiles(quantiles, levels, rows.y, ends)
+    """Score a table of quantiles, as `score_quantiles` does, within an outcome's horizon."""
+    scores = score_quantiles(outcome.restricted(quantiles), levels, rows.y, ends)
     if rows.ends is None:
         return scores
     if len(levels) < 2:
@@ -278,7 +283,7 @@ def score_table(
             "A censored response can only be checked against two or more quantiles, which place "
             "its censoring time in the distribution. Add a level, such as the median."
         )
-    function = QuantileFunction(normal_score(levels), np.sort(quantiles, axis=1))
+    function = QuantileFunction(normal_score(levels), np.sort(quantiles, axis=1), outcome)
     draws = np.random.default_rng(0).random(len(rows))
     whole = _score_censored([(slice(None), function)], rows, draws, ends)
     pits = whole.censored_pits(rows.weights).evened_between(levels)

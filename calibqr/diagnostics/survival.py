@@ -42,7 +42,8 @@ def _times(rows: Observations) -> Floats:
     recorded = np.concatenate([rows.y, rows.span[0][np.isfinite(rows.span[0])]])
     steps = np.linspace(0, 1, _POINTS)
     values = np.quantile(rows.y, steps, method="lower")
-    return np.union1d(recorded.min() + steps * np.ptp(recorded), values)
+    evenly = (recorded.min() + steps * np.ptp(recorded)).clip(max=rows.y.max())
+    return np.union1d(evenly, values)
 
 
 def _groups(forecasts: Sequence[Forecast], rows: Observations, by: Any) -> pd.Categorical:

@@ -17,7 +17,7 @@ from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Band, thinned
 from calibqr.diagnostics.series import check_at, named, one_series, rows_with
 from calibqr.errors import CalibqrError, suggestion
-from calibqr.fitting.interval_table import interval_table
+from calibqr.fitting.interval_table import interval_table, reported_intervals
 from calibqr.fitting.state import FitState
 from calibqr.plain import Floats, Integers
 
@@ -89,6 +89,7 @@ def forecast_table(state: FitState, new: Any, coverage: float, at: Any = None) -
         rows = _own_rows_at(state, at)
         time, y, index, label = rows.time, Observed(rows.y, rows.ends), rows.index, rows.label
         ends = intervals_of(predictors_for(state, rows), rows, coverage)
+        ends = reported_intervals(ends, state.model.outcome)
         groups, columns = rows.groups, _predictors(rows)
     else:
         frame, design = state.frame_with_response(new, "data", at), state.design

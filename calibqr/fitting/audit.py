@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.censored_pits import CensoredPits
 from calibqr.calibration.normal import normal_level, outer_z
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.sampling import BOUNDS, Periods, Sampling, pit_variables
@@ -17,7 +18,9 @@ from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
 from calibqr.plain import Floats
 
-_MARGIN_ROWS, _PERIOD_ROWS = 300, 10_000
+_MARGIN_ROWS, _PROBED_ROWS = 300, 10_000
+# A proven 90% bound is far too loose if it would cover more than 94%.
+_USUAL_MISSES, _FEWEST_MISSES = 0.1, 0.06
 
 
 def with_family(state: FitState) -> FitState:
@@ -76,21 +79,43 @@ def held_out_scores(
     ranges = None if rows.ends is None else scorer.pit_ranges(functions)
     label = state.setup.label(part)
     scores = HeldOutScores(label, first, last, pit, weights, groups, pit_range=ranges)
+    if ranges is not None:
+        scores = replace(scores, at_limits=_proves_bound(state, part))
     if rows.time is None:
         return scores
     times = pd.factorize(rows.time, sort=True)[0]
     return replace(scores, times=times, training_periods=_training_periods(state, part))
 
 
+def _training_pits(state: FitState, part: str) -> tuple[Sample, Floats]:
+    """Return some training rows, and the ends of their PITs in the model that scores a part."""
+    design, model = state.held_out_model(part)
+    rows = Sample.of(design, model.outcome, *state.kept_rows().part("train"))
+    rows = rows.at_most(_PROBED_ROWS, state.seed)
+    scorer = Scorer([rows], state.setup.sharpness, state.seed)
+    return rows, scorer.pit_ranges(scorer.functions([model.forecast]))
+
+
+def _proves_bound(state: FitState, part: str) -> bool:
+    """Tell whether to score censored rows at their limits, for a proven one-sided bound.
+
+    That is not worth its cost where nothing is proven anyway, or where the bound would be far too
+    loose. The training rows decide, since a choice by the held-out rows would void the proof.
+    """
+    if part != "holdout" or not state.is_independent(part):
+        return False
+    if not state.has_rows:
+        return state.audit.scores.at_limits
+    low, high = _training_pits(state, part)[1].T
+    return CensoredPits.of(low, high, None).misses_at_limits(_USUAL_MISSES) >= _FEWEST_MISSES
+
+
 def _training_periods(state: FitState, part: str) -> Periods | None:
     """Return the periods that the training rows show, which span more time than a held-out part."""
     if not state.has_rows:
         return None
-    design, model = state.held_out_model(part)
-    rows = Sample.of(design, model.outcome, *state.kept_rows().part("train"))
-    rows = rows.at_most(_PERIOD_ROWS, state.seed)
-    scorer = Scorer([rows], state.setup.sharpness, state.seed)
-    pit = normal_level(scorer.pit_ranges(scorer.functions([model.forecast]))).mean(axis=1)
+    rows, ranges = _training_pits(state, part)
+    pit = normal_level(ranges).mean(axis=1)
     sampling = Sampling.of(len(rows), rows.weights, None, rows.time)
     sampling = sampling.judged_from(pit_variables(pit), ignores_drift=True, tail=BOUNDS)
     return (sampling.length, sampling.period_correlation) if sampling.length else None

@@ -1,21 +1,22 @@
-"""Warnings for results that lie beyond the horizon of a censored response."""
+"""What a fit to a censored response can say of results that reach past its horizon."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from calibqr.calibration.distributions import Distributions
 from calibqr.calibration.outcome import Outcome
 from calibqr.errors import warn
-from calibqr.fitting.state import FitState, NewRows
-from calibqr.plain import Floats
+from calibqr.fitting.state import FitState
+from calibqr.plain import Flags, Floats
 
-_PROBED_ROWS = 1000
-_NOTABLE_CHANCE = 0.05
+NEGLIGIBLE = 0.01  # An average does not depend on so small a share of what it averages.
 
 
 def horizon_phrase(outcome: Outcome) -> str:
     """Say where the censored training rows end, as in "the follow-up, which ends at 7043"."""
-    low, high = outcome.horizon or (-math.inf, math.inf)
+    low, high = outcome.reach
     if math.isinf(low):
         return f"the follow-up, which ends at {high:.6g}"
     if math.isinf(high):
@@ -23,38 +24,58 @@ def horizon_phrase(outcome: Outcome) -> str:
     return f"the recorded values, which run from {low:.6g} to {high:.6g}"
 
 
-def warn_beyond_horizon(state: FitState, values: Floats, name: str) -> None:
-    """Warn if some finite values lie beyond the horizon. `name` is what they are, in the plural."""
+def restricted_name(outcome: Outcome, response: str) -> str:
+    """Name the response as it is cut off at the horizon, as in "min(time, 7043)"."""
+    for function, end in zip(("max", "min"), outcome.reach, strict=True):
+        response = f"{function}({response}, {end:.6g})" if math.isfinite(end) else response
+    return response
+
+
+def warn_of_restriction(state: FitState, results: str) -> None:
+    """Say that some `results`, named in the plural, are those of the restricted response."""
     outcome = state.model.outcome
-    if outcome.horizon is None:
-        return
-    (low, high), (least, most) = outcome.horizon, outcome.support
-    if count := np.count_nonzero(
-        ((least < values) & (values < low)) | ((high < values) & (values < most))
-    ):
+    warn(
+        f"Some rows' predictions lie beyond {horizon_phrase(outcome)}, so these {results} are for "
+        f"{restricted_name(outcome, state.design.response_name)}."
+    )
+
+
+def past_horizon(outcome: Outcome, values: Floats, name: str) -> Flags:
+    """Mark the values at which no chance is known, and warn. `name` is what they are."""
+    (low, high), (least, most) = outcome.reach, outcome.support
+    is_past = ((least < values) & (values < low)) | ((high < values) & (values < most))
+    if count := np.count_nonzero(is_past):
         warn(
             f"{count:,} of the {values.size:,} {name} {'lies' if count == 1 else 'lie'} beyond "
-            f"{horizon_phrase(outcome)}. The rows say nothing there, so results are the model's "
-            "extrapolation, and may be far off."
+            f"{horizon_phrase(outcome)}. The rows say nothing there, so the result is NaN."
         )
+    return is_past
 
 
-def warn_of_unseen_mass(state: FitState, rows: NewRows, name: str, sides: tuple[int, ...]) -> None:
-    """Warn if an integral takes in much of a distribution from beyond the horizon.
+def unseen_chances(function: Distributions) -> Floats:
+    """Return each row's chances of lying below and above the horizon, as two columns."""
+    chances = np.zeros((len(function), 2))
+    for side, end in enumerate(function.outcome.reach):
+        if math.isfinite(end) and end != function.outcome.support[side]:
+            chances[:, side] = np.abs(side - function.cdf(np.full(len(function), end)))
+    return chances
 
-    `sides` has 0 if it takes in the lowest values, and 1 if it takes in the highest.
+
+def with_horizon(state: FitState, horizon: tuple[float, float] | None) -> FitState:
+    """Return the state whose final model has another horizon."""
+    outcome = replace(state.model.outcome, horizon=horizon)
+    return replace(state, model=replace(state.model, outcome=outcome))
+
+
+def for_integrals(state: FitState) -> FitState:
+    """Return the state with no horizon on a side where the support limits the error.
+
+    A mean cannot be far off for what lies between 0 and a detection limit, and would be biased if
+    all that were put at the limit.
     """
     outcome = state.model.outcome
-    if outcome.horizon is None or not len(rows.clean):
-        return
-    function = state.final.forecast(rows.clean.iloc[:: -(-len(rows.clean) // _PROBED_ROWS)])
-    ends = [np.full(len(function), end) for end in outcome.horizon]
-    chances = [np.abs(side - function.cdf(ends[side])) * np.isfinite(ends[side]) for side in sides]
-    if (most := np.nan_to_num(sum(chances)).max()) > _NOTABLE_CHANCE:
-        fix = "Quantiles within that range are safer."
-        if name == "mean" and 1 in sides and math.isfinite(end := outcome.horizon[1]):
-            fix = f"Use a restricted mean, such as mean(upto={end:.6g})."
-        warn(
-            f"The {name} is an extrapolation, and may be far off: up to {most:.0%} of a row's "
-            f"distribution lies beyond {horizon_phrase(outcome)}. {fix}"
-        )
+    if not outcome.is_limited:
+        return state
+    (low, high), (least, most) = outcome.reach, outcome.support
+    horizon = (-math.inf if least > -math.inf else low, math.inf if most < math.inf else high)
+    return with_horizon(state, horizon)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.outcome import Outcome
 from calibqr.conformal.intervals import Request
 from calibqr.data.chunks import per_row
 from calibqr.errors import CalibqrError, warn
@@ -32,6 +33,14 @@ def _comparator_table(
     return pd.DataFrame(values, columns=["fit", "lower", "upper"], copy=False)
 
 
+def reported_intervals(table: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
+    """Return a table of `fit`, `lower` and `upper` with no finite value past the horizon."""
+    if not outcome.is_limited or table.empty:
+        return table
+    lower, upper = outcome.reported_ends(table["lower"].to_numpy(), table["upper"].to_numpy())
+    return table.assign(fit=outcome.reported(table["fit"].to_numpy()), lower=lower, upper=upper)
+
+
 def interval_table(
     state: FitState,
     rows: NewRows,
@@ -56,4 +65,4 @@ def interval_table(
     for caveat in caveats:
         warn(caveat)
     table.index = rows.labels
-    return table
+    return reported_intervals(table, state.model.outcome)

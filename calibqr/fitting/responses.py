@@ -8,6 +8,7 @@ import numpy as np
 
 from calibqr.calibration.detection import declared_outcome, with_ties
 from calibqr.calibration.outcome import Link, Outcome
+from calibqr.calibration.plateau import plateau_warp
 from calibqr.calibration.survival_curve import open_side
 from calibqr.data.dataset import PARTS, Dataset, SplitRows
 from calibqr.data.folds import time_ticks
@@ -109,7 +110,7 @@ def _are_times(ends: Floats) -> bool:
 def with_log_of_times(draft: Draft, train: Integers) -> Draft:
     """Give right-censored times a log link, unless the formula has a link of its own.
 
-    Quantiles do not depend on the link, but what a model assumes where the rows end does, and
+    Quantiles do not depend on the link, but how easily a model fits them does, and
     times mostly differ by factors. A small shift allows for times of 0. Seen values that pile up,
     as on a floor, are not such times, and a log would give them an absurd upper tail.
     """
@@ -125,6 +126,15 @@ def with_log_of_times(draft: Draft, train: Integers) -> Draft:
     return replace(draft, left=replace(draft.left, link="log", shift=shift))
 
 
+def with_plateau(draft: Draft, train: Integers) -> Draft:
+    """Warp the link of censored times whose survival curve levels off."""
+    if draft.ends is None or not _are_times(draft.ends[train]):
+        return draft
+    low, high = draft.ends[train].T
+    warp = plateau_warp(low, high, Link(draft.left.link, draft.left.shift))
+    return replace(draft, left=replace(draft.left, warp=warp))
+
+
 def _censored_outcome(arguments: Arguments, link: Link, y: Floats, ends: Floats) -> Outcome:
     """Describe a censored response. A limit that many rows share is no floor, cap or point mass."""
     discrete, (low, high) = arguments.discrete, _support(arguments.support)
@@ -136,7 +146,8 @@ def _censored_outcome(arguments: Arguments, link: Link, y: Floats, ends: Floats)
         discrete = arguments.traits.rounds_and_clips and _is_whole(y) and not is_two_sided
     if arguments.support is None and link.least < 0 and _are_times(ends):
         low = 0.0
-    horizon = np.where(is_open.any(axis=0), [y.min(), y.max()], [-math.inf, math.inf])
+    recorded = [min(y.min(), ends[~is_open].min()), y.max()]
+    horizon = np.where(is_open.any(axis=0), recorded, [-math.inf, math.inf])
     declared = declared_outcome(link, (low, high), bool(discrete))
     return replace(declared, horizon=(float(horizon[0]), float(horizon[1])))
 
@@ -150,7 +161,8 @@ def outcome_of(arguments: Arguments, design: Design, data: Dataset, positions: I
     """Describe the response of some training rows."""
     y, discrete, looks = data.y[positions], arguments.discrete, arguments.traits.rounds_and_clips
     if data.ends is not None:
-        return _censored_outcome(arguments, Link(*design.link), y, data.ends[positions])
+        link = Link(*design.link, design.left.warp)
+        return _censored_outcome(arguments, link, y, data.ends[positions])
     if discrete == "auto":
         discrete = looks and _is_whole(y)
     declared = declared_outcome(Link(*design.link), _support(arguments.support), bool(discrete))

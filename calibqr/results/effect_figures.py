@@ -1,6 +1,5 @@
 """The plots of what a model has learned: effects, marginal effects and centiles."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,6 @@ from calibqr.diagnostics.inspection import Inspection
 from calibqr.diagnostics.marginal.averages import Averages, averaged_rows
 from calibqr.diagnostics.marginal.table import Kept, marginal_table
 from calibqr.errors import CalibqrError, check_levels, counted
-from calibqr.fitting.follow_up import warn_beyond_horizon
 from calibqr.fitting.state import FitState
 from calibqr.render.charts import centiles as centile_charts
 from calibqr.render.charts import terms as term_charts
@@ -39,7 +37,7 @@ def chart_of_effect(looking: Inspection, table: pd.DataFrame) -> Chart:
         rows.response,
         rows.sample_phrase(fans.BACKGROUND_ROWS),
         {axis.name: axis.sign for axis in state.design.monotone},
-        [end for end in state.model.outcome.horizon or () if math.isfinite(end)],
+        state.model.outcome.reach,
     )
 
 
@@ -52,9 +50,7 @@ def effect_chart(
 ) -> Chart:
     """Chart the partial dependence on a predictor, by default the most important."""
     name = _leading(looking)[0] if term is None else term
-    table = looking.effect(name, quantiles, by, at)
-    warn_beyond_horizon(looking.state, table["quantile"].to_numpy(), "points drawn")
-    return chart_of_effect(looking, table)
+    return chart_of_effect(looking, looking.effect(name, quantiles, by, at))
 
 
 def marginal_chart(
@@ -95,9 +91,7 @@ def _centiles(
         leading = _leading(looking)
         term = next((name for name in leading if name not in taken), leading[0])
     dependence = Dependence.of(state, rows, looking.background, term, by, at)
-    groups = centiles.centiles(dependence, check_levels(quantiles))
-    warn_beyond_horizon(state, pd.concat(g.curves for g in groups).to_numpy(), "points drawn")
-    return groups
+    return centiles.centiles(dependence, check_levels(quantiles))
 
 
 def plot_centiles(looking: Inspection, ax: Axes | None, options: dict[str, Any]) -> Axes:

@@ -10,7 +10,6 @@ from calibqr.diagnostics.explain.background import training_background
 from calibqr.diagnostics.groups import effects_table
 from calibqr.diagnostics.inspection import Inspection
 from calibqr.errors import checking_keywords
-from calibqr.fitting.follow_up import warn_beyond_horizon
 from calibqr.fitting.state import FitState
 from calibqr.results import shapley_values
 
@@ -38,7 +37,8 @@ class Explanations:
         """Return the partial dependence of the quantiles on one predictor, in its own units.
 
         The columns are `term`, its `value`, the `level`, and the `quantile` there, averaged over
-        the other predictors.
+        the other predictors. With a censored response that average is the median, which is infinite
+        where most rows do not reach the quantile.
 
         Parameters
         ----------
@@ -50,9 +50,7 @@ class Explanations:
         at : dict, optional
             Values at which to fix other predictors, in place of averaging over them.
         """
-        table = Inspection(self._state).effect(term, quantiles, by, at)
-        warn_beyond_horizon(self._state, table["quantile"].to_numpy(), "averaged quantiles")
-        return table
+        return Inspection(self._state).effect(term, quantiles, by, at)
 
     def marginal_effects(
         self,
@@ -75,7 +73,8 @@ class Explanations:
         periods of time. Results are kept, so asking again costs nothing.
 
         With `(1 | g)`, the effects are those on the quantiles of a new group. They are estimated
-        without any `monotone` constraint, so they can test it.
+        without any `monotone` constraint, so they can test it. With censored times, they are the
+        effects on min(quantile, follow-up).
 
         Parameters
         ----------
@@ -132,7 +131,7 @@ class Explanations:
         the correlations. They describe the model, and not causes. For up to 6 predictors they are
         exact, given the background. For more they come from seeded permutations and their reverses.
         A row whose result is unbounded, or whose swaps leave a term undefined, is NaN, with a
-        warning.
+        warning. With censored times, the results are those of min(time, follow-up).
 
         Parameters
         ----------

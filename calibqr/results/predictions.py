@@ -25,7 +25,13 @@ from calibqr.errors import (
     warn,
 )
 from calibqr.fitting.far_tails import warn_of_far_integrals, warn_of_far_levels
-from calibqr.fitting.follow_up import warn_beyond_horizon, warn_of_unseen_mass
+from calibqr.fitting.follow_up import (
+    NEGLIGIBLE,
+    for_integrals,
+    horizon_phrase,
+    past_horizon,
+    unseen_chances,
+)
 from calibqr.fitting.interval_table import interval_table
 from calibqr.fitting.state import FitState, NewRows
 from calibqr.plain import Floats
@@ -52,7 +58,7 @@ def predict(state: FitState, quantiles: Any, new: Any) -> pd.DataFrame | pd.Seri
     given = state.read(new)
     warn_of_far_levels(state, taus)
     values = _read(state, given, len(taus), lambda function, _: function.at(taus))
-    warn_beyond_horizon(state, values, "quantiles")
+    values = state.model.outcome.reported(values)
     if not pd.api.types.is_list_like(quantiles):
         return pd.Series(values[:, 0], index=given.labels, name=taus[0])
     return pd.DataFrame(values, index=given.labels, columns=taus, copy=False)
@@ -78,11 +84,32 @@ def interval(
     check_choice("components", options["components"], [True, False])
     if options["components"] and options["kind"] is not None:
         raise CalibqrError("A comparator's interval has no components. Leave out one of the two.")
-    table = interval_table(state, state.read(new), coverage, **options)
-    if state.model.outcome.horizon is not None:
-        ends = ["lower", "upper"] if options["side"] == "both" else [options["side"]]
-        warn_beyond_horizon(state, table[["fit", *ends]].to_numpy(), "medians and ends")
-    return table
+    return interval_table(state, state.read(new), coverage, **options)
+
+
+def _unseen(state: FitState, given: NewRows) -> Floats:
+    """Return each row's chances of lying below and above the horizon."""
+    if not state.model.outcome.is_limited:
+        return np.zeros((len(given.labels), 2))
+    return _read(state, given, 2, lambda function, _: unseen_chances(function))
+
+
+def _check_mean_is_seen(state: FitState, given: NewRows, upto: float) -> None:
+    """Refuse a mean that depends on what lies past the horizon."""
+    outcome, (below, above) = state.model.outcome, np.nan_to_num(_unseen(state, given)).T
+    end = outcome.reach[1]
+    # What lies between the horizon and `upto` can move a mean by no more than that distance.
+    above *= np.clip((upto - end) / (abs(end) or 1), 0, 1) if np.isfinite(end) else 0
+    fixes = (
+        "Use quantiles or, if the response has a least value, fit with support=(0, None).",
+        f"Ask for a restricted mean, such as mean(upto={end:.6g}).",
+    )
+    for chances, fix in zip((below, above), fixes, strict=True):
+        if count := np.count_nonzero(chances > NEGLIGIBLE):
+            raise CalibqrError(
+                f"For {counted(int(count))}, the mean depends on what lies beyond "
+                f"{horizon_phrase(outcome)}, of which the fitted rows say nothing. {fix}"
+            )
 
 
 def mean(state: FitState, upto: float | None, new: Any) -> pd.Series:
@@ -90,8 +117,7 @@ def mean(state: FitState, upto: float | None, new: Any) -> pd.Series:
     if upto is not None and not (is_number(upto) and upto > -np.inf):
         raise CalibqrError(f"upto must be one number, in the response's units; got {upto!r}.")
     given, cap = state.read(new), np.inf if upto is None else float(upto)
-    horizon = state.model.outcome.horizon
-    warn_of_unseen_mass(state, given, "mean", (0,) if horizon and cap <= horizon[1] else (0, 1))
+    _check_mean_is_seen(state := for_integrals(state), given, cap)
     if upto is None:
         warn_of_far_integrals(
             state, given.clean, "mean", lambda function, rarest: function.mean(rarest)
@@ -116,10 +142,19 @@ def expected_shortfall(state: FitState, level: float, side: str, new: Any) -> pd
     def read(function: Distributions, rarest: float | None = None) -> Floats:
         return function.expected_shortfall(tau, sign, rarest)
 
-    warn_of_unseen_mass(state, given, "expected shortfall", (int(sign > 0),))
+    below, above = _unseen(state := for_integrals(state), given).T
+    # The share of the averaged tail that lies past the horizon, on either side.
+    near, far, tail = (above, below, 1 - tau) if sign > 0 else (below, above, tau)
+    is_unknown = near + (far - (1 - tail)).clip(0) > NEGLIGIBLE * tail
+    if is_unknown.any():
+        warn(
+            f"For {counted(int(is_unknown.sum()))}, the expected shortfall depends on what lies "
+            f"beyond {horizon_phrase(state.model.outcome)}, so it is NaN. Use quantiles."
+        )
     if not warn_of_far_levels(state, [tau]):
         warn_of_far_integrals(state, given.clean, "expected shortfall", read)
     values = _read(state, given, 1, lambda function, _: read(function))
+    values[is_unknown] = np.nan
     return pd.Series(values[:, 0], index=given.labels, name="expected_shortfall")
 
 
@@ -132,8 +167,8 @@ def cdf(state: FitState, y: Any, new: Any) -> pd.Series:
         targets = read_numbers(*values_by_row(y, pd.DataFrame(index=given.labels), "y"))
     else:
         raise CalibqrError(f"y must be one number, or one for each row; got {y!r}.")
-    warn_beyond_horizon(state, targets, "values of y")
     values = _read(state, given, 1, lambda function, rows: function.cdf(targets[rows]))
+    values[past_horizon(state.model.outcome, targets, "values of y")] = np.nan
     return pd.Series(values[:, 0], index=given.labels, name="cdf")
 
 
@@ -145,8 +180,8 @@ def survival(state: FitState, times: Any, new: Any) -> pd.DataFrame:
             f"times must be numbers in the response's units, such as [365, 730]; got {times!r}."
         )
     given, points = state.read(new), np.array(listed, dtype=float)
-    warn_beyond_horizon(state, points, "times")
     values = _read(state, given, len(points), lambda function, _: function.survival(points))
+    values[:, past_horizon(state.model.outcome, points, "times")] = np.nan
     return pd.DataFrame(values, index=given.labels, columns=listed, copy=False)
 
 
@@ -163,8 +198,7 @@ def sample(state: FitState, size: int, seed: int, new: Any) -> pd.DataFrame:
     values = _read(
         state, given, size, lambda function, rows: function.at(row_draws(keys[rows], size))
     )
-    warn_beyond_horizon(state, values, "draws")
-    return pd.DataFrame(values, index=given.labels, copy=False)
+    return pd.DataFrame(state.model.outcome.reported(values), index=given.labels, copy=False)
 
 
 def residuals(state: FitState, kind: str, new: Any) -> pd.Series:
@@ -184,7 +218,8 @@ def residuals(state: FitState, kind: str, new: Any) -> pd.Series:
 
     def read(function: Distributions, rows: slice) -> Floats:
         if kind == "response":
-            return np.where(low[rows] < high[rows], np.nan, y[rows] - function.at([0.5])[:, 0])
+            median = function.outcome.reported(function.at([0.5])[:, 0])
+            return np.where((low[rows] < high[rows]) | np.isinf(median), np.nan, y[rows] - median)
         return function.pit_z(low[rows], draws[rows], high[rows])
 
     values = _read(state, given, 1, read)[:, 0]

@@ -19,9 +19,8 @@ from calibqr.diagnostics.explain.shapley import Explainer, Waterfall
 from calibqr.diagnostics.explain.targets import Target
 from calibqr.errors import CalibqrError, counted, warn
 from calibqr.fitting.far_tails import warn_of_far_integrals, warn_of_far_levels
-from calibqr.fitting.follow_up import warn_beyond_horizon, warn_of_unseen_mass
+from calibqr.fitting.follow_up import for_integrals, warn_of_restriction
 from calibqr.fitting.state import FitState, NewRows
-from calibqr.plain import Floats
 
 BASELINE = "(baseline)"
 _MANY_MIXES = 100_000_000  # Several minutes of predictions.
@@ -29,25 +28,23 @@ _MANY_MIXES = 100_000_000  # Several minutes of predictions.
 
 def _explainer(state: FitState, of: Any, level: Any, background: Any) -> Explainer:
     target = Target.of(of, level, state.level)
+    state = for_integrals(state) if target.kind == "mean" else state
     rows = training_background(state) if background is None else given_background(state, background)
     return Explainer.of(state, target, rows)
 
 
-def _warn_as_predictions_do(
-    state: FitState, target: Target, given: NewRows, results: Floats
-) -> None:
+def _warn_as_predictions_do(state: FitState, target: Target, given: NewRows) -> None:
     """Give the warnings of `predict`, `mean` or `interval`, which hold for the parts too."""
     if target.kind == "mean":
-        warn_of_unseen_mass(state, given, "mean", (0, 1))
+        state = for_integrals(state)
         warn_of_far_integrals(state, given.clean, "mean", lambda each, rarest: each.mean(rarest))
     elif target.kind == "width":
-        table, caveats = state.final.interval(given.clean, Request(target.level))
-        for caveat in caveats:
+        for caveat in state.final.interval(given.clean, Request(target.level))[1]:
             warn(caveat)
-        warn_beyond_horizon(state, table[["lower", "upper"]].to_numpy(), "ends")
     else:
         warn_of_far_levels(state, [target.level])
-        warn_beyond_horizon(state, results, "quantiles")
+    if state.model.outcome.is_limited and target.is_restricted(state.final, given.clean):
+        warn_of_restriction(state, "Shapley values")
 
 
 def _table(state: FitState, explainer: Explainer, new: Any) -> pd.DataFrame:
@@ -59,7 +56,7 @@ def _table(state: FitState, explainer: Explainer, new: Any) -> pd.DataFrame:
             f"rows, or keep background= to {BACKGROUND_ROWS} rows or fewer."
         )
     values, results, problems = explainer.explain(given.clean, given.labels)
-    _warn_as_predictions_do(state, explainer.target, given, results)
+    _warn_as_predictions_do(state, explainer.target, given)
     for problem in problems:
         warn(problem)
     is_explained = np.isfinite(results) & np.isfinite(values).all(axis=1)
@@ -93,5 +90,5 @@ def explain_one(state: FitState, data: Any, of: Any, level: Any, background: Any
         )
     explainer, given = _explainer(state, of, level, background), state.read(frame)
     explained = explainer.waterfall(given.clean, given.labels)
-    _warn_as_predictions_do(state, explainer.target, given, np.array([explained.result]))
+    _warn_as_predictions_do(state, explainer.target, given)
     return explained

@@ -113,10 +113,15 @@ def interval_censored_scores(seed: int, directory: Path) -> dict[str, float]:
         peer = LogNormalAFTFitter().fit_interval_censoring(
             train.assign(lower=train.lower.clip(1e-6)), "lower", "upper"
         )
-        ends = [test[name].clip(1e-6, 1e9).to_numpy() for name in ("lower", "upper")]
-        low, high = (np.diag(peer.predict_survival_function(test, times=end)) for end in ends)
+        # calibqr gives no chance past its follow-up, so for both models a range is open from there.
+        recorded = train[fit.split == "train"][["lower", "upper"]].to_numpy()
+        last = recorded[np.isfinite(recorded)].max()
+        ends = [test.lower.clip(1e-6, last), test.upper.where(test.upper <= last)]
+        low, high = (
+            np.diag(peer.predict_survival_function(test, times=end.fillna(1e9))) for end in ends
+        )
         chances = {
-            "calibqr": fit.cdf(test, ends[1]) - fit.cdf(test, ends[0]),
+            "calibqr": fit.cdf(test, ends[1].fillna(np.inf)) - fit.cdf(test, ends[0]),
             "log-normal AFT": low - high,
         }
         scores.append(-np.log(pd.DataFrame(chances)))

@@ -27,12 +27,8 @@ def coverage(simulation: Simulation, seed: int) -> dict[str, float]:
     train, test = simulation.draw(_ROWS, seed), simulation.draw(_TEST_ROWS, seed + 10**6)
     fit = cgqr(f"{simulation.left_side()} ~ {PREDICTORS}", train, seed=seed, progress=False)
     lower, upper = (fit.interval(test, 0.9, side=side)[side] for side in ("lower", "upper"))
-    both, recorded = fit.interval(test, 0.9), train.filter(["y", "low", "high"]).to_numpy()
-    inside = np.isfinite(both.upper) & np.isfinite(both.lower)
-    if simulation.kind == "left":
-        inside &= both.lower >= recorded.min()
-    else:
-        inside &= both.upper <= recorded[np.isfinite(recorded)].max()
+    both = fit.interval(test, 0.9)
+    inside = (both.lower > 0) & np.isfinite(both.upper)  # An end past the horizon is open.
     covered = (both.lower <= test.true) & (test.true <= both.upper)
     return {
         "lower bound": np.mean(lower <= test.true),

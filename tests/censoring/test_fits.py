@@ -1,7 +1,5 @@
 """Fits to censored responses, as a user meets them."""
 
-import warnings
-
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -12,7 +10,7 @@ from calibqr import CalibqrError, CalibqrWarning, cgqr, compare, cross_validate,
 from tests.censoring.samples import INTERVAL, LEFT, RIGHT, times, true_quantiles
 
 matplotlib.use("agg")
-pytestmark = pytest.mark.filterwarnings("ignore:.*(beyond the|Too many of the)")
+pytestmark = pytest.mark.filterwarnings("ignore:Too many of the")
 DATA, NEW = times(2500), times(4000, seed=1)
 
 
@@ -32,10 +30,17 @@ def failures(result):
     return result.findings.query("verdict == 'fail'").message.tolist()
 
 
+def log_errors(fit, levels):
+    """Errors of the quantiles, with those and the true ones both stopped at the horizon."""
+    ends = fit._state.model.outcome.reach
+    predicted, true = fit.predict(NEW, levels), true_quantiles(NEW, levels)
+    return np.log(predicted.clip(*ends) / true.clip(*ends)).abs().mean()
+
+
 @pytest.mark.parametrize("formula", [RIGHT, LEFT, INTERVAL, "Surv(time, event) ~ x + g"])
 def test_the_quantiles_are_those_of_the_uncensored_response(formula):
     fit, levels = cgqr(formula, DATA), [0.1, 0.5, 0.9]
-    assert np.log(fit.predict(NEW, levels) / true_quantiles(NEW, levels)).abs().mean().max() < 0.1
+    assert log_errors(fit, levels).max() < 0.1
     lower, upper = fit.interval(NEW, 0.8)[["lower", "upper"]].T.to_numpy()
     assert np.mean((lower <= NEW.true) & (NEW.true <= upper)) == pytest.approx(0.8, abs=0.07)
     checked = fit.evaluate(NEW, 0.8)
@@ -68,19 +73,49 @@ def test_a_shared_end_of_study_is_a_horizon_and_no_cap(short):
     assert "cap" not in short.summary().scale
     assert "point mass" not in short.summary().scale
     assert "follow-up, which ends at 2" in short.summary().scale
-    assert short.predict(NEW, 0.9).max() > 3
+    assert short.predict(NEW, 0.9).max() == np.inf
 
 
-def test_a_result_beyond_the_follow_up_says_so_and_no_other_does(short):
-    early, late = (pd.DataFrame({"x": [x], "g": 1}) for x in (-2.0, 1.5))
-    with warnings.catch_warnings(action="error"):
-        short.predict(early), short.survival(late, [1, 2]), short.mean(late, upto=2)
-    calls = [lambda: short.predict(late), lambda: short.survival(early, 3)]
-    for call in [*calls, lambda: short.effects("x"), lambda: short.plot("centiles")]:
-        with pytest.warns(CalibqrWarning, match="beyond the follow-up, which ends at 2"):
-            call()
-    with pytest.warns(CalibqrWarning, match=r"mean\(upto=2\)"):
-        short.mean(late)
+def test_no_call_gives_a_value_past_the_follow_up(short):
+    rows = pd.DataFrame({"x": [-2.0, 0.0, 2.5], "g": 1})
+    early, late = rows[:1], rows[2:]
+    checked, summary = short.evaluate(NEW), short.summary()
+    tables = [
+        short.predict(rows),
+        short.interval(rows, 0.8),
+        short.sample(rows, 50),
+        short.effects("x")["quantile"],
+        checked.intervals[["fit", "lower", "upper"]],
+        summary.effects[["lowest", "highest"]],
+    ]
+    for values in (table.to_numpy() for table in tables):
+        assert ((values <= 2) | (values == np.inf)).all()
+        assert np.isinf(values).any()
+        assert (values < 2).any()
+    assert "not reached" in str(summary)
+    assert short.interval(late, 0.8).to_numpy().tolist() == [[np.inf, 2, np.inf]]
+    assert short.candidates.sharpness.max() < 2
+    assert checked.metrics[["width", "interval_width"]].max() < 2
+    for line in short.plot("centiles").get_lines() + short.plot("effects").get_lines():
+        assert not (np.asarray(line.get_ydata(), float) > 2).any()
+    with pytest.warns(CalibqrWarning, match="beyond the follow-up, which ends at 2"):
+        assert short.survival(late, [2, 3]).isna().iloc[0].tolist() == [False, True]
+    with pytest.warns(CalibqrWarning, match="so the result is NaN"):
+        np.testing.assert_array_equal(short.cdf(rows, [-1, 3, np.inf]), [0, np.nan, 1])
+    with pytest.warns(CalibqrWarning, match="so it is NaN"):
+        assert short.expected_shortfall(rows, side="lower").isna().tolist() == [False, False, True]
+    with pytest.warns(CalibqrWarning, match=r"are for min\(time, 2\)"):
+        assert short.explain(late).sum(axis=1).item() == pytest.approx(2)
+    for upto in (None, 3):
+        with pytest.raises(CalibqrError, match=r"mean\(upto=2\)"):
+            short.mean(rows, upto=upto)
+    assert short.mean(early).item() == pytest.approx(np.exp(-1.1 + 0.18), rel=0.1)
+
+
+def test_rows_that_were_followed_for_longer_are_scored_as_far_as_the_fit_knows(short):
+    ended = NEW.assign(time=NEW.true.clip(upper=2), event=NEW.true <= 2)
+    whole = NEW.assign(time=NEW.true, event=1)
+    pd.testing.assert_series_equal(short.evaluate(whole).metrics, short.evaluate(ended).metrics)
 
 
 def test_an_end_that_the_rows_cannot_reach_is_infinite():
@@ -91,7 +126,10 @@ def test_an_end_that_the_rows_cannot_reach_is_infinite():
 
 def test_only_the_proven_bound_is_called_proven_or_takes_a_confidence(fit):
     summary = fit.summary()
-    assert 'Only interval(side="lower") has proven coverage' in " ".join(summary.notes)
+    assert "one-sided bounds and ECE bounds are approximate" in " ".join(summary.notes)
+    data = DATA.assign(time=DATA.true.clip(upper=8), event=DATA.true <= 8)
+    notes = cgqr(RIGHT, data, method="linear").summary().notes
+    assert 'Only interval(side="lower") has proven coverage' in " ".join(notes)
     assert fit.bounds().dropna().note.str.contains("approximate").all()
     assert "approximate" in fit.conformalize().bounds().note["holdout"]
     assert "Censored loss" in str(summary)
@@ -221,7 +259,7 @@ def test_roles_folds_saving_and_the_report_work_together(formula, options, tmp_p
     again = load(fit.save(tmp_path / "fit.calibqr"))
     pd.testing.assert_frame_equal(again.interval(NEW, 0.5), fit.interval(NEW, 0.5))
     pd.testing.assert_frame_equal(again.update().predict(NEW), fit.predict(NEW))
-    assert np.log(fit.predict(NEW, 0.5) / true_quantiles(NEW, [0.5])[0.5]).abs().mean() < 0.2
+    assert log_errors(fit, [0.5]).max() < 0.2
     if "time" in options:
         page = fit.report(tmp_path / "fit.html").read_text()
         assert "Survival" in page

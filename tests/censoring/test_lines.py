@@ -44,15 +44,15 @@ def test_confidence_intervals_cover_and_are_not_too_wide(formula, seeds):
     assert t.std() > 0.6
 
 
-def test_levels_beyond_the_follow_up_have_no_coefficients_and_still_predict():
+def test_levels_beyond_the_follow_up_have_no_coefficients_and_are_not_reached():
     data = times(600).assign(x=lambda d: np.sign(d.x) / 10)
     end = data.true.median()
     data = data.assign(time=data.true.clip(upper=end), event=data.true < end)
     fit = lines(RIGHT, data, [0.1, 0.25, 0.8, 0.9])
     assert fit.params.isna().all().tolist() == [False, False, True, True]
     assert "do not identify" in " ".join(fit.summary().notes)
-    with pytest.warns(match="beyond the follow-up"):
-        assert (np.diff(fit.predict(data, [0.25, 0.8, 0.9])) > 0).all()
+    assert (fit.predict(data[data.x < 0], 0.25) < end).all()
+    assert np.isposinf(fit.predict(data, 0.9)).all()
     with pytest.raises(CalibqrError, match=r"unidentified at the quantiles 0\.8"):
         fit.anova()
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from calibqr import CalibqrError, Control, cgqr
+from calibqr import CalibqrError, CalibqrWarning, Control, cgqr
 from calibqr.design.draft import read_formula
 from calibqr.sklearn import CGQRegressor
 from tests.censoring.samples import times
@@ -143,3 +143,42 @@ def test_the_scikit_learn_estimator_points_to_the_formula():
     for y in (DATA[["time", "event"]], DATA[["event", "time"]].to_records(index=False)):
         with pytest.raises(CalibqrError, match="Surv"):
             CGQRegressor().fit(DATA[["x"]], y)
+
+
+@pytest.mark.parametrize("name", ["Censored", "is_censored", "CNSR", "alive", "below_lod"])
+def test_an_event_that_is_named_for_the_censored_rows_is_questioned(name):
+    data = DATA.assign(**{name: 1 - DATA.event})
+    with pytest.warns(CalibqrWarning, match=f"write !{name} "):
+        ends(f"Surv(time, {name})", data)
+    np.testing.assert_array_equal(ends(f"Surv(time, !{name})", data), ends("Surv(time, event)"))
+
+
+@pytest.mark.parametrize("name", ["uncensored", "not_censored", "licensed", "status"])
+def test_other_names_of_an_event_are_not_questioned(name):
+    ends(f"Surv(time, {name})", DATA.assign(**{name: DATA.event}))
+
+
+def test_the_advice_for_a_status_in_words_offers_both_levels():
+    data = DATA.assign(status=np.where(DATA.event, "DECEASED", "LIVING"))
+    with pytest.raises(CalibqrError, match=r'status == "DECEASED"\) or .*status == "LIVING"'):
+        ends("Surv(time, status)", data)
+
+
+@pytest.mark.parametrize("levels", [[1, 0], ["LIVING", "DECEASED"], [True, False]])
+def test_the_first_level_of_a_factor_is_censored(levels):
+    data = DATA.assign(status=pd.Categorical.from_codes(DATA.event, levels))
+    with pytest.warns(CalibqrWarning, match=f"first level, '{levels[0]}', means censored"):
+        fit = cgqr("Surv(time, status) ~ x", data, method="linear")
+    plain = data.assign(status=data.status.tolist())
+    np.testing.assert_array_equal(
+        fit._state.design.response(fit._state.design.clean(plain, response=True)).ends,
+        ends("Surv(time, event)"),
+    )
+
+
+@pytest.mark.parametrize(("lacking", "other"), [("event", "time"), ("time", "event")])
+def test_only_the_column_that_is_missing_is_blamed(lacking, other):
+    data = DATA.assign(**{lacking: DATA[lacking].mask(DATA.index < 40)})
+    with pytest.warns(CalibqrWarning, match=rf"'{lacking}' \(40\)") as caught:
+        ends("Surv(time, event)", data)
+    assert f"'{other}'" not in str(caught[0].message)

@@ -19,6 +19,7 @@ from calibqr.diagnostics.fitted_rows import checks_of
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Band, Scores, quantiles_of, score_forecast
 from calibqr.fitting.state import FitState
+from calibqr.models.sample import within_horizon
 from calibqr.plain import Floats, Integers
 
 
@@ -49,6 +50,7 @@ def score_fold(
         data = replace(data, ends=np.column_stack([data.y, data.y]))
     usable = usable_positions(state.design, data, "out-of-fold")[0]
     rows, (low, high) = Observations.of("", "", data, ()).take(usable), central_levels(coverage)
+    rows = within_horizon(rows, outcome := state.model.outcome)
     draws = np.random.default_rng([state.seed, positions[0]]).random(len(rows))
     scores = score_forecast(
         [state.final.forecast], rows, draws, (low, high), state.model.fitted_levels
@@ -57,7 +59,7 @@ def score_fold(
     taus = sorted({*STANDARD_LEVELS, low, high})
     quantiles = quantiles_of([state.final.forecast], rows, np.array(taus))
     at, levels = positions[usable], checks.conformal_levels
-    table = pd.DataFrame(quantiles, at, taus)
+    table = pd.DataFrame(outcome.reported(quantiles), at, taus)
     return FoldResult(at, scores, checks.band, levels, sized_on(state), table)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import GRID, central_levels
+from calibqr.calibration.outcome import Outcome
 from calibqr.data.dataset import Dataset
 from calibqr.data.frames import as_frame, has_column, listing
 from calibqr.design.design import Design
@@ -26,7 +27,9 @@ from calibqr.diagnostics.fitted_rows import checks_of, reuse
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Scores, quantiles_of, score_forecast, score_table
 from calibqr.errors import CalibqrError, check_share, warn
+from calibqr.fitting.follow_up import with_horizon
 from calibqr.fitting.state import FitState
+from calibqr.models.sample import within_horizon
 from calibqr.models.scoring import tie_draws
 from calibqr.phrases import listed
 from calibqr.plain import Floats
@@ -62,26 +65,34 @@ def compare_models(
     rows, unusable = read_observations(response, data, shared, roles)
     if first is not None and first.ends is not None:
         rows = replace(rows, ends=first.ends[rows.positions])
-        if ends[0] == 0 or ends[1] == 1:
-            raise CalibqrError(
-                "With a censored response, the models must share levels on both sides of the "
-                "median to be ranked. Add some, or check each with diagnose(event=)."
-            )
     if y is None:
         rows = replace(rows, response=next(iter(fits.values())).design.response_name)
     for name, state in fits.items():
         rows = _fit_can_predict(rows, name, state.design, tables[name])
     rows.refuse_none()
+    # Every model is judged on the range of values that all the fits know of.
+    lows, highs = zip(Outcome().reach, *(x.model.outcome.reach for x in fits.values()), strict=True)
+    common = Outcome(horizon=(max(lows), min(highs)))
+    rows = within_horizon(rows, common)
+    if rows.ends is not None and (ends[0] == 0 or ends[1] == 1):
+        raise CalibqrError(
+            "With a censored response, the models must share levels on both sides of the "
+            "median to be ranked. Add some, or check each with diagnose(event=)."
+        )
+    if common.is_limited:
+        fits = {name: with_horizon(state, common.reach) for name, state in fits.items()}
 
     def scored(name: str) -> tuple[Observations, Scores]:
         if name in shared:
-            return rows, score_table(shared[name].values[rows.positions], levels, rows, ends)
+            values = shared[name].values[rows.positions]
+            return rows, score_table(values, levels, rows, ends, common)
         state, table = fits[name], tables[name]
         own = replace(rows, frame=table.frame)
         if shared:
             # Score a fit at the shared levels only, so it has no advantage in CRPS or with ties.
-            quantiles = quantiles_of([state.final.forecast], own, levels)
-            scores = replace(score_table(quantiles, levels, rows, ends), raw=True)
+            # As for the others, a quantile past the horizon serves to interpolate up to it.
+            quantiles = quantiles_of([with_horizon(state, None).final.forecast], own, levels)
+            scores = replace(score_table(quantiles, levels, rows, ends, common), raw=True)
         else:
             draws = tie_draws(len(rows), state.seed)
             scores = score_forecast(

@@ -64,9 +64,9 @@ def centiles(dependence: Dependence, taus: Sequence[float]) -> list[Centiles]:
         is_own = True if level is None else (rows.column(str(by)) == level.iloc[0]).to_numpy()
         if len(own := rows.take(is_shown & is_own)):
             table = dependence.curve(ordered, level, _grid(as_numbers(own.column(term))))
-            curves = pd.DataFrame(
-                table["quantile"].to_numpy().reshape(-1, len(taus)), None, ordered
-            )
+            # A curve ends where it passes a censored fit's horizon.
+            heights = table["quantile"].replace([-np.inf, np.inf], np.nan).to_numpy()
+            curves = pd.DataFrame(heights.reshape(-1, len(taus)), None, ordered)
             values = table["value"].iloc[:: len(taus)]
             dots = own.at_most(_MOST_DOTS)
             groups.append(

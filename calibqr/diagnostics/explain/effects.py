@@ -44,7 +44,8 @@ def effect_table(
     """Set a column to each of a grid of its values in every background row, and average.
 
     By default the grid holds a factor's commonest levels, a predictor's few distinct values, or
-    even steps over the central 99% of the column.
+    even steps over the central 99% of the column. For a fit with a horizon the average is the
+    median, since a mean would depend on the rows whose quantiles lie past it.
     """
     points = like(column, _grid(column) if grid is None else grid)
     name, source = column.name, background.frame
@@ -54,9 +55,14 @@ def effect_table(
         values = points.iloc[part]
         frame = source.take(np.tile(background.positions, len(values))).reset_index(drop=True)
         frame[name] = values.array.repeat(len(background))
-        quantiles = forecast(frame).at(levels).reshape(len(values), len(background), len(levels))
+        function = forecast(frame)
+        quantiles = function.at(levels).reshape(len(values), len(background), len(levels))
         # A value that some rows cannot take has no average over them all, and stays NaN.
-        means.append(np.average(quantiles, axis=1, weights=weights))
+        mean, outcome = np.average(quantiles, axis=1, weights=weights), function.outcome
+        if outcome.is_limited:
+            medians = np.apply_along_axis(weighted_quantile, 1, quantiles, 0.5, weights)
+            mean = np.where(np.isnan(mean), np.nan, outcome.reported(medians))
+        means.append(mean)
     return pd.DataFrame(
         {
             "term": name,
@@ -116,6 +122,11 @@ def effect_ranges(effects: Sequence[pd.DataFrame]) -> pd.DataFrame:
     for table in effects:
         medians = table[table["level"] == 0.5].dropna()
         if len(medians) > 1:
-            ends = medians.loc[[medians["quantile"].idxmin(), medians["quantile"].idxmax()]]
+            # Medians that are not reached are ranked by the quantiles that are.
+            fans = table["quantile"].to_numpy().reshape(-1, table["level"].nunique())
+            reached = fans[:, np.isfinite(fans).all(axis=0)].sum(axis=1)
+            heights = medians["quantile"].to_numpy()
+            ties = np.where(np.isinf(heights), reached[medians.index // fans.shape[1]], 0)
+            ends = medians.iloc[[np.lexsort((s * ties, s * heights))[0] for s in (1, -1)]]
             records.append([ends["term"].iloc[0], *ends["quantile"], *written(ends["value"])])
     return pd.DataFrame(records, columns=["term", "lowest", "highest", "lowest_at", "highest_at"])

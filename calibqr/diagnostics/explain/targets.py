@@ -9,6 +9,7 @@ import pandas as pd
 from calibqr.conformal.intervals import Request
 from calibqr.conformal.predictor import Predictor
 from calibqr.errors import CalibqrError, check_share, is_number
+from calibqr.fitting.follow_up import NEGLIGIBLE, unseen_chances
 from calibqr.phrases import nominal
 from calibqr.plain import Floats
 
@@ -49,6 +50,16 @@ class Target:
         if self.kind == "mean":
             return "mean"
         return "median" if self.level == 0.5 else f"{nominal(self.level)} quantile"
+
+    def is_restricted(self, predictor: Predictor, clean: pd.DataFrame) -> bool:
+        """Tell whether the horizon of a censored fit cuts off the result of some row."""
+        if self.kind == "mean":
+            return bool((unseen_chances(predictor.forecast(clean)) > NEGLIGIBLE).any())
+        if self.kind == "width":
+            values = predictor.interval(clean, Request(self.level))[0].to_numpy()
+        else:
+            values = self.read(predictor, clean)
+        return bool(np.isinf(predictor.model.outcome.reported(values)).any())
 
     def read(self, predictor: Predictor, clean: pd.DataFrame) -> Floats:
         """Return the result for one chunk of rows: NaN where there is none, inf if unbounded."""

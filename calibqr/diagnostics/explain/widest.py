@@ -11,6 +11,7 @@ from calibqr.diagnostics.explain.shapley import Explainer, Waterfall
 from calibqr.diagnostics.explain.targets import Target
 from calibqr.diagnostics.observations import Observations
 from calibqr.errors import CalibqrError
+from calibqr.fitting.interval_table import reported_intervals
 from calibqr.fitting.state import FitState
 
 SEARCHED_ROWS = 4_000
@@ -40,6 +41,7 @@ def widest_rows(state: FitState, rows: Observations) -> Widest | None:
     ranked = widths.sort_values(ascending=False, kind="stable").index
     chosen = ranked[~clean.loc[ranked, players].duplicated()][:_LISTED].to_numpy()
     intervals = table.iloc[chosen].set_axis(rows.index[chosen])
+    intervals = reported_intervals(intervals, state.model.outcome)
     if state.has_rows:
         background = training_background(state)
     else:

@@ -26,6 +26,7 @@ from calibqr.diagnostics.marginal.estimator import Estimator, Quantiles
 from calibqr.diagnostics.marginal.penalties import operations
 from calibqr.diagnostics.marginal.sieve import MOST_LEVELS, Sieve
 from calibqr.errors import CalibqrError, counted, warn
+from calibqr.fitting.follow_up import NEGLIGIBLE, warn_of_restriction
 from calibqr.fitting.state import FitState
 from calibqr.models.linear.model import LinearModel
 from calibqr.models.sample import Sample
@@ -166,6 +167,13 @@ class Averages:
                 "effects there, so their intervals may be too narrow. Look at effects(), or ask "
                 "for other quantiles."
             )
+
+    def warn_of_horizon(self) -> None:
+        """Warn if a censored fit's horizon cuts off the quantiles of some of the rows."""
+        if (outcome := self.state.model.outcome).is_limited:
+            is_past = np.isinf(outcome.reported(self._lines.quantiles(self.clean).values))
+            if is_past.mean(axis=0).max() > NEGLIGIBLE:
+                warn_of_restriction(self.state, "effects")
 
     def warn_of_long_wait(self, terms: Sequence[str], by: str | None) -> None:
         """Say how to ask for less, if correcting all these terms will take minutes."""

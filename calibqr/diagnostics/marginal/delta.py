@@ -25,7 +25,8 @@ class DeltaMethod:
         self, model: LinearModel, rows: Sample, design: Design, taus: Sequence[float], seed: int
     ) -> None:
         """`rows` are the model's training rows, and `design` encodes the counterfactual rows."""
-        se, self._design, self._outcome = model.lines.se or "ker", design, model.outcome
+        rows = rows.unwarped()
+        se, self._design, self._outcome = model.lines.se or "ker", design, rows.outcome
         # The lines of an older saved fit did not look for dependence over time.
         ignores_time = rows.time is not None and model.lines.period is None
         if ignores_time or not set(taus) <= set(model.lines.levels):

@@ -49,6 +49,7 @@ def marginal_table(
     plain.warn_of_far_levels()
     pending = [(own, name) for own, name in asked if (name, by, taus) not in kept]
     plain.warn_of_jumps()
+    plain.warn_of_horizon()
     plain.warn_of_long_wait([name for _, name in pending], by)
     for own, name in with_progress(pending, len(pending), "marginal effects", progress):
         kept[name, by, taus] = own.table(name, by)

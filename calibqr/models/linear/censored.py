@@ -15,7 +15,7 @@ import numpy as np
 from calibqr.calibration import piecewise
 from calibqr.calibration.metrics import STANDARD_LEVELS
 from calibqr.calibration.normal import normal_level, normal_score
-from calibqr.calibration.survival_curve import open_side
+from calibqr.calibration.survival_curve import open_side, survival_curve
 from calibqr.errors import CalibqrError, warn
 from calibqr.models.linear.problem import Problem
 from calibqr.models.linear.solver import solve, solve_reweighted
@@ -27,6 +27,7 @@ _MOST_LOST = 0.1  # A level is not identified if its line is unbounded at more o
 _STEP_ERROR, _LEAST_STEP_ERROR, _SHORT_STEP = 0.15, 0.002, 0.015
 _FEWEST_ABOVE = 0.2  # As a share of the rows that should be above a line.
 _ROUNDS_PER_BLOCK, _MOST_BLOCKS = 6, 10
+_FEWEST_FOLLOWED, _STEPS = 10, 200
 
 
 class CensoredLines(NamedTuple):
@@ -59,7 +60,7 @@ def solve_censored(
             "So many rows are censored that hardly any line is identified. Use fewer terms, add "
             'levels that the rows reach to quantiles=, or fit with method="network".'
         )
-    return found._replace(lines=_continued(problem, found))
+    return found._replace(lines=_continued(problem, low, high, found))
 
 
 def _in_sequence(problem: Problem, is_open: Flags, grid: Floats) -> CensoredLines:
@@ -169,10 +170,33 @@ def beyond_horizon(problem: Problem, low: Floats, high: Floats, fitted: Floats) 
     return np.asarray((np.isinf(high).any() & above) | (np.isinf(low).any() & below))
 
 
-def _continued(problem: Problem, found: CensoredLines) -> Floats:
-    """Put each line that is not identified parallel to the nearest that is, as under normality."""
+def _continued(problem: Problem, low: Floats, high: Floats, found: CensoredLines) -> Floats:
+    """Put each line that is not identified parallel to the nearest that is."""
     known, z = np.flatnonzero(found.identified), normal_score(found.levels)
     nearest = known[np.abs(z[:, None] - z[known]).argmin(axis=1)]
     rise = np.median(problem.x @ (found.lines[known[-1]] - found.lines[known[0]]))
-    shifts = (z - z[nearest]) * max(rise, 0) / (z[known[-1]] - z[known[0]])
+    slope = max(rise, 0) / (z[known[-1]] - z[known[0]])
+    shifts = (z - z[nearest]) * slope
+    for sign, last in ((-1, known[0]), (1, known[-1])):
+        if (is_past := sign * z > sign * z[last]).any():
+            ends = sign * (np.array([low, high])[::sign] - problem.x @ found.lines[last])
+            steps = sign * (z[is_past] - z[last])
+            shifts[is_past] = sign * _shifts(problem, ends, sign * z[last], steps, slope)
     return np.asarray(found.lines[nearest] + np.outer(shifts, problem.x.mean(axis=0)))
+
+
+def _shifts(problem: Problem, ends: Floats, start: float, steps: Floats, slope: float) -> Floats:
+    """Return how far to raise the line at normal score `start`, for each step in that score.
+
+    `ends` are those of its residuals. Their own survival curve gives the shifts as far as they are
+    followed, and beyond that they go on at the `slope`, as under normality.
+    """
+    low, high = ends[:, ends[1] > 0]
+    recorded = np.sort(np.where(np.isinf(high), low, high))
+    if (recorded > 0).sum() <= _FEWEST_FOLLOWED:
+        return steps * slope
+    at = np.linspace(0, recorded[-_FEWEST_FOLLOWED], _STEPS)
+    survival = survival_curve(low, high, problem.weights[ends[1] > 0], at)
+    above = normal_level(-start) * survival / survival[0]
+    reached = -normal_score(above.clip(1e-9)) - start
+    return np.asarray(np.interp(steps, reached, at) + (steps - reached[-1]).clip(0) * slope)

@@ -131,7 +131,7 @@ def inference_notes(lines: Lines) -> list[str]:
         where = f"{lost.min():g}" if len(lost) == 1 else f"from {lost.min():g} to {lost.max():g}"
         notes.append(
             "Coefficients that the censored rows do not identify are NA, at "
-            f"{counted(len(lost), 'level')} ({where}). Predictions there are extrapolations."
+            f"{counted(len(lost), 'level')} ({where}). Predictions there follow the nearest line."
         )
     notes += lines.caveats
     if aliased := lines.aliased:

@@ -25,7 +25,7 @@ class Lines:
     `caveats` say where it fails. The bootstrap's `draws` are (levels, kept columns, draws).
 
     With censored rows, `unidentified` marks the coefficients that those do not bound. Their values
-    serve only to extrapolate predictions.
+    serve only to predict, and only within the horizon.
 
     The errors are clustered by periods of `period` distinct times. It is 0 if the residuals showed
     no dependence over time, and None if that was not looked for.

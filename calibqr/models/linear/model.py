@@ -28,7 +28,8 @@ class LinearModel(Model):
 
     `lines` are fitted to all the rows, as `rq` fits them. With point masses, predictions come
     from `continuous_lines`, which are fitted to the other rows. With group effects they do too,
-    and those lines are fitted to the responses less the effects.
+    and those lines are fitted to the responses less the effects. Where survival levels off, they
+    are fitted on the scale of the link's warp.
     """
 
     title = "Linear quantile regression"
@@ -86,6 +87,11 @@ class LinearModel(Model):
                 "The coefficients are those of rq, point masses included. Predictions differ "
                 "from those lines: they combine a logistic regression for each point mass with "
                 "lines through the other rows."
+            )
+        if self.outcome.link.warp:
+            notes.append(
+                "The coefficients are those of crq. The survival curve levels off, which those "
+                "lines cannot follow, so predictions come from lines on its normal scores."
             )
         notes += self._limit_notes()
         if added := self.lines.levels[self.shown :]:

@@ -81,7 +81,7 @@ def panels(count: int) -> list[Axes]:
 
 def _label_curves(ax: Axes, group: Centiles, column: int, colour: str) -> None:
     """Name the curves in the right margin, moved apart where their ends are close."""
-    ends = group.curves.dropna().tail(1)
+    ends = group.curves.dropna(how="all").tail(1).dropna(axis=1)
     if ends.empty:
         return
     size, (low, high) = chart.small(ax), ax.get_ylim()

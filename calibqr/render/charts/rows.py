@@ -96,12 +96,12 @@ def along_time(
         x = chart.positions(table["time"])
         if side != "both":
             entries = _bound(ax, x, table, side)
-        elif len(x) > 1 and x.is_unique and not is_mixed:
+        elif len(x) > 1 and x.is_unique and not is_mixed and "censored" not in table:
             ends = map(_finite, (table["lower"], table["upper"]))
             entries = {"Interval": ax.fill_between(x, *ends, color=BLUE, alpha=0.25, linewidth=0)}
             (entries["Median"],) = ax.plot(x, table["fit"], color=BLUE, linewidth=0.7)
         else:
-            # These rows may be of different series, so no line joins them.
+            # These rows may be of different series, or have open ends, so no line joins them.
             entries = _bars(ax, x, table)
         _top_legend(ax, entries | _responses(ax, x, table))
         chart.value_axis(ax.xaxis, table["time"])

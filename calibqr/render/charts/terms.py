@@ -1,6 +1,6 @@
 """Charts of what drives a fit: importance, effects, coefficients, and the parts of the width."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,7 @@ def effect(
     response: str,
     rows: str,
     signs: Mapping[str, float],
-    horizon: Sequence[float],
+    horizon: tuple[float, float],
 ) -> Chart:
     """Chart a fan of quantiles along one predictor, with a colour for each level of any `by`.
 
@@ -82,7 +82,8 @@ def effect(
     title = f"Effect of {term}"
     if term in signs:
         title += f", constrained to {'rise' if signs[term] > 0 else 'fall'}"
-    passed = [end for end in horizon if (fans < end).any() and (fans > end).any()]
+    passed = [end for end, side in zip(horizon, (-np.inf, np.inf), strict=True) if side in fans]
+    fans = fans.clip(*horizon)
     # Nothing lies between the two values of an indicator.
     as_levels = is_factor(values) or len(values) <= 2
     if as_levels and len(values) > _MOST_ROWS:
@@ -131,10 +132,10 @@ def effect(
         f"The predicted quantiles at {listed([nominal(level) for level in levels], most=9)}, "
         "averaged over the other predictors. They show what the model learned, not causes."
     )
-    if horizon:
-        ends = listed([f"{end:.6g}" for end in horizon])
+    if passed:
+        ends = listed([f"{end:.6g}" for end in passed])
         reading += (
-            f" Beyond the dashed line at {ends}, no response was seen: that is extrapolation."
+            f" A quantile on the dashed line at {ends} is not reached in the recorded values."
         )
     return Chart(title, rows, reading, draw_levels if as_levels else draw_curve, (3.4, 2.4))
 

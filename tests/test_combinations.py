@@ -151,8 +151,8 @@ def check_predictions(mix):
     fit = fitted(mix)
     for new in new_rows(mix).values():
         quantiles, ends = fit.predict(new, LEVELS), fit.interval(new, 0.8)
-        assert np.isfinite(quantiles).all(axis=None)
-        assert (np.diff(quantiles, axis=1) >= 0).all()
+        assert (np.isfinite(quantiles) | ((quantiles > 0) & mix.has("Surv"))).all(axis=None)
+        assert (np.diff(quantiles.clip(upper=1e300), axis=1) >= 0).all()
         lower, upper = (true_shares(mix, new, ends[end]) for end in ("lower", "upper"))
         without_ends, with_ends = upper[0] - lower[1], upper[1] - lower[0]
         margin = 3.5 * standard_error(mix, 0.8)
@@ -160,7 +160,7 @@ def check_predictions(mix):
         if mix.has("monotone"):
             path = new.iloc[[0] * 60].assign(x=np.linspace(-1, 5, 60))
             results = np.hstack([fit.predict(path, LEVELS), fit.interval(path, 0.8)])
-            assert np.diff(results, axis=0).min() > -1e-9
+            assert np.diff(results.clip(max=1e300), axis=0).min() > -1e-9
     assert np.abs(excess_coverages(mix)).max() < 3.5
 
 

@@ -1,6 +1,7 @@
 """From a model's scale to the response's: the inverse link, rounding, floors and caps."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -120,6 +121,11 @@ class Outcome:
     def is_limited(self) -> bool:
         """Whether the horizon ends on some side."""
         return any(map(math.isfinite, self.reach))
+
+    def within(self, others: Iterable["Outcome"]) -> Self:
+        """Return the outcome with the horizon that it shares with some others."""
+        lows, highs = zip(self.reach, *(each.reach for each in others), strict=True)
+        return replace(self, horizon=(max(lows), min(highs)))
 
     def restricted(self, y: Floats) -> Floats:
         """Move the values that are past the horizon to the float next to it."""

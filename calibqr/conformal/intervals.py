@@ -10,7 +10,7 @@ import numpy as np
 from calibqr.calibration import order_statistics
 from calibqr.calibration.censored_pits import CensoredPits
 from calibqr.calibration.metrics import effective_size, weighted_quantile
-from calibqr.calibration.normal import normal_score, outer_z
+from calibqr.calibration.normal import normal_level, normal_score, outer_z
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.errors import CalibqrError, check_choice, check_share, counted
 from calibqr.phrases import nominal
@@ -20,6 +20,7 @@ SIDES = ("both", "upper", "lower")
 # Rounding must not put the row that set a score outside its own interval.
 _NUDGE = 1e-9
 _FARTHEST = 37.0  # Beyond this normal score a level rounds to 0 or 1.
+_FEWEST_MISSES = 10
 
 
 @dataclass(frozen=True)
@@ -155,15 +156,37 @@ def _censored(scores: HeldOutScores, request: Request) -> Thresholds:
     tau = (1 + request.coverage) / 2 if request.side == "both" else request.coverage
     is_enough = order_statistics.is_enough(len(scores), round(tau, 12), scores.weights)
 
+    own = float(normal_score(tau))
+
     def end(ranges: CensoredPits) -> float:
         z = ranges.upper_quantile(tau, allows_for_new_row=is_enough)
-        z = z if is_enough else max(z, float(normal_score(tau)))
+        if not is_enough:
+            z = max(z, own)
+        elif ranges.side < 0:
+            z = _where_followed(ranges, z, own)
         return max(z + _NUDGE * abs(z), 0.0 if request.side == "both" else -_FARTHEST)
 
     return Thresholds(
         -math.inf if request.side == "upper" else -end(scores.ranges.mirrored()),
         math.inf if request.side == "lower" else end(scores.ranges),
     )
+
+
+def _where_followed(ranges: CensoredPits, estimate: float, own: float) -> float:
+    """Trust a quantile of scores that are censored from below only as far as enough rows reach.
+
+    Where too few do, the threshold is at least the model's `own`, and so are those of wider
+    intervals. An estimate that only ran out of rows is no reason to go beyond it.
+    """
+    order = np.argsort(ranges.high)
+    z = np.append(ranges.high[order][ranges.high[order] < own], own)
+    followed, taus = np.append(0, ranges.weights[order].cumsum())[: len(z)], normal_level(z)
+    is_thin = (followed * (1 - taus) < _FEWEST_MISSES) & (
+        followed < taus * ranges.weights.sum() / 2
+    )
+    if is_thin[-1] and estimate <= np.nextafter(ranges.high.min(), np.inf):
+        return own
+    return float(z[is_thin].max(initial=estimate))
 
 
 def _critical(conformity: Floats, scores: HeldOutScores, request: Request, nominal: float) -> float:

@@ -12,7 +12,7 @@ from calibqr.data.roles import read_groups, read_groups_and_keys, read_time
 from calibqr.design.response import Observed
 from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.columns import as_numbers
-from calibqr.diagnostics.fitted_rows import intervals_of, own_rows, predictors_for
+from calibqr.diagnostics.fitted_rows import intervals_of, outcome_for, own_rows, predictors_for
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Band, thinned
 from calibqr.diagnostics.series import check_at, named, one_series, rows_with
@@ -89,7 +89,7 @@ def forecast_table(state: FitState, new: Any, coverage: float, at: Any = None) -
         rows = _own_rows_at(state, at)
         time, y, index, label = rows.time, Observed(rows.y, rows.ends), rows.index, rows.label
         ends = intervals_of(predictors_for(state, rows), rows, coverage)
-        ends = reported_intervals(ends, state.model.outcome)
+        ends = reported_intervals(ends, outcome_for(state, rows))
         groups, columns = rows.groups, _predictors(rows)
     else:
         frame, design = state.frame_with_response(new, "data", at), state.design

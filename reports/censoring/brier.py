@@ -94,7 +94,8 @@ def integrated_brier(name: str, method: str, seed: int, directory: Path) -> floa
     survival = METHODS[method](train, test, times, seed)
     followed = KaplanMeierFitter().fit(test.y, ~test.seen).survival_function_at_times
     y, seen = test.y.to_numpy()[:, None], test.seen.to_numpy()[:, None]
-    at_event = followed(np.nextafter(y[:, 0].astype(float), -1)).to_numpy()[:, None]
+    before = followed(np.nextafter(y[:, 0].astype(float), -1))
+    at_event = before.fillna(1).to_numpy()[:, None]  # lifelines has no estimate before time 0.
     ended = ((y <= times) & seen) * survival**2 / at_event
     going_on = (y > times) * (1 - survival) ** 2 / followed(times).to_numpy().clip(1e-9)
     return float(np.trapezoid((ended + going_on).mean(axis=0), times) / np.ptp(times))

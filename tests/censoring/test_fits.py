@@ -109,7 +109,7 @@ def test_no_call_gives_a_value_past_the_follow_up(short):
     for upto in (None, 3):
         with pytest.raises(CalibqrError, match=r"mean\(upto=2\)"):
             short.mean(rows, upto=upto)
-    assert short.mean(early).item() == pytest.approx(np.exp(-1.1 + 0.18), rel=0.1)
+    assert short.mean(early).item() == pytest.approx(short.mean(early, upto=2).item())
 
 
 def test_rows_that_were_followed_for_longer_are_scored_as_far_as_the_fit_knows(short):

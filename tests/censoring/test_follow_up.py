@@ -103,3 +103,19 @@ def test_a_lower_bound_is_near_its_level_where_many_rows_are_censored_early(entr
     lower = fit.interval(NEW, 0.9, side="lower").lower
     assert np.mean(lower <= NEW.true) == pytest.approx(0.9, abs=0.04)
     assert "one-sided bounds and ECE bounds are approximate" in " ".join(fit.summary().notes)
+
+
+def test_where_the_latest_rows_are_hardly_followed_the_bound_is_the_models_own():
+    data = times(1500).assign(day=np.linspace(0, 3, 1500))
+    limit = np.where(data.day < 2, 100, 0.05)
+    data = data.assign(time=np.minimum(data.true, limit), event=data.true <= limit)
+    fit = cgqr(RIGHT, data, method="linear", time="day")
+    lower = fit.interval(NEW, 0.9, side="lower").lower
+    assert np.mean(lower <= NEW.true) == pytest.approx(0.9, abs=0.03)
+
+
+def test_held_out_rows_are_checked_within_the_follow_up_of_the_model_before_a_refit():
+    data = cured(400).sort_values("time").assign(day=range(400))
+    checked = cgqr("Surv(time, event) ~ arm", data, method="linear", time="day").evaluate()
+    assert np.isposinf(checked.intervals.upper).all()
+    assert not (checked.intervals.miss > 0).any()

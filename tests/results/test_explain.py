@@ -176,10 +176,11 @@ def test_a_censored_fit_is_explained_with_the_warnings_of_its_predictions():
     time = np.exp(DATA.y / 3)
     fit = lines("Surv(time, seen) ~ x + g", DATA.assign(time=time.clip(upper=2), seen=time < 2))
     assert_sums(fit, NEW, 0.25)
-    with pytest.warns(CalibqrWarning, match="extrapolation"):
-        fit.explain(DATA[:20], "mean")
-    with pytest.raises(CalibqrError, match=r"unbounded .* Ask for a lower level"):
-        fit.explain(NEW, "width")
+    with pytest.warns(CalibqrWarning, match=r"for min\(time, 2\)"):
+        sums = fit.explain(DATA[:20], "mean").sum(axis=1)
+    np.testing.assert_allclose(sums, fit.mean(DATA[:20], upto=2))
+    with pytest.warns(CalibqrWarning, match=r"for min\(time, 2\)|censored to place"):
+        assert fit.explain(NEW, "width").sum(axis=1).between(0, 2.001).all()
 
 
 def test_a_loaded_fit_explains_alike_and_without_rows_asks_for_a_background(fit, tmp_path):

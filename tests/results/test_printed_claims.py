@@ -188,10 +188,9 @@ def test_a_censored_fit_marks_what_lies_beyond_the_follow_up(page_of):
     data = data.assign(time=np.exp(data["y"]).clip(upper=2), event=np.exp(data["y"]) < 2)
     fit = small_fit("network", data, "Surv(time, event) ~ x")
     assert "(censoring hides an end)" in flat(fit.summary())
-    assert "Beyond the dashed line" in (page := page_of(fit))
+    assert "is not reached" in (page := page_of(fit))
     assert 'interval(side="lower")' in first_tile(page)[1]
-    with pytest.warns(match="beyond the follow-up"):
-        ax = fit.plot("effects", Figure().subplots())
+    ax = fit.plot("effects", Figure().subplots())
     assert [line.get_ydata()[0] for line in ax.lines if line.get_linestyle() == "--"] == [2]
 
 

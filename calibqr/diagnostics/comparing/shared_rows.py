@@ -71,8 +71,7 @@ def compare_models(
         rows = _fit_can_predict(rows, name, state.design, tables[name])
     rows.refuse_none()
     # Every model is judged on the range of values that all the fits know of.
-    lows, highs = zip(Outcome().reach, *(x.model.outcome.reach for x in fits.values()), strict=True)
-    common = Outcome(horizon=(max(lows), min(highs)))
+    common = Outcome().within(state.model.outcome for state in fits.values())
     rows = within_horizon(rows, common)
     if rows.ends is not None and (ends[0] == 0 or ends[1] == 1):
         raise CalibqrError(

@@ -80,8 +80,8 @@ def intervals(assessment: Assessment) -> Chart:
     reading = f"{about} {share} of the rows should miss the {name}, evenly from left to right."
     if assessment.censored:
         reading += (
-            " A censored row is drawn at its recorded value, and may yet miss. Intervals are cut "
-            "off a little beyond the recorded values."
+            " A censored row is drawn at its recorded value, and may yet miss. An open end is "
+            "drawn to a little beyond the recorded values."
         )
     return Chart(title, rows, reading, draw, MEDIUM)
 

@@ -206,7 +206,7 @@ def read_formula(
     for expression in left.expressions:
         check_row_by_row(expression, values, functions)
     y, ends = left.checked(values, frame.index, functions)
-    gaps = missing_by_column(((part, np.isnan(y)) for part in left.expressions), values)
+    gaps = missing_by_column(left.missing_parts(values, y), values)
     usable = usable_rows(gaps, atoms, values, functions, missing, frame.index)
     if ends is not None and not (ends[usable, 0] < ends[usable, 1]).any():
         ends = None

@@ -9,6 +9,7 @@ import pandas as pd
 
 from calibqr.calibration.censored_loss import loss_name
 from calibqr.calibration.metrics import ece, noise_floor, shares_below
+from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.sampling import Sampling
 from calibqr.diagnostics import timeline
 from calibqr.diagnostics.checks import curves, faults, remedies
@@ -22,6 +23,7 @@ from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Band, Event, Scores
 from calibqr.diagnostics.skill import SKILL_COLUMNS, skill_findings
 from calibqr.errors import counted
+from calibqr.fitting.interval_table import reported_intervals
 from calibqr.phrases import effective, listed
 from calibqr.plain import stored
 
@@ -159,6 +161,15 @@ def assess(
         dependence=dependent_units(checks.sampling),
         floor_from_ties=0.0 if is_censored else _due_to_ties(rows, scores),
     )
+
+
+def reported(assessment: Assessment, outcome: Outcome) -> Assessment:
+    """Return the assessment with its rows' intervals as `interval()` gives them."""
+    intervals, misses, forecast = (
+        reported_intervals(table, outcome)
+        for table in (assessment.intervals, assessment.misses, assessment.forecast)
+    )
+    return replace(assessment, intervals=intervals, misses=misses, forecast=forecast)
 
 
 def measure(checks: Checks) -> dict[str, float]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.outcome import Outcome
 from calibqr.conformal.intervals import Request
 from calibqr.conformal.predictor import Predictor
 from calibqr.data.cleaning import with_column
@@ -20,12 +21,22 @@ from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import Band, Scores, levels_of
 from calibqr.errors import warn
 from calibqr.fitting.state import FitState
+from calibqr.models.sample import within_horizon
 from calibqr.plain import Integers
 
 
 def _observations(state: FitState, label: str, data: Dataset, positions: Integers) -> Observations:
     design = state.design
-    return Observations.of(label, design.response_name, data, design.predictors).take(positions)
+    rows = Observations.of(label, design.response_name, data, design.predictors).take(positions)
+    return within_horizon(rows, outcome_for(state, rows))
+
+
+def outcome_for(state: FitState, rows: Observations) -> Outcome:
+    """Return the fit's outcome, within the horizon of every model that predicts these rows."""
+    outcome = state.model.outcome
+    if not outcome.is_limited:
+        return outcome
+    return outcome.within(each.model.outcome for each in predictors_for(state, rows))
 
 
 def own_rows(state: FitState, part: str) -> Observations:

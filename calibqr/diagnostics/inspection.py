@@ -11,7 +11,7 @@ import pandas as pd
 
 from calibqr.calibration.metrics import STANDARD_LEVELS, central_levels
 from calibqr.conformal.predictor import Predictor
-from calibqr.diagnostics.assessment import SHOWN_ROWS, Assessment, assess, measure
+from calibqr.diagnostics.assessment import SHOWN_ROWS, Assessment, assess, measure, reported
 from calibqr.diagnostics.baselines import crossfitted_lines
 from calibqr.diagnostics.checks import caveats
 from calibqr.diagnostics.checks.calibration_tests import Checks
@@ -28,6 +28,7 @@ from calibqr.diagnostics.fitted_rows import (
     checks_of,
     intervals_of,
     new_rows,
+    outcome_for,
     own_rows,
     predictors_for,
 )
@@ -144,7 +145,8 @@ class Inspection:
                 findings.append(interval_finding(checks, sized_on))
         width = checks.sampling.mean(checks.band.upper - checks.band.lower)
         metrics = {"interval_coverage": coverage, "interval_width": width}
-        return assess(checks, self._skill(checks), findings, metrics)
+        assessed = assess(checks, self._skill(checks), findings, metrics)
+        return reported(assessed, outcome_for(state, rows))
 
     def full_assessment(self) -> Assessment:
         """Return the diagnosis at the fit's own level, with the findings on its bounds."""

@@ -63,8 +63,8 @@ def _censoring(state: FitState) -> list[str]:
     """State what is assumed and what is proven. Far tails are then mostly the model's own."""
     if "censored" not in state.setup.counts:
         return []
-    scores, guarantee = state.audit.scores, "Intervals and ECE bounds are approximate."
-    if state.has_proven_coverage and (side := proven_side(scores)):
+    guarantee = "Intervals, one-sided bounds and ECE bounds are approximate."
+    if state.has_proven_coverage and (side := proven_side(state.audit.scores)):
         guarantee = (
             f'Only interval(side="{side}") has proven coverage. Other intervals and the ECE '
             "bounds are approximate."

@@ -22,7 +22,7 @@ from calibqr.design.draft import Draft, read_formula
 from calibqr.errors import CalibqrError
 from calibqr.fitting.arguments import Arguments, is_auto
 from calibqr.fitting.constraints import read_axes
-from calibqr.fitting.responses import check_responses, with_log_of_times
+from calibqr.fitting.responses import check_responses, with_log_of_times, with_plateau
 from calibqr.fitting.setup import Setup
 from calibqr.fitting.supplied_splits import check_fresh, read_supplied
 from calibqr.formula.compiler import names_in
@@ -110,6 +110,7 @@ def stage(
     )
     if arguments.traits.logs_times and arguments.support is None:
         draft = with_log_of_times(draft, split.train)
+    draft = with_plateau(draft, split.train)
     design = draft.fit(split.train)
     positions = {name: getattr(split, name) for name in PARTS}
     rows = SplitRows(data, positions, {}, split.folds)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,16 @@ from calibqr.data.rows import Rows
 from calibqr.design.design import Design
 from calibqr.design.features import Features
 from calibqr.plain import Flags, Floats, Integers
+
+SomeRows = TypeVar("SomeRows", bound=Rows)
+
+
+def within_horizon(rows: SomeRows, outcome: Outcome) -> SomeRows:
+    """Censor the responses at a model's horizon, past which it says nothing."""
+    if not outcome.is_limited:
+        return rows
+    ends = np.column_stack(outcome.censored(*rows.span))
+    return replace(rows, y=rows.y.clip(*outcome.reach), ends=ends)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +50,8 @@ class Sample(Rows):
     @classmethod
     def of(cls, design: Design, outcome: Outcome, data: Dataset, positions: Integers) -> Self:
         """Return some rows of a dataset."""
-        return cls._all_of(data, design=design, outcome=outcome).take(positions)
+        rows = cls._all_of(data, design=design, outcome=outcome).take(positions)
+        return within_horizon(rows, outcome)
 
     @classmethod
     def joined(cls, samples: Sequence[Self]) -> Self:
@@ -68,6 +79,10 @@ class Sample(Rows):
     def without_masses(self) -> Self:
         """Return the rows whose response is no point mass."""
         return self.take(~np.isin(self.y, self.outcome.masses)) if self.outcome.masses else self
+
+    def unwarped(self) -> Self:
+        """Return the rows on the scale of the formula's left side."""
+        return replace(self, outcome=replace(self.outcome, link=self.outcome.link.unwarped))
 
     def parts(self, more_columns: int = 0) -> Iterator[Self]:
         """Yield the rows in chunks that stay small, even with some more columns."""

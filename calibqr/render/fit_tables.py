@@ -66,7 +66,7 @@ def scores(overview: Overview) -> list[Table]:
         overview.sharpness: [*numbers(table.loc["sharpness"]), ""],
     }
     if is_hidden:
-        lines[f"{level} width"][-1], widening = "(an end is extrapolated)", f"({HIDDEN_END})"
+        widening = f"({HIDDEN_END})"
     losses = numbers(table.loc["pinball"])
     kinds = table.reindex(["censored"]).iloc[0].notna().tolist()
     for kind in dict.fromkeys(kinds):
@@ -149,6 +149,7 @@ def effects(ranges: pd.DataFrame) -> list[Table]:
     if ranges.empty:
         return []
     ends = numbers([*ranges["lowest"], *ranges["highest"]])
+    ends = ["not reached" if text.endswith("inf") else text for text in ends]
     columns = ranges.assign(lowest=ends[: len(ranges)], highest=ends[len(ranges) :])
     rows = columns[["term", "lowest", "lowest_at", "highest", "highest_at"]].to_numpy().tolist()
     title = "Partial dependence: the median along each predictor, averaged over the others"

@@ -125,6 +125,9 @@ class Fit(Explanations, LinearResults, ClearResults):
     ) -> pd.DataFrame | pd.Series:
         """Predict quantiles of the response. They never cross.
 
+        A quantile past the follow-up of censored times is `inf`, for "not reached". One below the
+        lowest detection limit is `-inf`.
+
         Parameters
         ----------
         new : data frame, optional
@@ -148,8 +151,9 @@ class Fit(Explanations, LinearResults, ClearResults):
         """Return conformal intervals: `fit` (the median), `lower` and `upper`, ends included.
 
         Given a holdout, they cover at least `level` of exchangeable, unweighted rows on average.
-        With a right-censored response only `side="lower"` is proven, and with a left-censored one
-        only `side="upper"`. Other intervals are then approximate.
+        With a right-censored response only `side="lower"` can be proven, and with a left-censored
+        one only `side="upper"`; the summary says whether it is. An upper end past the follow-up is
+        `inf`, and a lower end stops there.
 
         Parameters
         ----------
@@ -179,13 +183,17 @@ class Fit(Explanations, LinearResults, ClearResults):
 
         It follows the fitted tails to a hundred times the rarity that the rows reach, and warns
         where much of it comes from beyond the rows. With `upto` it is the restricted mean, of the
-        lesser of the response and that number, which a censored response can still tell.
+        lesser of the response and that number, which censored times need if they may outlast the
+        follow-up.
         """
         return self._per_row(predictions.mean, new, upto)
 
     @checking_keywords
     def survival(self, new: Any = None, times: Any = None) -> pd.DataFrame:
-        """Return P(Y > t) for each row, with a column for each of the `times`."""
+        """Return P(Y > t) for each row, with a column for each of the `times`.
+
+        It is NaN past the follow-up of censored times.
+        """
         return self._per_row(predictions.survival, new, times)
 
     @checking_keywords

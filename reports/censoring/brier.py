@@ -94,7 +94,8 @@ def integrated_brier(name: str, method: str, seed: int, directory: Path) -> floa
     survival = METHODS[method](train, test, times, seed)
     followed = KaplanMeierFitter().fit(test.y, ~test.seen).survival_function_at_times
     y, seen = test.y.to_numpy()[:, None], test.seen.to_numpy()[:, None]
-    at_event = followed(np.nextafter(y[:, 0].astype(float), -1)).to_numpy()[:, None]
+    before = followed(np.nextafter(y[:, 0].astype(float), -1))
+    at_event = before.fillna(1).to_numpy()[:, None]  # lifelines has no estimate before time 0.
     ended = ((y <= times) & seen) * survival**2 / at_event
     going_on = (y > times) * (1 - survival) ** 2 / followed(times).to_numpy().clip(1e-9)
     return float(np.trapezoid((ended + going_on).mean(axis=0), times) / np.ptp(times))
@@ -113,10 +114,15 @@ def interval_censored_scores(seed: int, directory: Path) -> dict[str, float]:
         peer = LogNormalAFTFitter().fit_interval_censoring(
             train.assign(lower=train.lower.clip(1e-6)), "lower", "upper"
         )
-        ends = [test[name].clip(1e-6, 1e9).to_numpy() for name in ("lower", "upper")]
-        low, high = (np.diag(peer.predict_survival_function(test, times=end)) for end in ends)
+        # calibqr gives no chance past its follow-up, so for both models a range is open from there.
+        recorded = train[fit.split == "train"][["lower", "upper"]].to_numpy()
+        last = recorded[np.isfinite(recorded)].max()
+        ends = [test.lower.clip(1e-6, last), test.upper.where(test.upper <= last)]
+        low, high = (
+            np.diag(peer.predict_survival_function(test, times=end.fillna(1e9))) for end in ends
+        )
         chances = {
-            "calibqr": fit.cdf(test, ends[1]) - fit.cdf(test, ends[0]),
+            "calibqr": fit.cdf(test, ends[1].fillna(np.inf)) - fit.cdf(test, ends[0]),
             "log-normal AFT": low - high,
         }
         scores.append(-np.log(pd.DataFrame(chances)))

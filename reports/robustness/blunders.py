@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,10 +27,40 @@ def losses(responses: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     return np.maximum(tau * residual, (tau - 1) * residual).mean(axis=(1, 2))
 
 
+def horizon(case: Case) -> tuple[float, float]:
+    """Return the range within which a case is scored: on a censored side, what its rows reach.
+
+    Ten rows are recorded beyond each end, so that a fit's own training rows reach that far too.
+    """
+    if not case.formula.startswith("Surv("):
+        return -np.inf, np.inf
+    ends = case.train[["low", "high"]].to_numpy()
+    low, high = np.where(np.isinf(ends), ends[:, ::-1], ends).T
+    recorded = np.sort(low[np.isfinite(low)])[9], np.sort(high[np.isfinite(high)])[-10]
+    first, last = np.where(np.isinf(ends).any(axis=0), recorded, [-np.inf, np.inf])
+    return float(first), float(last)
+
+
+def restricted(case: Case) -> Case:
+    """Return the case whose true responses are min(Y, follow-up), for every contender alike."""
+    if np.isinf(ends := horizon(case)).all():
+        return case
+    train = case.train.assign(y=case.train.y.clip(*ends))
+    return replace(case, train=train, responses=case.responses.clip(*ends))
+
+
+def _mean(fit: Fit, case: Case) -> np.ndarray:
+    """Return the mean of the restricted response."""
+    if np.isinf(ends := horizon(case)).all():
+        return fit.mean(case.test).to_numpy()
+    return fit.predict(case.test, (np.arange(200) + 0.5) / 200).to_numpy().clip(*ends).mean(axis=1)
+
+
 def forest_losses(case: Case) -> list[float]:
     """Return each test row's loss under an untuned quantile forest."""
     from quantile_forest import RandomForestQuantileRegressor
 
+    case = restricted(case)
     both = pd.concat([case.train[case.test.columns], case.test])
     x, rows = pd.get_dummies(both, drop_first=False).to_numpy(float), len(case.train)
     x = x.clip(-1e30, 1e30)  # The forest works in single precision.
@@ -78,12 +109,17 @@ def fitted(case: Case, seed: int = 0) -> Fit:
 
 
 def _scores(fit: Fit, case: Case, forest: np.ndarray | None) -> dict[str, Any]:
-    y, table = case.responses, fit.predict(case.test, [FAR, *LEVELS, 1 - FAR]).to_numpy()
+    case, ends = restricted(case), horizon(case)
+    y, table = (
+        case.responses,
+        fit.predict(case.test, [FAR, *LEVELS, 1 - FAR]).to_numpy().clip(*ends),
+    )
     ours, marginal = losses(y, table[:, 1:-1]), _marginal_losses(case).mean()
-    lower, upper = fit.interval(case.test, COVERAGE)[["lower", "upper"]].to_numpy().T[..., None]
+    interval = fit.interval(case.test, COVERAGE)[["lower", "upper"]]
+    lower, upper = interval.to_numpy().clip(*ends).T[..., None]
     sized_on = (fit.split == "holdout").sum() or fit.folds.notna().sum()
     sized_on *= (case.units or len(case.train)) / len(case.train)
-    errors = np.square(y - fit.mean(case.test).to_numpy()[:, None]).mean()
+    errors = np.square(y - _mean(fit, case)[:, None]).mean()
     none = _NEGLIGIBLE * (marginal or case.train.y.std())
     # Rounding must not count a response as beyond a quantile that it equals.
     slight = 1e-9 * np.abs(y)

@@ -12,6 +12,7 @@ from reports import harness
 from reports.robustness.blunders import FAR, forest_losses, trial
 from reports.robustness.cases import Case
 from reports.robustness.frames import real_case
+from reports.robustness.plateaus import plateau_case
 from reports.robustness.processes import Process
 
 HERE = Path(__file__).parent
@@ -28,7 +29,7 @@ def keys(
 ) -> list[Key]:
     """Name the cases with these seeds and these places in the catalogue."""
     numbers = {"process": processes, "frame": frames, "censored": censored}
-    numbers |= {"grouped": variants, "timed": variants, "monotone": variants}
+    numbers |= {"grouped": variants, "timed": variants, "monotone": variants, "plateau": variants}
     return [(kind, number) for kind, each in numbers.items() for number in each]
 
 
@@ -42,6 +43,8 @@ def case_of(key: Key) -> Case | None:
     kind, number = key
     if kind == "frame":
         case = real_case(number)
+    elif kind == "plateau":
+        case = plateau_case(number)
     elif kind == "monotone":
         case = Process(number).monotone_case()
     elif kind in ("grouped", "timed"):
@@ -55,8 +58,8 @@ def run_case(key: Key) -> dict[str, Any] | None:
     """Score one case beside the forest."""
     if (case := case_of(key)) is None:
         return None
-    # The forest has no constraint and sees true responses, so it is that of the plain process.
-    name = f"forest-{'process' if key[0] in ('censored', 'monotone') else key[0]}-{key[1]}"
+    # The forest has no constraint, so it is that of the plain process.
+    name = f"forest-{'process' if key[0] == 'monotone' else key[0]}-{key[1]}"
     forest = harness.resumable(HERE, name, forest_losses, case)
     return {"kind": key[0], "number": key[1]} | trial(case, np.array(forest))
 

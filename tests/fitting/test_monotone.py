@@ -47,7 +47,8 @@ def worst_fall(fit, name, sign):
     starts = starts.assign(site=starts.site + 10, b=2 * starts.b)  # Some are new or far out.
     new = starts.loc[starts.index.repeat(len(path))].reset_index(drop=True)
     new[name] = pd.concat([pd.Series(path)] * len(starts), ignore_index=True)
-    results = [fit.predict(new, LEVELS), fit.mean(new), 1 - fit.cdf(new, 0.6)]
+    upto = 2.5 if "Surv" in fit.formula else None
+    results = [fit.predict(new, LEVELS), fit.mean(new, upto), 1 - fit.cdf(new, 0.6)]
     results += [fit.interval(new, level) for level in (0.5, 0.99)]
     table = pd.concat(results, axis=1).to_numpy().clip(-1e300, 1e300)
     assert (np.diff(table[:, : len(LEVELS)]) >= -1e-9).all()

@@ -91,11 +91,12 @@ def results(fit):
             "quantiles": fit.predict(new, LEVELS),
             "interval 80%": fit.interval(new, 0.8),
             "interval 99%": fit.interval(new, 0.99, components=True),
-            "mean": fit.mean(new),
             "cdf": fit.cdf(new, 1.0),
             "bounds": fit.bounds(0.9)[["bound", "ece", "n", "models"]],
             "candidates": fit.candidates[["step", "ece", "selected", "recalibrated"]],
         }
+        if not fit._state.model.outcome.is_limited:
+            found["mean"] = fit.mean(new)
     return {name: np.asarray(table, dtype=float).tolist() for name, table in found.items()}
 
 

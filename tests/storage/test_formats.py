@@ -43,6 +43,16 @@ def test_each_kind_of_fit_gives_its_recorded_results_and_can_be_saved_again(path
                 _, lower, upper, *_ = (np.array(found[name]) - expected).T
                 assert max(lower.max(), -upper.min()) < tolerance
                 continue
+            if path.stem.startswith("format-3-censored"):
+                # Version 0.3 went on past the horizon, and its mean depended on that.
+                ends = fit._state.model.outcome.reach
+                if name == "mean":
+                    continue
+                if name.startswith(("quantiles", "interval")):
+                    given = np.array(found[name])[:, : 3 if "interval" in name else None]
+                    assert (np.isinf(given) | (given == given.clip(*ends))).all()
+                    found[name] = given.clip(*ends)
+                    expected = np.array(expected)[:, : given.shape[1]].clip(*ends)
             np.testing.assert_allclose(
                 found[name], expected, rtol=tolerance, atol=tolerance / 10, err_msg=name
             )

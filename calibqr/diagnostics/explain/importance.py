@@ -9,6 +9,7 @@ from calibqr.calibration import censored_loss
 from calibqr.calibration.metrics import STANDARD_LEVELS, pinball
 from calibqr.calibration.normal import normal_score
 from calibqr.calibration.outcome import Outcome
+from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.data.chunks import chunks
 from calibqr.diagnostics.columns import as_numbers
 from calibqr.diagnostics.observations import Observations
@@ -81,8 +82,8 @@ def _added_loss(rows: Observations, outcome: Outcome, own: Floats, shuffled: Flo
 def _losses(rows: Observations, outcome: Outcome, linked: Floats) -> Floats:
     if rows.ends is None:
         return pinball(rows.y, outcome.observe(linked), _LEVELS)
-    some = linked[:, np.searchsorted(_LEVELS, censored_loss.LEVELS)]
-    surprises = censored_loss.surprise(some, censored_loss.LEVELS, outcome, *rows.span)
+    function = QuantileFunction(normal_score(_LEVELS), linked, outcome)
+    surprises = censored_loss.surprise_of(function, *rows.span)
     return censored_loss.row_losses(surprises, *rows.span, rows.weights)
 
 

@@ -118,7 +118,7 @@ def _censored_lines(
 def fitted_problem(lines: Lines, rows: Sample) -> Problem:
     """Rebuild the standardised regression that `lines` were fitted to, on their kept columns."""
     matrix = lines.design.linear_matrix(rows.features())
-    problem = _standardised(rows, matrix[:, lines.kept])
+    problem = _standardised(rows.unwarped(), matrix[:, lines.kept])
     return problem.in_periods(sampling_of(rows, lines.period).periods)
 
 

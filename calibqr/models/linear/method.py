@@ -63,7 +63,7 @@ def _fit_fold(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> Li
     (taus, shown), train, continuous_lines = _levels(options), fold.population or fold.train, None
     if is_final:
         lines = fit_lines(
-            train,
+            train.unwarped(),
             taus,
             se=options.se,
             seed=options.seed,
@@ -75,7 +75,7 @@ def _fit_fold(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> Li
                 "Columns that are constant or collinear are left out: "
                 f"{listing(lines.aliased, 20)}."
             )
-        if fold.masses or fold.population:
+        if fold.masses or fold.population or fold.outcome.link.warp:
             continuous_lines = _prediction_lines(fold.continuous_part, taus, options, is_flat)
     else:
         lines = _prediction_lines(fold.continuous_part, taus, options, is_flat)

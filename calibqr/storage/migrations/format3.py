@@ -9,6 +9,10 @@ from calibqr.storage.tree import change_fields, records
 
 _ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "design": {"imputations": {}},
+    "censoring": {"levels": ()},
+    "link": {"warp": ()},
+    "response": {"warp": ()},
+    "held-out scores": {"at_limits": True},
 }
 
 
@@ -23,3 +27,16 @@ def upgrade(tree: Any) -> None:
         values = (value for fields in records(fit["model"]) for value in fields.values())
         weights = b"".join(value.tobytes() for value in values if isinstance(value, np.ndarray))
         setup["fingerprint"] = zlib.crc32(weights)
+        _limit_widths(fit)
+
+
+def _limit_widths(fit: dict[str, Any]) -> None:
+    """Cut a censored fit's stored widths, which were extrapolated, to the range that it knows."""
+    outcome = fit["model"].fields["outcome"].fields
+    if outcome["horizon"] is None:
+        return
+    (low, high), (least, most) = outcome["horizon"], outcome["support"]
+    widest = float(min(high, most) - max(low, least))
+    for scores in (*records(fit, "scorecard"), *records(fit, "candidate")):
+        for name in scores.keys() & {"sharpness", "width"}:
+            scores[name] = min(scores[name], widest)

@@ -16,7 +16,6 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 from calibqr import CalibqrError, load
-from calibqr.diagnostics.inspection import Inspection
 from calibqr.render import page
 from calibqr.render.charts.svg import Drawing
 from tests.simulate import METHODS, small_fit
@@ -207,8 +206,9 @@ def true_ece(mix):
     return np.abs(levels - levels.clip(*np.transpose(shares))).mean()
 
 
-def check_report(mix, summary, path):
-    text = html.unescape(fitted(mix).report(path).read_text("utf-8"))
+def check_report(mix, fit, path):
+    summary = fit.summary()
+    text = html.unescape(fit.report(path).read_text("utf-8"))
     failures = summary.findings.query("verdict == 'fail'").message
     for words in (fitted(mix).formula, *summary.notes, *failures):
         assert words in text
@@ -225,13 +225,10 @@ def test_a_mix_gives_ordered_quantiles_and_a_true_summary_and_report(mix, tmp_pa
     loaded, new = load(fit.save(tmp_path / "fit")), pd.concat(new_rows(mix).values())[::10]
     assert_frame_equal(loaded.predict(new, LEVELS), fit.predict(new, LEVELS))
     assert_frame_equal(loaded.interval(new, 0.8), fit.interval(new, 0.8))
-    # The summary and the report would each run the same checks, which take longer than the fit.
-    assessment = Inspection(loaded._state).full_assessment()
-    monkeypatch.setattr(Inspection, "full_assessment", lambda _: assessment)
     check_summary(mix, loaded.summary())
     if mix not in DRAWN:
         monkeypatch.setattr(page, "drawn", lambda *_: Drawing("", (0, 0, 1, 1), (0, 0, 1, 1)))
-    check_report(mix, loaded.summary(), tmp_path / "fit.html")
+    check_report(mix, loaded, tmp_path / "fit.html")
 
 
 def test_the_mixes_together_cover_as_stated():

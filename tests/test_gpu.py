@@ -26,7 +26,7 @@ def test_a_gpu_agrees_with_the_cpu(method):
 @each_method
 def test_a_file_saved_on_a_gpu_predicts_without_one(method, tmp_path):
     fit = small_fit(method, DATA, device="cuda")
-    fit.save(tmp_path / "fit")
+    fit.save(tmp_path / "fit", rows=True)
     script = "import calibqr, numpy; numpy.save('out', calibqr.load('fit').interval())"
     no_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=no_gpu, check=True)

@@ -98,7 +98,7 @@ def test_a_level_may_have_several_rows_at_a_time():
 def test_a_series_that_always_misses_does_not_widen_the_others_for_ever():
     floored = cgqr("y ~ x", PAST.assign(y=PAST.y + 9), time="day", support=(0, None), **LINE)
     rows = panel(2, 700)[80:]
-    rows = rows.assign(y=np.where(rows.shop == "s0", -1, rows.y + 9))
+    rows = rows.assign(y=np.where(rows.shop == "s0", -1.5, rows.y + 9))
     with pytest.warns(CalibqrWarning, match="never predicts"):
         tracked = floored.track(rows, 0.8, by="shop")[rows.shop == "s1"][-300:]
     assert tracked.covered.mean() == pytest.approx(0.8, abs=0.04)
@@ -134,7 +134,7 @@ def test_the_forecast_plot_draws_one_series(formula, groups, tmp_path):
     ax = drawn(fit, data=SOME, at={"shop": "s3"})
     assert responses(ax).tolist() == sorted(SOME.y[SOME.shop == "s3"])
     assert 'shop = "s3": 20 new rows' in ax.get_title("left")
-    own = drawn(load(fit.save(tmp_path / "fit")), at={"shop": "s3"})
+    own = drawn(load(fit.save(tmp_path / "fit", rows=True)), at={"shop": "s3"})
     assert set(responses(own)) < set(PAST.y[PAST.shop == "s3"])
     for ax in (drawn(fit), drawn(fit, data=SOME), drawn(fit.evaluate(SOME))):
         assert "one of 12 series" in ax.get_title("left")
@@ -145,7 +145,7 @@ def test_the_forecast_plot_draws_one_series(formula, groups, tmp_path):
 def test_the_report_names_its_series_as_typed(tmp_path):
     rows = PAST.assign(shop="<b>$" + PAST.shop + "$")
     fit = cgqr("y ~ x + shop", rows, time="day", **LINE)
-    page = fit.report(tmp_path / "page.html").read_text(encoding="utf-8")
+    page = fit.report(tmp_path / "page.html", rows=True).read_text(encoding="utf-8")
     assert "one of 12 series" in page
     assert "<b>$" not in page
 

@@ -27,7 +27,7 @@ def _no_torch(monkeypatch):
 def test_each_method_fits_and_its_file_opens(method, tmp_path):
     fit = small_fit(method, DATA.assign(y=DATA.y.clip(lower=0)), "y ~ x")
     assert np.isfinite(fit.predict()).all(axis=None)
-    assert load(fit.save(tmp_path / "fit")).interval().equals(fit.interval())
+    assert load(fit.save(tmp_path / "fit", rows=True)).interval().equals(fit.interval())
 
 
 def test_the_cpu_stands_in_for_a_device_that_nobody_asks_for_now():

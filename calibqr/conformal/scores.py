@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from calibqr.calibration.censored_pits import CensoredPits
 from calibqr.calibration.metrics import weighted_quantile
@@ -66,6 +67,9 @@ class HeldOutScores:
     at_limits : bool
         Whether a one-sided bound scores each censored row at its limit, which proves its coverage.
         If not, it is the Kaplan–Meier quantile of the scores. These scores have no say in that.
+    dependence : tuple or None
+        The length of a period, and the correlations within groups and within periods, once they
+        are estimated. A subset of the scores keeps them.
     """
 
     label: str | None
@@ -83,6 +87,7 @@ class HeldOutScores:
     times: Integers | None = None
     training_periods: Periods | None = None
     at_limits: bool = True
+    dependence: tuple[int, float, float] | None = None
 
     def __post_init__(self) -> None:
         if any(len(values) != len(self) for values in self._per_row().values()):
@@ -104,12 +109,31 @@ class HeldOutScores:
         """The rows' weights, groups and periods, with correlations estimated from the PITs."""
         if self.groups is None and self.times is None:
             return Sampling(len(self), self.weights)
+        sampling = Sampling.of(len(self), self.weights, self.groups, self.times)
+        if self.dependence is not None:
+            length, in_groups, in_periods = self.dependence
+            return replace(sampling, group_correlation=in_groups).in_periods(length, in_periods)
         z = self.pit[:, None] if self.pit_range is None else self.pit_range
         pit = normal_level(z).mean(axis=1)
         # Tolerance intervals rest on the tails, which a few clusters may have to themselves.
         variables = [*pit_variables(pit), np.abs(pit - 0.5) > 0.45]
-        sampling = Sampling.of(len(self), self.weights, self.groups, self.times)
         return sampling.judged_from(variables, tail=BOUNDS).knowing(self.training_periods)
+
+    def judged(self) -> Self:
+        """Return the scores with their `dependence` estimated."""
+        own = self.sampling
+        found = int(own.length), float(own.group_correlation), float(own.period_correlation)
+        return replace(self, dependence=found)
+
+    def anonymous(self, order: Integers) -> Self:
+        """Return the scores in another order, with codes that name no group and no time."""
+        own = self.sampling
+        dependence = 1, float(own.group_correlation), float(own.period_correlation)
+        scores = replace(self, times=own.periods, dependence=dependence).take(order)
+        groups, times = (
+            x if x is None else pd.factorize(x)[0] for x in (scores.groups, scores.times)
+        )
+        return replace(scores, groups=groups, times=times)
 
     @property
     def effective_size(self) -> float:

@@ -82,9 +82,9 @@ def held_out_scores(
     if ranges is not None:
         scores = replace(scores, at_limits=_proves_bound(state, part))
     if rows.time is None:
-        return scores
+        return scores.judged()
     times = pd.factorize(rows.time, sort=True)[0]
-    return replace(scores, times=times, training_periods=_training_periods(state, part))
+    return replace(scores, times=times, training_periods=_training_periods(state, part)).judged()
 
 
 def _training_pits(state: FitState, part: str) -> tuple[Sample, Floats]:

@@ -26,6 +26,8 @@ class Setup:
         For such a part, sentences on whatever else may make its scores optimistic.
     fingerprint : int
         A checksum of the call and the responses, so that different fits draw independently.
+    latest_time
+        For a fit without its rows, the latest time that it trained on.
     """
 
     arguments: dict[str, Any]
@@ -36,6 +38,7 @@ class Setup:
     reused: dict[str, int]
     leakage_notes: dict[str, tuple[str, ...]]
     fingerprint: int
+    latest_time: Any = None
 
     @property
     def is_plain(self) -> bool:

@@ -304,7 +304,22 @@ class FitState:
 
     def without_rows(self) -> Self:
         """Return the state to save, whose scores cannot be matched with rows."""
-        return replace(self, rows=None)
+        audit, order = self.audit, np.argsort(self.audit.scores.pit, kind="stable")
+        in_sample = None if audit.in_sample is None else audit.in_sample[order]
+        audit, cases = replace(audit, scores=audit.scores.anonymous(order), in_sample=in_sample), []
+        for case in self.cases:
+            own = np.argsort(places := np.argsort(order)[case.rows])
+            cases.append(replace(case, rows=places[own], scores=case.scores.anonymous(own)))
+        setup = replace(self.setup, latest_time=self.latest_time)
+        return replace(self, audit=audit, setup=setup, rows=None, cases=tuple(cases))
+
+    @property
+    def latest_time(self) -> Any:
+        """The latest time that the final model trained on, if it is known."""
+        if not self.has_rows:
+            return self.setup.latest_time
+        data, positions = self.final_rows()
+        return None if data.time is None else data.time.take(positions).max()
 
     def portable(self) -> Self:
         """Return the state to send to workers: only the rows that size intervals."""

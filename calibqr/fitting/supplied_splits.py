@@ -107,8 +107,8 @@ def _leakage_notes(name: str, rows: SplitRows, design: Design) -> tuple[str, ...
     """Return, and warn of, other reasons for which a part may not stand for new rows."""
     if not rows.holds("train"):
         return (
-            f"The fit was saved with rows=False, so it cannot check that the {name} rows are "
-            "fresh. The bound and the coverage hold only if they are.",
+            f"The fit was saved without its rows, so it cannot tell whether it has seen the {name} "
+            "rows. The proof of the bound and of the coverage assumes that they are new.",
         )
     (own, at), (fitted, trained) = rows.part(name), rows.part("train")
     note = None

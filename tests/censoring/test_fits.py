@@ -256,7 +256,7 @@ def test_the_survival_plot_has_a_pair_of_curves_for_each_group(fit):
 def test_roles_folds_saving_and_the_report_work_together(formula, options, tmp_path):
     data = DATA[:400].assign(w=1 + DATA.g, day=range(400), site=np.arange(400) // 5)
     fit = cgqr(formula, data, **options)
-    again = load(fit.save(tmp_path / "fit.calibqr"))
+    again = load(fit.save(tmp_path / "fit.calibqr", rows=True))
     pd.testing.assert_frame_equal(again.interval(NEW, 0.5), fit.interval(NEW, 0.5))
     pd.testing.assert_frame_equal(again.update().predict(NEW), fit.predict(NEW))
     assert log_errors(fit, [0.5]).max() < 0.2

@@ -103,7 +103,7 @@ def rebuilt(value):
         return tuple(map(rebuilt, value))
     if type(value) is dict:
         return {rebuilt(key): rebuilt(item) for key, item in value.items()}
-    assert value is None or type(value) in (bool, int, float, str)
+    assert value is None or type(value) in (bool, int, float, str, np.ndarray)
     return value
 
 

@@ -76,7 +76,8 @@ def test_a_range_of_dates_is_in_dates():
 
 def test_rows_just_outside_are_counted_but_not_warned_of():
     design = trained("x + g", x=np.arange(1000), g=["a", "b"] * 500)
-    clean, _ = read_new_rows(design, pd.DataFrame({"x": [5, 999, 1010, 1100, None], "g": "a"}))
+    with pytest.warns(CalibqrWarning, match="NaN in 1 of 5 rows"):
+        clean, _ = read_new_rows(design, pd.DataFrame({"x": [5, 999, 1010, 1100, None], "g": "a"}))
     assert outside_range(design, clean.assign(unused=1)) == [("x", 0, 999, 2)]
     assert outside_range(design, clean[:0]) == []
 
@@ -89,7 +90,7 @@ def test_a_prediction_warns_once_and_only_for_new_rows(tmp_path):
     fit = cgqr("height ~ age + year", rows, method="linear")
     fit.predict()
     message = r"'age' \(13 to 19\) in 2 rows and 'year' \(1990 to 2020\) in 1 row\."
-    for each in (fit, load(fit.save(tmp_path / "fit", rows=False))):
+    for each in (fit, load(fit.save(tmp_path / "fit"))):
         with pytest.warns(CalibqrWarning, match=message) as caught:
             found = each.predict({"age": [5, 4, 15], "year": [2000, 2000, 2100]}, 0.5)
         assert len(caught) == 1

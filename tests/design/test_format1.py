@@ -13,12 +13,13 @@ SAVED = Path(__file__).parent / "saved"
 ROWS = pd.read_csv(Path(__file__).parents[1] / "formula" / "r_rows.csv", parse_dates=["t"])
 
 
+@pytest.mark.filterwarnings("ignore:The result is NaN")
 @pytest.mark.parametrize("missing", ["drop", "keep"])
 def test_gaps_count_as_they_did_in_training(missing, tmp_path):
     # What calibqr 0.1 predicted from these files.
     expected = pd.read_csv(SAVED / "format-1-medians.csv")[missing]
     fit = load(SAVED / f"format-1-{missing}.calibqr")
-    for each in (fit, load(fit.save(tmp_path / "again"))):
+    for each in (fit, load(fit.save(tmp_path / "again", rows=True))):
         assert_allclose(each.predict(ROWS, 0.5), expected, rtol=1e-9)
 
 

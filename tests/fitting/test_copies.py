@@ -161,7 +161,7 @@ def test_bad_uses_are_refused(copies, message):
 
 @pytest.mark.parametrize(("copies", "size"), [("merge", 100), ("keep", 200)])
 def test_the_choice_outlives_the_call(copies, size, tmp_path):
-    fit = load(small_fit("linear", TWICE, copies=copies).save(tmp_path / "fit"))
+    fit = load(small_fit("linear", TWICE, copies=copies).save(tmp_path / "fit", rows=True))
     fresh = pd.concat([skewed(100, seed=1)] * 2)
     assert fit.calibrate(fresh).bounds().n["holdout"] == size
     assert copies_in(fit.update(". ~ . - z")) == copies_in(fit)

@@ -26,7 +26,7 @@ def test_every_row_trains_and_is_checked(method, tmp_path):
     assert (summary.checked_on, summary.metrics["n"]) == ("out-of-fold", 240)
     assert "coverage is approximate" in " ".join(summary.notes)
     assert coverage(NEW.y, fit.interval(NEW, 0.9)) == pytest.approx(0.9, abs=0.06)
-    loaded = load(fit.save(tmp_path / "fit")).select(0.3)
+    loaded = load(fit.save(tmp_path / "fit", rows=True)).select(0.3)
     assert_frame_equal(loaded.interval(NEW), fit.select(0.3).interval(NEW))
     assert loaded.folds.equals(fit.folds)
 

@@ -80,7 +80,7 @@ def test_every_estimator_counts_both_the_series_and_the_times_of_a_panel(left, s
 
 
 def test_all_of_a_saved_fits_inference_has_the_same_clusters(tmp_path):
-    fit = load(lines(PANEL, PANEL.draw(0)).save(tmp_path / "fit.calibqr"))
+    fit = load(lines(PANEL, PANEL.draw(0)).save(tmp_path / "fit.calibqr", rows=True))
     table = fit.tidy()
     assert np.sqrt(np.diag(fit.cov_params())) == pytest.approx(table["std_error"].to_numpy())
     effects, slopes = fit.marginal_effects("x", [0.25, 0.5, 0.75]), table.query("term == 'x'")

@@ -76,7 +76,7 @@ def worst_fall(fit, name, sign):
 def test_no_result_goes_the_wrong_way(formula, monotone, arguments, tmp_path):
     fit = cgqr(formula, rows(900, 0), monotone=monotone, **arguments)
     conformal = fit.conformalize(by=None if "grade" in monotone else "grade")
-    loaded = calibqr.load(conformal.save(tmp_path / "fit", rows=False))
+    loaded = calibqr.load(conformal.save(tmp_path / "fit"))
     for name in monotone.keys() & PATHS.keys():
         assert worst_fall(fit, name, monotone[name]) < 1e-9
         assert worst_fall(loaded, name, monotone[name]) < 1e-9
@@ -127,7 +127,7 @@ def test_the_bound_and_a_finding_show_a_wrong_sign(rising):
 
 def test_the_constraint_survives_update_and_scikit_learn(rising, tmp_path):
     train, _, fit = rising
-    again = calibqr.load(fit.save(tmp_path / "fit")).update(method="linear")
+    again = calibqr.load(fit.save(tmp_path / "fit", rows=True)).update(method="linear")
     assert "No quantile can fall as x rises" in str(again.summary())
     model = CGQRegressor(method="linear", monotone={"z": -1}).fit(train[["x", "z"]], train.y)
     assert np.ptp(model.predict(pd.DataFrame({"x": 1.0, "z": [0.5, 3.5]}))) < 1e-9

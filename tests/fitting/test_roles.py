@@ -101,7 +101,8 @@ def test_missing_values_are_dropped_and_counted_or_kept(method):
     dropped, kept = (small_fit(method, data, missing=rule) for rule in ("drop", "keep"))
     assert ((dropped.split == "dropped") == gap).all()
     assert (dropped.nobs, dropped.summary().rows["missing"], kept.nobs) == (900, 100, 1000)
-    assert dropped.predict()[gap].isna().all(axis=None)
+    with pytest.warns(CalibqrWarning, match="NaN in 100 of 1,000 rows"):
+        assert dropped.predict()[gap].isna().all(axis=None)
     assert kept.predict(quantiles=0.5)[gap].mean() == pytest.approx(data.y[gap].median(), abs=1.5)
 
 

@@ -16,7 +16,7 @@ DATA, LATER = (
 @pytest.mark.parametrize("method", METHODS)
 def test_a_fit_without_rows_can_be_calibrated_summarised_and_saved(method, tmp_path):
     fit = small_fit(method, DATA)
-    fresh = load(fit.save(tmp_path / "a", rows=False)).calibrate(LATER)
+    fresh = load(fit.save(tmp_path / "a")).calibrate(LATER)
     assert "see the summary" in fresh.bounds().note["holdout"]
     for rows in (True, False):
         again = load(fresh.save(tmp_path / "b", rows=rows))

@@ -71,7 +71,7 @@ def test_it_starts_from_the_holdout_and_survives_saving(tmp_path):
     first = fit.track(rest, 0.8, side="upper").upper.iloc[0]
     assert first == pytest.approx(fit.interval(rest, 0.8, side="upper").upper.iloc[0], abs=0.01)
     for each in (fitted(), fit.conformalize(by=None)):
-        again = load(each.save(tmp_path / "fit", rows=False))
+        again = load(each.save(tmp_path / "fit"))
         assert_frame_equal(again.track(rest), each.track(rest))
 
 

@@ -37,6 +37,7 @@ def test_intervals_cover_and_bounds_hold_over_repeated_splits():
     assert (np.mean(held, axis=0) >= 0.9).all()
 
 
+@pytest.mark.filterwarnings("ignore:.*looks like a code for missing")
 def test_wild_values_leave_the_bulk_as_it_was():
     clean = skewed(1500)
     wild = clean.copy()

@@ -58,4 +58,9 @@ def results(data, hostile):
 def pages(results, tmp_path_factory):
     """The path of each one's report."""
     folder = tmp_path_factory.mktemp("reports")
-    return {name: result.report(folder / f"{name}.html") for name, result in results.items()}
+    return {
+        name: result.report(
+            folder / f"{name}.html", **{} if name == "comparison" else {"rows": True}
+        )
+        for name, result in results.items()
+    }

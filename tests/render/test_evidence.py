@@ -88,7 +88,9 @@ def test_remedies_name_the_calls_that_mend_a_group_and_drift(fit, new):
 
 def test_the_page_leads_with_interval_but_not_on_the_rows_that_sized_it(fit, new, tmp_path):
     def page_and_tile(data):
-        page = html.unescape(fit.report(tmp_path / "report.html", data).read_text("utf-8"))
+        page = html.unescape(
+            fit.report(tmp_path / "report.html", data, rows=True).read_text("utf-8")
+        )
         return page, re.search(r'"tiles">.*?<span>(.*?)</span><strong>(.*?)<', page, re.S).groups()
 
     page, tile = page_and_tile(new)

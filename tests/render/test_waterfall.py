@@ -23,7 +23,7 @@ def names(ax):
 
 
 def widest_section(fit, tmp_path, data=None):
-    page = fit.report(tmp_path / "report.html", data).read_text("utf-8")
+    page = fit.report(tmp_path / "report.html", data, rows=True).read_text("utf-8")
     return page.partition("<h2>Widest intervals</h2>")[2]
 
 
@@ -63,7 +63,7 @@ def test_a_fit_without_predictors_has_no_bars():
         ({"data": DATA[:1], "term": "x"}, "no option 'term'"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:No row has a value")
+@pytest.mark.filterwarnings("ignore:The result is NaN")
 def test_bad_options_are_explained(fit, options, message):
     with pytest.raises(CalibqrError, match=message):
         fit.plot("explain", **options)
@@ -73,7 +73,7 @@ def test_the_report_explains_the_widest_rows_even_of_a_fit_without_rows(fit, tmp
     new = skewed(200, seed=1).rename(index="<u>{}</u>".format)
     interval = fit.interval(new)
     widest = (interval.upper - interval.lower).idxmax()
-    section = widest_section(load(fit.save(tmp_path / "fit", rows=False)), tmp_path, new)
+    section = widest_section(load(fit.save(tmp_path / "fit")), tmp_path, new)
     assert section.count("<svg viewBox") == 3
     assert f"interval, row {widest}" in html.unescape(section)
     assert "<u>" not in section

@@ -109,7 +109,7 @@ def test_a_row_that_cannot_be_predicted_is_nan(fit):
     rows = NEW.assign(x=[1, np.nan, 1, 1], g=["a", "a", "new", "b"])
     with pytest.warns(CalibqrWarning, match="never saw"):
         table = fit.explain(rows)
-    assert table.isna().sum(axis=1).tolist() == [0, 4, 4, 0]
+    assert table.isna().sum(axis=1).tolist() == [0, 0, 4, 0]
     assert fit.explain(NEW[:0], "mean").shape == (0, 4)
 
 
@@ -185,8 +185,10 @@ def test_a_censored_fit_is_explained_with_the_warnings_of_its_predictions():
 
 def test_a_loaded_fit_explains_alike_and_without_rows_asks_for_a_background(fit, tmp_path):
     expected = fit.explain(NEW)
-    pd.testing.assert_frame_equal(load(fit.save(tmp_path / "whole")).explain(NEW), expected)
-    bare = load(fit.save(tmp_path / "bare", rows=False))
+    pd.testing.assert_frame_equal(
+        load(fit.save(tmp_path / "whole", rows=True)).explain(NEW), expected
+    )
+    bare = load(fit.save(tmp_path / "bare"))
     with pytest.raises(CalibqrError, match="background="):
         bare.explain(NEW)
     pd.testing.assert_frame_equal(bare.explain(NEW, background=fit.background()), expected)
@@ -221,6 +223,7 @@ def test_unbounded_widths_are_refused_or_nan(fit, monkeypatch):
 
 
 def test_background_rows_that_cannot_be_predicted_are_left_out(fit):
+    fit = fit.update(missing="drop")
     with pytest.warns(CalibqrWarning, match="leaves out 1 row of 3"):
         table = fit.explain(NEW, background=DATA[:3].assign(x=[1, 2, np.nan]))
     pd.testing.assert_frame_equal(table, fit.explain(NEW, background=DATA[:2].assign(x=[1, 2])))

@@ -126,11 +126,11 @@ def test_importance_has_a_row_per_term_and_finds_each_ones_part(fit):
 
 
 def test_a_fit_saved_without_rows_reports_on_rows_that_it_is_given(fit, new, tmp_path):
-    bare = calibqr.load(fit.save(tmp_path / "bare.calibqr", rows=False))
+    bare = calibqr.load(fit.save(tmp_path / "bare.calibqr"))
     pd.testing.assert_series_equal(bare.evaluate(new).metrics, fit.evaluate(new).metrics)
     assert "1,000 new rows" in bare.report(tmp_path / "new.html", new).read_text("utf-8")
-    for needs_rows in (bare.evaluate, bare.importance, lambda: bare.report(tmp_path / "own.html")):
-        with pytest.raises(CalibqrError, match="rows=False"):
+    for needs_rows in (bare.evaluate, bare.importance):
+        with pytest.raises(CalibqrError, match="rows=True"):
             needs_rows()
 
 

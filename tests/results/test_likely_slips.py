@@ -31,7 +31,7 @@ def test_the_lower_shortfall_takes_either_level(fit):
 @pytest.mark.parametrize("name", ["z", "g"])
 def test_a_predictor_that_no_row_has_is_named(fit, name, empty):
     new = NEW.assign(**{name: empty})
-    with pytest.warns(CalibqrWarning, match=f"No row has a value of '{name}'"):
+    with pytest.warns(CalibqrWarning, match=f"NaN in {len(new)} of .* value of '{name}'"):
         assert fit.predict(new).isna().all(axis=None)
     for call in (fit.evaluate, fit.calibrate):
         with pytest.raises(CalibqrError, match=f"No row has a value of '{name}'"):

@@ -67,11 +67,12 @@ def test_types_and_other_columns_do_not_matter(fit, retype):
 def test_rows_that_cannot_be_predicted_are_nan_in_place(fit, call):
     index = pd.MultiIndex.from_tuples([("k", 1)] * 4, names=["outer", "inner"])
     new = NEW[:4].assign(x=[1, np.nan, 2, 3], g=["a", "a", "strange", "b"]).set_axis(index)
-    with pytest.warns(CalibqrWarning, match="'g' has 'strange'") as caught:
+    is_dropped = hasattr(fit, "params")  # Only the linear method cannot predict without x.
+    with pytest.warns(CalibqrWarning, match="'g' has 'strange'|value of 'x'") as caught:
         result = call(fit, new)
-    assert len(caught) == 1
+    assert len(caught) == 1 + is_dropped
     assert result.index.equals(index)
-    assert result.isna().all(axis=1).tolist() == [False, True, True, False]
+    assert result.isna().all(axis=1).tolist() == [False, is_dropped, True, False]
     assert result.iloc[[0, 3]].notna().all(axis=None)
 
 

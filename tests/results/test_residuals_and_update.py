@@ -15,17 +15,18 @@ DATA = skewed(600).assign(w=np.linspace(1, 2, 600), firm=np.arange(600) // 3 * 7
 DATA.index = DATA.index[::-1] + 10
 
 
-def reloaded(fit, tmp_path, **options):
-    return load(fit.save(tmp_path / "fit.calibqr", **options))
+def reloaded(fit, tmp_path, rows=True):
+    return load(fit.save(tmp_path / "fit.calibqr", rows=rows))
 
 
 def assert_same(fit, other):
     pd.testing.assert_frame_equal(fit.predict(DATA), other.predict(DATA))
 
 
+@pytest.mark.filterwarnings("ignore:The result is NaN")
 @pytest.mark.parametrize("method", METHODS)
 def test_residuals_follow_from_the_predictions(method):
-    fit = small_fit(method, DATA, eps=0.1)
+    fit = small_fit(method, DATA, eps=0.1, missing="drop")
     new = DATA.head(50).assign(y=lambda d: d.y.mask(d.z > 1), x=lambda d: d.x.mask(d.z < -1))
     z, response = fit.residuals(new), fit.residuals(new, "response")
     assert z.index.equals(new.index)
@@ -50,7 +51,7 @@ def test_residuals_need_a_response_and_a_known_kind(tmp_path):
         fit.residuals(DATA.drop(columns="y"))
     with pytest.raises(CalibqrError, match="kind must be"):
         fit.residuals(kind="pearson")
-    with pytest.raises(CalibqrError, match="rows=False"):
+    with pytest.raises(CalibqrError, match="rows=True"):
         reloaded(fit, tmp_path, rows=False).residuals()
 
 

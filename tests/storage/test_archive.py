@@ -34,7 +34,7 @@ def fit(request):
 @pytest.fixture(scope="module")
 def content(tmp_path_factory):
     path = tmp_path_factory.mktemp("saved") / "fit"
-    return small_fit("linear", DATA, "y ~ log(x)").save(path).read_bytes()
+    return small_fit("linear", DATA, "y ~ log(x)").save(path, rows=True).read_bytes()
 
 
 def assert_same_fit(found, expected):
@@ -55,7 +55,7 @@ def rewritten(content, path, name, change):
 
 
 def test_saving_and_loading_changes_nothing(fit, tmp_path):
-    loaded = load(fit.save(tmp_path / "fit"))
+    loaded = load(fit.save(tmp_path / "fit", rows=True))
     assert_same_fit(loaded, fit)
     assert_same_fit(loaded.select(0.3), fit.select(0.3))
     pd.testing.assert_series_equal(loaded.split, fit.split)
@@ -69,7 +69,7 @@ def test_pickle_and_deepcopy(fit):
 
 def test_a_new_process_needs_only_the_file(tmp_path):
     fit = small_fit("network", DATA, eps=0.1, objective=["pinball", "maqr", "calipso", "qrt"])
-    fit.save(tmp_path / "fit")
+    fit.save(tmp_path / "fit", rows=True)
     script = (
         "import calibqr, numpy; fit = calibqr.load('fit'); numpy.save('out', fit.interval());"
         "fit.select(0.2).report('fit.html')"
@@ -86,13 +86,13 @@ def test_without_rows_the_file_holds_none_and_still_predicts(fit, tmp_path):
             y.tobytes() in content or repr(float(y)).encode() in content for y in DATA.y.values
         )
 
-    assert responses_in(fit.save(tmp_path / "whole")) == len(DATA)
-    assert responses_in(fit.save(tmp_path / "bare", rows=False)) == 0
+    assert responses_in(fit.save(tmp_path / "whole", rows=True)) == len(DATA)
+    assert responses_in(fit.save(tmp_path / "bare")) == 0
     bare = load(tmp_path / "bare")
     assert_same_fit(bare, fit)
     assert str(bare.summary()) == str(fit.summary())
     for needs_rows in (bare.predict, bare.evaluate, lambda: bare.split):
-        with pytest.raises(CalibqrError, match="rows=False"):
+        with pytest.raises(CalibqrError, match="rows=True"):
             needs_rows()
 
 
@@ -172,7 +172,7 @@ def test_the_size_limit_holds_both_ways(content, tmp_path, monkeypatch):
 def test_a_function_from_context_is_refused_by_name(tmp_path):
     fit = small_fit("linear", DATA, "y ~ half(x)", context={"half": lambda x: x / 2})
     with pytest.raises(CalibqrError, match="'half'"):
-        fit.save(tmp_path / "fit")
+        fit.save(tmp_path / "fit", rows=True)
     assert pickle.loads(pickle.dumps(fit)).predict().equals(fit.predict())
 
 
@@ -185,7 +185,7 @@ def test_an_interrupted_save_leaves_the_old_file(content, tmp_path, monkeypatch,
     other = small_fit("linear", DATA, "y ~ z")
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(failure):
-        other.save(path)
+        other.save(path, rows=True)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [content]
 
 
@@ -195,20 +195,22 @@ def test_a_fit_made_for_a_gpu_that_is_not_here_predicts_on_the_cpu(tmp_path):
         return text.replace(b'"cpu"', b'"cuda:99"')
 
     fit = small_fit("network", DATA, device="cpu")
-    content = fit.save(tmp_path / "cpu").read_bytes()
+    content = fit.save(tmp_path / "cpu", rows=True).read_bytes()
     assert_same_fit(load(rewritten(content, tmp_path / "gpu", "fit.json", to_gpu)), fit)
 
 
 @pytest.mark.parametrize("method", ["network", "clear"])
 def test_load_says_where_to_predict(method, tmp_path):
     fit = small_fit(method, DATA, device="cpu")
-    content = fit.save(tmp_path / "cpu").read_bytes()
+    content = fit.save(tmp_path / "cpu", rows=True).read_bytes()
     path = rewritten(
         content, tmp_path / "gpu", "fit.json", lambda text: text.replace(b'"cpu"', b'"cuda:99"')
     )
     moved = load(path, device="cpu")
     assert_same_fit(moved, fit)
-    assert b"cuda:99" not in zipfile.ZipFile(moved.save(tmp_path / "moved")).read("fit.json")
+    assert b"cuda:99" not in zipfile.ZipFile(moved.save(tmp_path / "moved", rows=True)).read(
+        "fit.json"
+    )
     with pytest.raises(CalibqrError, match="not available"):
         load(path, device="cuda:99")
 

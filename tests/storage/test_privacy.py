@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from calibqr import CalibqrError, diagnose, load
+from calibqr import CalibqrError, CalibqrWarning, diagnose, load
 from tests.simulate import METHODS, skewed, small_fit
 
 DATA = skewed(700).assign(w=np.linspace(1, 2, 700), day=np.arange(700) // 2)
@@ -75,6 +75,23 @@ def test_a_default_report_shows_no_row_and_a_loaded_fit_writes_the_same(tmp_path
         assert panel not in page
     loaded = load(fit.save(tmp_path / "fit"))
     assert loaded.report(tmp_path / "loaded.html").read_text("utf-8") == page
+
+
+def test_scores_are_saved_in_no_order_of_rows_or_times_and_give_the_same_intervals(tmp_path):
+    shocks = np.random.default_rng(0).normal(size=(2, 100))
+    data = DATA.assign(day=DATA.day // 5, site=np.arange(700) % 25)
+    data["y"] += shocks[0, data.day] + shocks[1, data.site]
+    fit = small_fit("linear", data, "y ~ x + (1 | site)", time="day").conformalize(by="g")
+    loaded, new = load(fit.save(tmp_path / "fit")), NEW.assign(site=np.arange(150) % 40)
+    scores = loaded._state.audit.scores
+    assert (np.diff(scores.pit) >= 0).all()
+    assert (scores.times == pd.factorize(scores.times)[0]).all()
+    for options in ({}, {"confidence": 0.6}):
+        found, expected = (each.interval(new, 0.6, **options) for each in (loaded, fit))
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-9)
+    pd.testing.assert_frame_equal(loaded.bounds(), fit.bounds(), rtol=1e-9)
+    with pytest.warns(CalibqrWarning, match="trained on responses later than"):
+        loaded.track(data[-20:])
 
 
 def test_outside_predictions_show_rows_only_when_asked(tmp_path):

@@ -12,7 +12,8 @@ _ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "censoring": {"levels": ()},
     "link": {"warp": ()},
     "response": {"warp": ()},
-    "held-out scores": {"at_limits": True},
+    "held-out scores": {"at_limits": True, "dependence": None},
+    "setup": {"latest_time": None},
 }
 
 

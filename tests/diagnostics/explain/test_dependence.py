@@ -34,7 +34,7 @@ def test_with_all_else_fixed_the_curves_are_predictions(fit):
 
 
 def test_a_part_of_a_date_moves_while_its_other_parts_stay(fit, tmp_path):
-    fit = load(fit.save(tmp_path / "fit.calibqr"))
+    fit = load(fit.save(tmp_path / "fit.calibqr", rows=True))
     table = fit.effects("hour(t)", 0.5, at={"a": 2, "b": 2, "g": "u", "weekday(t)": 0})
     monday = pd.date_range("2021-01-04", periods=24, freq="h")
     expected = fit.predict({"a": 2, "b": 2, "g": "u", "t": monday}, 0.5)

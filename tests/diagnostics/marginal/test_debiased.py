@@ -118,7 +118,7 @@ def test_every_kind_of_fit_gives_the_same_effects_when_loaded_or_conformalized(
     fit = small_fit(method, skewed(900).assign(t=np.arange(900)), eps=0.1, **arguments)
     table = fit.marginal_effects(["z", "g"], 0.5)
     assert_finds(table, [0, 1, 0], within=0.3)
-    for other in (load(fit.save(tmp_path / "fit.calibqr")), fit.conformalize(by="g")):
+    for other in (load(fit.save(tmp_path / "fit.calibqr", rows=True)), fit.conformalize(by="g")):
         pd.testing.assert_frame_equal(other.marginal_effects(["z", "g"], 0.5), table)
 
 

@@ -126,8 +126,8 @@ def test_what_has_no_effect_is_refused(data, formula, arguments, message):
 
 
 def test_a_fit_saved_without_rows_says_so(data, tmp_path):
-    fit = load(lines("y ~ x", data).save(tmp_path / "fit.calibqr", rows=False))
-    with pytest.raises(CalibqrError, match="rows=False"):
+    fit = load(lines("y ~ x", data).save(tmp_path / "fit.calibqr"))
+    with pytest.raises(CalibqrError, match="rows=True"):
         fit.marginal_effects()
 
 

@@ -95,7 +95,7 @@ def test_the_joint_covariance_agrees_with_the_table_after_loading(se, roles, tmp
     data = SURVEY[:200].assign(id=np.arange(200) // 4, twice=2 * SURVEY.x)
     with pytest.warns(CalibqrWarning, match="'twice'"):
         fit = rq("exp(y) ~ x + twice + z", data, [0.7, 0.4], se=se, **roles)
-    loaded = load(fit.save(tmp_path / "fit.calibqr"))
+    loaded = load(fit.save(tmp_path / "fit.calibqr", rows=True))
     joint, table = loaded.cov_params(), fit.tidy()
     assert joint.index.tolist() == list(zip(table["quantile"], table.term, strict=True))
     assert np.sqrt(np.diag(joint)) == pytest.approx(table.std_error.to_numpy(), nan_ok=True)
@@ -111,10 +111,10 @@ def test_the_covariance_of_two_sample_quantiles_is_the_known_one():
 
 
 def test_a_fit_without_its_rows_has_a_table_and_no_joint_covariance(tmp_path):
-    fit = load(rq().save(tmp_path / "fit.calibqr", rows=False))
+    fit = load(rq().save(tmp_path / "fit.calibqr"))
     pd.testing.assert_frame_equal(fit.tidy(), rq().tidy())
     for call in (fit.cov_params, fit.anova, lambda: rq("foodexp ~ 1").anova(fit)):
-        with pytest.raises(CalibqrError, match="rows=False"):
+        with pytest.raises(CalibqrError, match="rows=True"):
             call()
 
 
@@ -122,7 +122,7 @@ def test_a_file_of_format_1_gets_its_joint_covariance_from_its_rows():
     fit = load(SAVED / "format-1-linear.calibqr")
     errors = fit.tidy().std_error.to_numpy()
     assert np.sqrt(np.diag(fit.cov_params())) == pytest.approx(errors, rel=1e-5, nan_ok=True)
-    with pytest.raises(CalibqrError, match="rows=False"):
+    with pytest.raises(CalibqrError, match="rows=True"):
         load(SAVED / "format-1-no-rows-linear.calibqr").cov_params()
 
 

@@ -5,8 +5,8 @@ On that scale a tail's threshold is its start, plus η times its misses in exces
 While the standardised scores stay within B of the start, that excess cannot pass B/η by more than
 the rows that are awaited. So the miss rate tends to at most its target, whatever the sequence.
 
-With several series, `track_series` corrects those shared forecasts for each, and adds each series'
-own excess to its thresholds. The shared part of a threshold is bounded below, so the same argument
+With several series, those shared forecasts are corrected for each, and each series' own excess is
+added to its thresholds. The shared part of a threshold is bounded below, so the same argument
 holds within every series.
 """
 
@@ -15,7 +15,6 @@ from collections import deque
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
 from calibqr.conformal.intervals import Request, thresholds
 from calibqr.conformal.scores import HeldOutScores
@@ -29,7 +28,7 @@ _PRIOR = np.array([0, 0, 0, 0.3])
 _RIDGES = np.array([15.0, 50.0])  # For the centre and the spread, in units of their own noise.
 _KEPT = 1 - 1 / 500
 _LARGEST_ERROR = 4.0  # In spreads, so that one mistyped response moves the forecasts little.
-_LARGEST_LOG_SPREAD = 10.0
+_CHANGES = np.array([[-np.inf, -10], [np.inf, 10]])  # The limits of a centre and a log spread.
 _FEWEST_SCORES = 20
 _MEAN_ERROR = math.sqrt(2 / math.pi)  # Of a standard normal.
 # A series sees only its own misses, which are few, so each moves its threshold further.
@@ -97,8 +96,82 @@ class _Regressions:
         self._coefficients = self._prior + change
 
 
-def track_scores(scores: Floats, starts: Integers, known: Integers, start: Start) -> Floats:
-    """Return, for each time, the scores at the lower end, centre and upper end of its intervals.
+class _Issued(NamedTuple):
+    """Forecasts of the centre and the log spread, as columns, with the inputs that gave them."""
+
+    inputs: Floats
+    forecast: Floats
+
+
+def _surprises(scores: Floats, forecast: Floats) -> Floats:
+    """Return how far finite scores put the centre and the log spread from their forecasts."""
+    centre, spread = forecast[..., 0], np.exp(forecast[..., 1])
+    errors = ((scores - centre) / spread).clip(-_LARGEST_ERROR, _LARGEST_ERROR)
+    return np.column_stack([spread * errors, abs(errors) / _MEAN_ERROR - 1])
+
+
+class _SharedForecasts:
+    """Forecasts of the centre and the log spread of all the rows, from their moving averages."""
+
+    def __init__(self, start: Start) -> None:
+        self._origin = np.array([start.centre, math.log(start.spread)])
+        self._regressions, self._averages = _Regressions(_PRIOR), np.zeros((2, len(_RATES)))
+
+    def issue(self) -> _Issued:
+        """Return the forecast for the present time."""
+        return _Issued(
+            self._averages, self._origin + self._regressions.predict(self._averages).clip(*_CHANGES)
+        )
+
+    def learn(self, issued: _Issued, scores: Floats) -> None:
+        """Take the finite scores of the time for which a forecast was issued."""
+        change = issued.forecast - self._origin
+        observed = change + _surprises(scores, issued.forecast).sum(axis=0) / len(scores)
+        units = np.array([[math.exp(change[1]), 1]])
+        self._regressions.learn(issued.inputs[None], observed[None], units)
+        self._averages = self._averages + _RATES * (observed[:, None] - self._averages)
+
+
+class _SeriesForecasts:
+    """Forecasts of each series' centre and log spread, as corrections to the shared ones.
+
+    A series has two sets of moving averages: of its values, and of their differences from the
+    shared forecasts. The first suits series that move apart, and the second those that move
+    together. One pair of regressions weighs them for all the series, so the forecasts stay near
+    the shared ones for as long as the series are alike.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._regressions, self._times = _Regressions(_OWN_PRIOR), np.zeros(count)
+        self._values, self._differences = np.zeros((2, count, 2, len(_RATES)))
+
+    def issue(self, series: Integers, shared: Floats) -> _Issued:
+        """Return a forecast for each row. A series with no history gets the shared one."""
+        inputs = np.dstack([self._values[series] - shared[:, None], self._differences[series]])
+        inputs *= (self._times[series] > 0)[:, None, None]
+        return _Issued(inputs, shared + self._regressions.predict(inputs).clip(*_CHANGES))
+
+    def learn(self, issued: _Issued, scores: Floats, series: Integers, shared: Floats) -> None:
+        """Take one time's finite scores, each with its row's forecast and series."""
+        series, firsts, places, rows = np.unique(
+            series, return_index=True, return_inverse=True, return_counts=True
+        )
+        sums = [np.bincount(places, each) for each in _surprises(scores, issued.forecast).T]
+        observed = issued.forecast[firsts] + (np.array(sums) / rows).T
+        units = np.exp(issued.forecast[firsts, 1:] * [1, 0])
+        self._regressions.learn(issued.inputs[firsts], observed - shared, units)
+        self._values[series[self._times[series] == 0]] = shared[:, None]
+        self._times[series] += 1
+        # A short history is averaged evenly, or the slow averages would stay near their start.
+        rates = np.maximum(_RATES, 1 / (self._times[series, None, None] + _BORROWED_TIMES))
+        for averages, new in (self._values, observed), (self._differences, observed - shared):
+            averages[series] += rates * (new[..., None] - averages[series])
+
+
+def track_scores(
+    scores: Floats, starts: Integers, known: Integers, start: Start, series: Integers | None = None
+) -> Floats:
+    """Return, for each row, the scores at the lower end, centre and upper end of its interval.
 
     Parameters
     ----------
@@ -108,153 +181,50 @@ def track_scores(scores: Floats, starts: Integers, known: Integers, start: Start
         Where each time's rows start, and last the number of rows.
     known : ndarray
         For each time, how many of the earlier times have their responses known by then.
+    series : ndarray, optional
+        Each row's series as a code from 0, if each is to have a correction of its own.
     """
-    return _track_together(scores, starts, known, start)[0]
-
-
-def _track_together(
-    scores: Floats, starts: Integers, known: Integers, start: Start
-) -> tuple[Floats, Floats]:
-    """Return the result of `track_scores`, and the spread that was forecast for each time."""
-    forecasts, times, shortest = _Regressions(_PRIOR), len(known), start.shortest
-    ends, spreads = np.empty((times, 3)), np.empty(times)
-    averages, inputs = np.zeros((2, len(_RATES))), np.empty((times, 2, len(_RATES)))
-    excess, answered_rows, answered_times, done = np.zeros(2), 0, 0, 0
-    for now, arrived in enumerate(known.tolist()):
-        for then in range(done, arrived):
-            own = scores[starts[then] : starts[then + 1]]
-            first, drawn, last = own[~np.isnan(own[:, 1])].T
-            (low, centre, high), spread = ends[then].tolist(), spreads[then]
-            misses = np.count_nonzero(last < low), np.count_nonzero(first > high)
-            excess = excess + misses - start.miss_rates * len(drawn)
-            answered_rows += len(drawn)
-            answered_times += len(drawn) > 0
-            if count := len(drawn := drawn[np.isfinite(drawn)]):
-                errors = ((drawn - centre) / spread).clip(-_LARGEST_ERROR, _LARGEST_ERROR)
-                shift = centre - start.centre + spread * errors.sum() / count
-                growth = abs(errors).sum() / count / _MEAN_ERROR - 1
-                observed = np.array([shift, math.log(spread / start.spread) + growth])
-                units = np.array([[spread / start.spread, 1]])
-                forecasts.learn(inputs[then, None], observed[None], units)
-                averages = averages + _RATES * (observed[:, None] - averages)
-        done, inputs[now] = arrived, averages
-        shift, log_spread = forecasts.predict(averages).tolist()
-        awaited = (now + 1 - done) * answered_rows / max(answered_times, 1)
-        step = 1 / (_MISSES_PER_SPREAD + awaited)
-        excess = np.maximum(excess, (shortest - start.reaches) / step)
-        log_spread = min(max(log_spread, -_LARGEST_LOG_SPREAD), _LARGEST_LOG_SPREAD)
-        centre, spreads[now] = start.centre + shift, start.spread * math.exp(log_spread)
-        below, above = spreads[now] * (start.reaches + step * excess)
-        ends[now] = centre - below, centre, centre + above
-    return ends, spreads
-
-
-class _SeriesForecasts:
-    """Forecasts of how each series' centre and log spread differ from the shared ones.
-
-    A series has two sets of moving averages: of its values, and of their differences from the
-    shared forecasts. The first suits series that move apart, and the second those that move
-    together. One pair of regressions weighs them for all the series, so the forecasts stay near
-    the shared ones for as long as the series are alike.
-    """
-
-    def __init__(self, count: int) -> None:
-        self.regressions, self.times = _Regressions(_OWN_PRIOR), np.zeros(count)
-        self._values, self._differences = np.zeros((2, count, 2, len(_RATES)))
-
-    def inputs(self, series: Integers, shared: Floats) -> Floats:
-        """Return the regressions' inputs, which are 0 for a series with no history."""
-        inputs = np.dstack([self._values[series] - shared[:, None], self._differences[series]])
-        return np.asarray(inputs * (self.times[series] > 0)[:, None, None])
-
-    def add(self, series: Integers, differences: Floats, shared: Floats) -> None:
-        """Take one time's differences from the `shared` forecasts into the averages."""
-        self._values[series[self.times[series] == 0]] = shared[:, None]
-        self.times[series] += 1
-        # A short history is averaged evenly, or the slow averages would stay near their start.
-        rates = np.maximum(_RATES, 1 / (self.times[series, None, None] + _BORROWED_TIMES))
-        for averages, new in (self._values, differences + shared), (self._differences, differences):
-            averages[series] += rates * (new[..., None] - averages[series])
-
-
-class _Issued(NamedTuple):
-    """One time's intervals. `places` gives each row's series among those `present`."""
-
-    present: Integers
-    places: Integers
-    inputs: Floats
-    forecast: Floats
-    ends: Floats
-    spread: Floats
-
-
-def _sums_by_series(
-    scores: Floats, places: Integers, ends: Floats, spreads: Floats
-) -> tuple[Floats, ...]:
-    """Sum one time's rows, each of which has its place among that time's `ends` and `spreads`.
-
-    The results are the rows with a response, their misses at each end, the rows with a finite
-    score, and the sums of those rows' standardised errors and of their sizes.
-    """
-    (first, drawn, last), (low, centre, high) = scores.T, ends[places].T
-    is_finite = np.isfinite(drawn)
-    errors = np.where(is_finite, (drawn - centre) / spreads[places], 0)
-    errors = errors.clip(-_LARGEST_ERROR, _LARGEST_ERROR)
-    columns = ~np.isnan(drawn), last < low, first > high, is_finite, errors, abs(errors)
-    rows, below, above, *rest = (np.bincount(places, each).astype(float) for each in columns)
-    return rows, np.column_stack([below, above]), *rest
-
-
-def track_series(
-    scores: Floats, starts: Integers, known: Integers, start: Start, series: Integers
-) -> Floats:
-    """Return, for each row, the scores at the lower end, centre and upper end of its interval.
-
-    The arguments are those of `track_scores`, and each row's series as a code from 0. A series
-    with no history gets the centre and the spread of all the rows together.
-    """
-    together, spreads = _track_together(scores, starts, known, start)
-    shared = np.column_stack([together[:, 1], np.log(spreads)])
-    count, shortest = int(series.max(initial=-1)) + 1, start.shortest
-    forecasts, result = _SeriesForecasts(count), np.empty((len(scores), 3))
+    count, shortest = 0 if series is None else int(series.max(initial=0)) + 1, start.shortest
+    shared_forecasts, own_forecasts = _SharedForecasts(start), _SeriesForecasts(count)
     own_excess, own_rows, own_times = np.zeros((count, 2)), np.zeros(count), np.zeros(count)
-    excess, answered_rows, answered_times = np.zeros(2), 0.0, 0
-    waiting = deque[_Issued]()
+    excess, answered_rows, answered_times = np.zeros(2), 0, 0
+    ends, waiting = np.empty((len(scores), 3)), deque[tuple[slice, _Issued, _Issued]]()
     for now, arrived in enumerate(known.tolist()):
-        for then in range(now - len(waiting), arrived):
-            present, places, inputs, forecast, ends, spread = waiting.popleft()
-            rows, misses, finite, errors, sizes = _sums_by_series(
-                scores[starts[then] : starts[then + 1]], places, ends, spread
-            )
-            beyond = misses - start.miss_rates * rows[:, None]
-            own_excess[present] += beyond
-            own_rows[present] += rows
-            own_times[present] += rows > 0
+        while len(waiting) > now - arrived:
+            at, shared, own = waiting.popleft()
+            (first, drawn, last), (low, _, high) = scores[at].T, ends[at].T
+            is_answered, is_finite = ~np.isnan(drawn), np.isfinite(drawn)
+            misses = np.array([last < low, first > high]).T
+            beyond = misses - start.miss_rates * is_answered[:, None]
             excess = excess + beyond.sum(axis=0)
-            answered_rows += rows.sum()
-            answered_times += bool(rows.any())
-            if (seen := finite > 0).any():
-                units = np.column_stack([spread, np.ones(len(spread))])[seen]
-                means = np.column_stack([errors, sizes / _MEAN_ERROR])[seen] / finite[seen, None]
-                observed = forecast[seen] + units * (means - [0, 1])
-                forecasts.regressions.learn(inputs[seen], observed, units)
-                forecasts.add(present[seen], observed, shared[then])
+            answered_rows += (rows := np.count_nonzero(is_answered))
+            answered_times += rows > 0
+            if series is not None:
+                np.add.at(own_excess, series[at], beyond)
+                np.add.at(own_rows, series[at], is_answered)
+                own_times[series[at][is_answered]] += 1
+            if is_finite.any():
+                shared_forecasts.learn(shared, drawn[is_finite])
+                if series is not None:
+                    own = _Issued(own.inputs[is_finite], own.forecast[is_finite])
+                    own_forecasts.learn(
+                        own, drawn[is_finite], series[at][is_finite], shared.forecast
+                    )
         awaited = (len(waiting) + 1) * answered_rows / max(answered_times, 1)
-        step = 1 / (_MISSES_PER_SPREAD + awaited)
-        excess = excess.clip((shortest - start.reaches) / step, _MOST_SHARED / step)
-        reaches, at = start.reaches + step * excess, slice(starts[now], starts[now + 1])
-
-        places, present = pd.factorize(series[at])
-        # A series awaits its rows of this time, and its usual share of each time still unknown.
-        times = 1 / np.maximum(own_times[present], 1) + len(waiting) / max(answered_times, 1)
-        steps = 1 / (_OWN_MISSES_PER_SPREAD + own_rows[present] * times)[:, None]
-        own_excess[present] = np.maximum(own_excess[present], (shortest - reaches) / steps)
-        inputs = forecasts.inputs(present, shared[now])
-        forecast = forecasts.regressions.predict(inputs)
-        forecast[:, 1] = forecast[:, 1].clip(-_LARGEST_LOG_SPREAD, _LARGEST_LOG_SPREAD)
-        centre, spread = shared[now, 0] + forecast[:, 0], spreads[now] * np.exp(forecast[:, 1])
-        below, above = spread * (reaches + steps * own_excess[present]).T
-        ends = np.column_stack([centre - below, centre, centre + above])
-        result[at] = ends[places]
-        waiting.append(_Issued(present, places, inputs, forecast, ends, spread))
-    return result
+        step, at = 1 / (_MISSES_PER_SPREAD + awaited), slice(starts[now], starts[now + 1])
+        most = math.inf if series is None else _MOST_SHARED
+        excess = excess.clip((shortest - start.reaches) / step, most / step)
+        reaches = start.reaches + step * excess
+        shared = own = shared_forecasts.issue()
+        if series is not None:
+            codes = series[at]
+            # A series awaits its rows of this time, and its usual share of each time still unknown.
+            times = 1 / np.maximum(own_times[codes], 1) + len(waiting) / max(answered_times, 1)
+            steps = 1 / (_OWN_MISSES_PER_SPREAD + own_rows[codes] * times)[:, None]
+            own_excess[codes] = np.maximum(own_excess[codes], (shortest - reaches) / steps)
+            reaches = reaches + steps * own_excess[codes]
+            own = own_forecasts.issue(codes, shared.forecast)
+        ends[at] = own.forecast[..., :1]
+        ends[at, ::2] += np.exp(own.forecast[..., 1:]) * reaches * [-1, 1]
+        waiting.append((at, shared, own))
+    return ends

@@ -8,7 +8,7 @@ import pandas as pd
 
 from calibqr.conformal.families import Family
 from calibqr.conformal.scores import HeldOutScores
-from calibqr.data.dataset import Dataset, SplitRows
+from calibqr.data.dataset import PARTS, Dataset, SplitRows
 from calibqr.data.folds import train_and_test
 from calibqr.design.design import Design
 from calibqr.design.draft import Draft
@@ -33,6 +33,8 @@ _SEED_STEP = 1_000_003  # So that the folds of nearby seeds share no random numb
 def fit_state(arguments: Arguments, known_rows: Sequence[pd.DataFrame] = ()) -> FitState:
     """Fit a model. The levels of factors in `known_rows` count as seen."""
     draft, design, rows, setup, axes = stage(arguments, known_rows)
+    is_nonnegative = all((data.y[at] >= 0).all() for data, at in map(rows.part, PARTS))
+    setup = replace(setup, is_nonnegative=is_nonnegative)
     options, method = arguments.options, arguments.traits.load()
     outcome = outcome_of(arguments, design, *rows.part("train"))
     checked = Sample.of(design, outcome, *rows.part("validation"))

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.normal import outer_z
+from calibqr.conformal.envelope import envelope
 from calibqr.conformal.intervals import Request
 from calibqr.conformal.scores import HeldOutScores
-from calibqr.conformal.tracking import Start, track_scores, track_series
+from calibqr.conformal.tracking import Start, track_scores
 from calibqr.data.chunks import per_row
 from calibqr.data.columns import describe
 from calibqr.data.dataset import OLD_HOLDOUT, PARTS, Dataset
@@ -38,6 +40,13 @@ def track_table(
     data = _read(state, frame)
     order, starts, known = _schedule(data, delay)
     clean, y = state.with_strata(data.frame, frame).take(order), data.y[order]
+    if len(y) and np.isnan(y).all():
+        warn("No row of data has a response yet, so these intervals have not adapted to anything.")
+    elif len(known) > 1 and not known[-1]:
+        warn(
+            f"The delay is longer than the {len(known):,} times of data, so no response arrives "
+            "and these intervals have not adapted to anything."
+        )
     final, width = state.final, state.design.width
     family = final.family.of_signed_scores().without_limits()
     # Rows that have no response take no draw, so that they change nothing.
@@ -62,11 +71,16 @@ def track_table(
     # Conformal quantiles have absorbed the held-out scores already.
     held_out = HeldOutScores.none() if state.conformalization else final.scores
     start, values = Start.of(held_out, request), np.full((len(data), 3), np.nan)
-    if series is None:
-        z = np.repeat(track_scores(scores, starts, known, start), np.diff(starts), axis=0)
-    else:
-        z = track_series(scores, starts, known, start, series[order])
-    values[order] = per_row(clean, width, 3, ends)
+    series = None if series is None else series[order]
+    z = track_scores(scores, starts, known, start, series)
+    z = np.column_stack([z, np.outer(np.ones(len(z)), [-1, 1]) * outer_z(request.coverage)])
+    tracked, own = np.hsplit(per_row(clean, width, 5, ends), [3])
+    times, is_closed = np.arange(len(known)).repeat(np.diff(starts)), np.isfinite(z[:, :3])
+    # A young series has a wide envelope, so that of all the rows applies too.
+    for codes in (np.zeros(len(y), dtype=int), *([] if series is None else [series])):
+        limits = envelope(y, own, codes, times, known[times], state.setup.is_nonnegative)
+        np.clip(tracked, limits[:, :1], limits[:, 1:], out=tracked, where=is_closed)
+    values[order] = tracked
     lower, centre, upper = values.T
     covered = pd.arrays.BooleanArray(
         (lower <= data.y) & (data.y <= upper), np.isnan(centre + data.y)
@@ -115,8 +129,6 @@ def _read(state: FitState, frame: pd.DataFrame) -> Dataset:
             "not tell. Use calibrate() on recent rows instead."
         )
     answered, rows = np.flatnonzero(~np.isnan(data.y)), state.rows
-    if len(data) and not len(answered):
-        warn("No row of data has a response yet, so these intervals have not adapted to anything.")
     used = [
         count_reused(data, answered, *rows.part(p)).exact
         for p in (*PARTS, OLD_HOLDOUT)
@@ -152,15 +164,18 @@ def _schedule(data: Dataset, delay: Any) -> tuple[Integers, Integers, Integers]:
         and not isinstance(delay, bool | np.timedelta64)
         and int(delay) >= 1
     ):
-        return order, starts, np.maximum(np.arange(len(starts) - 1) + 1 - int(delay), 0)
+        times = np.arange(len(starts) - 1)
+        return order, starts, np.maximum(times + 1 - min(int(delay), len(times)), 0)
     span = _span(delay)
     if data.time is None or data.time.dtype.kind not in "Mm":
         raise CalibqrError(
             f"delay={delay!r} is a time span, which needs a fit whose time column holds dates. "
             "Give the delay as a count of times."
         )
-    times = pd.Index(data.time.take(order[starts[:-1]])).as_unit("ns")
-    return order, starts, times.searchsorted(times - span, side="right")
+    # Nanoseconds in Python's integers, so that no span is too long and no date too far.
+    times = ticks[starts[:-1]].astype(object) * pd.Timedelta(1, data.time.dt.unit).value
+    length = int(span.asm8.astype(int)) * pd.Timedelta(1, span.unit).value
+    return order, starts, np.searchsorted(times, times - length, side="right")
 
 
 def as_span(value: Any) -> Any:

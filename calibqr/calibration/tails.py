@@ -122,9 +122,18 @@ class Tails:
         return Recalibration(*np.hstack([-low[:, ::-1], high]))
 
     def fitted(
-        self, probed: Floats, y: Floats, weights: Floats | None, rows: float, heaviest: float
+        self,
+        probed: Floats,
+        y: Floats,
+        weights: Floats | None,
+        rows: float,
+        heaviest: tuple[float, float] = (np.inf, np.inf),
+        extrapolates: bool = True,
     ) -> Self:
-        """Fit the shapes and limits. `rows` is the effective size; `heaviest` caps the upper ξ."""
+        """Fit the shapes and limits. `rows` is the effective size; `heaviest` caps each ξ.
+
+        Unless it `extrapolates`, no reach is beyond the farthest of these rows.
+        """
         middle = probed[:, 2] - probed[:, 1]
         if not (usable := middle > 0).any():
             return replace(self, rows=rows)
@@ -132,9 +141,7 @@ class Tails:
         weights = weights * rows * usable.mean() / weights.sum()
         sides = []
         excesses = (probed[:, 1] - y)[usable], (y - probed[:, 2])[usable]
-        for excess, chance, cap in zip(
-            excesses, self._far_chances, (np.inf, heaviest), strict=True
-        ):
+        for excess, chance, cap in zip(excesses, self._far_chances, heaviest, strict=True):
             plain = fit_far_tail(excess, weights, chance * _WIDEST_SHARE, cap)
             # The unscaled residuals mix the rows' scales, so their ξ is an upper limit.
             scaled = fit_far_tail(excess / middle[usable], weights, chance, cap)
@@ -142,7 +149,10 @@ class Tails:
             # does not use their ξ, which a few far values can make absurd.
             rarity = max(1, 1 / (chance * rows)) ** HEAVY
             ceiling = min(plain.quantile or np.inf, _BEYOND_LARGEST * rarity * max(excess.max(), 0))
-            sides.append((min(scaled.shape, plain.shape), scaled.quantile, ceiling or np.inf))
+            reach = min(
+                scaled.quantile, np.inf if extrapolates else (excess / middle[usable]).max()
+            )
+            sides.append((min(scaled.shape, plain.shape), reach, ceiling or np.inf))
         shapes, reaches, ceilings = zip(*sides, strict=True)
         return type(self)(self.starts, shapes, reaches, ceilings, rows)
 

@@ -12,6 +12,7 @@ from calibqr.calibration.metrics import effective_size
 from calibqr.calibration.outcome import Outcome
 from calibqr.data.chunks import chunks
 from calibqr.data.dataset import Dataset
+from calibqr.data.draws import row_draws
 from calibqr.data.rows import Rows
 from calibqr.design.design import Design
 from calibqr.design.features import Features
@@ -85,8 +86,8 @@ class Sample(Rows):
     def target_range(self) -> tuple[Floats, Floats]:
         """Return finite ends, on the link's scale, between which to draw each training target.
 
-        They are equal for an untied response. A whole number spans ±½, and a row on a floor or
-        cap spreads beyond it. A censored row has its recorded value, until it is `completed`.
+        They are equal for an untied response. A whole number spans up to ±½, and a row on a floor
+        or cap spreads beyond it. A censored row has its recorded value, until it is `completed`.
         """
         if self.targets is not None:
             return self.targets[:, 0], self.targets[:, 1]
@@ -97,7 +98,11 @@ class Sample(Rows):
         on_floor, on_cap = map(np.isinf, self.outcome.preimage(self.y))
         # Clipped, so that a few outliers do not set the reach.
         spread = np.clip(linked, *np.quantile(linked, [0.01, 0.99])).std() or linked.std()
-        return _beyond(low, high, on_floor, spread), -_beyond(-high, -low, on_cap, spread)
+        low, high = _beyond(low, high, on_floor, spread), -_beyond(-high, -low, on_cap, spread)
+        if self.outcome.discrete and self.ends is None:
+            draws = row_draws(self.positions.astype(np.uint64), 2)
+            return _tilted(low, high, ~(on_floor | on_cap), draws)
+        return low, high
 
     def linked_span(self) -> tuple[Floats, Floats]:
         """Return `target_range`, but for censored rows all that their responses can be."""
@@ -132,3 +137,24 @@ def _beyond(low: Floats, high: Floats, in_mass: Flags, spread: float) -> Floats:
     near = np.searchsorted(above, above[min(in_mass.sum(), len(above)) // 5], side="right")
     reach = np.clip((above[near - 1] - edge) * in_mass.sum() / near, spread / 2, 3 * spread)
     return np.where(in_mass, np.minimum(low, edge - reach), low)
+
+
+def _tilted(low: Floats, high: Floats, is_inner: Flags, draws: Floats) -> tuple[Floats, Floats]:
+    """Shorten whole numbers' ranges at random, so that together they have a smooth density.
+
+    Even draws would give it steps. Where counts fall fast, the steps look like a heavy tail, and
+    quantiles that are interpolated across them are too high. So within each range the density is
+    exponential, at the slope that the counts around it show. Such a density is a mixture of even
+    ones that all start at its dense end.
+    """
+    _, firsts, cell, counts = np.unique(
+        low, return_index=True, return_inverse=True, return_counts=True
+    )
+    if len(counts) < 2:
+        return low, high
+    widths = (high - low)[firsts]
+    slopes = (np.gradient(np.log(counts / widths), low[firsts] + widths / 2) * widths)[cell]
+    rate = np.abs(slopes * is_inner).clip(1e-9)
+    point = -np.log1p(draws[:, 0] * np.expm1(-rate)) / rate
+    cut = (high - low) * (1 - point + np.log(draws[:, 1]) / rate).clip(0)
+    return low + cut * (slopes > 0), high - cut * (slopes < 0)

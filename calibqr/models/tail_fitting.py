@@ -18,6 +18,7 @@ from calibqr.models.sample import Sample
 Forecast = Callable[[Features], QuantileFunction]
 _MOST_ROWS = 20_000
 _FEWEST_HELD_OUT = 19  # The largest quarter of fewer rows tells nothing of a tail.
+_LEAST_WHOLE_RANGE = 5  # Within a shorter range, a tail's shape would be that of the jitter.
 
 
 def _completed(rows: Sample, forecast: Forecast, rng: np.random.Generator) -> Sample:
@@ -32,13 +33,19 @@ def _completed(rows: Sample, forecast: Forecast, rng: np.random.Generator) -> Sa
     return rows.completed(np.concatenate(drawn))
 
 
+def _heaviest(rows: Sample) -> tuple[float, float]:
+    """Return the largest ξ that the lower and the upper tail may have."""
+    if rows.outcome.discrete and np.ptp(rows.y) < _LEAST_WHOLE_RANGE:
+        return 0.0, 0.0
+    # An exponential tail of log(y) is already a Pareto tail of y.
+    return np.inf, 0.0 if rows.outcome.link.name.startswith("log") else np.inf
+
+
 def fit_tails(folds: Sequence[Fold], forecasts: Sequence[Forecast], tails: Tails) -> Tails:
     """Fit the shapes and limits of `tails`, given each fold's forecast apart from point masses."""
-    seed = folds[0].seed
-    # An exponential tail of log(y) is already a Pareto tail of y.
-    heaviest = 0.0 if folds[0].outcome.link.name.startswith("log") else np.inf
+    seed, heaviest = folds[0].seed, _heaviest(folds[0].continuous_part)
 
-    def fitted(pairs: list[tuple[Sample, Forecast]]) -> Tails:
+    def fitted(pairs: list[tuple[Sample, Forecast]], extrapolates: bool = True) -> Tails:
         pairs = [
             (rows.at_most(_MOST_ROWS // len(folds), seed), f) for rows, f in pairs if len(rows)
         ]
@@ -48,7 +55,7 @@ def fit_tails(folds: Sequence[Fold], forecasts: Sequence[Forecast], tails: Tails
         rng, joined = np.random.default_rng([seed, 11]), Sample.joined([rows for rows, _ in pairs])
         y = np.concatenate([_completed(*pair, rng).drawn_targets(rng) for pair in pairs])
         return tails.fitted(
-            np.concatenate(probed), y, joined.weights, joined.effective_size, heaviest
+            np.concatenate(probed), y, joined.weights, joined.effective_size, heaviest, extrapolates
         )
 
     held_out = [(f.validation.without_masses(), c) for f, c in zip(folds, forecasts, strict=True)]
@@ -56,5 +63,8 @@ def fit_tails(folds: Sequence[Fold], forecasts: Sequence[Forecast], tails: Tails
     if sum(len(rows) for rows, _ in held_out) < _FEWEST_HELD_OUT:
         return fitted(trained)
     # Out of fold every row is held out, so the training residuals have nothing to add.
-    found = fitted(held_out) if len(folds) > 1 else fitted(trained).widened_to(fitted(held_out))
-    return replace(found, saw_validation=True)
+    if len(folds) > 1:
+        return replace(fitted(held_out), saw_validation=True)
+    # Few rows allow a far quantile much room. Rounding gives a whole number's quantile some already.
+    checked = fitted(held_out, extrapolates=not folds[0].outcome.discrete)
+    return replace(fitted(trained).widened_to(checked), saw_validation=True)

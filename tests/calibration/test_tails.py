@@ -64,15 +64,15 @@ def test_the_shape_can_be_capped():
 
 def test_the_tails_follow_the_units_of_the_response():
     y, probed = stats.t(4).rvs(3000, random_state=0), np.tile(TAILS.probes, (3000, 1))
-    plain = TAILS.fitted(probed, y, None, 3000, np.inf)
-    moved = TAILS.fitted(1e6 * probed + 5, 1e6 * y + 5, None, 3000, np.inf)
+    plain = TAILS.fitted(probed, y, None, 3000)
+    moved = TAILS.fitted(1e6 * probed + 5, 1e6 * y + 5, None, 3000)
     assert [*moved.shapes, *moved.reaches] == pytest.approx([*plain.shapes, *plain.reaches])
     assert moved.ceilings == pytest.approx([1e6 * ceiling for ceiling in plain.ceilings])
 
 
 def test_all_the_rows_rein_in_a_row_whose_outer_quantile_is_far_off():
     y = np.random.default_rng(0).normal(size=20_000)
-    tails = TAILS.fitted(np.tile(TAILS.probes, (len(y), 1)), y, None, len(y), np.inf)
+    tails = TAILS.fitted(np.tile(TAILS.probes, (len(y), 1)), y, None, len(y))
     values = np.tile(TAILS.probes, (2, 1))
     values[:, -1] = [1.9, 4.5]
     low, high = QuantileFunction(TAILS.probes, values, tails=tails).at([0.999])[:, 0]

@@ -1,4 +1,4 @@
-"""How often CLEAR chooses λ = 0, by the kind of residual and the number of validation rows."""
+"""How often the least loss is at λ = 0, by the kind of residual and the rows that choose."""
 
 from collections.abc import Iterator
 from unittest import mock
@@ -42,8 +42,7 @@ def choices(frame: pd.DataFrame, seed: int, residuals: str) -> Iterator[dict[str
             own = Widths(*(each[..., chosen] for each in widths))
             gammas, losses = search(y[chosen], own, LEVEL, lambdas=GRID)
             best = least_loss(losses)
-            below, above = gammas[best] * (widths.aleatoric + GRID[best] * widths.epistemic)
-            scores = interval_score(y, widths.centre - below, widths.centre + above, LEVEL)
+            scores = interval_score(y, *widths.ends(GRID[best], gammas[best]), LEVEL)
             facts = {"residuals": residuals, "validation rows": share}
             yield facts | {"is_zero": best == 0, "loss": scores[scored].mean()}
 

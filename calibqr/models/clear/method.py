@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibqr.calibration.metrics import average, effective_size, pinball
+from calibqr.calibration.metrics import average, effective_size, interval_score, pinball
 from calibqr.calibration.normal import normal_level, outer_z
 from calibqr.calibration.tails import Tails
 from calibqr.data.chunks import chunks
@@ -15,7 +15,7 @@ from calibqr.models.clear.components import Bagged, Decomposition
 from calibqr.models.clear.model import ClearModel, Setting
 from calibqr.models.clear.networks import bag_networks
 from calibqr.models.clear.pool import bag_models
-from calibqr.models.clear.search import LAMBDAS, Widths, least_loss, search
+from calibqr.models.clear.search import LAMBDAS, Widths, first_allowed, least_loss, search
 from calibqr.models.encoder.numeric import robust_scale
 from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble.ensemble import Ensemble
@@ -151,7 +151,7 @@ def _search_level(folds: Sequence[Fold], level: float) -> float:
 def _settings(
     decompositions: Sequence[Decomposition], folds: Sequence[Fold], options: Options, level: float
 ) -> tuple[tuple[Setting, ...], int]:
-    """Search the whole grid of λ, and score the best and a thinned grid as candidates."""
+    """Search the whole grid of λ, and score the best and a thinned grid of those allowed."""
     samples, z = _selection_rows(folds), outer_z(level)
     widths = Widths.joined(
         [
@@ -161,14 +161,21 @@ def _settings(
         ]
     )
     # Tied responses are jittered as in training. Otherwise rounding would let γ₁ be too small.
-    rng, weights = np.random.default_rng([options.seed, 9]), Sample.joined(samples).weights
+    rng, joined = np.random.default_rng([options.seed, 9]), Sample.joined(samples)
+    weights, to_response = joined.weights, folds[0].outcome.link.inverse
     y = np.concatenate([rows.drawn_targets(rng) for rows in samples])
-    gammas, losses = search(y, widths, level, weights, folds[0].outcome.link.inverse)
+    gammas, losses = search(y, widths, level, weights, to_response)
+    best = least_loss(losses)
+    lower, upper = to_response(widths.ends(LAMBDAS[best], gammas[best]))
+    by_row = interval_score(to_response(y), lower, upper, level) * (1 - level) / 4
+    variance = average(np.square(by_row - losses[best]), weights)
+    first = first_allowed(losses, (variance / joined.effective_size) ** 0.5)
+    best = first + least_loss(losses[first:])
     aleatoric, epistemic = (average(width.sum(axis=0), weights) for width in widths[1:])
-    scorer, best, settings = Scorer.of(folds, options), least_loss(losses), []
+    scorer, settings = Scorer.of(folds, options), []
     components = [decompositions[c.fold].components(c.features) for c in scorer.chunks]
     outcomes = [folds[c.fold].outcome for c in scorer.chunks]
-    for step in (steps := sorted({best, *_THINNED})):
+    for step in (steps := sorted({first, best, *(step for step in _THINNED if step > first)})):
         weight, gamma = float(LAMBDAS[step]), float(gammas[step])
         pairs = zip(components, outcomes, strict=True)
         card = scorer.score(each.function(weight, gamma, outcome) for each, outcome in pairs)

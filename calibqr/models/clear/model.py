@@ -146,6 +146,8 @@ class ClearModel(Model):
         if self.search_level is not None:
             at = f"{100 * self.search_level:.3g}% (the validation rows are too few for {at})"
         choice = f"lambda = {setting.weight:.3g}, the least quantile loss at {at}"
+        if least := self.settings[0].weight:
+            choice += f" of any from {least:.3g} up"
         choice += "" if is_best else " among the feasible candidates"
         if not setting.candidate.is_feasible(self.eps):
             choice += f"; it is not feasible, with a validation ECE of {setting.candidate.ece:.3f}"

@@ -25,6 +25,12 @@ class Widths(NamedTuple):
         """Return the widths of all the chunks' rows."""
         return cls(*(np.concatenate(field, axis=-1) for field in zip(*chunks, strict=True)))
 
+    def ends(self, weight: float, gamma: float) -> Floats:
+        """Return the lower and the upper ends at one λ and γ₁, as (2, rows)."""
+        return np.asarray(
+            self.centre + gamma * (self.aleatoric + weight * self.epistemic) * [[-1], [1]]
+        )
+
 
 def search(
     y: Floats,
@@ -55,3 +61,15 @@ def search(
 def least_loss(losses: Floats) -> int:
     """Return the position of the least loss: the first, if several agree up to rounding."""
     return int(np.argmax(losses <= losses.min() * (1 + 1e-12)))
+
+
+def first_allowed(losses: Floats, error: float) -> int:
+    """Return the position of the smallest λ that may be chosen, given the least loss's `error`.
+
+    Few validation rows lie where data are sparse, so the loss hardly sees what the epistemic part
+    is for. That part keeps a weight of at least 1, or else as much as leaves the loss within one
+    standard error of its least.
+    """
+    full, best = int(np.searchsorted(LAMBDAS, 1)), least_loss(losses)
+    is_close = losses[: full + 1] <= losses[best] + error
+    return min(full, int(np.flatnonzero(is_close).max(initial=best)))

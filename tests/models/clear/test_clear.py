@@ -115,12 +115,23 @@ def test_the_best_of_a_pool_is_bootstrapped_and_a_failure_is_named():
         pooled(Broken())
 
 
-def test_members_that_agree_exactly_give_finite_intervals_and_a_warning():
+def test_members_that_agree_exactly_give_finite_intervals():
     fit = pooled(DummyRegressor(strategy="constant", constant=0.0))
-    assert fit.lambda_ == 0
-    assert "end of its grid" in str(fit.summary())
+    assert "(noise) dominates, at 100%" in str(fit.summary())
     assert (fit.interval(NEW, components=True).epistemic == 0).all()
     assert all(np.isfinite(fit.interval(NEW, kind=kind)).all(axis=None) for kind in KINDS)
+
+
+@pytest.mark.parametrize("seed", [1, 5])  # The least validation loss is at λ = 0 for these.
+def test_the_band_opens_in_a_gap(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.choice([-2.5, 2.5], 1000) + rng.normal(0, 0.6, 1000)
+    y = 3 * np.sin(1.5 * x) + np.where(x > 0, 0.6, 0.2) * rng.normal(size=1000)
+    fit = clear("y ~ x", pd.DataFrame({"x": x, "y": y}), level=0.9)
+    ends = fit.interval(pd.DataFrame({"x": [-2.5, 0, 2.5]}))
+    left, gap, right = ends.upper - ends.lower
+    assert gap > max(left, right)
+    assert fit.candidates["lambda"].min() > 0.5
 
 
 def test_a_response_without_noise_gives_finite_intervals():

@@ -5,7 +5,7 @@ import pytest
 
 from calibqr.calibration.outcome import Outcome
 from calibqr.conformal import comparators
-from calibqr.models.clear.search import LAMBDAS, Widths, least_loss, search
+from calibqr.models.clear.search import LAMBDAS, Widths, first_allowed, least_loss, search
 
 Y = np.array([10.5, 9, 13, 10, 16.5, 14.5, 19, 17, 16, 23])
 WIDTHS = Widths(
@@ -41,6 +41,14 @@ def test_fixed_lambdas():
 def test_a_tie_goes_to_the_smallest_lambda():
     agreeing = WIDTHS._replace(epistemic=np.zeros((2, 10)))
     assert least_loss(search(Y, agreeing, 0.8)[1]) == 0
+
+
+@pytest.mark.parametrize(
+    ("best", "error", "least"), [(0, 0.25, 0.5), (0.2, 0.01, 0.3), (0, 9, 1), (5, 0.01, 1)]
+)
+def test_lambda_is_kept_as_near_1_as_the_rows_allow(best, error, least):
+    losses = 1 + (LAMBDAS - best) ** 2
+    assert LAMBDAS[first_allowed(losses, error)] == pytest.approx(least, rel=0.01)
 
 
 def test_cqr_on_residuals():

@@ -71,3 +71,38 @@ class Masses:
             above -= np.clip(back, 0, chance)
         inner = _score(below / share[:, None], above / share[:, None])
         return np.where(np.minimum(tau, survival) > 0, inner.clip(-37, 37), z), which
+
+
+@dataclass(frozen=True)
+class Plateaus:
+    """Point masses held as flat stretches of a quantile function, whose ends are exact.
+
+    From the normal score in `starts` to that in `ends`, as (rows, values), the quantile is the
+    value. It is at most that before, and at least that after. `linked` are the increasing `values`
+    on the model's scale.
+    """
+
+    values: Floats
+    linked: Floats
+    starts: Floats
+    ends: Floats
+
+    def rows(self, which: slice | Integers | Flags) -> Self:
+        """Return the plateaus of some rows."""
+        return type(self)(self.values, self.linked, self.starts[which], self.ends[which])
+
+    def imposed(self, z: Floats, quantiles: Floats) -> Floats:
+        """Return a function's quantiles at `z`, on the model's scale, with the plateaus."""
+        for value, start, end in zip(self.linked, self.starts.T, self.ends.T, strict=True):
+            least = np.where(z >= start[:, None], value, -np.inf)
+            quantiles = quantiles.clip(least, np.where(z <= end[:, None], value, np.inf))
+        return quantiles
+
+    def crossing(self, z: Floats, is_below: Flags) -> Floats:
+        """Move where each row's function crosses a target, given the plateaus below the target."""
+        least = self.ends.max(axis=1, where=is_below, initial=-np.inf)
+        return z.clip(least, self.starts.min(axis=1, where=~is_below, initial=np.inf))
+
+    def exact(self, linked: Floats, observed: Floats) -> Floats:
+        """Undo the rounding error that the inverse link leaves on a plateau."""
+        return np.select([linked == each for each in self.linked], list(self.values), observed)

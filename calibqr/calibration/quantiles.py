@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from calibqr.calibration import piecewise
 from calibqr.calibration.distributions import Distributions
-from calibqr.calibration.masses import Masses
+from calibqr.calibration.masses import Masses, Plateaus
 from calibqr.calibration.normal import normal_level, normal_score
 from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.recalibration import Recalibration
@@ -40,6 +40,8 @@ class QuantileFunction(Distributions):
         everywhere.
     tails : Tails or None
         Without them, the function goes on linearly in the normal score.
+    plateaus : Plateaus or None
+        Point masses that a monotone constraint has made part of the `values`.
 
     Examples
     --------
@@ -54,6 +56,7 @@ class QuantileFunction(Distributions):
     recalibration: Recalibration | None = None
     tails: Tails | None = None
     masses: Masses | None = None
+    plateaus: Plateaus | None = None
 
     @classmethod
     def averaged(cls, each: Sequence[Self], outcome: Outcome) -> Self:
@@ -74,9 +77,9 @@ class QuantileFunction(Distributions):
 
     def rows(self, which: slice | Integers | Flags) -> Self:
         """Return the function of some rows."""
-        return replace(
-            self, values=self.values[which], masses=self.masses and self.masses.rows(which)
-        )
+        masses = self.masses and self.masses.rows(which)
+        plateaus = self.plateaus and self.plateaus.rows(which)
+        return replace(self, values=self.values[which], masses=masses, plateaus=plateaus)
 
     def only(self, valid: Flags) -> Self:
         """Return the function with NaN for the rows that are not valid."""
@@ -114,14 +117,20 @@ class QuantileFunction(Distributions):
         if self.tails is None or (
             -self.tails.starts[0] <= z.min(initial=0) and z.max(initial=0) <= self.tails.starts[1]
         ):
-            return piecewise.evaluate(self.knots, self.values, z)
-        return piecewise.evaluate(*self._table, self.tails.warp.to_raw(z))
+            linked = piecewise.evaluate(self.knots, self.values, z)
+        else:
+            linked = piecewise.evaluate(*self._table, self.tails.warp.to_raw(z))
+        return self.plateaus.imposed(z, linked) if self.plateaus else linked
 
     def _continuous_bounds(self, low: Floats, high: Floats | None = None) -> tuple[Floats, Floats]:
-        first, last = piecewise.invert(*self._table, *self.outcome.preimage(low, high))
-        if self.tails is None:
-            return first, last
-        return self.tails.warp.to_nominal(first), self.tails.warp.to_nominal(last)
+        start, end = self.outcome.preimage(low, high)
+        first, last = piecewise.invert(*self._table, start, end)
+        if self.tails is not None:
+            first, last = self.tails.warp.to_nominal(first), self.tails.warp.to_nominal(last)
+        if (plateaus := self.plateaus) is not None:
+            first = plateaus.crossing(first, plateaus.linked < start[:, None])
+            last = plateaus.crossing(last, plateaus.linked <= end[:, None])
+        return first, last
 
     def _read(self, z: ArrayLike, is_observed: bool) -> Floats:
         at = np.asarray(z, dtype=float)
@@ -130,7 +139,10 @@ class QuantileFunction(Distributions):
 
         def continuous(z: Floats) -> Floats:
             linked = self._continuous_at(z)
-            return self.outcome.observe(linked) if is_observed else linked
+            if not is_observed:
+                return linked
+            observed = self.outcome.observe(linked)
+            return self.plateaus.exact(linked, observed) if self.plateaus else observed
 
         if self.masses is None:
             return continuous(at)

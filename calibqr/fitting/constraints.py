@@ -16,7 +16,7 @@ from calibqr.design.design import Design
 from calibqr.design.variables import Factor
 from calibqr.errors import CalibqrError, suggestion
 from calibqr.models.model import Model
-from calibqr.models.monotone import constrained
+from calibqr.models.monotone import constrained, with_plateaus
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats
 
@@ -25,7 +25,7 @@ _CANDIDATES, _PROBED_ROWS, _RANKED_ROWS = 48, 100, 20_000
 _MOST_POINTS = (32, 400, 1500)
 # The mean squared error of interpolation, in variances of the noise. It adds 0.05% to the loss.
 _TOLERANCE = 0.001
-_PROBES = np.array([-1.0, 0.0, 1.0])
+_PROBES, _CORNER_PROBES = np.array([-1.0, 0.0, 1.0]), np.linspace(-1.6, 1.6, 9)
 
 
 def read_axes(monotone: Mapping[str, int], design: Design, frame: pd.DataFrame) -> tuple[Axis, ...]:
@@ -106,6 +106,8 @@ class _Curves:
         function = model.free_forecast(variants).only(variants.valid)
         values = replace(function, masses=None).linked_at(_PROBES)
         spread = (values[:, 2:] - values[:, :1]) / 2
+        if (mixed := with_plateaus(function)).plateaus:  # Its corners move along the column.
+            values = mixed.linked_at(_CORNER_PROBES)
         if function.masses is not None:  # A change of 1 in a chance counts as 3 spreads.
             values = np.hstack([values, 3 * function.masses.chances * np.nanmedian(spread)])
         self._values = values.reshape(len(self.points), -1)
@@ -158,7 +160,9 @@ def _with_slopes(axis: Axis, model: Model, train: Sample) -> Axis:
     points = np.array([low, low + step, high - step, high])
     probe = features.source._replace(axes=(replace(axis, grid=points),))
     variants = probe.on_grid(np.arange(len(features)))[0]
-    function = constrained(variants, lambda each, _: model.free_forecast(each))
-    medians = replace(function, masses=None).linked_at([0.0]).reshape(4, -1)
+    function = constrained(
+        variants, lambda each, _: replace(model.free_forecast(each), masses=None)
+    )
+    medians = function.linked_at([0.0]).reshape(4, -1)
     below, above = np.abs(np.median(medians[[1, 3]] - medians[[0, 2]], axis=1) / step).tolist()
     return replace(axis, slopes=(below, above))

@@ -76,20 +76,12 @@ def _fold(
     train: tuple[Dataset, Integers],
     validation: tuple[Dataset, Integers],
     number: int = 0,
-    every: Integers | None = None,
 ) -> Fold:
-    """Build one fold. Its floor, cap and point masses are estimated on its training rows only.
-
-    `every` are the rows of all the folds, whose models are averaged.
-    """
+    """Build one fold. Its floor, cap and point masses are estimated on its training rows only."""
     outcome, seed = (
         outcome_of(arguments, design, *train),
         arguments.options.seed + _SEED_STEP * number,
     )
-    if arguments.monotone:  # Only a mass that nothing lies beyond can be kept in order.
-        whole = outcome if every is None else outcome_of(arguments, design, train[0], every)
-        ends = {whole.floor, whole.cap} & {outcome.floor, outcome.cap}
-        outcome = replace(outcome, masses=tuple(x for x in outcome.masses if x in ends))
     rows, masses = Sample.of(design, outcome, *train), None
     if outcome.masses:
         from calibqr.models.masses.fitting import fit_masses
@@ -109,9 +101,7 @@ def _folds(arguments: Arguments, design: Design, rows: SplitRows) -> list[Fold]:
         # Equal responses have no distribution to learn, and would distort the folds' average.
         # Such a fold trains on its own rows too, which makes its scores optimistic.
         trained = positions[train] if np.ptp(data.y[positions[train]]) else positions
-        folds.append(
-            _fold(arguments, design, (data, trained), (data, positions[test]), number, positions)
-        )
+        folds.append(_fold(arguments, design, (data, trained), (data, positions[test]), number))
     return folds
 
 

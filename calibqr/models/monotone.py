@@ -6,7 +6,8 @@
 3. The row's own quantiles are interpolated linearly. Beyond the grid all rows share one slope.
 
 The chance of a point mass at a floor or a cap is projected in the same way, which orders the whole
-mixture. No such rule orders a mass between them, so a constrained fit has none.
+mixture. A mass between them may grow or shrink. If there is one, the masses are first mixed into
+the quantiles as plateaus, and the levels at which each starts and ends are projected too.
 """
 
 import math
@@ -17,7 +18,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from calibqr.calibration.masses import Masses
+from calibqr.calibration.masses import Masses, Plateaus
+from calibqr.calibration.normal import normal_level, normal_score
+from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.design.axes import Axis
 from calibqr.design.features import Features, Source
@@ -28,6 +31,11 @@ Forecast = Callable[[Features, Integers], QuantileFunction]
 _BLOCK_ROWS, _BLOCK_CELLS = 8192, 4_000_000
 # Tails are read up to the first normal score, and go on straight to the second, past every level.
 _TAIL_END, _FARTHEST, _TAIL_KNOTS = 4.5, 40.0, 6
+# A plateau's corners fall at other levels in each row, so a function with one needs close knots.
+_OUTER_KNOTS = np.array([2.5, 2.75, 3, 3.25, 3.5, 4, 4.5, 5.5, 7])
+_CLOSE_KNOTS = np.concatenate(
+    [-_OUTER_KNOTS[::-1], normal_score(np.arange(1, 100) / 100), _OUTER_KNOTS]
+)
 
 
 def constrained(features: Features, forecast: Forecast, by_row: bool = False) -> QuantileFunction:
@@ -43,20 +51,24 @@ def constrained(features: Features, forecast: Forecast, by_row: bool = False) ->
     points = math.prod(len(axis.grid) for axis in source.axes)
     size = max(1, min(_BLOCK_ROWS, _BLOCK_CELLS // (features.numeric.shape[1] + 1)) // points)
     order, pieces = np.argsort(shared, kind="stable"), []
-    ends = np.searchsorted(shared[order], np.arange(size, len(firsts), size))
-    for block, rows in enumerate(np.split(order, ends)):
+    stops = np.searchsorted(shared[order], np.arange(size, len(firsts), size))
+    for block, rows in enumerate(np.split(order, stops)):
         variants, positions = source.on_grid(firsts[block * size : (block + 1) * size])
-        function = _with_tails_as_knots(forecast(variants, positions))
+        function = _with_tails_as_knots(with_plateaus(forecast(variants, positions)))
         table = _projected(_columns(function), variants, source.axes)
         own = [each[rows] for each in numbers]
         pieces.append(_interpolated(table, shared[rows] % size, own, source.axes))
     table, knots = np.concatenate(pieces)[np.argsort(order)], len(function.knots)
-    values, masses = table[:, :knots], function.masses
+    masses, plateaus = function.masses, function.plateaus
+    values, chances = table[:, :knots], np.abs(table[:, knots:])
     for axis, x in zip(source.axes, numbers, strict=True):
         beyond = np.nan_to_num(x - x.clip(axis.grid[0], axis.grid[-1]))
         values += (axis.sign * beyond * np.where(beyond < 0, *axis.slopes))[:, None]
-    masses = masses and Masses(masses.values, np.abs(table[:, knots:]))
-    return replace(function, values=values, masses=masses)
+    masses = masses and Masses(masses.values, chances)
+    if plateaus is not None:
+        starts, ends = np.hsplit(normal_score(chances), 2)
+        plateaus = replace(plateaus, starts=starts, ends=ends)
+    return replace(function, values=values, masses=masses, plateaus=plateaus)
 
 
 def _alike(source: Source, numbers: Sequence[Floats]) -> tuple[Integers, Integers]:
@@ -65,6 +77,20 @@ def _alike(source: Source, numbers: Sequence[Floats]) -> tuple[Integers, Integer
     keys = pd.util.hash_pandas_object(pd.DataFrame(source.values | free), index=False)
     _, firsts, shared = np.unique(keys, return_index=True, return_inverse=True)
     return firsts, shared
+
+
+def with_plateaus(function: QuantileFunction) -> QuantileFunction:
+    """Mix the point masses into the quantiles, if any lies between the floor and the cap."""
+    masses, outcome = function.masses, function.outcome
+    if masses is None or not any(outcome.floor < value < outcome.cap for value in masses.values):
+        return function
+    mixture = replace(function, outcome=Outcome(outcome.link), recalibration=None)
+    bounds = np.dstack([mixture.pit_bounds(np.full(len(function), each)) for each in masses.values])
+    plateaus = Plateaus(masses.values, outcome.link.forward(masses.values), *bounds)
+    values = mixture.linked_at(_CLOSE_KNOTS)
+    return replace(
+        function, knots=_CLOSE_KNOTS, values=values, tails=None, masses=None, plateaus=plateaus
+    )
 
 
 def _with_tails_as_knots(function: QuantileFunction) -> QuantileFunction:
@@ -84,7 +110,10 @@ def _with_tails_as_knots(function: QuantileFunction) -> QuantileFunction:
 
 
 def _columns(function: QuantileFunction) -> Floats:
-    """Return all that must rise: the quantiles, and the chance of a cap less that of a floor."""
+    """Return all that must rise: quantiles, a cap's chance, and the other chances negated."""
+    if (plateaus := function.plateaus) is not None:
+        edges = np.hstack([plateaus.starts, plateaus.ends]).clip(*_CLOSE_KNOTS[[0, -1]])
+        return np.hstack([function.values, -normal_level(edges)])
     if (masses := function.masses) is None:
         return function.values
     signs = np.where(masses.values <= function.outcome.floor, -1, 1)

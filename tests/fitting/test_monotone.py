@@ -103,6 +103,30 @@ def test_a_true_constraint_costs_nothing_and_keeps_the_guarantee(rising):
     assert 'monotone={"x": 1}' in str(fit.summary())
 
 
+@pytest.mark.parametrize(
+    ("formula", "is_five"),
+    [
+        ("y ~ x", lambda rng, y: rng.random(len(y)) < 0.4),
+        ("log(y) ~ x", lambda rng, y: y.between(4.2, 5.8)),
+        ("pmax(y, 3) ~ x", lambda rng, y: rng.random(len(y)) < 0.4),
+    ],
+)
+def test_a_point_mass_among_the_other_responses_keeps_its_chance(formula, is_five):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=1500)})
+    y = 5 * np.exp(0.2 * data.x + 0.25 * rng.normal(size=1500))
+    data["y"] = y.mask(is_five(rng, y), 5)
+    fit = cgqr(formula, data, method="linear", monotone={"x": 1})
+    free, new = fit.update(monotone=None), data[:200]
+    chances = fit.cdf(new, 5) - fit.cdf(new, 5 - 1e-9)
+    assert chances.mean() == pytest.approx(np.mean(data.y == 5), abs=0.03)
+    levels = np.arange(0.5, 200) / 200
+    quantiles = fit.predict(new.sort_values("x"), levels)
+    assert (quantiles == 5).mean(axis=1).sort_index().tolist() == pytest.approx(chances, abs=0.006)
+    assert min(np.diff(quantiles, axis=axis).min() for axis in (0, 1)) > -1e-9
+    assert (quantiles - free.predict(new, levels)).abs().mean(axis=None) < 0.04
+
+
 def test_beyond_the_training_range_the_slope_goes_on(rising):
     medians = rising[2].predict(pd.DataFrame({"x": [4.0, 5, 6], "z": 2}), 0.5)
     assert medians.diff()[1:].tolist() == pytest.approx([3.3, 3.3], rel=0.35)

@@ -33,9 +33,14 @@ def _completed(rows: Sample, forecast: Forecast, rng: np.random.Generator) -> Sa
     return rows.completed(np.concatenate(drawn))
 
 
+def _is_whole(rows: Sample) -> bool:
+    """Tell whether the responses are seen and whole, even if the model does not round."""
+    return rows.ends is None and not (rows.y % 1).any()
+
+
 def _heaviest(rows: Sample) -> tuple[float, float]:
     """Return the largest ξ that the lower and the upper tail may have."""
-    if rows.outcome.discrete and np.ptp(rows.y) < _LEAST_WHOLE_RANGE:
+    if _is_whole(rows) and np.ptp(rows.y) < _LEAST_WHOLE_RANGE:
         return 0.0, 0.0
     # An exponential tail of log(y) is already a Pareto tail of y.
     return np.inf, 0.0 if rows.outcome.link.name.startswith("log") else np.inf
@@ -65,6 +70,6 @@ def fit_tails(folds: Sequence[Fold], forecasts: Sequence[Forecast], tails: Tails
     # Out of fold every row is held out, so the training residuals have nothing to add.
     if len(folds) > 1:
         return replace(fitted(held_out), saw_validation=True)
-    # Few rows allow a far quantile much room. Rounding gives a whole number's quantile some already.
-    checked = fitted(held_out, extrapolates=not folds[0].outcome.discrete)
+    # On so few rows the allowance for error is wide, and it would add several units to a count.
+    checked = fitted(held_out, extrapolates=not _is_whole(folds[0].train))
     return replace(fitted(trained).widened_to(checked), saw_validation=True)

@@ -15,7 +15,7 @@ def tracked(z, per_time=1, delay=1):
     starts = np.arange(0, len(z) + 1, per_time)
     known = np.maximum(np.arange(len(starts) - 1) + 1 - delay, 0)
     scores = np.column_stack([z] * 3) if z.ndim == 1 else z
-    return track_scores(scores, starts, known, START).repeat(per_time, axis=0).T
+    return track_scores(scores, starts, known, START).T
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,13 @@ def test_bad_rows_and_delays_are_refused(data, delay, message):
         fitted().track(data, delay=delay)
 
 
+@pytest.mark.parametrize("delay", [10**30, 2**63, "100000D", np.timedelta64(10**15, "s")])
+def test_a_delay_that_outlasts_the_rows_is_warned_of(delay):
+    with pytest.warns(CalibqrWarning, match="longer than the 60 times of data"):
+        tracked, unadapted = (fitted().track(SOME, delay=each) for each in (delay, 60))
+    assert_frame_equal(tracked, unadapted)
+
+
 def test_a_span_needs_dates():
     with pytest.raises(CalibqrError, match="needs a fit whose time column holds dates"):
         small_fit("linear", PAST).track(SOME, delay="1D")

@@ -9,33 +9,42 @@ may have happened at d + √(dt) times. While it has happened more often, as und
 nothing is cut. So whatever the sequence, the share of times with an added miss tends to 0.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from calibqr.plain import Floats, Integers
 
-# The room is this share of the range, and more while the known responses are few.
-_ROOM, _ROWS_PER_RANGE = 0.5, 10
+_ROOM = 0.5  # As a share of the range.
 
 
-def envelope(
-    y: Floats, own: Floats, series: Integers, times: Integers, known: Integers, is_nonnegative: bool
-) -> Floats:
-    """Return the least and the greatest value that each row's interval may take, as columns.
+class Past(NamedTuple):
+    """The responses, and when each becomes known.
 
-    Parameters
+    Attributes
     ----------
-    y : ndarray of shape (n,)
+    y : ndarray
         The responses in order of time; NaN where there is none.
-    own : ndarray of shape (n, 2)
-        The ends of the model's own interval for each row.
-    series : ndarray
-        Each row's series as a code from 0. Each has an envelope of its own.
     times, known : ndarray
         The rank of each row's time, and how many times have their responses known by then.
-    is_nonnegative : bool
-        Whether the envelope ends at 0 until a response is negative.
+    fitted : tuple of float
+        The range of the fitted responses.
     """
+
+    y: Floats
+    times: Integers
+    known: Integers
+    fitted: tuple[float, float]
+
+
+def envelope(past: Past, own: Floats, series: Integers, coverage: float) -> Floats:
+    """Return the least and the greatest value that each row's interval may take, as columns.
+
+    `own` has the model's lower end, median and upper end for each row. Each of the `series`, which
+    are codes from 0, has its own envelope. That stops at 0 until some response is negative.
+    """
+    y, times, known, fitted = past
     order = np.argsort(series, kind="stable")
     keys, firsts = series * len(y) + times, np.searchsorted(series[order], series)
     stops = np.searchsorted(keys[order], series * len(y) + known)
@@ -47,14 +56,18 @@ def envelope(
 
     least, most = so_far(y, "cummin", np.inf), so_far(y, "cummax", -np.inf)
     rows = so_far(~np.isnan(y), "cumsum", 0)
-    low, high = np.minimum(least, own[:, 0]), np.maximum(most, own[:, 1])
-    floor = np.where(is_nonnegative & (least >= 0), 0, -np.inf)
+    # The model's ends can be absurd too, so they count only within the fitted range.
+    lowest, median, highest = own.T
+    low = np.min([least, median, lowest.clip(fitted[0])], axis=0)
+    high = np.max([most, median, highest.clip(max=fitted[1])], axis=0)
+    floor = np.where(np.minimum(least, fitted[0]) >= 0, 0, -np.inf)
 
     def with_room(share: Floats) -> Floats:
         room = np.where(rows > 0, share * (high - low), np.inf)
-        return np.maximum(np.column_stack([low - room, high + room]), floor[:, None])
+        return np.column_stack([low - room, high + room]).clip(floor[:, None])
 
-    share = _ROOM + _ROWS_PER_RANGE / rows.clip(1)
+    # The range of a few responses says little of the far quantiles.
+    share = _ROOM + 1 / ((1 - coverage) * rows.clip(1))
     passing = np.flatnonzero(abs(y - y.clip(*with_room(share).T)) > 0)
     once_a_time = passing[np.unique(keys[passing], return_index=True)[1]]
     passes = so_far(np.bincount(once_a_time, minlength=len(y)), "cumsum", 0)

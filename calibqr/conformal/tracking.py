@@ -197,7 +197,7 @@ def track_scores(
             misses = np.array([last < low, first > high]).T
             beyond = misses - start.miss_rates * is_answered[:, None]
             excess = excess + beyond.sum(axis=0)
-            answered_rows += (rows := np.count_nonzero(is_answered))
+            answered_rows += (rows := int(np.count_nonzero(is_answered)))
             answered_times += rows > 0
             if series is not None:
                 np.add.at(own_excess, series[at], beyond)

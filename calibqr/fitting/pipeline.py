@@ -33,8 +33,7 @@ _SEED_STEP = 1_000_003  # So that the folds of nearby seeds share no random numb
 def fit_state(arguments: Arguments, known_rows: Sequence[pd.DataFrame] = ()) -> FitState:
     """Fit a model. The levels of factors in `known_rows` count as seen."""
     draft, design, rows, setup, axes = stage(arguments, known_rows)
-    is_nonnegative = all((data.y[at] >= 0).all() for data, at in map(rows.part, PARTS))
-    setup = replace(setup, is_nonnegative=is_nonnegative)
+    setup = replace(setup, response_range=_response_range(rows))
     options, method = arguments.options, arguments.traits.load()
     outcome = outcome_of(arguments, design, *rows.part("train"))
     checked = Sample.of(design, outcome, *rows.part("validation"))
@@ -58,6 +57,13 @@ def fit_state(arguments: Arguments, known_rows: Sequence[pd.DataFrame] = ()) -> 
         state = _refit(arguments, draft, replace(state, before_refit=before))
         state = replace(state, design=with_grids(axes, state.model, state.trained_on()))
     return audited_by_case(with_family(state))
+
+
+def _response_range(rows: SplitRows) -> tuple[float, float]:
+    """Return the range of the responses, rounded outwards so that it gives no row's value away."""
+    y = np.concatenate([data.y[positions] for data, positions in map(rows.part, PARTS)])
+    grain = 10 ** np.floor(np.log10(np.ptp(y)) - 1)
+    return float(grain * np.floor(y.min() / grain)), float(grain * np.ceil(y.max() / grain))
 
 
 def _parts_to_refit(arguments: Arguments, rows: SplitRows) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.normal import outer_z
-from calibqr.conformal.envelope import envelope
+from calibqr.conformal.envelope import Past, envelope
 from calibqr.conformal.intervals import Request
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.conformal.tracking import Start, track_scores
@@ -73,12 +73,13 @@ def track_table(
     start, values = Start.of(held_out, request), np.full((len(data), 3), np.nan)
     series = None if series is None else series[order]
     z = track_scores(scores, starts, known, start, series)
-    z = np.column_stack([z, np.outer(np.ones(len(z)), [-1, 1]) * outer_z(request.coverage)])
-    tracked, own = np.hsplit(per_row(clean, width, 5, ends), [3])
-    times, is_closed = np.arange(len(known)).repeat(np.diff(starts)), np.isfinite(z[:, :3])
+    is_closed, times = np.isfinite(z), np.arange(len(known)).repeat(np.diff(starts))
+    z = np.hstack([z, np.tile([-1, 0, 1], (len(z), 1)) * outer_z(request.coverage)])
+    tracked, own = np.hsplit(per_row(clean, width, 6, ends), 2)
+    past = Past(y, times, known[times], state.setup.response_range)
     # A young series has a wide envelope, so that of all the rows applies too.
     for codes in (np.zeros(len(y), dtype=int), *([] if series is None else [series])):
-        limits = envelope(y, own, codes, times, known[times], state.setup.is_nonnegative)
+        limits = envelope(past, own, codes, request.coverage)
         np.clip(tracked, limits[:, :1], limits[:, 1:], out=tracked, where=is_closed)
     values[order] = tracked
     lower, centre, upper = values.T

@@ -154,7 +154,8 @@ def _tilted(low: Floats, high: Floats, is_inner: Flags, draws: Floats) -> tuple[
         return low, high
     widths = (high - low)[firsts]
     slopes = (np.gradient(np.log(counts / widths), low[firsts] + widths / 2) * widths)[cell]
-    rate = np.abs(slopes * is_inner).clip(1e-9)
+    # About two standard errors are taken off, so that chance alone tilts nothing.
+    rate = (np.abs(slopes * is_inner) - 2 / np.sqrt(counts[cell])).clip(1e-9)
     point = -np.log1p(draws[:, 0] * np.expm1(-rate)) / rate
     cut = (high - low) * (1 - point + np.log(draws[:, 1]) / rate).clip(0)
     return low + cut * (slopes > 0), high - cut * (slopes < 0)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from calibqr import load
-from calibqr.conformal.envelope import envelope
+from calibqr.conformal.envelope import Past, envelope
 from tests.simulate import small_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some rows are well outside")
@@ -50,5 +50,5 @@ def test_the_first_negative_response_removes_the_floor():
 def test_even_responses_that_explode_seldom_pass_the_envelope(delay):
     times = np.arange(400)
     y, known = np.exp(times**2 / 300), (times + 1 - delay).clip(0)
-    ends = envelope(y, np.ones((400, 2)), np.zeros(400, dtype=int), times, known, True)
+    ends = envelope(Past(y, times, known, (0, 1)), np.ones((400, 3)), np.zeros(400, dtype=int), 0.9)
     assert np.sum(y > ends[:, 1]) <= 2 * delay + np.sqrt(400 * delay)

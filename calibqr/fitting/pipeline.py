@@ -8,7 +8,7 @@ import pandas as pd
 
 from calibqr.conformal.families import Family
 from calibqr.conformal.scores import HeldOutScores
-from calibqr.data.dataset import Dataset, SplitRows
+from calibqr.data.dataset import PARTS, Dataset, SplitRows
 from calibqr.data.folds import train_and_test
 from calibqr.design.design import Design
 from calibqr.design.draft import Draft
@@ -36,6 +36,7 @@ _SEED_STEP = 1_000_003  # So that the folds of nearby seeds share no random numb
 def fit_state(arguments: Arguments, known_rows: Sequence[pd.DataFrame] = ()) -> FitState:
     """Fit a model. The levels of factors in `known_rows` count as seen."""
     draft, design, rows, setup, axes = stage(arguments, known_rows)
+    setup = replace(setup, response_range=_response_range(rows))
     options, method = arguments.options, arguments.traits.load()
     outcome = outcome_of(arguments, design, *rows.part("train"))
     checked = Sample.of(design, outcome, *rows.part("validation"))
@@ -63,6 +64,13 @@ def fit_state(arguments: Arguments, known_rows: Sequence[pd.DataFrame] = ()) -> 
     return audited_by_case(with_family(state))
 
 
+def _response_range(rows: SplitRows) -> tuple[float, float]:
+    """Return the range of the responses, rounded outwards so that it gives no row's value away."""
+    y = np.concatenate([data.y[positions] for data, positions in map(rows.part, PARTS)])
+    grain = 10 ** np.floor(np.log10(np.ptp(y)) - 1)
+    return float(grain * np.floor(y.min() / grain)), float(grain * np.ceil(y.max() / grain))
+
+
 def _parts_to_refit(arguments: Arguments, rows: SplitRows) -> tuple[str, ...]:
     """Name the held-out parts that the final model trains on; none if there is no refit."""
     held_out = [name for name in ("validation", "holdout") if len(rows.part(name)[1])]
@@ -79,20 +87,12 @@ def _fold(
     train: tuple[Dataset, Integers],
     validation: tuple[Dataset, Integers],
     number: int = 0,
-    every: Integers | None = None,
 ) -> Fold:
-    """Build one fold. Its floor, cap and point masses are estimated on its training rows only.
-
-    `every` are the rows of all the folds, whose models are averaged.
-    """
+    """Build one fold. Its floor, cap and point masses are estimated on its training rows only."""
     outcome, seed = (
         outcome_of(arguments, design, *train),
         arguments.options.seed + _SEED_STEP * number,
     )
-    if arguments.monotone:  # Only a mass that nothing lies beyond can be kept in order.
-        whole = outcome if every is None else outcome_of(arguments, design, train[0], every)
-        ends = {whole.floor, whole.cap} & {outcome.floor, outcome.cap}
-        outcome = replace(outcome, masses=tuple(x for x in outcome.masses if x in ends))
     rows, masses = Sample.of(design, outcome, *train), None
     if outcome.masses:
         from calibqr.models.masses.fitting import fit_masses
@@ -112,9 +112,7 @@ def _folds(arguments: Arguments, design: Design, rows: SplitRows) -> list[Fold]:
         # Equal responses have no distribution to learn, and would distort the folds' average.
         # Such a fold trains on its own rows too, which makes its scores optimistic.
         trained = positions[train] if np.ptp(data.y[positions[train]]) else positions
-        folds.append(
-            _fold(arguments, design, (data, trained), (data, positions[test]), number, positions)
-        )
+        folds.append(_fold(arguments, design, (data, trained), (data, positions[test]), number))
     return folds
 
 

@@ -1,5 +1,6 @@
 """How a fit was asked for, and what became of its rows."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,8 @@ class Setup:
         A checksum of the call and the responses, so that different fits draw independently.
     latest_time
         For a fit without its rows, the latest time that it trained on.
+    response_range : tuple of float
+        Round numbers between which all the fitted responses lie.
     """
 
     arguments: dict[str, Any]
@@ -39,6 +42,7 @@ class Setup:
     leakage_notes: dict[str, tuple[str, ...]]
     fingerprint: int
     latest_time: Any = None
+    response_range: tuple[float, float] = (-math.inf, math.inf)
 
     @property
     def is_plain(self) -> bool:

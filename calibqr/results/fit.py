@@ -340,9 +340,10 @@ class Fit(Explanations, LinearResults, ClearResults):
     ) -> pd.DataFrame:
         """Return intervals that adapt as responses arrive: `fit`, `lower`, `upper` and `covered`.
 
-        In the long run they miss at most 1 − `level` of the rows, whatever the drift. There is
-        nothing to tune. No row's interval depends on its own or a later response. `fit` adapts
-        too. Rows count alike whatever their weight, and without `by` they share one correction.
+        In the long run they miss at most 1 − `level` of the rows, under any drift in which the
+        standardised errors stay bounded. The ends stay near the responses known so far, and stop at
+        0 until one is negative. No row's interval depends on its own or a later response. `fit`
+        adapts too. Rows count alike whatever their weight, and without `by` share one correction.
 
         Parameters
         ----------

@@ -56,6 +56,12 @@ def _mean(fit: Fit, case: Case) -> np.ndarray:
     return fit.predict(case.test, (np.arange(200) + 0.5) / 200).to_numpy().clip(*ends).mean(axis=1)
 
 
+def is_absurd(values: np.ndarray, responses: np.ndarray) -> bool:
+    """Tell whether some value lies beyond the responses' range by more than 10 times that range."""
+    beyond = abs(values - values.clip(responses.min(), responses.max()))
+    return bool((beyond > 10 * np.ptp(responses)).any())
+
+
 def forest_losses(case: Case) -> list[float]:
     """Return each test row's loss under an untuned quantile forest."""
     from quantile_forest import RandomForestQuantileRegressor
@@ -109,17 +115,18 @@ def fitted(case: Case, seed: int = 0) -> Fit:
 
 
 def _scores(fit: Fit, case: Case, forest: np.ndarray | None) -> dict[str, Any]:
+    table = fit.predict(case.test, [FAR, *LEVELS, 1 - FAR]).to_numpy()
+    interval = fit.interval(case.test, COVERAGE)[["lower", "upper"]].to_numpy()
+    means, every = _mean(fit, case), np.append(case.train.y, case.responses)
+    values = np.column_stack([table, interval, means])
     case, ends = restricted(case), horizon(case)
-    y, table = (
-        case.responses,
-        fit.predict(case.test, [FAR, *LEVELS, 1 - FAR]).to_numpy().clip(*ends),
-    )
+    # Past the follow-up, an infinite quantile says that it is not reached.
+    values = values if np.isinf(ends).all() else values[np.isfinite(values)]
+    y, table, (lower, upper) = case.responses, table.clip(*ends), interval.clip(*ends).T[..., None]
     ours, marginal = losses(y, table[:, 1:-1]), _marginal_losses(case).mean()
-    interval = fit.interval(case.test, COVERAGE)[["lower", "upper"]]
-    lower, upper = interval.to_numpy().clip(*ends).T[..., None]
     sized_on = (fit.split == "holdout").sum() or fit.folds.notna().sum()
     sized_on *= (case.units or len(case.train)) / len(case.train)
-    errors = np.square(y - _mean(fit, case)[:, None]).mean()
+    errors = np.square(y - means[:, None]).mean()
     none = _NEGLIGIBLE * (marginal or case.train.y.std())
     # Rounding must not count a response as beyond a quantile that it equals.
     slight = 1e-9 * np.abs(y)
@@ -133,6 +140,8 @@ def _scores(fit: Fit, case: Case, forest: np.ndarray | None) -> dict[str, Any]:
         "below": np.sum(y + slight < table[:, :1]),
         "above": np.sum(y - slight > table[:, -1:]),
         "mean": errors / np.square(y - case.train.y.mean()).mean(),
+        "absurd": is_absurd(values, every[np.isfinite(every)]),
+        "copies": fit._state.setup.counts.get("copies", 0),
     }
     if forest is not None:
         scores["forest"] = (ours.mean() + none) / (forest.mean() + none)
@@ -152,6 +161,7 @@ def _blunders(scores: dict[str, Any], case: Case) -> list[str]:
         "coverage": COVERAGE - scores["coverage"] > max(0.03, 3 * scores["coverage_error"]),
         "tail": max(scores["below"], scores["above"]) > stats.poisson.ppf(0.99, allowed),
         "mean": not scores["mean"] <= _OVER_FLAT_MEAN,
+        "absurd": scores["absurd"],
     }
     return [name for name, is_found in found.items() if is_found]
 

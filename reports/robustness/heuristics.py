@@ -61,6 +61,10 @@ SWITCHES: dict[str, dict[str, Any]] = {
     "Floors and caps are spread smoothly": {
         "models.sample._beyond": lambda low, _, at_end, spread: low - at_end * spread / 2
     },
+    "Whole numbers get a smooth density": {
+        "models.sample._tilted": lambda low, high, *_: (low, high)
+    },
+    "Rare gaps are imputed": {"design.draft.ENOUGH_GAPS": 0},
     "Tails: validation residuals": {"calibration.tails.Tails.widened_to": lambda own, _: own},
     "Tails: a least slope": {"calibration.tails._LEAST_SLOPE": 1e-6},
     "Tails: a limit from the largest residual": {"calibration.tails._BEYOND_LARGEST": 1e300},
@@ -93,7 +97,7 @@ def _score(directory: Path, switch: str, job: tuple[str, Any]) -> dict[str, Any]
 
 
 def _jobs(directory: Path) -> list[tuple[str, Any]]:
-    cases = {key: case_of(key) for key in QUICK if key[1] % 5 < 3}
+    cases = {key: case_of(key) for key in QUICK if key[1] % 5 < 3 and key[0] != "panel"}
     sizes = {name: len(datasets.load(name, directory)) for name in datasets.MAIN + datasets.SMALL}
     return [
         *(

@@ -32,8 +32,9 @@ def tables(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Return the standings, and a row for each blunder."""
     fits = runs[runs.blunders.notna()].astype({"silent": bool})
     kinds = {"process": "processes", "frame": "real frames", "censored": "censored processes"}
-    kinds |= {"plateau": "survival with a plateau"}
     kinds |= {"grouped": "in groups", "timed": "at shared times", "monotone": "constrained"}
+    kinds |= {"copies": "uneven copies", "gaps": "missing predictors"}
+    kinds |= {"plateau": "survival with a plateau", "panel": "tracked panels"}
     summed = pd.DataFrame({name: standings(fits[fits.kind == k]) for k, name in kinds.items()})
     summed.loc["refused"] = [(runs.kind == kind).sum() for kind in kinds]
     summed.loc["refused"] -= summed.loc["fits"]
@@ -41,7 +42,13 @@ def tables(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     blunders.index = [f"{kind} {number}" for kind, number in blunders.index]
     ratios = blunders[["forest", "marginal", "segment"]].map("{:.2f}".format)
     listed = blunders[["method", "blunders", "silent"]].join(ratios).assign(case=blunders.case)
-    return {"standings": summed.map("{:.3g}".format), "blunders": listed}
+    copied = fits[fits.kind == "copies"]
+    by_kind = copied.groupby(copied.case.str.extract(r"([^,:]+)")[0].rename("")).coverage
+    coverage = (100 * by_kind.agg(["mean", "min"])).map("{:.1f}".format)
+    coverage = coverage.set_axis(["mean coverage, %", "least, %"], axis=1).assign(
+        fits=by_kind.size()
+    )
+    return {"standings": summed.T.map("{:.3g}".format), "copies": coverage, "blunders": listed}
 
 
 def main() -> None:

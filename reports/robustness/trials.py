@@ -11,12 +11,16 @@ import pandas as pd
 from reports import harness
 from reports.robustness.blunders import FAR, forest_losses, trial
 from reports.robustness.cases import Case
+from reports.robustness.copies import copied_case
 from reports.robustness.frames import real_case
+from reports.robustness.gaps import gappy_case
+from reports.robustness.panels import panel_trial
 from reports.robustness.plateaus import plateau_case
 from reports.robustness.processes import Process
 
 HERE = Path(__file__).parent
 _FEWEST_TEST_ROWS = 10
+_OWN_CASES = {"copies": copied_case, "gaps": gappy_case, "plateau": plateau_case}
 
 Key = tuple[str, int]
 
@@ -29,7 +33,7 @@ def keys(
 ) -> list[Key]:
     """Name the cases with these seeds and these places in the catalogue."""
     numbers = {"process": processes, "frame": frames, "censored": censored}
-    numbers |= {"grouped": variants, "timed": variants, "monotone": variants, "plateau": variants}
+    numbers |= dict.fromkeys(("grouped", "timed", "monotone", *_OWN_CASES, "panel"), variants)
     return [(kind, number) for kind, each in numbers.items() for number in each]
 
 
@@ -43,8 +47,8 @@ def case_of(key: Key) -> Case | None:
     kind, number = key
     if kind == "frame":
         case = real_case(number)
-    elif kind == "plateau":
-        case = plateau_case(number)
+    elif kind in _OWN_CASES:
+        case = _OWN_CASES[kind](number)
     elif kind == "monotone":
         case = Process(number).monotone_case()
     elif kind in ("grouped", "timed"):
@@ -56,6 +60,8 @@ def case_of(key: Key) -> Case | None:
 
 def run_case(key: Key) -> dict[str, Any] | None:
     """Score one case beside the forest."""
+    if key[0] == "panel":
+        return {"kind": key[0], "number": key[1]} | panel_trial(key[1])
     if (case := case_of(key)) is None:
         return None
     # The forest has no constraint, so it is that of the plain process.
@@ -77,10 +83,11 @@ def standings(runs: pd.DataFrame) -> dict[str, float]:
         "fits": len(runs),
         "blunders, %": 100 * (runs.blunders != "").mean(),
         "silent, %": 100 * runs.silent.mean(),
+        "absurd sizes, %": 100 * runs.blunders.str.contains("absurd").mean(),
         "blunders in the whole loss, %": 100 * runs.blunders.str.contains("forest|marginal").mean(),
         "loss over the forest's": harness.geometric_mean(flexible.forest),
         "90% coverage, %": 100 * runs.coverage.mean(),
-        "0.1% tails, over their rate": (runs.below + runs.above).sum()
+        "0.1% tails, over their rate": (runs.below + runs.above).sum(min_count=1)
         / runs.tested.sum()
         / 2
         / FAR,

@@ -29,7 +29,7 @@ def flat(summary):
 @pytest.fixture(scope="module")
 def fit():
     data = simulate(1010)
-    data.loc[:9, "x"] = np.nan
+    data.loc[:9, "y"] = np.nan
     return cgqr("y ~ x + z", data, effort="quick")
 
 

@@ -45,6 +45,7 @@ KINDS = {
     "no-rows": ("y ~ x + g", _NETWORK),
     "no-rows-clear": ("log(cost) ~ x", _CLEAR),
     "no-rows-linear": ("y ~ x + g", _LINEAR),
+    "no-rows-groups": ("y ~ gappy + (1 | site)", _NETWORK | {"time": "day"}),
     "folds": ("y ~ x + g", _NETWORK | {"folds": 2, "groups": "site"}),
     "folds-clear": ("y ~ x", _CLEAR | {"folds": 2}),
     "folds-linear": ("y ~ x", _LINEAR | {"folds": 2, "time": "day"}),

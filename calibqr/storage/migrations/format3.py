@@ -1,5 +1,6 @@
 """From format 3, which calibqr 0.3 wrote, to format 4."""
 
+import math
 import zlib
 from typing import Any
 
@@ -13,7 +14,7 @@ _ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "link": {"warp": ()},
     "response": {"warp": ()},
     "held-out scores": {"at_limits": True, "dependence": None},
-    "setup": {"latest_time": None},
+    "setup": {"latest_time": None, "response_range": (-math.inf, math.inf)},
 }
 
 

@@ -65,7 +65,7 @@ def local(checks: Checks, fault: CellTest) -> str:
         call = f"fit.conformalize(by={as_typed(cut.term)})"
         data = " Give it rows like these as its data." * (not checks.rows.are_own)
         return f"{cause}: {call} calibrates each level by itself.{data}"
-    remedy = 'try more rows, further predictors, or effort="best".'
+    remedy = "try more rows, or further predictors."
     if scores.is_linear:
         curve = f"a spline of {cut.term}" if cut.source == "predictor" else "splines"
         remedy = f'add {curve} with ns() or an interaction, or try method="network".'

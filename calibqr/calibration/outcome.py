@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from calibqr.errors import check_choice
-from calibqr.plain import Floats, stored
+from calibqr.plain import Flags, Floats, stored
 
 _LOG_BASES = {"log": 1.0, "log2": math.log(2), "log10": math.log(10)}
 _LARGEST_EXPONENT = 300.0  # Squares and sums of exp(300) are still finite.
@@ -131,10 +131,14 @@ class Outcome:
         """Move the values that are past the horizon to the float next to it."""
         return np.clip(y, *np.nextafter(self.reach, [-np.inf, np.inf])) if self.is_limited else y
 
+    def is_past(self, y: Floats) -> Flags:
+        """Flag the values that lie past the horizon."""
+        return np.asarray((y < self.reach[0]) | (y > self.reach[1]))
+
     def reported(self, y: Floats) -> Floats:
-        """Return quantiles as they are given to the user: infinite if past the horizon."""
+        """Return quantiles as they are given to the user: past the horizon, the support's end."""
         low, high = self.reach
-        return np.select([y < low, y > high], [-np.inf, np.inf], y) if self.is_limited else y
+        return np.select([y < low, y > high], self.support, y) if self.is_limited else y
 
     def reported_ends(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
         """Return intervals for the user. An end past the horizon opens up, or stops at it."""

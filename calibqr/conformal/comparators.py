@@ -9,12 +9,11 @@ from calibqr.calibration.metrics import central_levels, weighted_quantile
 from calibqr.calibration.order_statistics import conformal_quantile
 from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.quantiles import QuantileFunction
-from calibqr.conformal.predictor import Predictor
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError, check_choice
+from calibqr.models.average import Average
 from calibqr.models.clear.model import ClearModel
 from calibqr.models.clear.search import Widths
-from calibqr.models.model import Model
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats
 
@@ -22,17 +21,17 @@ _MOST_PCS_FACTOR = 1000
 
 
 def comparator(
-    model: Model,
+    model: Average,
     kind: str,
     coverage: float,
-    held_out: Callable[[], Sequence[tuple[Predictor, Sample]]],
+    held_out: Callable[[], Sequence[tuple[Average, Sample]]],
 ) -> Callable[[Features], Floats]:
     """Return the lower end, median and upper end of PCS-UQ, CQR or CQR on residuals.
 
     They are other methods than the fit's own, so they are sized afresh on the `held_out` rows,
     each with the model that did not train on them. New rows get the mean over the folds.
     """
-    members = [member for member in model.members if isinstance(member, ClearModel)]
+    members = [member for member in model.models if isinstance(member, ClearModel)]
     if not members:
         raise CalibqrError(f'kind={kind!r} needs a CLEAR fit. Fit with method="clear".')
     check_choice("kind", kind, ["pcs", "cqr", "cqr_residual"])
@@ -54,9 +53,7 @@ def comparator(
         direct = QuantileFunction.averaged([m.direct_forecast(features) for m in models], outcome)
         return direct.at(sorted([0.5, *central_levels(coverage)]))
 
-    chunks = [
-        (each.model.members, part.features()) for each, sample in pairs for part in sample.parts()
-    ]
+    chunks = [(each.models, part.features()) for each, sample in pairs for part in sample.parts()]
     if kind != "pcs":
         found = np.concatenate([ends(*chunk) for chunk in chunks])
         margin = cqr_margin(rows.y, found, coverage, rows.weights)

@@ -42,7 +42,8 @@ def envelope(past: Past, own: Floats, series: Integers, coverage: float) -> Floa
     """Return the least and the greatest value that each row's interval may take, as columns.
 
     `own` has the model's lower end, median and upper end for each row. Each of the `series`, which
-    are codes from 0, has its own envelope. That stops at 0 until some response is negative.
+    are codes from 0, has its own envelope. That stops at 0, unless a response has been
+    negative or the row's own median is.
     """
     y, times, known, fitted = past
     order = np.argsort(series, kind="stable")
@@ -60,7 +61,7 @@ def envelope(past: Past, own: Floats, series: Integers, coverage: float) -> Floa
     lowest, median, highest = own.T
     low = np.min([least, median, lowest.clip(fitted[0])], axis=0)
     high = np.max([most, median, highest.clip(max=fitted[1])], axis=0)
-    floor = np.where(np.minimum(least, fitted[0]) >= 0, 0, -np.inf)
+    floor = np.where(np.minimum(least, median).clip(max=fitted[0]) >= 0, 0, -np.inf)
 
     def with_room(share: Floats) -> Floats:
         room = np.where(rows > 0, share * (high - low), np.inf)

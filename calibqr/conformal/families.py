@@ -11,10 +11,7 @@ from typing import Self
 import numpy as np
 
 from calibqr.calibration.distributions import Distributions
-from calibqr.calibration.normal import normal_level, normal_score, outer_z
-from calibqr.calibration.quantiles import QuantileFunction
-from calibqr.conformal.intervals import Request
-from calibqr.conformal.scores import HeldOutScores
+from calibqr.calibration.normal import normal_level, normal_score
 from calibqr.plain import Floats, stored
 
 _CERTAIN = 0.95
@@ -70,16 +67,6 @@ class Family:
 
     def without_limits(self) -> "Family":
         """Return the family for responses that may drift anywhere."""
-        return self
-
-    def for_request(
-        self, scores: HeldOutScores, request: Request
-    ) -> tuple["Family", HeldOutScores]:
-        """Return the family and the scores that serve an interval. Only older files differ."""
-        return self, scores
-
-    def of_signed_scores(self) -> "Family":
-        """Return the family of `first` and `last`. Only older files differ."""
         return self
 
 
@@ -175,35 +162,3 @@ class Stretch(Family):
         inner, median = z.clip(-self.start, self.start), function.linked_at([0.0])
         stretched = median + (function.linked_at(inner) - median) * np.abs(z) / self.start
         return np.where(z == inner, function.at_z(inner), function.outcome.observe(stretched))
-
-
-@stored("stretch by level")
-@dataclass(frozen=True)
-class StretchByLevel(Family):
-    """CLEAR's family in files of formats 1 and 2, which need not nest across levels.
-
-    A two-sided interval stretches the quantiles at its own level, which are at ±`z`. The scores'
-    `distances` are read at the `knots`. Every other use falls to the `other` family.
-    """
-
-    other: Family
-    knots: Floats
-    z: float | None = None
-
-    def at_z(self, function: Distributions, z: Floats) -> Floats:
-        """Return each row's values at the thresholds −s, 0 and s."""
-        assert self.z is not None
-        return function.stretched(z.max() / self.z).at_z(np.sign(z) * self.z)
-
-    def for_request(self, scores: HeldOutScores, request: Request) -> tuple[Family, HeldOutScores]:
-        """Score each row by the factor by which its interval at this level must grow."""
-        if request.side != "both" or scores.distances is None:
-            return self.other, scores
-        z, misses = outer_z(request.coverage), scores.distances[:, 0]
-        side = QuantileFunction(self.knots, scores.distances[:, 1:]).linked_at([z])[:, 0]
-        factors = np.divide(misses, side, out=np.where(misses > 0, np.inf, 0), where=side > 0)
-        return replace(self, z=z), replace(scores, two_sided=z * factors)
-
-    def of_signed_scores(self) -> Family:
-        """Return the other family."""
-        return self.other

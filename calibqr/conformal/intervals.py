@@ -130,9 +130,9 @@ def _safe_side(scores: HeldOutScores) -> str | None:
     return {1: "lower", -1: "upper"}.get(scores.ranges.side)
 
 
-def proven_side(scores: HeldOutScores) -> str | None:
-    """Name the one-sided bound that censoring leaves proven, if the fit gives that one."""
-    return _safe_side(scores) if scores.at_limits else None
+def proven_side(scores: HeldOutScores, request: Request) -> str | None:
+    """Name the one-sided bound for which censored rows are scored at their limits, if any."""
+    return _safe_side(scores) if scores.at_limits or request.confidence is not None else None
 
 
 def _censored(scores: HeldOutScores, request: Request) -> Thresholds:
@@ -142,8 +142,7 @@ def _censored(scores: HeldOutScores, request: Request) -> Thresholds:
     be higher, so a lower bound stays proven. Censoring on the left mirrors that. Every other end
     is the Kaplan–Meier quantile of the scores, and is approximate.
     """
-    is_cautious = scores.at_limits or request.confidence is not None
-    if is_cautious and request.side == _safe_side(scores):
+    if request.side == proven_side(scores, request):
         limits = scores.first if request.side == "lower" else scores.last
         first, last = np.where(scores.is_censored, limits, [scores.first, scores.last])
         return _sized(replace(scores, first=first, last=last, pit_range=None), request, False)

@@ -1,23 +1,11 @@
-"""A calibrated predictor: a model's distributions, and intervals whose coverage is proven.
+"""The members of a fit, and the predictor that turns a model and held-out scores into intervals.
 
-Why an interval covers, by split conformal prediction:
-
-1. The `design`, the `model` and the `family` are fixed without the held-out rows. Together they
-   give every row a nested set of intervals, which grows with a threshold.
-2. A row's score is the least threshold at which its interval holds its response, or a larger
-   number. `scores` has those of n held-out rows.
-3. If a new row and those rows are exchangeable, its score is equally likely to take any rank among
-   the n + 1. So it is at most the k-th smallest held-out score with chance at least k / (n + 1).
-4. `intervals.thresholds` takes k = ⌈(n + 1)·level⌉. Every later step only widens the interval.
-
-With `maps` by a column, the same holds within each level that has scores enough. Where k would
-exceed n there is no guarantee, and a caveat says so. `FitState.has_proven_coverage` says when a
-fit's scores break step 1 or step 3, which makes its coverage approximate. A censored response
-meets step 2 for one side only, which `intervals.proven_side` names.
+`fitting/guarantee.py` has the proof that these intervals cover, and its conditions.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,34 +20,65 @@ from calibqr.data.chunks import per_row
 from calibqr.data.cleaning import Values, sliced
 from calibqr.design.design import Design
 from calibqr.design.features import Features
+from calibqr.models.average import Average
 from calibqr.models.groups.intercepts import Case
-from calibqr.models.model import Model
-from calibqr.plain import Floats, Integers
+from calibqr.plain import Floats, Integers, stored
+
+# The ways in which a member can have seen some rows.
+TRAINED, IN_EFFECTS, CHOSE = "trained", "in effects", "chose"
+
+
+@stored("member")
+@dataclass(frozen=True)
+class Member:
+    """A trained model, with its design and a record of the rows that it saw.
+
+    A fit's last member predicts. If it was refitted, the member from before that comes first.
+
+    Attributes
+    ----------
+    saw : dict
+        Every part of the rows that had any say in the member, and which: it `TRAINED` on them, they
+        are `IN_EFFECTS` of its groups, or they only `CHOSE` among its candidates. In a cross-fit
+        the part "validation" is the training rows, each held out from the model of its own fold.
+    max_rows : int or None
+        The size of the sample that it trained on, if those parts have more rows.
+    """
+
+    design: Design
+    model: Average
+    saw: dict[str, str]
+    max_rows: int | None = None
+
+
+def scoring_member(members: Sequence[Member], part: str | None) -> Member:
+    """Return the member that scores a part: the last that did not train on it, if there is one."""
+    untrained = (each for each in reversed(members) if each.saw.get(part or "") != TRAINED)
+    return next(untrained, members[-1])
+
+
+class Sizing(NamedTuple):
+    """The scores that size some rows' intervals, and any maps of levels from `conformalize`."""
+
+    scores: HeldOutScores
+    maps: Conformalization | None
 
 
 @dataclass(frozen=True)
 class Predictor:
     """All that it takes to predict the rows of a clean frame.
 
-    `maps` come from `conformalize`. They recalibrate the quantiles, and name the strata.
-
-    With group effects, `cases` has a predictor for the rows whose levels are all known, one for
-    those whose levels are all new, and so on. They differ only in their scores and maps.
+    A row's interval is sized by the held-out scores of its *cell*. That is its stratum, if the
+    `maps` have strata, within its case, if the model has effects of groups. `cases` then has the
+    sizing for rows whose levels are all known, for those whose levels are all new, and so on.
     """
 
     design: Design
-    model: Model
+    model: Average
     family: Family
     scores: HeldOutScores
     maps: Conformalization | None = None
-    cases: Mapping[Case, "Predictor"] = field(default_factory=dict)
-
-    def _case_codes(self, clean: pd.DataFrame, values: Values | None) -> Integers:
-        """Return each row's position among the `cases`."""
-        effects = self.model.members[-1].groups
-        assert effects is not None
-        is_known = effects.are_known(self.design.read_levels(clean, values))
-        return np.asarray((is_known[:, None] == np.array([*self.cases])).all(axis=2).argmax(axis=1))
+    cases: Mapping[Case, Sizing] = field(default_factory=dict)
 
     def raw_forecast(self, clean: pd.DataFrame, values: Values | None = None) -> QuantileFunction:
         """Return the model's own distributions for one chunk of rows, NaN where there are none."""
@@ -67,7 +86,7 @@ class Predictor:
         return self.model.forecast(features).only(features.valid)
 
     def forecast(self, clean: pd.DataFrame, values: Values | None = None) -> Distributions:
-        """Return the predicted distributions for one chunk of rows, NaN where there are none."""
+        """Return the `raw_forecast`, with its levels recalibrated by any maps."""
         function = self.raw_forecast(clean, values)
         if self.maps and self.cases and len(clean):
             maps = [each.maps or self.maps for each in self.cases.values()]
@@ -86,32 +105,25 @@ class Predictor:
     ) -> tuple[pd.DataFrame, list[str]]:
         """Return `fit`, `lower` and `upper` for each row, and a sentence on each weakness.
 
-        With `components`, two more columns split the width into noise and model uncertainty.
+        The ends are the family's values at the thresholds of the row's cell, and later steps only
+        widen them. With `components`, two more columns split the width into its sources.
         """
-        if self.cases and len(clean):
-            return self._interval_by_case(clean, request, components, values)
-        family, scores, maps = self.family, self.scores, self.maps
-        if maps is None:
-            family, scores = family.for_request(scores, request)
-            ends = thresholds(scores, request)
-            z, found = np.array([ends.lower, 0.0, ends.upper]), caveats(scores, request, ends)
-        else:
-            family = family.of_signed_scores()
-            z, found = maps.thresholds(scores, request, np.unique(maps.strata(clean)))
-        has_guarantee = request.is_met_by(scores)
+        cells, z, has_few_scores, found = self._thresholds(clean, values, request)
 
         def columns(chunk: pd.DataFrame, rows: slice) -> Floats:
             function = self.raw_forecast(chunk, sliced(values, rows))
-            own = z[maps.strata(chunk)] if maps else z
-            lower, median, upper = family.read(function, own).T
-            if maps is not None:  # The median is the one that `predict` gives.
-                median = function.at_z(own[:, 1:2])[:, 0]
+            own = z[cells[rows]] if len(z) > 1 else z[0]
+            lower, median, upper = self.family.read(function, own).T
+            if self.maps is not None:  # The median is the one that `predict` gives.
+                median = function.at_z(own[..., 1:2])[:, 0]
                 if request.side == "both":
                     lower, upper = np.minimum(lower, median), np.maximum(upper, median)
-            if not has_guarantee:  # The fitted tails reach further than so few scores can see.
+            # The fitted tails reach further than so few scores can see.
+            if (is_unsure := has_few_scores[cells[rows]]).any():
                 nominal = np.array(thresholds(HeldOutScores.none(), request))
                 low, high = Family().read(self.forecast(chunk), nominal).T
-                lower, upper = np.minimum(lower, low), np.maximum(upper, high)
+                wider = np.minimum(lower, low), np.maximum(upper, high)
+                lower, upper = np.where(is_unsure, wider, [lower, upper])
             lower, upper = self.with_open_end(request.side, lower, upper)
             parts = self._split(chunk, request, upper - lower, median) if components else []
             return np.column_stack([median, lower, upper, *parts])
@@ -119,6 +131,39 @@ class Predictor:
         names = ["fit", "lower", "upper", *["aleatoric", "epistemic"] * components]
         table = per_row(clean, self.design.width, len(names), columns)
         return pd.DataFrame(table, columns=names, copy=False), found
+
+    def _thresholds(
+        self, clean: pd.DataFrame, values: Values | None, request: Request
+    ) -> tuple[Integers, Floats, Floats, list[str]]:
+        """Return each row's cell; each cell's thresholds, and lack of scores; and the caveats."""
+        sizings, size = {"": Sizing(self.scores, self.maps)}, 1
+        cells = np.broadcast_to(0, len(clean))
+        if self.maps is not None:
+            cells, size = self.maps.strata(clean), len(self.maps.levels) + 1
+        asked = [np.unique(cells) if self.maps else cells[:1]]
+        if self.cases and len(clean):
+            names = (f"For rows of {self.design.case_name(case)}: " for case in self.cases)
+            sizings = dict(zip(names, self.cases.values(), strict=True))
+            cases = self._case_codes(clean, values)
+            asked = [np.unique(cells[cases == code]) for code in range(len(sizings))]
+            cells = cases * size + cells
+        z, found = np.zeros((len(sizings), size, 3)), list[str]()
+        for own, strata, (name, (scores, maps)) in zip(z, asked, sizings.items(), strict=True):
+            if maps is not None:
+                own[:], said = maps.thresholds(scores, request, strata)
+            else:
+                ends = thresholds(scores, request)
+                own[:], said = (ends.lower, 0.0, ends.upper), caveats(scores, request, ends)
+            found += [name + each for each in said if len(strata) or not name]
+        has_few = np.repeat([not request.is_met_by(each.scores) for each in sizings.values()], size)
+        return cells, z.reshape(-1, 3), has_few, found
+
+    def _case_codes(self, clean: pd.DataFrame, values: Values | None) -> Integers:
+        """Return each row's position among the `cases`."""
+        effects = self.model.models[-1].groups
+        assert effects is not None
+        is_known = effects.are_known(self.design.read_levels(clean, values))
+        return np.asarray((is_known[:, None] == np.array([*self.cases])).all(axis=2).argmax(axis=1))
 
     def with_open_end(self, side: str, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
         """Move the open end of a one-sided bound in to the model's floor or cap.
@@ -130,17 +175,6 @@ class Predictor:
         if side == "lower" and not np.isposinf(self.scores.first).any():
             return lower, np.minimum(upper, self.model.outcome.cap)
         return lower, upper
-
-    def _interval_by_case(
-        self, clean: pd.DataFrame, request: Request, components: bool, values: Values | None
-    ) -> tuple[pd.DataFrame, list[str]]:
-        codes, tables, found = self._case_codes(clean, values), [], list[str]()
-        for code, (case, predictor) in enumerate(self.cases.items()):
-            if len(rows := np.flatnonzero(codes == code)):
-                table, said = predictor.interval(clean.iloc[rows], request, components)
-                tables.append(table.set_axis(rows))
-                found += [f"For rows of {self.design.case_name(case)}: {each}" for each in said]
-        return pd.concat(tables).sort_index().reset_index(drop=True), found
 
     def try_out(self) -> None:
         """Predict two made-up rows, which fails if the arrays do not fit together."""

@@ -14,7 +14,6 @@ from calibqr.calibration.normal import normal_level
 from calibqr.calibration.recalibration import Recalibration, fit_recalibration
 from calibqr.calibration.sampling import BOUNDS, Periods, Sampling, pit_variables
 from calibqr.data.dataset import censored_rows
-from calibqr.errors import CalibqrError
 from calibqr.plain import Flags, Floats, Integers, stored
 
 _PER_ROW = (
@@ -26,7 +25,6 @@ _PER_ROW = (
     "strata",
     "two_sided",
     "least",
-    "distances",
     "pit_range",
     "times",
 )
@@ -51,12 +49,8 @@ class HeldOutScores:
     two_sided : ndarray or None
         The scores that size a symmetric interval, if not those of `first` and `last`.
     least : ndarray or None
-        Other values of `first`, `last` and `pit`, as columns. No interval is narrower than theirs.
-    distances : ndarray or None
-        For `StretchByLevel`: each row's distance from its median to its response, and then to its
-        quantile at each knot on that side.
-    signed : bool
-        False in files of format 1, whose scores do not tell on which side a response lies.
+        The `first`, `last` and `pit` that a refitted model gives the same rows, as columns. An
+        interval is at least as wide as those would make it.
     pit_range : ndarray or None
         If the response is censored, the two ends of each PIT as columns. A censored row's `first`
         and `last` are those of its whole range, and its `pit` is not used.
@@ -81,8 +75,6 @@ class HeldOutScores:
     strata: Integers | None = None
     two_sided: Floats | None = None
     least: Floats | None = None
-    distances: Floats | None = None
-    signed: bool = True
     pit_range: Floats | None = None
     times: Integers | None = None
     training_periods: Periods | None = None
@@ -205,15 +197,6 @@ class HeldOutScores:
                 if 0 < spread < math.inf and math.isfinite(least):
                     z[inside] = new + (z[inside] - old) * max(1, least / spread)
         return replace(self, first=first, last=last, pit=pit)
-
-    def require_signs(self, purpose: str) -> None:
-        """Refuse a use that needs to know on which side each response lies."""
-        if len(self) and not self.signed:
-            raise CalibqrError(
-                f"{purpose} needs signed scores. This fit was saved without its rows by an older "
-                "calibqr, whose scores serve two-sided intervals only. Call calibrate(data) on "
-                "fresh rows first, or fit again."
-            )
 
     def central(self) -> Floats:
         """Return each row's least s ≥ 0 whose interval from −s to s holds its response."""

@@ -11,8 +11,6 @@ from calibqr.data.roles import read_groups_and_keys, read_time, read_weights
 from calibqr.plain import Flags, Floats, Integers, stored
 
 PARTS = ("train", "validation", "holdout")
-# A holdout frame that a refit has trained on keeps this name once another takes its place.
-OLD_HOLDOUT = "old holdout"
 
 
 def censored_rows(ends: Floats | None, rows: int) -> Flags:
@@ -150,6 +148,18 @@ class SplitRows:
         """Tell whether a part's rows are stored. A fit saved without rows may gain a holdout."""
         return name in self.own or name in self.positions
 
+    @property
+    def names(self) -> list[str]:
+        """The parts that are stored: first any former holdouts that the model has seen."""
+        former = [name for name in self.positions | self.own if name not in PARTS]
+        return [*former, *filter(self.holds, PARTS)]
+
+    def renamed(self, old: str, new: str) -> Self:
+        """Return a copy in which a part has another name too."""
+        if old in self.own:
+            return self.with_part(new, *self.own[old])
+        return replace(self, positions=self.positions | {new: self.positions[old]})
+
     def part(self, name: str) -> tuple[Dataset, Integers]:
         """Return the table that holds a part, and the part's positions in it."""
         if name == "validation" and self.folds is not None:
@@ -167,9 +177,8 @@ class SplitRows:
     def labels(self) -> pd.Series:
         """Return the part that each row of the fitted data went to."""
         codes = np.full(len(self.data), len(PARTS), dtype=np.int8)
-        for code, name in enumerate(PARTS):
-            if name not in self.own:
-                codes[self.positions[name]] = code
+        for name in self.positions.keys() - self.own.keys():
+            codes[self.positions[name]] = PARTS.index(name) if name in PARTS else 0
         names = np.array([*PARTS, "dropped"], dtype=object)
         return pd.Series(
             names[self.data.spread_to_copies(codes)], index=self.data.index.copy(), name="split"

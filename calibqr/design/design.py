@@ -19,7 +19,7 @@ from calibqr.data.names import spell
 from calibqr.design.axes import Axis
 from calibqr.design.column_checks import warn_of_missing_codes, warn_of_misspelt_groups
 from calibqr.design.features import Features, Source
-from calibqr.design.imputation import DRAWS, Gaps
+from calibqr.design.imputation import Copula, Gaps
 from calibqr.design.linear import LinearLayout, plan_blocks
 from calibqr.design.notes import design_notes
 from calibqr.design.ranges import TrainingRange
@@ -72,9 +72,9 @@ class Design:
         The levels of each term such as ``(1 | g)``, the outermost first.
     monotone : tuple of Axis
         The columns along which every quantile must rise or fall.
-    imputations : dict
-        Where missing values are kept, the values to impute for each column that few training rows
-        lacked.
+    imputed : tuple of str
+        The columns whose missing values are drawn from the `copulas`, since few training rows
+        lacked them.
     """
 
     formula: str
@@ -90,7 +90,8 @@ class Design:
     functions: dict[str, Callable[..., Any]] = field(default_factory=dict, compare=False)
     groupings: tuple[Factor, ...] = ()
     monotone: tuple[Axis, ...] = ()
-    imputations: dict[str, Floats] = field(default_factory=dict, compare=False)
+    imputed: tuple[str, ...] = ()
+    copulas: tuple[Copula, ...] = field(default=(), compare=False)
 
     def __post_init__(self) -> None:
         expressions = [
@@ -107,7 +108,6 @@ class Design:
                 *columns_of(x.expression for x in self.training_ranges),
             }
             <= set(self.predictors)
-            and all(each.shape == (DRAWS,) for each in self.imputations.values())
             and all(callable(self.functions.get(name)) for name in called)
             and all(0 < len(term) <= limits.INTERACTION_ORDER for term in self.crossings)
             and {at for term in self.crossings for at in term} == set(range(len(self.variables)))
@@ -290,9 +290,9 @@ class Design:
         imputed = {
             name: flags & is_missing(values[name])
             for name, flags in missing_by_column(unknown + filled, values).items()
-            if name in self.imputations
+            if name in self.imputed
         }
-        to_average = Gaps(raw, imputed, self.imputations, self.encode_values) if imputed else None
+        to_average = Gaps(raw, imputed, self.copulas, self.encode_values) if imputed else None
         return Features(numeric, codes, valid, self.levels(values, rows), source, to_average)
 
     def levels(self, values: Values, rows: int) -> Integers:

@@ -26,7 +26,7 @@ from calibqr.design.formula_checks import (
     warn_of_ratios,
 )
 from calibqr.design.groupings import grouping_expressions, learn_groupings
-from calibqr.design.imputation import ENOUGH_GAPS, learn_imputations
+from calibqr.design.imputation import ENOUGH_GAPS, Copula, learn_copulas
 from calibqr.design.learning import check_row_by_row, extremes, learn_variable
 from calibqr.design.missing import find_missing, usable_rows
 from calibqr.design.ranges import Argument, argument_of, learn_ranges
@@ -87,11 +87,12 @@ class Draft:
                 limits.check_size(widths, len(train))  # Check early: wide bases are slow to learn.
         check_feature_size(variables, self.crossings, len(train))
         numeric = [variable.expression for variable in variables if isinstance(variable, Numbers)]
-        flagged, seldom_missing = [], []
+        flagged, imputed, copulas = [], [], tuple[Copula, ...]()
         if self.keeps_missing:
             flagged = [name for name, count in self._gaps(numeric, values, train).items() if count]
             gaps = self._gaps([variable.expression for variable in variables], values, train)
-            seldom_missing = [name for name, count in gaps.items() if count < ENOUGH_GAPS]
+            copulas = learn_copulas(list(gaps), values, train)
+            imputed = [name for each in copulas for name in each.names if gaps[name] < ENOUGH_GAPS]
         arguments = [
             argument
             for argument, variable in zip(self.arguments, variables, strict=True)
@@ -114,7 +115,8 @@ class Draft:
             training_ranges=learn_ranges(arguments, values, train, self.functions),
             functions=dict(self.functions),
             groupings=self.groupings,
-            imputations=learn_imputations(seldom_missing, values, train),
+            imputed=tuple(imputed),
+            copulas=copulas,
         )
         design.check_rows(values, self.index)
         self._refuse_overflow(design, values)

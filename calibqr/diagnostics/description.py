@@ -14,9 +14,10 @@ from calibqr.diagnostics.notes import advice, fit_notes
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.scores import quantiles_of
 from calibqr.fitting.arguments import printed
+from calibqr.fitting.ece_bounds import bounds_table
 from calibqr.fitting.follow_up import horizon_phrase, restricted_name
-from calibqr.fitting.guarantees import bounds_table
 from calibqr.fitting.state import FitState
+from calibqr.models.average import Average
 from calibqr.models.model import Model
 from calibqr.phrases import as_typed, percent
 
@@ -33,7 +34,7 @@ def candidate_table(model: Model) -> pd.DataFrame:
     return table.assign(selected=table.index == model.selected, **model.candidate_settings())
 
 
-def _scale(response: str, model: Model) -> str:
+def _scale(response: str, model: Average) -> str:
     outcome = model.outcome
     link, parts = outcome.link, [response]
     if link.warp:
@@ -68,7 +69,7 @@ def _censoring(state: FitState) -> str:
 
 def _constraint(state: FitState) -> tuple[str, ...]:
     ways = [f"{'fall' if x.sign > 0 else 'rise'} as {x.name} rises" for x in state.design.monotone]
-    free = "candidates' scores" if state.model.fitted_levels is None else "coefficients"
+    free = "candidates' scores" if state.choice.fitted_levels is None else "coefficients"
     note = (
         f"No quantile can {', or '.join(ways)}. The scores, bounds and intervals are those of the "
         f"constrained model, and the {free} those of the free one."
@@ -76,9 +77,9 @@ def _constraint(state: FitState) -> tuple[str, ...]:
     return (note,) if ways else ()
 
 
-def _mass_shares(model: Model) -> dict[float, float]:
+def _mass_shares(model: Average) -> dict[float, float]:
     shares: dict[float, list[float]] = {}
-    for masses in filter(None, (member.masses for member in model.members)):
+    for masses in filter(None, (member.masses for member in model.models)):
         for value, share in zip(masses.values, masses.shares, strict=True):
             shares.setdefault(value, []).append(share)
     return {value: float(np.mean(each)) for value, each in sorted(shares.items())}
@@ -86,7 +87,7 @@ def _mass_shares(model: Model) -> dict[float, float]:
 
 def describe(state: FitState) -> Overview:
     """Return the overview of a fit."""
-    design, model, audit, setup = state.design, state.model, state.audit, state.setup
+    design, model, audit, setup = state.design, state.choice, state.audit, state.setup
     arguments = "".join(f", {name}={printed(v)}" for name, v in setup.arguments.items())
     scores = {
         setup.label(part): {
@@ -102,14 +103,16 @@ def describe(state: FitState) -> Overview:
     steps, described = model.choices(), model.describe()
     if not steps or steps[0][0] > 0:
         steps = [(0.0, -1), *steps]
+    folds = len(state.model.models)
+    averaged = f"Predictions average the models of the {folds} folds."
     return Overview(
         title=model.title,
         call=f"cgqr({as_typed(design.formula)}, eps={model.eps:g}{arguments})",
-        scale=_scale(design.response_name, model) + _censoring(state),
+        scale=_scale(design.response_name, state.model) + _censoring(state),
         rows=dict(setup.counts),
         eps=model.eps,
         level=model.level,
-        selection=described.selection + candidate_notes(state),
+        selection=described.selection + (averaged,) * (folds > 1) + candidate_notes(state),
         sharpness=SHARPNESS_NAMES[setup.sharpness],
         candidates=candidate_table(model),
         candidate_names=model.candidate_names(),

@@ -47,7 +47,7 @@ class Evidence:
         """Run every check, and compute every table."""
         state, rows, widths = looking.state, looking.rows, looking.widths
         importance, effects, notes = looking.predictor_tables()
-        has_two_parts = state.model.splits_width or (widths["epistemic"] > 0).any()
+        has_two_parts = state.choice.splits_width or (widths["epistemic"] > 0).any()
         has_two_parts &= widths["epistemic"].lt(math.inf).any()
         widths = widths.loc[:, ["aleatoric", "epistemic"]].iloc[: None if has_two_parts else 0]
         groupings = [None, PREDICTED] if state.design.predictors else [None]

@@ -11,7 +11,7 @@ from calibqr.calibration.outcome import Outcome
 from calibqr.conformal.intervals import Request
 from calibqr.conformal.predictor import Predictor
 from calibqr.data.cleaning import with_column
-from calibqr.data.dataset import OLD_HOLDOUT, PARTS, Dataset
+from calibqr.data.dataset import PARTS, Dataset
 from calibqr.data.frames import has_column
 from calibqr.data.overlap import count_reused
 from calibqr.design.reading import read_dataset, usable_positions
@@ -42,7 +42,7 @@ def outcome_for(state: FitState, rows: Observations) -> Outcome:
 def own_rows(state: FitState, part: str) -> Observations:
     """Return the train, validation or holdout rows of a fit."""
     data, positions = state.kept_rows(part).part(part)
-    folds = state.predictors_of(part)[1]
+    folds = state.held_out_models(part)[1]
     used = {part: len(positions)} | _conformalized(state, part, len(positions))
     by = state.conformalization and state.conformalization.by
     if by and by not in data.frame:
@@ -57,7 +57,7 @@ def predictors_for(state: FitState, rows: Observations) -> tuple[Predictor, ...]
     """Return the `Predictor` objects for some rows. Held-out rows get ones not trained on them."""
     if not rows.are_own or rows.label == "training":
         return (state.final,)
-    return state.predictors_of(state.audit.source or "train")[0]
+    return state.predictors_of(state.audit.source or "train")
 
 
 def intervals_of(
@@ -101,13 +101,15 @@ def reuse(state: FitState, data: Dataset, positions: Integers) -> dict[str, int]
     """Count the rows of a dataset that each part of the fit already holds."""
     if (rows := state.rows) is None:
         return {}
-    counts = {p: count_reused(data, positions, *rows.part(p)).exact for p in PARTS if rows.holds(p)}
-    if rows.holds(OLD_HOLDOUT):
-        counts["train"] += count_reused(data, positions, *rows.part(OLD_HOLDOUT)).exact
+    counts = dict.fromkeys(PARTS, 0)
+    for part in rows.names:
+        counts[part if part in PARTS else "train"] += count_reused(
+            data, positions, *rows.part(part)
+        ).exact
     source = state.audit.source or ""
     counts |= _conformalized(state, source, counts.get(source, 0))
-    if state.is_refitted_on("holdout") or state.effects_saw("holdout"):
-        counts["train"] = counts.get("train", 0) + counts.get("holdout", 0)
+    if "holdout" in state.members[-1].saw:
+        counts["train"] += counts["holdout"]
     return {name: count for name, count in counts.items() if count}
 
 

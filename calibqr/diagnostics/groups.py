@@ -19,7 +19,7 @@ _BEYOND_CHANCE = 3  # In noise floors. A correct model's ECE passes that about o
 
 
 def _effects(state: FitState) -> list[GroupEffects]:
-    return [member.groups for member in state.model.members if member.groups]
+    return [member.groups for member in state.model.models if member.groups]
 
 
 def with_effect_rows(state: FitState, rows: Observations) -> Observations:
@@ -67,7 +67,7 @@ def group_tables(state: FitState) -> dict[str, pd.DataFrame]:
     names = ["n", "effective_size", "ece", "pinball", "width", "coverage"]
     cases = {
         state.design.case_name(case.known): [getattr(case.card, name) for name in names]
-        for case in state.cases
+        for case in state.audit.cases
     }
     return {
         "groups": pd.DataFrame.from_dict(groups, orient="index"),
@@ -80,7 +80,7 @@ def group_notes(state: FitState) -> tuple[str, ...]:
     if not (each := _effects(state)):
         return ()
     name, notes = state.design.groupings[0].expression.label, []
-    if state.effects_saw(state.audit.source or ""):
+    if state.effects_saw(state.audit.source):
         notes.append(
             f"The scores and bounds are for rows of a new {name}, unless they name a known one."
         )
@@ -94,7 +94,7 @@ def group_notes(state: FitState) -> tuple[str, ...]:
             f"With {count} levels of {name}, the spread of their effects is only roughly known, "
             "so this fit's intervals for a new one may be too wide or too narrow."
         )
-    if state.model.fitted_levels is not None:
+    if state.choice.fitted_levels is not None:
         notes.append(
             f"The coefficients are those of rq over all the groups, clustered by {name}. "
             "Predictions differ: they add each group's effect to lines fitted within groups."
@@ -104,7 +104,7 @@ def group_notes(state: FitState) -> tuple[str, ...]:
 
 def candidate_notes(state: FitState) -> tuple[str, ...]:
     """Say that the candidates' scores are on a scale of their own, if there is a choice."""
-    if not _effects(state) or len(state.model.candidates) < 2:
+    if not _effects(state) or len(state.choice.candidates) < 2:
         return ()
     names = listed([grouping.expression.label for grouping in state.design.groupings])
     return (
@@ -115,7 +115,7 @@ def candidate_notes(state: FitState) -> tuple[str, ...]:
 
 def case_findings(state: FitState) -> list[Finding]:
     """Say which case the other checks see, and report a miscalibrated one among the rest."""
-    findings, are_new = [], state.effects_saw(state.audit.source or "")
+    findings, are_new = [], state.effects_saw(state.audit.source)
     if are_new:
         name = state.design.groupings[0].expression.label
         message = (
@@ -123,7 +123,7 @@ def case_findings(state: FitState) -> list[Finding]:
             "known and new groups has the scores of both."
         )
         findings.append(Finding("groups", None, "note", message))
-    for case in state.cases:
+    for case in state.audit.cases:
         card, floor = case.card, noise_floor(case.card.effective_size)
         is_checked = not any(case.known) if are_new else all(case.known)
         if not is_checked and card.ece > max(state.eps, _BEYOND_CHANCE * floor):

@@ -10,7 +10,7 @@ from calibqr.diagnostics.findings import Finding
 from calibqr.diagnostics.fitted_rows import intervals_of, predictors_for
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.scores import quantiles_of
-from calibqr.fitting.guarantees import RANGE_CHANCE, coverage_of
+from calibqr.fitting.ece_bounds import RANGE_CHANCE, coverage_of
 from calibqr.fitting.state import FitState
 from calibqr.phrases import nominal, number
 
@@ -34,7 +34,7 @@ def without_labels(findings: pd.DataFrame) -> pd.DataFrame:
 
 def training_influence(state: FitState) -> list[Finding]:
     """Report a training row that alone moves the predictions."""
-    if not state.has_rows or not (found := state.model.influential_row(state.trained_on())):
+    if not state.has_rows or not (found := state.choice.influential_row(state.trained_on())):
         return []
     (data, positions), (place, shift) = state.final_rows(), found
     message = (

@@ -36,12 +36,12 @@ from calibqr.diagnostics.groups import case_findings
 from calibqr.diagnostics.influence import training_influence, width_influence, width_uncertainty
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.overview import Overview
-from calibqr.diagnostics.scores import Forecast, quantiles_of, score_forecast
+from calibqr.diagnostics.scores import FrameForecast, quantiles_of, score_forecast
 from calibqr.diagnostics.skill import SKILL_ROWS, censored_skill, marginal_quantiles, skill_table
 from calibqr.diagnostics.survival import survival_table
 from calibqr.diagnostics.trees import forest_findings
 from calibqr.errors import CalibqrError, check_levels
-from calibqr.fitting.guarantees import coverage_of
+from calibqr.fitting.ece_bounds import coverage_of
 from calibqr.fitting.state import FitState
 from calibqr.models.scoring import tie_draws
 from calibqr.phrases import listed
@@ -103,7 +103,7 @@ class Inspection:
         return predictors_for(self.state, self.rows)
 
     @property
-    def forecasts(self) -> list[Forecast]:
+    def forecasts(self) -> list[FrameForecast]:
         """The forecast function of each `Predictor`."""
         return [predictor.forecast for predictor in self.predictors]
 
@@ -112,7 +112,9 @@ class Inspection:
         state, rows = self.state, self.rows
         low, high = central_levels(level)
         draws = tie_draws(len(rows), state.seed)
-        scores = score_forecast(self.forecasts, rows, draws, (low, high), state.model.fitted_levels)
+        scores = score_forecast(
+            self.forecasts, rows, draws, (low, high), state.choice.fitted_levels
+        )
         if state.conformalization is not None:
             # Every level is then calibrated, whether or not it has a line.
             scores = replace(scores, fitted=None)
@@ -171,7 +173,7 @@ class Inspection:
         state, source = self.state, self.state.audit.source
         if self.new is not None or not (source and state.has_rows and state.design.predictors):
             return []
-        if not state.model.may_beat_a_line:
+        if not state.choice.may_beat_a_line:
             return []
         folds = state.kept_rows().folds if source == "validation" else None
         return forest_findings(own_rows(state, "train"), self.rows, checks.scores.centre, folds)
@@ -187,8 +189,8 @@ class Inspection:
         known = known if known.ends is None else self.rows
         baselines = {"marginal": marginal_quantiles(known.y, known.weights, levels)}
         # The baseline has no effects of groups, so it is fair only where the fit uses none either.
-        are_new = self.new is None and state.effects_saw(state.audit.source or "")
-        has_line = state.model.may_beat_a_line and (are_new or not state.design.groupings)
+        are_new = self.new is None and state.effects_saw(state.audit.source)
+        has_line = state.choice.may_beat_a_line and (are_new or not state.design.groupings)
         if has_line and some.label == "out-of-fold":
             # These rows are the training rows too, on which a line would look too good.
             if (lines := crossfitted_lines(some, levels, unseen=True)) is not None:

@@ -7,11 +7,12 @@ import numpy as np
 from calibqr.calibration.metrics import effective_size
 from calibqr.calibration.tails import HEAVY
 from calibqr.conformal.exact_bound import rows_for_bound, shared_confidence
-from calibqr.conformal.intervals import Request, proven_side
+from calibqr.conformal.intervals import Request
+from calibqr.conformal.predictor import TRAINED
 from calibqr.conformal.quantiles import Conformalization
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.errors import counted
-from calibqr.fitting.guarantees import conformal_bound, floor_warning, is_exact
+from calibqr.fitting.ece_bounds import conformal_bound, coverage_of, floor_warning, is_exact
 from calibqr.fitting.state import FitState
 from calibqr.fitting.updates import FEWEST_SCORES
 from calibqr.phrases import effective, listed, nominal
@@ -63,15 +64,18 @@ def _censoring(state: FitState) -> list[str]:
     """State what is assumed and what is proven. Far tails are then mostly the model's own."""
     if "censored" not in state.setup.counts:
         return []
-    guarantee = "Intervals, one-sided bounds and ECE bounds are approximate."
-    if state.has_proven_coverage and (side := proven_side(state.audit.scores)):
-        guarantee = (
-            f'Only interval(side="{side}") has proven coverage. Other intervals and the ECE '
-            "bounds are approximate."
+    coverage, proof = (
+        coverage_of(state),
+        "Intervals, one-sided bounds and ECE bounds are approximate.",
+    )
+    if coverage and coverage.proven_side:
+        proof = (
+            f'Only interval(side="{coverage.proven_side}") has proven coverage. Other intervals '
+            "and the ECE bounds are approximate."
         )
     return [
         "Every result is of the response as it would be without censoring. That assumes that, "
-        f"given the predictors, censoring tells nothing of the response. {guarantee}"
+        f"given the predictors, censoring tells nothing of the response. {proof}"
     ]
 
 
@@ -106,8 +110,9 @@ def _use_of_rows(state: FitState) -> list[str]:
             "Each row is scored by a model that did not train on it. These scores are not "
             "independent, and they also choose the model, so coverage is approximate."
         )
+    saw = state.members[-1].saw
     refitted = [
-        p for p in ("validation", "holdout") if state.is_refitted_on(p) and setup.label(p) == p
+        p for p in ("validation", "holdout") if saw.get(p) == TRAINED and setup.label(p) == p
     ]
     if refitted:
         notes.append(
@@ -115,7 +120,7 @@ def _use_of_rows(state: FitState) -> list[str]:
             "and bounds on those rows are for the earlier model, which had not seen them, and are "
             "approximate for the final one."
         )
-    elif state.before_refit is not None:
+    elif len(state.members) > 1:
         notes.append("The final model is one fit to the rows of all the folds.")
     return notes
 

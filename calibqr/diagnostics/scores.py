@@ -20,7 +20,7 @@ from calibqr.diagnostics.observations import Observations
 from calibqr.errors import CalibqrError
 from calibqr.plain import Flags, Floats, Integers
 
-Forecast = Callable[[pd.DataFrame], Distributions]
+FrameForecast = Callable[[pd.DataFrame], Distributions]
 # Errors below these shares of the response's standard deviation are rounding, in each precision.
 _SINGLE, _DOUBLE = 1e-5, 1e-10
 _LEVEL_ROUNDING = 1e-12
@@ -190,7 +190,7 @@ class Scores:
 
 
 def distributions(
-    forecasts: Sequence[Forecast], clean: pd.DataFrame, folds: Integers | None
+    forecasts: Sequence[FrameForecast], clean: pd.DataFrame, folds: Integers | None
 ) -> Distributions:
     """Return each row's distribution by the forecast of its fold, or else by the only one."""
     if folds is None:
@@ -199,7 +199,7 @@ def distributions(
 
 
 def in_chunks(
-    forecasts: Sequence[Forecast], rows: Observations
+    forecasts: Sequence[FrameForecast], rows: Observations
 ) -> Iterator[tuple[slice, Distributions]]:
     """Yield the distributions of the rows, in chunks of bounded size."""
     for part in chunks(len(rows), rows.frame.shape[1]):
@@ -207,12 +207,12 @@ def in_chunks(
         yield part, distributions(forecasts, some.table(), some.folds)
 
 
-def quantiles_of(forecasts: Sequence[Forecast], rows: Observations, levels: Floats) -> Floats:
+def quantiles_of(forecasts: Sequence[FrameForecast], rows: Observations, levels: Floats) -> Floats:
     """Return the rows' quantiles at a few levels."""
     return np.concatenate([function.at(levels) for _, function in in_chunks(forecasts, rows)])
 
 
-def levels_of(forecasts: Sequence[Forecast], rows: Observations, band: Band) -> Floats:
+def levels_of(forecasts: Sequence[FrameForecast], rows: Observations, band: Band) -> Floats:
     """Return the levels from which and to which each row's interval runs, as two columns."""
     chunked = in_chunks(forecasts, rows)
     z = [np.column_stack(f.pit_bounds(band.lower[at], band.upper[at])) for at, f in chunked]
@@ -220,7 +220,7 @@ def levels_of(forecasts: Sequence[Forecast], rows: Observations, band: Band) -> 
 
 
 def score_forecast(
-    forecasts: Sequence[Forecast],
+    forecasts: Sequence[FrameForecast],
     rows: Observations,
     draws: Floats,
     ends: tuple[float, float],

@@ -9,7 +9,7 @@ import pandas as pd
 from calibqr.calibration.survival_curve import open_side, survival_curve
 from calibqr.diagnostics.columns import as_numbers, is_factor, like, written
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.scores import Forecast, distributions, quantiles_of
+from calibqr.diagnostics.scores import FrameForecast, distributions, quantiles_of
 from calibqr.errors import CalibqrError, suggestion
 from calibqr.plain import Floats
 
@@ -17,7 +17,7 @@ PREDICTED = "predicted median"
 _MOST_ROWS, _PREDICTED_ROWS, _MOST_GROUPS, _POINTS = 50_000, 2_000, 6, 150
 
 
-def survival_table(forecasts: Sequence[Forecast], rows: Observations, by: Any) -> pd.DataFrame:
+def survival_table(forecasts: Sequence[FrameForecast], rows: Observations, by: Any) -> pd.DataFrame:
     """Return each `group`'s `n`, and its `predicted` and `observed` survival at each `time`.
 
     `by` is a predictor or `PREDICTED`. One of many values is cut into thirds.
@@ -46,7 +46,7 @@ def _times(rows: Observations) -> Floats:
     return np.union1d(evenly, values)
 
 
-def _groups(forecasts: Sequence[Forecast], rows: Observations, by: Any) -> pd.Categorical:
+def _groups(forecasts: Sequence[FrameForecast], rows: Observations, by: Any) -> pd.Categorical:
     if by is None:
         return pd.Categorical(["all rows"] * len(rows))
     if isinstance(by, str) and by in rows.predictors:

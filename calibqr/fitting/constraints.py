@@ -15,7 +15,7 @@ from calibqr.design.axes import Axis
 from calibqr.design.design import Design
 from calibqr.design.variables import Factor
 from calibqr.errors import CalibqrError, suggestion
-from calibqr.models.model import Model
+from calibqr.models.average import Average
 from calibqr.models.monotone import constrained, with_plateaus
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats
@@ -67,7 +67,7 @@ def _ordered_codes(
     return tuple(range(len(levels)))
 
 
-def with_grids(axes: Sequence[Axis], model: Model, train: Sample) -> Design:
+def with_grids(axes: Sequence[Axis], model: Average, train: Sample) -> Design:
     """Return the design with a grid on each axis, placed where the model's curves bend.
 
     Points are added one by one, each where it removes the most error for the work that it adds.
@@ -94,7 +94,7 @@ def with_grids(axes: Sequence[Axis], model: Model, train: Sample) -> Design:
 class _Curves:
     """Some rows' quantiles along one column, in units of their spread, and the points chosen."""
 
-    def __init__(self, axis: Axis, model: Model, train: Sample) -> None:
+    def __init__(self, axis: Axis, model: Average, train: Sample) -> None:
         columns = [each for each in train.design.columns if each.name == axis.name]
         x = axis.numbers(read_values(columns, train.at_most(_RANKED_ROWS).table())[axis.name])
         x, self._axis = x[~np.isnan(x)], axis
@@ -150,7 +150,7 @@ def _candidates(x: Floats) -> Floats:
     )
 
 
-def _with_slopes(axis: Axis, model: Model, train: Sample) -> Axis:
+def _with_slopes(axis: Axis, model: Average, train: Sample) -> Axis:
     """Give an axis the median slope of the projected medians over the outer tenths of its range."""
     if axis.codes or len(axis.grid) < 2:
         return axis

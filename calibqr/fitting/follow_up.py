@@ -64,7 +64,7 @@ def unseen_chances(function: Distributions) -> Floats:
 def with_horizon(state: FitState, horizon: tuple[float, float] | None) -> FitState:
     """Return the state whose final model has another horizon."""
     outcome = replace(state.model.outcome, horizon=horizon)
-    return replace(state, model=replace(state.model, outcome=outcome))
+    return state.serving(model=replace(state.model, outcome=outcome))
 
 
 def for_integrals(state: FitState) -> FitState:

@@ -11,39 +11,51 @@ import numpy as np
 from calibqr.calibration.normal import normal_score, t_margin
 from calibqr.data.cleaning import is_missing, read_values
 from calibqr.design.design import Design
-from calibqr.models.model import Model
+from calibqr.models.average import Average
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats
 
 _LEVELS = np.linspace(0.05, 0.95, 10)
 _PROBED_ROWS = 50
-# A flag is judged on the k rows that it was fitted to, so its loss is raised by this over √k.
-_OPTIMISM = 2.0
-_NOTABLE_WIDENING = 1.1  # Below it, imputation does not repay its many predictions for each row.
+# A flag is judged on the k rows that it was fitted to, so its loss is raised by this over √k. It
+# can learn fewer rows than the second number by heart.
+_OPTIMISM, _FEWEST_ROWS = 2.0, 30
+_FALSE_ALARMS = 0.002
+_NOTABLE_CHANGE = 0.05  # A share of the width. Imputation takes many predictions for each row.
 
 
-def with_imputations(model: Model, train: Sample) -> Design:
+def with_imputations(model: Average, train: Sample) -> Design:
     """Return the design without the imputations that its training rows speak against."""
-    design = train.design
-    values = read_values([x for x in design.columns if x.name in design.imputations], train.frame)
-    kept = {}
-    for name, draws in design.imputations.items():
+    design, kept = train.design, []
+    values = read_values([x for x in design.columns if x.name in design.imputed], train.frame)
+    for name in design.imputed:
         lacking = train.take(is_missing(values[name])[train.positions]).at_most(_PROBED_ROWS)
-        if not len(lacking) or _is_better_imputed(model, lacking, {name: draws}):
-            kept[name] = draws
-    return replace(design, imputations=kept)
+        if not len(lacking) or _is_better_imputed(model, lacking, name):
+            kept.append(name)
+    return replace(design, imputed=tuple(kept))
 
 
-def _is_better_imputed(model: Model, rows: Sample, imputations: dict[str, Floats]) -> bool:
-    """Tell whether imputation widens the rows' distributions, at no significantly higher loss."""
+def _is_better_imputed(model: Average, rows: Sample, name: str) -> bool:
+    """Tell whether imputation changes the rows' distributions, and is not clearly worse."""
+    from scipy.special import bdtrc
+
     low, high = (end[:, None] for end in rows.linked_span())
-    widths, losses = [], []
-    for each in ({}, imputations):
-        features = replace(rows, design=replace(rows.design, imputations=each)).features()
-        quantiles = model.free_forecast(features).linked_at(normal_score(_LEVELS))
-        misses = quantiles.clip(low, high) - quantiles
-        widths.append(np.mean(quantiles[:, -1] - quantiles[:, 0]))
-        losses.append(np.maximum(_LEVELS * misses, (_LEVELS - 1) * misses).mean(axis=1))
-    excess, freedom = losses[1] - losses[0] * (1 + _OPTIMISM / len(rows) ** 0.5), len(rows) - 1
-    is_worse = freedom and excess.mean() > t_margin(excess.std() / freedom**0.5, freedom, 0.95)
-    return bool(widths[1] > _NOTABLE_WIDENING * widths[0] and not is_worse)
+    flagged, imputed = (
+        model.free_forecast(each.features()).linked_at(normal_score(_LEVELS))
+        for names in ((), (name,))
+        for each in [replace(rows, design=replace(rows.design, imputed=names))]
+    )
+    if np.abs(imputed - flagged).mean() <= _NOTABLE_CHANGE * np.ptp(flagged, axis=1).mean():
+        return False
+    misses = int(np.sum((high < imputed[:, :1]) | (low > imputed[:, -1:])))
+    if len(rows) < _FEWEST_ROWS and bdtrc(misses - 1, len(rows), 2 * _LEVELS[0]) > _FALSE_ALARMS:
+        return True
+
+    def losses(quantiles: Floats) -> Floats:
+        errors = quantiles.clip(low, high) - quantiles
+        return np.asarray(np.maximum(_LEVELS * errors, (_LEVELS - 1) * errors).mean(axis=1))
+
+    excess = losses(imputed) - losses(flagged) * (1 + _OPTIMISM / len(rows) ** 0.5)
+    return bool(
+        excess.mean() <= t_margin(excess.std(ddof=1) / len(rows) ** 0.5, len(rows) - 1, 0.95)
+    )

@@ -8,7 +8,6 @@ from calibqr.conformal.intervals import Request
 from calibqr.data.chunks import per_row
 from calibqr.errors import CalibqrError, warn
 from calibqr.fitting.state import FitState, NewRows
-from calibqr.fitting.updates import with_signed_scores
 from calibqr.plain import Floats
 
 
@@ -53,10 +52,8 @@ def interval_table(
 ) -> pd.DataFrame:
     """Return `fit`, `lower` and `upper`, and with `components` the two parts of the width."""
     request = Request(coverage, side, confidence)
-    if side != "both":
-        if components:
-            raise CalibqrError("A one-sided bound has no width to split. Leave out components.")
-        state = with_signed_scores(state, "A one-sided bound")
+    if side != "both" and components:
+        raise CalibqrError("A one-sided bound has no width to split. Leave out components.")
     if kind is None:
         table, caveats = state.final.interval(rows.clean, request, components, rows.values)
     else:

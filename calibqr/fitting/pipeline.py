@@ -6,23 +6,23 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from calibqr.conformal.families import Family
-from calibqr.conformal.scores import HeldOutScores
+from calibqr.conformal.predictor import CHOSE, IN_EFFECTS, TRAINED, Member
 from calibqr.data.dataset import PARTS, Dataset, SplitRows
 from calibqr.data.folds import train_and_test
+from calibqr.design.axes import Axis
 from calibqr.design.design import Design
 from calibqr.design.draft import Draft
 from calibqr.errors import warn
 from calibqr.fitting.arguments import Arguments
-from calibqr.fitting.audit import with_family
+from calibqr.fitting.audit import audit_of, family_of
 from calibqr.fitting.constraints import with_grids
-from calibqr.fitting.group_cases import audited_by_case
-from calibqr.fitting.guarantees import floor_warning
+from calibqr.fitting.ece_bounds import floor_warning
 from calibqr.fitting.imputations import with_imputations
 from calibqr.fitting.responses import outcome_of
 from calibqr.fitting.stages import stage
-from calibqr.fitting.state import Audit, BeforeRefit, FitState
-from calibqr.models.cross_fitted import CrossFitted
+from calibqr.fitting.state import FitState
+from calibqr.fitting.trained import Trained, rows_to_train
+from calibqr.models.average import Average
 from calibqr.models.fold import Fold
 from calibqr.models.groups.fitting import with_group_effects
 from calibqr.models.memory import explaining_lack_of_memory
@@ -36,49 +36,73 @@ _SEED_STEP = 1_000_003  # So that the folds of nearby seeds share no random numb
 def fit_state(arguments: Arguments, known_rows: Sequence[pd.DataFrame] = ()) -> FitState:
     """Fit a model. The levels of factors in `known_rows` count as seen."""
     draft, design, rows, setup, axes = stage(arguments, known_rows)
-    setup = replace(setup, response_range=_response_range(rows))
-    options, method = arguments.options, arguments.traits.load()
-    outcome = outcome_of(arguments, design, *rows.part("train"))
-    checked = Sample.of(design, outcome, *rows.part("validation"))
-    if len(checked) and (warning := floor_warning(options.eps, checked.effective_size)):
-        warn(warning)
     refitted = _parts_to_refit(arguments, rows)
-    model, *others = models = with_group_effects(
-        lambda folds: method.fit(folds, options, bool(refitted)),
+    fit = Trained((_first_member(arguments, design, rows, axes, bool(refitted)),), setup, rows)
+    if refitted:
+        fit = replace(fit, members=(*fit.members, _refit(arguments, draft, fit, axes, refitted)))
+    return FitState(fit.members, fit.setup, rows, audit_of(fit, family_of(fit)))
+
+
+def _held_out(rows: SplitRows) -> list[str]:
+    return [name for name in PARTS[1:] if len(rows.part(name)[1])]
+
+
+def _parts_to_refit(arguments: Arguments, rows: SplitRows) -> list[str]:
+    """Name the held-out parts that the final model trains on; none if there is no refit."""
+    if arguments.refit is True:
+        return _held_out(rows)
+    if arguments.refit == "auto" and arguments.time is not None:
+        return [name for name in _held_out(rows) if name not in rows.own]
+    return ["validation"] * (rows.folds is not None and not arguments.traits.averages_folds)
+
+
+def _first_member(
+    arguments: Arguments, design: Design, rows: SplitRows, axes: Sequence[Axis], will_refit: bool
+) -> Member:
+    """Train on each fold, and choose among the candidates on the validation rows."""
+    outcome, method = outcome_of(arguments, design, *rows.part("train")), arguments.traits.load()
+    checked = Sample.of(design, outcome, *rows.part("validation"))
+    if len(checked) and (warning := floor_warning(arguments.options.eps, checked.effective_size)):
+        warn(warning)
+    saw, every = {"train": TRAINED} | ({"validation": CHOSE} if len(checked) else {}), None
+    if design.groupings and arguments.time is None:
+        # So that every group of the data is known. Later rows and the user's own frames stay out.
+        every = rows.every_position()
+        saw |= {name: IN_EFFECTS for name in _held_out(rows) if name not in rows.own}
+    models = with_group_effects(
+        lambda folds: method.fit(folds, arguments.options, will_refit),
         _folds(arguments, design, rows),
-        rows.every_position() if arguments.time is None else None,
+        every,
         rows.data,
     )
-    if others:
-        model = CrossFitted(
-            outcome=checked.outcome, eps=model.eps, level=model.level, folds=tuple(models)
-        )
-    design = with_imputations(model, Sample.of(design, outcome, *rows.part("train")))
-    design = with_grids(axes, model, Sample.of(design, outcome, *rows.part("train")))
-    state = FitState(design, model, Audit({}, None, Family(), HeldOutScores.none()), setup, rows)
-    if refitted:
-        before = BeforeRefit(design, model, refitted, arguments.row_limit)
-        state = _refit(arguments, draft, replace(state, before_refit=before))
-        state = replace(state, design=with_imputations(state.model, state.trained_on()))
-        state = replace(state, design=with_grids(axes, state.model, state.trained_on()))
-    return audited_by_case(with_family(state))
+    model = Average(tuple(models), outcome)
+    train = Sample.of(design, outcome, *rows.part("train"))
+    return Member(_completed(model, train, axes), model, saw)
 
 
-def _response_range(rows: SplitRows) -> tuple[float, float]:
-    """Return the range of the responses, rounded outwards so that it gives no row's value away."""
-    y = np.concatenate([data.y[positions] for data, positions in map(rows.part, PARTS)])
-    grain = 10 ** np.floor(np.log10(np.ptp(y)) - 1)
-    return float(grain * np.floor(y.min() / grain)), float(grain * np.ceil(y.max() / grain))
+def _refit(
+    arguments: Arguments, draft: Draft, fit: Trained, axes: Sequence[Axis], parts: Sequence[str]
+) -> Member:
+    """Train the chosen model again, on some held-out parts too."""
+    first, rows = fit.members[0], fit.kept_rows()
+    member = replace(first, saw=first.saw | dict.fromkeys(parts, TRAINED))
+    member = replace(member, max_rows=arguments.row_limit)
+    data, positions = rows_to_train(rows, member, fit.seed)
+    design = draft.fit(positions[positions < len(draft.y)])
+    fold = _fold(arguments, design, (data, positions), (data, positions[:0]))
+    [model] = with_group_effects(
+        lambda folds: [arguments.traits.load().refit(fit.choice, folds[0], arguments.options)],
+        [fold],
+        np.union1d(positions, rows.every_position()) if arguments.time is None else None,
+        data,
+    )
+    average = Average.of(model)
+    return replace(member, design=_completed(average, fold.train, axes), model=average)
 
 
-def _parts_to_refit(arguments: Arguments, rows: SplitRows) -> tuple[str, ...]:
-    """Name the held-out parts that the final model trains on; none if there is no refit."""
-    held_out = [name for name in ("validation", "holdout") if len(rows.part(name)[1])]
-    if arguments.refit is True:
-        return tuple(held_out)
-    if arguments.refit == "auto" and arguments.time is not None:
-        return tuple(name for name in held_out if name not in rows.own)
-    return ("validation",) if rows.folds is not None and not arguments.traits.averages_folds else ()
+def _completed(model: Average, train: Sample, axes: Sequence[Axis]) -> Design:
+    """Return the design with what only the trained model can settle."""
+    return with_grids(axes, model, replace(train, design=with_imputations(model, train)))
 
 
 def _fold(
@@ -114,18 +138,3 @@ def _folds(arguments: Arguments, design: Design, rows: SplitRows) -> list[Fold]:
         trained = positions[train] if np.ptp(data.y[positions[train]]) else positions
         folds.append(_fold(arguments, design, (data, trained), (data, positions[test]), number))
     return folds
-
-
-def _refit(arguments: Arguments, draft: Draft, state: FitState) -> FitState:
-    """Train the chosen model again, on the held-out rows too."""
-    data, positions = state.final_rows()
-    design = draft.fit(positions[positions < len(draft.y)])
-    fold = _fold(arguments, design, (data, positions), (data, positions[:0]))
-    method, chosen = arguments.traits.load(), state.model.members[0]
-    [model] = with_group_effects(
-        lambda folds: [method.refit(chosen, folds[0], arguments.options)],
-        [fold],
-        np.union1d(positions, state.rows_of_effects()[1]) if arguments.time is None else None,
-        data,
-    )
-    return replace(state, design=design, model=model)

@@ -25,6 +25,8 @@ class Setup:
         For a part given as a frame, how many of its rows were used in fitting.
     leakage_notes : dict
         For such a part, sentences on whatever else may make its scores optimistic.
+    with_copies : dict
+        Whether the "data", and each part given as a frame, have rows that repeat others.
     fingerprint : int
         A checksum of the call and the responses, so that different fits draw independently.
     latest_time
@@ -40,6 +42,7 @@ class Setup:
     counts: dict[str, int]
     reused: dict[str, int]
     leakage_notes: dict[str, tuple[str, ...]]
+    with_copies: dict[str, bool]
     fingerprint: int
     latest_time: Any = None
     response_range: tuple[float, float] = (-math.inf, math.inf)
@@ -47,7 +50,11 @@ class Setup:
     @property
     def is_plain(self) -> bool:
         """Whether the rows have no weights, groups or copies, which allows a tighter bound."""
-        return not self.roles.keys() & {"weights", "groups"} and "copies" not in self.counts
+        return not self.roles.keys() & {"weights", "groups"} and not self.has_copies("holdout")
+
+    def has_copies(self, part: str) -> bool:
+        """Tell whether the fitted data, or a part's own frame, have copies."""
+        return self.with_copies["data"] or self.with_copies.get(part, False)
 
     @property
     def is_cross_fitted(self) -> bool:

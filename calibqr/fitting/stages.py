@@ -24,7 +24,7 @@ from calibqr.fitting.arguments import Arguments, is_auto
 from calibqr.fitting.constraints import read_axes
 from calibqr.fitting.responses import check_responses, with_log_of_times, with_plateau
 from calibqr.fitting.setup import Setup
-from calibqr.fitting.supplied_splits import check_fresh, read_supplied
+from calibqr.fitting.supplied_splits import read_supplied, with_supplied
 from calibqr.formula.compiler import names_in
 from calibqr.formula.syntax import parse
 from calibqr.plain import Flags
@@ -53,6 +53,13 @@ def _folds(arguments: Arguments, draft: Draft) -> Any:
         return arguments.folds
     groups = len(draft.groupings[0].levels)
     return min(AUTO_FOLDS, groups) if groups < _FEWEST_GROUPS_FOR_HOLDOUT else arguments.folds
+
+
+def _response_range(rows: SplitRows) -> tuple[float, float]:
+    """Return the range of the responses, rounded outwards so that it gives no row's value away."""
+    y = np.concatenate([data.y[positions] for data, positions in map(rows.part, PARTS)])
+    grain = 10 ** np.floor(np.log10(np.ptp(y)) - 1)
+    return float(grain * np.floor(y.min() / grain)), float(grain * np.ceil(y.max() / grain))
 
 
 def stage(
@@ -133,7 +140,6 @@ def stage(
         "weightless": int(np.count_nonzero(weightless)),
         "unsampled": data.count(split.unsampled) + (0 if total is None else total - len(frame)),
     }
-    checked = {name: check_fresh(name, rows, design) for name in own}
     call = arguments.formula, options.eps, sorted((arguments.kept() | {"device": None}).items())
     setup = Setup(
         arguments.kept(),
@@ -141,8 +147,15 @@ def stage(
         options.seed,
         names,
         counts,
-        reused={name: reused for name, (reused, _) in checked.items()},
-        leakage_notes={name: notes for name, (_, notes) in checked.items()},
+        reused={},
+        leakage_notes={},
+        # Rows that repeat too few distinct ones to merge have weights that nobody gave them.
+        with_copies={
+            "data": "copies" in counts or (data.weights is not None) > ("weights" in roles)
+        },
         fingerprint=fingerprint(repr(call), data.y, data.weights),
+        response_range=_response_range(rows),
     )
+    for name in own:
+        setup = with_supplied(setup, name, rows, design)
     return draft, design, rows, setup, read_axes(arguments.monotone or {}, design, frame)

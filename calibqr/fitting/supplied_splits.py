@@ -1,18 +1,20 @@
 """Validation and holdout rows that come as frames of their own, at the fit or after it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from calibqr.data.copies import merged, observations_of
-from calibqr.data.dataset import OLD_HOLDOUT, PARTS, Dataset, SplitRows
+from calibqr.data.dataset import Dataset, SplitRows
 from calibqr.data.limits import FEWEST_ROWS
 from calibqr.data.overlap import Reuse, count_reused
 from calibqr.data.totals import without_totals
 from calibqr.design.design import Design
 from calibqr.design.reading import read_dataset, usable_positions
 from calibqr.errors import CalibqrError, counted, warn
+from calibqr.fitting.setup import Setup
 from calibqr.plain import Flags, Integers
 
 
@@ -75,13 +77,12 @@ def _fresh(name: str, own: Integers, fitted: Integers) -> Flags:
 
 def _earlier(name: str, rows: SplitRows) -> list[str]:
     """Name the parts whose rows must not be in this one."""
-    earlier = [part for part in PARTS[: PARTS.index(name)] if rows.holds(part)]
-    earlier = earlier if rows.folds is None else earlier[:1]
-    return earlier + [OLD_HOLDOUT] * rows.holds(OLD_HOLDOUT)
+    is_validation_apart = name == "holdout" and rows.folds is None
+    return [x for x in rows.names if x != "holdout" and (x != "validation" or is_validation_apart)]
 
 
-def check_fresh(name: str, rows: SplitRows, design: Design) -> tuple[int, tuple[str, ...]]:
-    """Count the rows of a part that an earlier part holds, and note other signs of leakage.
+def with_supplied(setup: Setup, name: str, rows: SplitRows, design: Design) -> Setup:
+    """Record a part's size, its rows that an earlier part holds, and other signs of leakage.
 
     Exact matches void the part's bounds, and likely matches only add a note. Both give a warning.
     """
@@ -100,7 +101,13 @@ def check_fresh(name: str, rows: SplitRows, design: Design) -> tuple[int, tuple[
             "explains. If they were used in fitting, the bounds and the coverage do not hold."
         )
         notes += (note,)
-    return exact, notes
+    return replace(
+        setup,
+        counts=setup.counts | {name: data.count(positions)},
+        reused=setup.reused | {name: exact},
+        leakage_notes=setup.leakage_notes | {name: notes},
+        with_copies=setup.with_copies | {name: data.copy_of is not None},
+    )
 
 
 def _leakage_notes(name: str, rows: SplitRows, design: Design) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from calibqr.conformal.scores import HeldOutScores
 from calibqr.conformal.tracking import Start, track_scores
 from calibqr.data.chunks import per_row
 from calibqr.data.columns import describe
-from calibqr.data.dataset import OLD_HOLDOUT, PARTS, Dataset
+from calibqr.data.dataset import Dataset
 from calibqr.data.folds import time_ticks
 from calibqr.data.frames import column, has_column
 from calibqr.data.names import as_spelt
@@ -24,7 +24,6 @@ from calibqr.design.reading import read_dataset
 from calibqr.errors import CalibqrError, counted, warn
 from calibqr.fitting.state import FitState
 from calibqr.fitting.supplied_splits import count_before
-from calibqr.fitting.updates import with_signed_scores
 from calibqr.models.scoring import tie_draws
 from calibqr.plain import Floats, Integers
 
@@ -36,7 +35,6 @@ def track_table(
     request = Request(state.level if level is None else level, side)
     frame = state.frame_with_response(new, "data", [by])
     series = None if by is None else _series(state, frame, by)
-    state = with_signed_scores(state, "track")
     data = _read(state, frame)
     order, starts, known = _schedule(data, delay)
     clean, y = state.with_strata(data.frame, frame).take(order), data.y[order]
@@ -48,7 +46,7 @@ def track_table(
             "and these intervals have not adapted to anything."
         )
     final, width = state.final, state.design.width
-    family = final.family.of_signed_scores().without_limits()
+    family = final.family.without_limits()
     # Rows that have no response take no draw, so that they change nothing.
     draws = tie_draws(len(y), state.seed)[np.cumsum(~np.isnan(y)) - 1]
 
@@ -130,11 +128,7 @@ def _read(state: FitState, frame: pd.DataFrame) -> Dataset:
             "not tell. Use calibrate() on recent rows instead."
         )
     answered, rows = np.flatnonzero(~np.isnan(data.y)), state.rows
-    used = [
-        count_reused(data, answered, *rows.part(p)).exact
-        for p in (*PARTS, OLD_HOLDOUT)
-        if rows and rows.holds(p)
-    ]
+    used = [count_reused(data, answered, *rows.part(p)).exact for p in rows.names] if rows else []
     if any(used):
         raise CalibqrError(
             f"{counted(min(sum(used), len(answered)))} of data were used in fitting, so their "

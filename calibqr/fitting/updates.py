@@ -10,17 +10,15 @@ from calibqr.conformal.families import Margin
 from calibqr.conformal.quantiles import stratum_codes
 from calibqr.data.cleaning import with_column
 from calibqr.data.dask_frames import is_dask
-from calibqr.data.dataset import OLD_HOLDOUT, SplitRows
-from calibqr.data.folds import NO_FOLD
+from calibqr.data.dataset import SplitRows
 from calibqr.data.frames import as_frame, column, has_column
 from calibqr.data.levels import to_factor
 from calibqr.data.names import as_spelt
 from calibqr.errors import CalibqrError, counted, suggestion, warn
-from calibqr.fitting.audit import with_family
-from calibqr.fitting.group_cases import audited_by_case
+from calibqr.fitting.audit import audit_of, family_of
 from calibqr.fitting.responses import check_support
 from calibqr.fitting.state import FitState
-from calibqr.fitting.supplied_splits import check_fresh, read_supplied
+from calibqr.fitting.supplied_splits import read_supplied, with_supplied
 from calibqr.models.sample import Sample
 
 FEWEST_SCORES = 9  # Fewer cannot place even the outer deciles.
@@ -28,48 +26,31 @@ FEWEST_SCORES = 9  # Fewer cannot place even the outer deciles.
 
 def reselected(state: FitState, eps: float) -> FitState:
     """Return the state for another tolerance."""
-    model, before = state.model.select(eps), state.before_refit
-    before = before and replace(before, model=before.model.select(eps))
-    changed = replace(state, model=model, before_refit=before)
-    if model.selected == state.model.selected:
+    members = tuple(replace(each, model=each.model.select(eps)) for each in state.members)
+    changed, family = replace(state, members=members), state.audit.family
+    if changed.choice.selected == state.choice.selected:
         return changed
     state.kept_rows()
-    if isinstance(state.audit.family, Margin):  # Its unit is that of the chosen checkpoint.
-        changed = with_family(changed)
-    return _conformalized_again(audited_by_case(changed))
+    if isinstance(family, Margin):  # Its unit is that of the chosen checkpoint.
+        family = family_of(changed)
+    return _conformalized_again(replace(changed, audit=audit_of(changed, family)))
 
 
-def with_signed_scores(state: FitState, purpose: str) -> FitState:
-    """Return the state with scores that tell the side of a miss, from its rows if need be."""
-    source = state.audit.source
-    if not state.audit.scores.signed and source and state.rows and state.rows.holds(source):
-        return audited_by_case(state, [source])
-    state.audit.scores.require_signs(purpose)
-    return state
-
-
-def _holdout_as_training(state: FitState) -> FitState:
-    """Count as training rows the holdout rows that a refit or the groups' effects have used."""
-    rows, before, counts = state.rows, state.before_refit, state.setup.counts
-    if rows is not None and state.effects_saw("holdout") and counts["holdout"]:
-        used = rows.data.take(rows.positions["holdout"])
-        rows = rows.with_part(OLD_HOLDOUT, used, np.arange(len(used)))
-        state = replace(state, rows=rows)
-    if before is None or "holdout" not in before.parts:
+def _with_holdout_retired(state: FitState) -> FitState:
+    """Give another name to a holdout that the model has seen, so that its rows stay known."""
+    rows, counts, saw = state.rows, state.setup.counts, state.members[-1].saw
+    if "holdout" not in saw:
         return state
-    parts = tuple(part for part in before.parts if part != "holdout")
-    if rows is not None and "holdout" in rows.own:
-        rows, parts = rows.with_part(OLD_HOLDOUT, *rows.own["holdout"]), (*parts, OLD_HOLDOUT)
-    state = replace(state, rows=rows, before_refit=replace(before, parts=parts))
-    if rows is None or "holdout" in rows.own or not state.has_rows:
-        return state
-    train, holdout = rows.positions["train"], rows.positions["holdout"]
-    order, folds = np.argsort(joined := np.concatenate([train, holdout])), rows.folds
-    if folds is not None:
-        folds = np.append(folds, np.full(len(holdout), NO_FOLD))[order]
-    rows = replace(rows, positions=rows.positions | {"train": joined[order]}, folds=folds)
-    counts = counts | {"train": counts["train"] + counts["holdout"]}
-    return replace(state, rows=rows, setup=replace(state.setup, counts=counts))
+    name = f"former holdout {len(saw)}"
+    members = tuple(
+        replace(each, saw={name if part == "holdout" else part: x for part, x in each.saw.items()})
+        for each in state.members
+    )
+    if rows is not None and rows.holds("holdout"):
+        if "holdout" not in rows.own:
+            counts = counts | {"train": counts["train"] + counts["holdout"]}
+        rows = rows.renamed("holdout", name)
+    return replace(state, members=members, rows=rows, setup=replace(state.setup, counts=counts))
 
 
 def with_holdout(
@@ -84,7 +65,7 @@ def with_holdout(
         raise CalibqrError(f"The fit did not use {unused[0]}. Leave it out, or refit with it.")
     frame, state = (
         state.frame_with_response(new, "data", [by, *given.values()]),
-        _holdout_as_training(state),
+        _with_holdout_retired(state),
     )
     copies = state.setup.arguments.get("copies", "auto")
     data, positions = read_supplied(
@@ -95,16 +76,11 @@ def with_holdout(
     rows = (state.rows or SplitRows(data.take(positions[:0]), {}, {})).with_part(
         "holdout", data, positions
     )
-    (reused, notes), setup = check_fresh("holdout", rows, state.design), state.setup
-    setup = replace(
-        setup,
-        counts=setup.counts | {"holdout": data.count(positions)},
-        reused=setup.reused | {"holdout": reused},
-        leakage_notes=setup.leakage_notes | {"holdout": notes},
+    state = replace(
+        state, rows=rows, setup=with_supplied(state.setup, "holdout", rows, state.design)
     )
-    return _conformalized_again(
-        audited_by_case(replace(state, setup=setup, rows=rows), ["holdout"])
-    )
+    audit = audit_of(state, state.audit.family, state.audit)
+    return _conformalized_again(replace(state, audit=audit))
 
 
 def _with_by(clean: pd.DataFrame, source: pd.DataFrame, by: str | None) -> pd.DataFrame:
@@ -148,7 +124,6 @@ def conformalized(
             f"conformalize needs at least {FEWEST_SCORES} held-out rows, and there are {size}. "
             "Pass fresh rows as data, or fit with a holdout or with folds=5."
         )
-    state = with_signed_scores(state, "conformalize")
     if by is not None:
         _check_by(state, by, frames, has_lost_rows=len(frames) < len(sources))
     return _conformalized(state, by)
@@ -195,7 +170,7 @@ def _check_by(
         )
     if not sources:
         remedy = "Pass fresh rows that have it, or conformalize before saving."
-        if source == "holdout" and not state.is_refitted_on(source):
+        if source not in state.members[-1].saw:
             remedy = (
                 f'Pass rows that have it: conformalize(data[fit.split == "holdout"], by={by!r}).'
             )
@@ -231,7 +206,7 @@ def _conformalized(state: FitState, by: str | None) -> FitState:
     if by is not None and state.conformalization and not state.conformalization.is_own.any():
         warn(
             f"No level of {by!r} has held-out rows enough for a guarantee of its own at "
-            f"{100 * state.level:g}%, so all {len(levels):,} are pooled. Join levels, cut a number "
-            "into a few bands, or fit with folds=5, which gives every row a score."
+            f"{100 * state.level:g}%, so all {len(levels):,} are pooled. Join levels, or cut a "
+            "number into a few bands."
         )
     return state

@@ -1,6 +1,5 @@
 """The distribution of a row that lacks a predictor, as the mixture over its imputed values."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +10,7 @@ from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.data.chunks import chunks
 from calibqr.design.features import Features
 from calibqr.design.imputation import DRAWS
+from calibqr.models.model import Forecast
 from calibqr.plain import Floats
 
 # Each draw is read at its own normal scores, so that draws which agree make one fine grid.
@@ -18,9 +18,7 @@ _NODES = np.linspace(-5, 5, 24 * DRAWS).reshape(-1, DRAWS).T
 _DENSITY = np.exp(-(_NODES**2) / 2)
 
 
-def marginalised(
-    features: Features, forecast: Callable[[Features], QuantileFunction]
-) -> QuantileFunction:
+def marginalised(features: Features, forecast: Forecast) -> QuantileFunction:
     """Return the forecast of some rows, with a mixture for each that has `Features.gaps`."""
     function, gaps = forecast(features), features.gaps
     if gaps is None or not len(rows := gaps.rows):

@@ -1,8 +1,8 @@
 """The interface of a fitted method."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -14,11 +14,11 @@ from calibqr.calibration.selection import Candidate, rounded_up
 from calibqr.calibration.tails import Tails
 from calibqr.design.features import Features
 from calibqr.models.groups.effects import GroupEffects
-from calibqr.models.imputation import marginalised
 from calibqr.models.masses.model import MassModel
-from calibqr.models.monotone import constrained
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats
+
+Forecast = Callable[[Features], QuantileFunction]
 
 
 class Description(NamedTuple):
@@ -66,34 +66,6 @@ class Model(ABC):
     @abstractmethod
     def tails(self) -> Tails | None:
         """The chosen candidate's tails."""
-
-    def forecast(self, features: Features) -> QuantileFunction:
-        """Return the quantile function that predicts, under any monotone constraint."""
-        return constrained(features, lambda variants, _: self.free_forecast(variants))
-
-    def free_forecast(self, features: Features) -> QuantileFunction:
-        """Return the quantile function, with its point masses and the effects of groups."""
-        function, groups = self.within_forecast(features), self.groups
-        if groups is None:
-            return function
-        return groups.applied(function, groups.of(features.levels), features.codes)
-
-    def within_forecast(self, features: Features) -> QuantileFunction:
-        """Return the quantile function with its point masses, apart from any effects of groups."""
-        return marginalised(features, self._with_masses)
-
-    def _with_masses(self, features: Features) -> QuantileFunction:
-        function = self.continuous_forecast(features)
-        return replace(function, masses=self.masses.predict(features)) if self.masses else function
-
-    def for_new_groups(self) -> Self:
-        """Return the model that predicts every row as one of a new group."""
-        return replace(self, groups=self.groups.for_new_levels()) if self.groups else self
-
-    @property
-    def members(self) -> Sequence["Model"]:
-        """The model of each fold. A single split has one."""
-        return (self,)
 
     @abstractmethod
     def select(self, eps: float) -> Self:

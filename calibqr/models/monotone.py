@@ -27,7 +27,7 @@ from calibqr.design.features import Features, Source
 from calibqr.plain import Floats, Integers
 
 # A forecast of some features, which are variants of the rows at the given positions.
-Forecast = Callable[[Features, Integers], QuantileFunction]
+VariantForecast = Callable[[Features, Integers], QuantileFunction]
 _BLOCK_ROWS, _BLOCK_CELLS = 8192, 4_000_000
 # Tails are read up to the first normal score, and go on straight to the second, past every level.
 _TAIL_END, _FARTHEST, _TAIL_KNOTS = 4.5, 40.0, 6
@@ -38,7 +38,9 @@ _CLOSE_KNOTS = np.concatenate(
 )
 
 
-def constrained(features: Features, forecast: Forecast, by_row: bool = False) -> QuantileFunction:
+def constrained(
+    features: Features, forecast: VariantForecast, by_row: bool = False
+) -> QuantileFunction:
     """Return the forecast of some rows, under any constraint of their design.
 
     Rows that differ only in constrained columns share their grid, unless the forecast is `by_row`.

@@ -1,6 +1,6 @@
 """Scoring forecasts on one set of rows, chunk by chunk."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -16,11 +16,11 @@ from calibqr.calibration.selection import Candidate
 from calibqr.design.features import Features
 from calibqr.models.fold import Fold
 from calibqr.models.masses.model import MassModel
+from calibqr.models.model import Forecast
 from calibqr.models.options import Options
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats, stored
 
-Predictor = Callable[[Features], QuantileFunction]
 _OUTLIER_FACTOR = 100  # A row's loss is an outlier beyond this many times the 95th percentile.
 
 
@@ -96,7 +96,7 @@ class Scorer:
         samples, masses = [fold.validation for fold in folds], [fold.masses for fold in folds]
         return cls(samples, options.sharpness, options.seed, masses=masses)
 
-    def functions(self, forecasts: Sequence[Predictor]) -> list[QuantileFunction]:
+    def functions(self, forecasts: Sequence[Forecast]) -> list[QuantileFunction]:
         """Return the quantile function of each chunk, given a forecast for each fold."""
         return [forecasts[chunk.fold](chunk.features) for chunk in self.chunks]
 

@@ -4,18 +4,16 @@ A model fits its own rows too well, and most of all where they are sparse. So a 
 least as far as the residuals of the validation rows show.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.tails import Tails
-from calibqr.design.features import Features
 from calibqr.models.fold import Fold
+from calibqr.models.model import Forecast
 from calibqr.models.sample import Sample
 
-Forecast = Callable[[Features], QuantileFunction]
 _MOST_ROWS = 20_000
 _FEWEST_HELD_OUT = 19  # The largest quarter of fewer rows tells nothing of a tail.
 _LEAST_WHOLE_RANGE = 5  # Within a shorter range, a tail's shape would be that of the jitter.

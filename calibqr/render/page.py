@@ -12,7 +12,7 @@ from calibqr.diagnostics.comparing.tables import ComparisonTables
 from calibqr.diagnostics.findings import folded, headline
 from calibqr.diagnostics.overview import Overview
 from calibqr.files import PathLike, destination, replacing
-from calibqr.fitting.guarantees import RANGE_CHANCE, Coverage
+from calibqr.fitting.ece_bounds import RANGE_CHANCE, Coverage
 from calibqr.phrases import fixed, nominal, number, percent
 from calibqr.render import check_tables, outline, sections
 from calibqr.render.charts.svg import drawn

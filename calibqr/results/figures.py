@@ -7,6 +7,7 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from calibqr.conformal.predictor import TRAINED
 from calibqr.diagnostics.assessment import SHOWN_ROWS, assess
 from calibqr.diagnostics.evidence import Evidence
 from calibqr.diagnostics.explain import effects as fans
@@ -16,7 +17,7 @@ from calibqr.diagnostics.marginal.table import Kept
 from calibqr.diagnostics.timeline import forecast_table
 from calibqr.errors import CalibqrError, check_choice, check_share, counted
 from calibqr.files import PathLike
-from calibqr.fitting.guarantees import coverage_of
+from calibqr.fitting.ece_bounds import coverage_of
 from calibqr.fitting.state import FitState
 from calibqr.phrases import nominal
 from calibqr.render import methods
@@ -131,5 +132,5 @@ def report(path: PathLike, looking: Inspection, evidence: Evidence, rows: bool) 
         _widest_rows(looking) if rows else None,
         evidence.notes,
     )
-    is_before_refit = looking.new is None and state.is_refitted_on(checked.label)
+    is_before_refit = looking.new is None and state.members[-1].saw.get(checked.label) == TRAINED
     return write_fit(path, evidence.overview, checked, drivers, coverage_of(state), is_before_refit)

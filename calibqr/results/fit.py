@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from calibqr.conformal.intervals import Request
 from calibqr.data.dask_frames import is_dask, map_partitions
 from calibqr.data.dataset import PARTS
 from calibqr.data.frames import listing
@@ -25,7 +26,8 @@ from calibqr.errors import (
 from calibqr.files import PathLike, destination
 from calibqr.fitting import updates
 from calibqr.fitting.arguments import Arguments
-from calibqr.fitting.guarantees import bounds_table, floor_warning
+from calibqr.fitting.ece_bounds import bounds_table, floor_warning
+from calibqr.fitting.guarantee import Guarantee, guarantee
 from calibqr.fitting.pipeline import fit_state
 from calibqr.fitting.state import FitState
 from calibqr.fitting.tracking import track_table
@@ -68,7 +70,7 @@ class Fit(Explanations, LinearResults, ClearResults):
 
     def __repr__(self) -> str:
         return (
-            f"<Fit {as_typed(self.formula)}: {self._state.model.title}, {self.nobs:,} rows, "
+            f"<Fit {as_typed(self.formula)}: {self._state.choice.title}, {self.nobs:,} rows, "
             f"eps={self.eps:g}>"
         )
 
@@ -112,7 +114,7 @@ class Fit(Explanations, LinearResults, ClearResults):
         The columns are `step`, `objective`, `ece`, `sharpness`, `pinball`, `feasible`, `pareto`,
         `recalibrated` and `selected`. CLEAR adds `lambda` and `gamma1`.
         """
-        return candidate_table(self._state.model)
+        return candidate_table(self._state.choice)
 
     def _per_row(self, function: Callable[..., Any], new: Any, *arguments: Any) -> Any:
         if is_dask(new):
@@ -265,12 +267,23 @@ class Fit(Explanations, LinearResults, ClearResults):
                 "context. Give data= or context= to update()."
             ) from None
 
+    def guarantee(
+        self, level: float | None = None, *, side: str = "both", confidence: float | None = None
+    ) -> Guarantee:
+        """Say whether the coverage of `interval` with these arguments is proven, and if not, why.
+
+        The result has `proven` and `reasons`, and prints as a sentence.
+        """
+        state = self._state
+        return guarantee(state, Request(state.level if level is None else level, side, confidence))
+
     def bounds(self, confidence: float = 0.95) -> pd.DataFrame:
         """Bound the true ECE in three ways: `feasible`, `uniform` and `holdout`.
 
-        The columns are `bound`, the measured `ece`, the effective `n`, the `models` counted, and
-        a `note`. A bound that does not apply is NaN, and its note says why. After `conformalize`,
-        `holdout` is the exact bound, and with `by` a row follows for each level that has its own.
+        The columns are `bound`, the measured `ece`, the effective `n`, the `models` counted,
+        whether it is `proven`, and a `note`. A bound that does not apply is NaN, and its note says
+        why. After `conformalize`, `holdout` is the exact bound, and with `by` a row follows for
+        each level that has its own.
         """
         return bounds_table(self._state, confidence)
 
@@ -443,7 +456,9 @@ class Fit(Explanations, LinearResults, ClearResults):
         check_choice("rows", rows, [True, False])
         state, target = self._state, destination(path)
         state.check_storable()
-        if rows and state.rows is not None:
+        if rows and state.rows is None:
+            raise CalibqrError("This fit was saved without its rows, so it has none to keep.")
+        if rows:
             return archive.save(target, [state, None, None])
         if state.rows is None and self._evidence is None:
             return archive.save(target, [state, self._summary, None])

@@ -16,7 +16,7 @@ class LinearResults:
 
     @property
     def _linear(self) -> LinearModel:
-        if not isinstance(model := self._state.model, LinearModel):
+        if not isinstance(model := self._state.choice, LinearModel):
             raise OtherMethodError.of("coefficients", "linear")
         return model
 
@@ -88,7 +88,7 @@ class ClearResults:
     _state: FitState
 
     def _parameter(self, name: str) -> float:
-        if name not in (parameters := self._state.model.parameters()):
+        if name not in (parameters := self._state.choice.parameters()):
             raise OtherMethodError.of(name, "clear")
         return parameters[name]
 

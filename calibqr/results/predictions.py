@@ -219,9 +219,11 @@ def residuals(state: FitState, kind: str, new: Any) -> pd.Series:
 
     def read(function: Distributions, rows: slice) -> Floats:
         if kind == "response":
-            median = function.outcome.reported(function.at([0.5])[:, 0])
-            return np.where((low[rows] < high[rows]) | np.isinf(median), np.nan, y[rows] - median)
+            return function.at([0.5])[:, 0]
         return function.pit_z(low[rows], draws[rows], high[rows])
 
     values = _read(state, given, 1, read)[:, 0]
+    if kind == "response":
+        is_past = past_horizon(state.model.outcome, values, "medians")
+        values = np.where((low < high) | is_past, np.nan, y - values)
     return pd.Series(np.where(np.isnan(y), np.nan, values), index=given.labels, name="residual")

@@ -14,6 +14,7 @@ from calibqr.errors import CalibqrError
 from calibqr.files import PathLike, as_path, destination, replacing
 from calibqr.storage import codec, tree
 from calibqr.storage.migrations import FORMAT_VERSION, migrate
+from calibqr.storage.migrations.early_scores import with_signs
 from calibqr.version import VERSION
 
 MOST_BYTES, MOST_JSON_BYTES = 64 * 2**30, 2**30
@@ -80,7 +81,8 @@ def _read(archive: zipfile.ZipFile, source: Path, device: str | None) -> Any:
             fields["device"] = device
         if device and "device" in fields.get("arguments", ()):
             fields["arguments"]["device"] = device
-    return tree.build(content)
+    state, *others = tree.build(content)
+    return with_signs(state), *others
 
 
 def _foreign(source: Path) -> CalibqrError:

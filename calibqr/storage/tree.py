@@ -15,7 +15,6 @@ from calibqr.plain import RECORDS
 
 # Records register themselves when their module loads. The objectives need torch.
 RECORD_MODULES = (
-    "cross_fitted",
     "linear.model",
     "network.model",
     "ensemble.ensemble",

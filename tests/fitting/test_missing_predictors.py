@@ -68,6 +68,19 @@ def test_columns_that_are_missing_together_keep_their_correlation():
     assert coverage(new.y, fit.interval(new, 0.9)) == pytest.approx(0.9, abs=0.04)
 
 
+@pytest.mark.parametrize("gaps", [0, 5])
+def test_a_value_is_imputed_given_the_predictors_that_it_is_correlated_with(gaps):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=2000)
+    x = 0.95 * z + 0.31 * rng.normal(size=2000)
+    data = pd.DataFrame({"x": np.exp(x), "z": z, "y": 9 * x - 5 * z + rng.normal(size=2000)})
+    data.loc[: gaps - 1, "x"] = np.nan
+    fit = small_fit("linear", data, "y ~ log(x) + z", missing="keep")
+    found = fit.predict(pd.DataFrame({"x": np.nan, "z": [-1.5, 1.5]}), levels := [0.1, 0.5, 0.9])
+    truth = stats.norm.ppf(levels, 3.55 * np.array([[-1.5], [1.5]]), np.hypot(9 * 0.31, 1))
+    assert found.to_numpy() == pytest.approx(truth, abs=0.6)
+
+
 def test_a_missing_level_or_date_is_averaged_over_with_its_point_mass():
     rng = np.random.default_rng(0)
     day, is_b = rng.integers(1000, size=2000), rng.random(2000) < 0.3

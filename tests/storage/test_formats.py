@@ -35,7 +35,7 @@ def test_each_kind_of_fit_gives_its_recorded_results_and_can_be_saved_again(path
     fit = load(path.with_suffix(".calibqr"))
     # From format 2 networks predict in single precision, whose last digits differ by processor.
     tolerance = 1e-9 if path.name.startswith("format-1-") else 1e-4
-    for each_fit in (fit, load(fit.save(tmp_path / "again", rows=True))):
+    for each_fit in (fit, load(fit.save(tmp_path / "again", rows="no-rows" not in path.stem))):
         found = results(each_fit)
         for name, expected in json.loads(path.read_text()).items():
             if (path.stem, name) == ("format-2-conformal", "interval 99%"):

@@ -10,7 +10,7 @@ from calibqr.diagnostics.checks import remedies
 from calibqr.diagnostics.checks.calibration_tests import ALARM, Checks
 from calibqr.diagnostics.findings import ENOUGH_ROWS, Finding, too_few
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.scores import Forecast, in_chunks
+from calibqr.diagnostics.scores import FrameForecast, in_chunks
 from calibqr.phrases import number
 from calibqr.plain import Floats
 
@@ -21,7 +21,7 @@ _NEAR, _FAR = 0.25, 3
 _SIMULATIONS = round(2 / ALARM["mean"]) - 1
 
 
-def mean_finding(checks: Checks, forecasts: Sequence[Forecast]) -> Finding:
+def mean_finding(checks: Checks, forecasts: Sequence[FrameForecast]) -> Finding:
     """Compare the average of `mean()` with the mean response.
 
     A normal approximation fails for heavy tails and rare claims, so two tests must both reject. A
@@ -66,7 +66,7 @@ def _beyond(value: float, simulated: Floats) -> bool:
     return not simulated.min() <= value <= simulated.max()
 
 
-def _simulate(forecasts: Sequence[Forecast], rows: Observations) -> tuple[Floats, Floats]:
+def _simulate(forecasts: Sequence[FrameForecast], rows: Observations) -> tuple[Floats, Floats]:
     """Return each row's mean, and the mean responses of samples drawn from the model."""
     random, means, totals = np.random.default_rng(0), [], np.zeros(_SIMULATIONS)
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights

@@ -53,7 +53,7 @@ def score_fold(
     rows = within_horizon(rows, outcome := state.model.outcome)
     draws = np.random.default_rng([state.seed, positions[0]]).random(len(rows))
     scores = score_forecast(
-        [state.final.forecast], rows, draws, (low, high), state.model.fitted_levels
+        [state.final.forecast], rows, draws, (low, high), state.choice.fitted_levels
     )
     checks = checks_of([state.final], rows, replace(scores, exact=False), coverage)
     taus = sorted({*STANDARD_LEVELS, low, high})

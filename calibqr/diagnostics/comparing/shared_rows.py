@@ -95,7 +95,7 @@ def compare_models(
         else:
             draws = tie_draws(len(rows), state.seed)
             scores = score_forecast(
-                [state.final.forecast], own, draws, ends, state.model.fitted_levels
+                [state.final.forecast], own, draws, ends, state.choice.fitted_levels
             )
         return replace(rows, used=reuse(state, table, rows.positions)), scores
 

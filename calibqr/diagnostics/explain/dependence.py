@@ -14,7 +14,7 @@ from calibqr.diagnostics.columns import as_numbers, is_factor
 from calibqr.diagnostics.explain import predictors
 from calibqr.diagnostics.explain.effects import effect_table, levels_of, with_level
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.scores import Forecast
+from calibqr.diagnostics.scores import FrameForecast
 from calibqr.errors import CalibqrError, warn
 from calibqr.fitting.state import FitState
 from calibqr.formula.expression import Expression
@@ -31,7 +31,7 @@ class Dependence:
     `background`. Both have a column for each derived predictor named, which the `forecast` reads.
     """
 
-    forecast: Forecast
+    forecast: FrameForecast
     population: Observations
     background: Observations
     term: str

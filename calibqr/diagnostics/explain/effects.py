@@ -11,7 +11,7 @@ from calibqr.calibration.metrics import weighted_quantile
 from calibqr.data.chunks import chunks
 from calibqr.diagnostics.columns import as_numbers, is_factor, like, written
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.scores import Forecast, quantiles_of
+from calibqr.diagnostics.scores import FrameForecast, quantiles_of
 from calibqr.errors import CalibqrError
 from calibqr.plain import Floats
 
@@ -20,7 +20,7 @@ BACKGROUND_ROWS, _RANKED_ROWS = 100, 2_000
 _POINTS, _MOST_LEVELS, _MOST_CURVES = 40, 200, 30
 
 
-def background_rows(forecast: Forecast, rows: Observations) -> Observations:
+def background_rows(forecast: FrameForecast, rows: Observations) -> Observations:
     """Return rows to average over: a weighted systematic sample, ordered by predicted median.
 
     Their mean is much nearer that of all the rows than a random sample's would be.
@@ -35,7 +35,7 @@ def background_rows(forecast: Forecast, rows: Observations) -> Observations:
 
 
 def effect_table(
-    forecast: Forecast,
+    forecast: FrameForecast,
     column: pd.Series,
     background: Observations,
     levels: Sequence[float],

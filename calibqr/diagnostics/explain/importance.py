@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration import censored_loss
-from calibqr.calibration.metrics import STANDARD_LEVELS, pinball
+from calibqr.calibration.metrics import STANDARD_LEVELS, average, pinball
 from calibqr.calibration.normal import normal_score
 from calibqr.calibration.outcome import Outcome
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.data.chunks import chunks
 from calibqr.diagnostics.columns import as_numbers
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.scores import Forecast, distributions
+from calibqr.diagnostics.scores import FrameForecast, distributions
+from calibqr.fitting.follow_up import NEGLIGIBLE
 from calibqr.plain import Floats
 
 MOST_TERMS = 100
@@ -25,7 +26,10 @@ _MOST_DRAWS, _FEWEST_DRAWS, _CELLS = 1_000, 100, 3_000_000
 
 
 def importance_table(
-    forecasts: Sequence[Forecast], rows: Observations, terms: Mapping[str, Sequence[str]], seed: int
+    forecasts: Sequence[FrameForecast],
+    rows: Observations,
+    terms: Mapping[str, Sequence[str]],
+    seed: int,
 ) -> pd.DataFrame:
     """Return the share by which shuffling each term raises the pinball or the censored loss.
 
@@ -67,24 +71,31 @@ def importance_table(
 def _added_loss(rows: Observations, outcome: Outcome, own: Floats, shuffled: Floats) -> list[float]:
     """Return the relative loss that a shuffle adds: in all, through the centre, and the spread.
 
-    Centre and spread are separated on the link scale, before any rounding.
+    Centre and spread are separated on the link scale, before any rounding. They are NaN if medians
+    lie past a censored response's horizon.
     """
     # A shuffle can make a row that the formula cannot evaluate, as in log(a - b).
     shuffled = np.where(np.isnan(shuffled), own, shuffled)
     move = shuffled[:, _MEDIAN] - own[:, _MEDIAN]
+    if outcome.is_past(outcome.observe(own[:, _MEDIAN])).mean() > NEGLIGIBLE:
+        return [
+            float(_loss(rows, outcome, shuffled) / _loss(rows, outcome, own) - 1),
+            np.nan,
+            np.nan,
+        ]
     base, *losses = (
-        np.average(_losses(rows, outcome, quantiles), weights=rows.weights)
+        _loss(rows, outcome, quantiles)
         for quantiles in (own, shuffled, own + move, shuffled - move)
     )
     return [float(loss / base - 1) if base else np.nan for loss in losses]
 
 
-def _losses(rows: Observations, outcome: Outcome, linked: Floats) -> Floats:
+def _loss(rows: Observations, outcome: Outcome, linked: Floats) -> float:
     if rows.ends is None:
-        return pinball(rows.y, outcome.observe(linked), _LEVELS)
+        return average(pinball(rows.y, outcome.observe(linked), _LEVELS), rows.weights)
     function = QuantileFunction(normal_score(_LEVELS), linked, outcome)
     surprises = censored_loss.surprise_of(function, *rows.span)
-    return censored_loss.row_losses(surprises, *rows.span, rows.weights)
+    return average(censored_loss.row_losses(surprises, *rows.span, rows.weights), rows.weights)
 
 
 def _screened(frame: pd.DataFrame, own: Floats, terms: Mapping[str, Sequence[str]]) -> list[str]:

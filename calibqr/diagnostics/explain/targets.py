@@ -59,7 +59,7 @@ class Target:
             values = predictor.interval(clean, Request(self.level))[0].to_numpy()
         else:
             values = self.read(predictor, clean)
-        return bool(np.isinf(predictor.model.outcome.reported(values)).any())
+        return bool(predictor.model.outcome.is_past(values).any())
 
     def read(self, predictor: Predictor, clean: pd.DataFrame) -> Floats:
         """Return the result for one chunk of rows: NaN where there is none, inf if unbounded."""

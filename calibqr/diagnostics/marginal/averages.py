@@ -54,7 +54,7 @@ def averaged_rows(state: FitState) -> Sample:
 
 def _is_linear(state: FitState) -> bool:
     """Tell whether the fit predicts from linear coefficients alone, with no point masses."""
-    return isinstance(state.model, LinearModel) and state.model.masses is None
+    return isinstance(state.choice, LinearModel) and state.choice.masses is None
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ class Averages:
 
     def warn_of_jumps(self) -> None:
         """Warn where a quantile jumps off a point mass, since it has no slope at the jump."""
-        if not any(member.masses for member in self.state.model.members):
+        if not self.state.model.has_masses:
             return
         features = self.view.design.encode(self.clean.take(self.rows.subsample(_SCORED_ROWS)))
         is_jump = jumps(self.state.model.forecast(features), normal_score(self.taus))
@@ -171,7 +171,7 @@ class Averages:
     def warn_of_horizon(self) -> None:
         """Warn if a censored fit's horizon cuts off the quantiles of some of the rows."""
         if (outcome := self.state.model.outcome).is_limited:
-            is_past = np.isinf(outcome.reported(self._lines.quantiles(self.clean).values))
+            is_past = outcome.is_past(self._lines.quantiles(self.clean).values)
             if is_past.mean(axis=0).max() > NEGLIGIBLE:
                 warn_of_restriction(self.state, "effects")
 
@@ -242,8 +242,10 @@ class Averages:
     @cached_property
     def _lines(self) -> Estimator:
         state = self.state
-        assert isinstance(state.model, LinearModel)
-        return DeltaMethod(state.model, state.trained_on(), self.view.design, self.taus, state.seed)
+        assert isinstance(state.choice, LinearModel)
+        return DeltaMethod(
+            state.choice, state.trained_on(), self.view.design, self.taus, state.seed
+        )
 
     @cached_property
     def _features(self) -> Features:
@@ -253,7 +255,7 @@ class Averages:
     def _residuals(self) -> Residuals:
         state, kept = self.state, self.state.kept_rows()
         folds = np.full(len(self.rows.frame), NO_FOLD)
-        if kept.folds is not None and len(state.model.members) > 1:
+        if kept.folds is not None and len(state.model.models) > 1:
             folds[kept.positions["train"]] = kept.folds
         forecaster = ModelForecaster(state.model, self.view.design, folds[self.rows.positions])
         return Residuals(
@@ -270,9 +272,9 @@ class Averages:
 def _held_out_scores(state: FitState) -> Floats:
     """Return normal scores of held-out rows, each by a model that did not train on it."""
     scores: list[Floats] = [np.empty(0)]
-    for predictor, sample in (*state.held_out("validation"), *state.held_out("holdout")):
+    for model, sample in (*state.held_out("validation"), *state.held_out("holdout")):
         if len(rows := sample.at_most(_SCORED_ROWS)):
-            function = predictor.raw_forecast(rows.table())
+            function = model.forecast(rows.features())
             scores.append(function.pit_z(rows.y, tie_draws(len(rows), state.seed)))
     return np.concatenate(scores)
 

@@ -18,7 +18,7 @@ from calibqr.design.features import Features
 from calibqr.diagnostics.columns import as_numbers
 from calibqr.diagnostics.marginal.penalties import penalties_of
 from calibqr.diagnostics.marginal.sieve import Sieve
-from calibqr.models.model import Model
+from calibqr.models.average import Average
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats, Integers
 
@@ -47,11 +47,11 @@ class SieveRegression:
     """
 
     def __init__(
-        self, model: Model, design: Design, sieve: Sieve, rows: Sample, clean: pd.DataFrame
+        self, model: Average, design: Design, sieve: Sieve, rows: Sample, clean: pd.DataFrame
     ) -> None:
         """`clean` is the frame of the `rows`, and `design` encodes it."""
         self.design, self._sieve = design, sieve
-        self._outcome, self._masses = model.outcome, model.members[0].masses
+        self._outcome, self._masses = model.outcome, model.models[0].masses
         is_continuous = ~np.isin(rows.y, model.outcome.masses)
         rows, columns = rows.take(is_continuous), sieve.columns(clean, design.encode(clean))
         columns, targets = columns[is_continuous], rows.drawn_targets(np.random.default_rng(0))

@@ -29,7 +29,7 @@ from calibqr.design.features import Features
 from calibqr.diagnostics.marginal.estimator import Quantiles, unrounded
 from calibqr.diagnostics.marginal.penalties import penalties_of
 from calibqr.diagnostics.marginal.sieve import Sieve
-from calibqr.models.model import Model
+from calibqr.models.average import Average
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import tie_draws
 from calibqr.plain import Flags, Floats, Integers
@@ -52,10 +52,10 @@ class Forecaster(Protocol):
 class ModelForecaster:
     """The distributions of some rows; in a cross-fit, each from the model that left it out."""
 
-    def __init__(self, model: Model, design: Design, folds: Integers) -> None:
+    def __init__(self, model: Average, design: Design, folds: Integers) -> None:
         self.design = design
         self._parts = [
-            (model if fold == NO_FOLD else model.members[fold], rows[part])
+            (model if fold == NO_FOLD else Average.of(model.models[fold]), rows[part])
             for fold in np.unique(folds)
             for rows in [np.flatnonzero(folds == fold)]
             for part in chunks(len(rows), design.width)

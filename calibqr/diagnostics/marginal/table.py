@@ -34,7 +34,7 @@ def marginal_table(
             "Marginal effects are estimated from the fitted rows, and the fit was saved without "
             "them. Compute them before saving, or save the fit with rows=True."
         )
-    if state.model.outcome.horizon is not None and state.model.fitted_levels is None:
+    if state.model.outcome.horizon is not None and state.choice.fitted_levels is None:
         raise CalibqrError(
             "A network's marginal effects are corrected by its residuals, which censored rows do "
             'not have. Use effects(), or fit with method="linear".'

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from calibqr.storage.tree import change_fields, records
+from calibqr.storage.tree import Record, change_fields, records
 
 _ADDED_FIELDS: dict[str, dict[str, Any]] = {
-    "design": {"imputations": {}},
+    "design": {"imputed": (), "copulas": ()},
     "censoring": {"levels": ()},
     "link": {"warp": ()},
     "response": {"warp": ()},
@@ -30,6 +30,48 @@ def upgrade(tree: Any) -> None:
         weights = b"".join(value.tobytes() for value in values if isinstance(value, np.ndarray))
         setup["fingerprint"] = zlib.crc32(weights)
         _limit_widths(fit)
+        _gather_members(fit)
+    _mark_early_scores(tree[0])
+
+
+def _gather_members(fit: dict[str, Any]) -> None:
+    """Replace the final model, and any from before a refit, by members that record their rows."""
+    setup, audit = fit["setup"].fields, fit["audit"].fields
+    audit["cases"], roles = fit.pop("cases"), setup["roles"]
+    has_stray_weights = audit["scores"].fields["weights"] is not None and "weights" not in roles
+    setup["with_copies"] = {"data": "copies" in setup["counts"], "holdout": has_stray_weights}
+    saw = {"train": "trained"} | ({"validation": "chose"} if "validation" in audit["cards"] else {})
+    if fit["design"].fields["groupings"] and "time" not in roles:
+        saw |= dict.fromkeys(audit["cards"].keys() - setup["reused"].keys(), "in effects")
+    members = [_member(fit.pop("design"), fit.pop("model"), saw)]
+    if (before := fit.pop("before_refit")) is not None:
+        earlier = before.fields
+        members.insert(0, _member(earlier["design"], earlier["model"], saw))
+        trained = dict.fromkeys(earlier["parts"], "trained")
+        members[-1].fields.update(saw=saw | trained, max_rows=earlier["max_rows"])
+    fit["members"] = tuple(members)
+
+
+def _member(design: Record, model: Record, saw: dict[str, str]) -> Record:
+    models = model.fields["folds"] if model.name == "cross-fitted model" else (model,)
+    average = Record("average", {"models": models, "outcome": model.fields["outcome"]})
+    return Record("member", {"design": design, "model": average, "saw": saw, "max_rows": None})
+
+
+def _mark_early_scores(fit: Record) -> None:
+    """Move what only formats 1 and 2 have into records of its own."""
+    audit = fit.fields["audit"].fields
+    for case in audit["cases"]:
+        del case.fields["scores"].fields["signed"], case.fields["scores"].fields["distances"]
+    scores, family = audit["scores"], audit["family"]
+    if family.name != "stretch by level" and scores.fields["signed"]:
+        del scores.fields["signed"], scores.fields["distances"]
+        return
+    fit.name, scores.name = "early fit", "early scores"
+    scores.fields["knots"], audit["family"] = (
+        family.fields.get("knots"),
+        family.fields.get("other", family),
+    )
 
 
 def _limit_widths(fit: dict[str, Any]) -> None:

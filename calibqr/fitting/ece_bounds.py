@@ -1,6 +1,7 @@
 """What a fit guarantees: the coverage of its intervals, and bounds on its true ECE."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +11,12 @@ from calibqr.calibration import bounds, metrics
 from calibqr.calibration.normal import normal_level
 from calibqr.calibration.recalibration import fit_recalibration
 from calibqr.conformal.exact_bound import DRAWS, FEWER_DRAWS, exact_bound, shared_confidence
-from calibqr.conformal.intervals import Request, proven_side
+from calibqr.conformal.intervals import SIDES, Request
+from calibqr.conformal.predictor import TRAINED
 from calibqr.conformal.quantiles import pool_codes, pools
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.errors import check_share, counted
+from calibqr.fitting.guarantee import guarantee, reasons_against
 from calibqr.fitting.state import FitState
 from calibqr.models.model import Model
 from calibqr.models.options import DEFAULT_EPS
@@ -49,17 +52,17 @@ def coverage_of(state: FitState) -> Coverage | None:
     scores, request = state.audit.scores, Request(state.level)
     if not (n := len(scores)):
         return None
-    size, is_censored = scores.effective_size, bool(scores.is_censored.any())
+    size = scores.effective_size
     rank = min(request.rank(n), n) * (size + 1) / (n + 1)
     low, high = betaincinv(rank, size + 1 - rank, metrics.central_levels(RANGE_CHANCE)).tolist()
     return Coverage(
         counted(n, f"{state.setup.label(state.audit.source)} row") + effective(n, size),
         request.rows_needed,
         request.is_met_by(scores),
-        state.has_proven_coverage and not is_censored,
+        guarantee(state, request).proven,
         low,
         high,
-        proven_side(scores) if state.has_proven_coverage and is_censored else None,
+        next((side for side in SIDES[1:] if guarantee(state, replace(request, side=side))), None),
     )
 
 
@@ -77,13 +80,12 @@ def floor_warning(eps: float, n: float) -> str | None:
 
 def _obstacle(name: str, part: str, state: FitState) -> str | None:
     """Say why a bound does not apply, if it does not."""
-    model, setup = state.model, state.setup
+    model, setup = state.choice, state.setup
     chosen = model.candidates[model.selected]
     if state.conformalization and name != "holdout":
         return "it does not apply to conformal quantiles"
     if part not in state.audit.cards:
-        how = "; for a proven bound, add holdout=0.2 or use calibrate() on fresh rows"
-        return f"no {part} rows" + how * (setup.is_cross_fitted and part == "holdout")
+        return f"no {part} rows"
     if setup.reused.get(part):
         return f"{setup.reused[part]:,} of the {part} rows were used in fitting"
     if name == "uniform" and setup.is_cross_fitted:
@@ -97,7 +99,7 @@ def _obstacle(name: str, part: str, state: FitState) -> str | None:
         return f"the selected candidate is {standing}; it applies with {model.remedy()}"
     if name == "uniform" and model.planned is None:
         return "this method has no checkpoints planned apart from the validation rows"
-    if name == "uniform" and chosen.recalibrated and state.held_out_model(part)[1].outcome.has_ties:
+    if name == "uniform" and chosen.recalibrated and state.members[0].model.outcome.has_ties:
         return "not proven for a recalibrated candidate when the response has ties"
     return None
 
@@ -113,8 +115,9 @@ def _note(
 ) -> str:
     note = counted(rows, f"{state.setup.label(part)} row")
     note += f"{effective(rows, size)}, {basis}"
-    is_lines = state.setup.is_cross_fitted and part == "validation"
-    is_earlier = state.is_refitted_on(part) and not is_lines
+    is_earlier = (
+        state.setup.label(part) == part and state.members[-1].saw.get(part or "") == TRAINED
+    )
     note += "; for the model before the refit" * is_earlier
     note += "; approximate" * (not proven)
     note += "; see the summary's notes on these rows" * bool(
@@ -136,15 +139,15 @@ def _fixed_ece(model: Model, ece: float) -> float:
 
 def bounds_table(state: FitState, confidence: float) -> pd.DataFrame:
     """Return the `feasible`, `uniform` and `holdout` bounds, or the reason for each one's lack."""
-    confidence, model = check_share("confidence", confidence, 0.95), state.model
+    confidence, model = check_share("confidence", confidence, 0.95), state.choice
     feasible = sum(candidate.is_feasible(model.eps) for candidate in model.candidates)
     model_counts = {"feasible": feasible, "uniform": model.planned or 0, "holdout": 1}
-    table = {}
+    table: dict[str, dict[str, Any]] = {}
     for name, models in model_counts.items():
         part = "holdout" if name == "holdout" else "validation"
         card, bound = state.audit.cards.get(part), math.nan
         ece, n = (math.nan, 0.0) if card is None else (card.ece, card.effective_size)
-        note = _obstacle(name, part, state)
+        note, is_proven = _obstacle(name, part, state), False
         if note is None and card is not None:
             if name == "feasible":
                 bound = bounds.ece_bound(model.eps, max(n, 1), models, confidence)
@@ -157,10 +160,11 @@ def bounds_table(state: FitState, confidence: float) -> pd.DataFrame:
                     bounds.holdout_bound(ece, n, confidence, state.setup.is_plain and n == card.n),
                     "1 model",
                 )
-            is_proven = state.is_independent(part) and card.censored is None
+            is_proven = not reasons_against(state, part, may_choose=True) and card.censored is None
             basis += ", over the levels that they reach" * (card.censored is not None)
             note = _note(state, part, card.n, n, basis, bound, is_proven)
-        table[name] = {"bound": bound, "ece": ece, "n": n, "models": models, "note": note}
+        table[name] = {"bound": bound, "ece": ece, "n": n, "models": models}
+        table[name] |= {"proven": is_proven and name != "feasible", "note": note}
     if state.conformalization and not state.setup.reused.get(state.audit.source or ""):
         table |= _exact_bounds(state, confidence)
     return pd.DataFrame.from_dict(table, orient="index")
@@ -177,7 +181,8 @@ def is_exact(state: FitState) -> bool:
 
 
 def _is_exact_on(state: FitState, scores: HeldOutScores) -> bool:
-    return state.has_proven_coverage and scores.is_distinct and scores.pit_range is None
+    is_fresh = not reasons_against(state, state.audit.source)
+    return is_fresh and scores.is_distinct and scores.pit_range is None
 
 
 def _remaining_ece(scores: HeldOutScores) -> float:
@@ -218,7 +223,7 @@ def _exact_bounds(state: FitState, confidence: float) -> dict[str, dict[str, Any
         basis += "; some PIT values are tied or infinite" * (not own.is_distinct)
         basis += "; ties are broken on the model's own scale" * own.has_ties
         note = _note(state, state.audit.source, len(own), size, basis, bound, exact)
-        return {"bound": bound, "ece": ece, "n": size, "models": 1, "note": note}
+        return {"bound": bound, "ece": ece, "n": size, "models": 1, "proven": exact, "note": note}
 
     if scores.strata is None or not maps.is_own.any():
         bound = conformal_bound(scores, confidence)

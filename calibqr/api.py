@@ -1,29 +1,15 @@
 """`cgqr` and `clear`, the two calls that fit a model."""
 
-import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ParamSpec
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from calibqr.errors import CalibqrError
-from calibqr.fitting.arguments import Arguments, check_names
+from calibqr.errors import CalibqrError, checking_keywords
+from calibqr.fitting.arguments import Arguments
 from calibqr.models.control import Control
 from calibqr.results.fit import Fit, fit_with
 
-_Arguments = ParamSpec("_Arguments")
 
-
-def _checking_names(function: Callable[_Arguments, Fit]) -> Callable[_Arguments, Fit]:
-    """Check the names of the arguments before Python does, so that the error can give advice."""
-
-    @functools.wraps(function)
-    def checked(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Fit:
-        check_names(kwargs)
-        return function(*args, **kwargs)
-
-    return checked
-
-
-@_checking_names
+@checking_keywords
 def cgqr(
     formula: str,
     data: Any,
@@ -77,16 +63,17 @@ def cgqr(
         A quantile network, CLEAR, or linear quantile regression.
     validation, holdout : "auto", float or data frame
         A share of the rows, or rows of your own. Validation rows choose among candidates; holdout
-        rows audit the choice and size intervals. "auto" takes 15% each, up to 10,000 and 100,000
-        rows; under 127 rows, or with `folds`, it holds none out.
+        rows audit the choice and size intervals. In a single split "auto" takes 15% each, up to
+        10,000 and 100,000 rows, but no holdout under 127 rows. Giving either turns the default
+        cross-fitting off.
     folds : "auto", int or None
-        A number from 2 up cross-fits, so that every row trains and every row is checked. That is
-        more accurate on few rows, but its guarantees are approximate unless there is also a
-        `holdout`. None is a single split. "auto" is 5 under 127 rows, and otherwise None.
-        With `(1 | g)` it is 5 under 400 groups.
+        By default, data of fewer than 1,200 rows are cross-fitted in 5 folds, and so are data of
+        fewer than 400 groups with `(1 | g)`. Every row then trains and every row is checked, but
+        coverage is approximate unless there is also a `holdout`. None gives a single split.
     refit : "auto" or bool
         Whether the chosen model is trained again on the held-out rows too, which makes the
-        guarantees approximate. "auto" does so with `time`, but never on frames of your own.
+        guarantees approximate. "auto" does so with `time`, but never on frames of your own. A refit
+        that is clearly worse than the model before it is dropped.
     groups : str, optional
         A column whose groups stay whole within one part or fold. By default it is the outermost
         of any terms such as `(1 | g)`.
@@ -124,13 +111,14 @@ def cgqr(
     control : Control, optional
         Settings of the network. For CLEAR, of its bootstrap members.
     level : float
-        CLEAR only: the coverage that it is tuned for.
+        The coverage of `interval` when it is given none. CLEAR is also tuned for it.
     bootstraps : int
         CLEAR only: the size of the ensemble.
     models : list of scikit-learn regressors, optional
         CLEAR only: the best of these on validation rows is bootstrapped, in place of networks.
     quantiles : sequence of float, optional
-        Linear only: the levels fitted exactly; by default 0.025, 0.05, 0.1, ..., 0.95, 0.975.
+        The levels of `predict` when it is given none. The linear method also fits its lines at
+        these, and otherwise at 0.025, 0.05, 0.1, ..., 0.95 and 0.975.
     se : {"auto", "ker", "nid", "boot"}
         Linear only: the standard errors, as in R's `summary.rq`. By default they are "ker", or
         "nid" if the weights are very uneven. They are clustered by `groups`, and by periods of
@@ -162,43 +150,7 @@ def cgqr(
     >>> fit.params[0.5].round(2).tolist()
     [81.48, 0.56]
     """
-    return fit_with(
-        Arguments(
-            formula=formula,
-            data=data,
-            eps=eps,
-            method=method,
-            validation=validation,
-            holdout=holdout,
-            folds=folds,
-            refit=refit,
-            groups=groups,
-            time=time,
-            weights=weights,
-            support=support,
-            discrete=discrete,
-            missing=missing,
-            copies=copies,
-            monotone=monotone,
-            slack=slack,
-            sharpness=sharpness,
-            objective=objective,
-            recalibrate=recalibrate,
-            control=control,
-            level=level,
-            bootstraps=bootstraps,
-            models=models,
-            quantiles=quantiles,
-            se=se,
-            effort=effort,
-            max_rows=max_rows,
-            device=device,
-            seed=seed,
-            progress=progress,
-            n_jobs=n_jobs,
-            context=context,
-        )
-    )
+    return fit_with(Arguments.of(locals()))
 
 
 def clear(formula: str, data: Any, eps: float = 0.05, **arguments: Any) -> Fit:

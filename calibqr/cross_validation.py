@@ -27,7 +27,7 @@ from calibqr.fitting.arguments import Arguments, unused_by
 from calibqr.fitting.pipeline import fit_state
 from calibqr.fitting.tracking import as_span
 from calibqr.plain import Integers
-from calibqr.results.comparison import Comparison
+from calibqr.results.comparison import Comparison, as_comparison
 
 Gap: TypeAlias = int | pd.Timedelta
 Pair = tuple[Integers, Integers]
@@ -117,7 +117,7 @@ def cross_validate(
     }
     first = pd.arrays.IntegerArray(deals[0], deals[0] == NO_FOLD)
     labels = pd.Series(first, frame.index, name="fold")
-    return replace(Comparison.of(tables), predictions=predictions, by_fold=by_fold, folds=labels)
+    return replace(as_comparison(tables), predictions=predictions, by_fold=by_fold, folds=labels)
 
 
 def _checked_gap(gap: Any) -> Gap:

@@ -52,5 +52,14 @@ def coverage(y, interval):
 
 
 def small_fit(method, data, formula="y ~ x + z + g", **arguments):
-    """A fit that is too brief to be accurate, for tests of everything else."""
+    """A fit that is too brief to be accurate, for tests of everything else.
+
+    Where there are rows enough for a holdout it has a single split, which takes a fifth of the work.
+    """
+    if (
+        127 <= len(data) < 1200
+        and "|" not in formula
+        and {"validation", "holdout"}.isdisjoint(arguments)
+    ):
+        arguments.setdefault("folds", None)
     return cgqr(formula, data, method=method, **SMALL_SETTINGS[method] | arguments)

@@ -21,7 +21,7 @@ _MERGED_AT_ONCE = 8
 
 
 class _Drawn(NamedTuple):
-    """Some of a run of `total` rows, with their keys and their positions in the run."""
+    """A bottom-k sample of `total` consecutive rows, with their random keys and positions."""
 
     rows: pd.DataFrame
     keys: Floats

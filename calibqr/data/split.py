@@ -15,6 +15,8 @@ _AUTO_SHARE, _SMALL_DATA_SHARE = 0.15, 0.25
 _MOST_VALIDATION, _MOST_HOLDOUT = 10_000, 100_000
 _FEWEST_FOR_HOLDOUT = 127  # 15% of it is 19 rows, the fewest for a 95% conformal interval.
 AUTO_FOLDS = 5
+# From here a holdout has the 170 rows that can certify an ECE of 0.05, so its proofs are of use.
+_FEWEST_FOR_SPLIT = 1200
 _TRAIN, _VALIDATION, _HOLDOUT = range(3)
 
 
@@ -53,7 +55,7 @@ def split_rows(
     validation, holdout : "auto" or float
         Shares of the usable rows; either may be 0.
     folds : "auto", int or None
-        How many folds to cross-fit. "auto" cross-fits data too small for a default holdout.
+        How many folds to cross-fit. "auto" cross-fits data of fewer than 1,200 rows.
     groups : ndarray of int, optional
         Each group stays within one part, unless there is a `time`.
     time : Series, optional
@@ -74,7 +76,7 @@ def split_rows(
     if time is not None:
         usable = usable & time.notna().to_numpy()
     positions = np.flatnonzero(usable)
-    is_small = len(positions) < _FEWEST_FOR_HOLDOUT
+    is_small = len(positions) < _FEWEST_FOR_SPLIT
     is_automatic = isinstance(folds, str) and folds == "auto"
     if is_automatic:
         has_defaults = all(

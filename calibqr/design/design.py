@@ -37,7 +37,6 @@ from calibqr.design.variables import (
     refuse_undefined,
 )
 from calibqr.errors import CalibqrError, counted, warn
-from calibqr.formula.context import pickled
 from calibqr.formula.expression import columns_of
 from calibqr.plain import Flags, Floats, Integers, stored
 
@@ -120,8 +119,10 @@ class Design:
         state = {item.name: getattr(self, item.name) for item in fields(self)}
         if not self.functions:
             return type(self), tuple(state.values())
+        import cloudpickle  # It pickles by value, which lambdas and local functions need.
+
         del state["functions"]
-        return _with_functions, (state, pickled(self.functions))
+        return _with_functions, (state, cloudpickle.dumps(self.functions))
 
     @property
     def response_name(self) -> str:

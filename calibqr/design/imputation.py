@@ -62,6 +62,8 @@ def _normal_draws(columns: int) -> Floats:
     from scipy.stats import norm, qmc
 
     points = norm.ppf(qmc.Sobol(columns, scramble=False).random(DRAWS) + 0.5 / DRAWS)
+    if columns < DRAWS / 2:  # So few points are uncorrelated only if they are made so.
+        points = points @ np.linalg.inv(np.linalg.cholesky(points.T @ points)).T
     return np.asarray(points / points.std(axis=0))
 
 

@@ -24,7 +24,7 @@ from calibqr.diagnostics.scores import Band, Event, Scores
 from calibqr.diagnostics.skill import SKILL_COLUMNS, skill_findings
 from calibqr.errors import counted
 from calibqr.fitting.interval_table import reported_intervals
-from calibqr.phrases import effective, listed
+from calibqr.phrases import listed
 from calibqr.plain import stored
 
 SHOWN_ROWS, _WORST_ROWS = 200, 10
@@ -85,11 +85,6 @@ class Assessment:
     def rows(self) -> str:
         """The rows that were scored, as in "448 holdout rows"."""
         return counted(int(self.metrics["n"]), f"{self.label} row")
-
-    @property
-    def sized_rows(self) -> str:
-        """The `rows`, with their effective sample size if that is smaller."""
-        return self.rows + effective(self.metrics["n"], self.metrics["effective_size"])
 
 
 def assess(

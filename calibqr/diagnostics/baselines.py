@@ -1,24 +1,44 @@
-"""A linear baseline for predictions whose training rows are not at hand."""
+"""The linear quantile regressions that predictions are compared with."""
 
 import numpy as np
 import pandas as pd
 
+from calibqr.calibration.normal import normal_score
+from calibqr.calibration.outcome import Outcome
+from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.diagnostics.columns import as_numbers, is_factor
 from calibqr.diagnostics.observations import Observations
+from calibqr.errors import CalibqrError
 from calibqr.models.linear.problem import Problem
 from calibqr.models.linear.solver import solve
+from calibqr.models.sample import Sample
 from calibqr.plain import Floats
 
 _FOLDS, _MOST_ROWS = 4, 3_000
-_MOST_COLUMNS, _MOST_LEVELS, _ROWS_PER_COLUMN = 60, 20, 20
+_FEW_LEVELS = np.array([0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975])
+_MOST_COLUMNS, _MOST_TERMS, _MOST_LEVELS, _ROWS_PER_COLUMN = 60, 350, 20, 20
 
 
-def crossfitted_lines(rows: Observations, taus: Floats, unseen: bool = False) -> Floats | None:
+def trained_lines(train: Sample, rows: Observations, taus: Floats) -> Floats | None:
+    """Return the quantiles of lines in a fit's own formula; None if it has too many terms."""
+    train, design = train.at_most(_MOST_ROWS), train.design
+    try:
+        if len(design.linear_names()) > min(_MOST_TERMS, len(train) / 4):
+            return None
+    except CalibqrError:  # The design is too wide for the linear method.
+        return None
+    x, new = map(design.linear_matrix, (train.features(), design.encode(rows.table())))
+    y, outcome = train.outcome.link.forward(train.y), Outcome(train.outcome.link)
+    linked = np.sort(new @ _lines(x, y, train.weights, _FEW_LEVELS, design.intercept), axis=1)
+    return QuantileFunction(normal_score(_FEW_LEVELS), linked, outcome).at(taus)
+
+
+def crossfitted_lines(rows: Observations, taus: Floats) -> Floats | None:
     """Return linear quantiles whose loss estimates that of the best linear model.
 
     A fitted line's loss is too low on its training rows, and too high by as much on others. So each
-    row gets the mean of its in-sample and out-of-fold predictions, or with `unseen` only the
-    latter. Folds keep groups whole, and rows outside the subsample get NaN. The result is None if
+    row gets the mean of its in-sample and out-of-fold predictions.
+    Folds keep groups whole, and rows outside the subsample get NaN. The result is None if
     there are too few rows for the predictors, or too many predictors to fit quickly.
     """
     if not 0 < len(rows.predictors) <= _MOST_COLUMNS:
@@ -30,17 +50,14 @@ def crossfitted_lines(rows: Observations, taus: Floats, unseen: bool = False) ->
     if x.shape[1] > min(_MOST_COLUMNS, len(some) // _ROWS_PER_COLUMN) or units.max() < _FOLDS:
         return None
     fold = np.random.default_rng(0).permutation(units.max() + 1)[units] % _FOLDS
-    centre = np.median(some.y)
-    scale = np.abs(some.y - centre).mean() or 1.0
-    y = (some.y - centre) / scale
-    weights = np.ones(len(some)) if some.weights is None else some.weights / some.weights.mean()
+    y, weights = some.y, np.ones(len(some)) if some.weights is None else some.weights
     blend = np.zeros((len(some), len(taus)))
     for held in range(_FOLDS):
         fitted = fold != held
-        share = 1.0 * ~fitted if unseen else np.where(fitted, 0.5 / (_FOLDS - 1), 0.5)
+        share = np.where(fitted, 0.5 / (_FOLDS - 1), 0.5)
         blend += share[:, None] * (x @ _lines(x[fitted], y[fitted], weights[fitted], taus))
     quantiles = np.full((len(rows), len(taus)), np.nan)
-    quantiles[chosen] = centre + scale * np.sort(blend, axis=1)
+    quantiles[chosen] = np.sort(blend, axis=1)
     return quantiles
 
 
@@ -56,8 +73,11 @@ def _encoded(column: pd.Series) -> Floats:
     return centred / (centred.std() or 1.0)
 
 
-def _lines(x: Floats, y: Floats, weights: Floats, taus: Floats) -> Floats:
+def _lines(
+    x: Floats, y: Floats, weights: Floats | None, taus: Floats, intercept: bool = True
+) -> Floats:
     """Return rough coefficients as (columns, levels), with zero for a column that is left out."""
-    problem, coefficients = Problem.of(x, y, True, weights, None), np.zeros((x.shape[1], len(taus)))
+    problem = Problem.of(x, y, intercept, weights, None)
+    coefficients = np.zeros((x.shape[1], len(taus)))
     coefficients[problem.kept] = problem.coefficients(solve(problem, taus, exact=False))
     return coefficients

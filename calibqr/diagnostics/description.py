@@ -10,7 +10,7 @@ from calibqr.calibration.selection import front
 from calibqr.data.dataset import PARTS
 from calibqr.diagnostics.fitted_rows import intervals_of, own_rows, predictors_for
 from calibqr.diagnostics.groups import candidate_notes, group_notes, group_tables
-from calibqr.diagnostics.notes import advice, fit_notes
+from calibqr.diagnostics.notes import fit_notes
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.scores import quantiles_of
 from calibqr.fitting.arguments import printed
@@ -126,7 +126,6 @@ def describe(state: FitState) -> Overview:
         + _constraint(state)
         + group_notes(state)
         + fit_notes(state, bounds.bound["holdout"]),
-        advice=advice(state),
         parameters=model.parameters(),
         tables=model.tables() | group_tables(state),
     )

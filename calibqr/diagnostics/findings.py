@@ -65,18 +65,17 @@ def is_unsure(findings: pd.DataFrame) -> bool:
     return not all(check.startswith(_FURTHER_CHECKS) for check in unsure)
 
 
-def folded(findings: pd.DataFrame, rows: str, advice: str) -> pd.DataFrame:
-    """Return the findings with all those of verdict "unknown" merged into one, and any advice."""
+def folded(findings: pd.DataFrame, rows: str) -> pd.DataFrame:
+    """Return the findings with all those of verdict "unknown" merged into one."""
     unsure = [each for each in records(findings) if each.verdict == "unknown"]
     others = [each for each in records(findings) if each.verdict != "unknown"]
-    advice *= not any(advice in each.message for each in others)
     if not unsure:
-        return as_table([*others, *[Finding("folds", None, "note", advice)] * bool(advice)])
+        return findings
     message = unsure[0].message
     if len(unsure) > 1:
         checks = checks_in_words((each.check for each in unsure), most=12)
         message = f"Too few rows to tell: {rows} cannot decide the checks of {checks}."
-    return as_table([*others, Finding("rows", None, "unknown", f"{message} {advice}".strip())])
+    return as_table([*others, Finding("rows", None, "unknown", message)])
 
 
 def headline(findings: pd.DataFrame) -> str:

@@ -64,7 +64,7 @@ def width_influence(state: FitState, rows: Observations) -> list[Finding]:
     return _finding(message, rows.index[worst])
 
 
-def width_uncertainty(state: FitState, rows: Observations, advice: str) -> list[Finding]:
+def width_uncertainty(state: FitState, rows: Observations) -> list[Finding]:
     """Say how far the width of `interval()` depends on which few rows were held out.
 
     Other rows would give it another coverage, and the model's own quantiles turn that into a width.
@@ -86,6 +86,6 @@ def width_uncertainty(state: FitState, rows: Observations, advice: str) -> list[
     message = (
         f"The width of interval() is uncertain, since it is set by only {coverage.rows}. If the "
         f"model is right, a typical {nominal(state.level)} width runs from {number(narrow)} to "
-        f"{number(wide)} in {nominal(RANGE_CHANCE)} of such samples. "
+        f"{number(wide)} in {nominal(RANGE_CHANCE)} of such samples."
     )
-    return [Finding("width", None, "note", message + (advice or "More held-out rows steady it."))]
+    return [Finding("width", None, "note", message)]

@@ -4,15 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import STANDARD_LEVELS, central_levels
 from calibqr.conformal.predictor import Predictor
+from calibqr.data.folds import train_and_test
 from calibqr.diagnostics.assessment import SHOWN_ROWS, Assessment, assess, measure, reported
-from calibqr.diagnostics.baselines import crossfitted_lines
+from calibqr.diagnostics.baselines import trained_lines
 from calibqr.diagnostics.checks import caveats
 from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.checks.interval import interval_finding
@@ -45,15 +46,19 @@ from calibqr.fitting.ece_bounds import coverage_of
 from calibqr.fitting.state import FitState
 from calibqr.models.scoring import tie_draws
 from calibqr.phrases import listed
+from calibqr.plain import Floats, stored
 
 _LEADING_PREDICTORS = 6
 
 
-class PredictorTables(NamedTuple):
+@stored("predictor tables")
+@dataclass(frozen=True)
+class PredictorTables:
     """What a summary shows of the predictors, and `notes` on any part that is left out."""
 
     importance: pd.DataFrame
     effects: list[pd.DataFrame]
+    ranges: pd.DataFrame
     notes: tuple[str, ...]
 
 
@@ -150,8 +155,9 @@ class Inspection:
         assessed = assess(checks, self._skill(checks), findings, metrics)
         return reported(assessed, outcome_for(state, rows))
 
-    def full_assessment(self) -> Assessment:
-        """Return the diagnosis at the fit's own level, with the findings on its bounds."""
+    @cached_property
+    def checked(self) -> Assessment:
+        """The diagnosis at the fit's own level, with the findings on its bounds."""
         state, overview, coverage = self.state, self.overview, coverage_of(self.state)
         is_censored = "censored" in state.setup.counts
         remarks = caveats.bound_findings(
@@ -164,7 +170,7 @@ class Inspection:
         )
         if self.new is None and not is_censored:
             remarks += training_influence(state) + width_influence(state, self.rows)
-            remarks += width_uncertainty(state, self.rows, overview.advice)
+            remarks += width_uncertainty(state, self.rows)
         if self.new is None:
             remarks += case_findings(state)
         return self.assessment(state.level, remarks)
@@ -191,16 +197,23 @@ class Inspection:
         # The baseline has no effects of groups, so it is fair only where the fit uses none either.
         are_new = self.new is None and state.effects_saw(state.audit.source)
         has_line = state.choice.may_beat_a_line and (are_new or not state.design.groupings)
-        if has_line and some.label == "out-of-fold":
-            # These rows are the training rows too, on which a line would look too good.
-            if (lines := crossfitted_lines(some, levels, unseen=True)) is not None:
-                baselines["linear"] = lines
-        elif has_line and state.has_rows and state.model.outcome.horizon is None:
-            from calibqr.models.linear.method import baseline
-
-            if (line := baseline(state.part("train"), state.seed)) is not None:
-                baselines["linear"] = quantiles_of([line], replace(some, folds=None), levels)
+        has_line &= state.has_rows and state.model.outcome.horizon is None
+        if has_line and (lines := self._lines(some, levels)) is not None:
+            baselines["linear"] = lines
         return skill_table(some, quantiles_of(self.forecasts, some, levels), levels, baselines)
+
+    def _lines(self, rows: Observations, levels: Floats) -> Floats | None:
+        """Return each row's quantiles by lines that trained on the same rows as its model."""
+        train, folds = self.state.part("train"), self.state.kept_rows().folds
+        if rows.folds is None or folds is None:
+            return trained_lines(train, rows, levels)
+        quantiles = np.empty((len(rows), len(levels)))
+        for fold, (trained, _) in enumerate(train_and_test(folds, train.time is not None)):
+            own = rows.folds == fold
+            if (lines := trained_lines(train.take(trained), rows.take(own), levels)) is None:
+                return None
+            quantiles[own] = lines
+        return quantiles
 
     @cached_property
     def importance(self) -> pd.DataFrame:
@@ -213,8 +226,9 @@ class Inspection:
         terms = columns_by_term(self.state.design)
         return fans.leading_predictors(self.importance["term"], terms, _LEADING_PREDICTORS)
 
-    def predictor_tables(self) -> PredictorTables:
-        """Return the importances and the leading effects, without any that cannot be computed.
+    @cached_property
+    def tables(self) -> PredictorTables:
+        """The importances and the leading effects, without any that cannot be computed.
 
         They mix the values of different rows, which a function from `context` may refuse.
         """
@@ -235,7 +249,7 @@ class Inspection:
         effects = [table for table in map(attempt, names) if table is not None]
         if importance is None:
             importance = pd.DataFrame(columns=IMPORTANCE_COLUMNS)
-        return PredictorTables(importance, effects, _left_out(refused))
+        return PredictorTables(importance, effects, fans.effect_ranges(effects), _left_out(refused))
 
     @cached_property
     def population(self) -> Observations:
@@ -262,5 +276,9 @@ class Inspection:
 
     @cached_property
     def widths(self) -> pd.DataFrame:
-        """The aleatoric and epistemic parts of the width of `interval()`, for a sample of rows."""
-        return intervals_of(self.predictors, self.rows.at_most(SHOWN_ROWS), self.state.level, True)
+        """The two parts of the width of `interval()` for some rows, if the method splits it."""
+        if not self.state.choice.splits_width:
+            return pd.DataFrame()
+        table = intervals_of(self.predictors, self.rows.at_most(SHOWN_ROWS), self.state.level, True)
+        parts = table.loc[np.isfinite(table["epistemic"]), ["aleatoric", "epistemic"]]
+        return parts.sort_values("aleatoric", ignore_index=True)

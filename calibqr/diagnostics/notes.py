@@ -13,32 +13,27 @@ from calibqr.conformal.quantiles import Conformalization
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.errors import counted
 from calibqr.fitting.ece_bounds import conformal_bound, coverage_of, floor_warning, is_exact
+from calibqr.fitting.guarantee import guarantee
+from calibqr.fitting.refit_check import refit_warning
 from calibqr.fitting.state import FitState
 from calibqr.fitting.updates import FEWEST_SCORES
 from calibqr.phrases import effective, listed, nominal
 
 _FEW_GROUPS = 20
-_SMALL_DATA = 1000  # Up to about here, cross-fitting clearly beats a single split.
 _ROLE_NOTES = {
-    "weights": (
-        "Weights enter the loss, the scores and the intervals, and n in the bounds is the "
-        "effective size. Bounds and coverage are approximate."
-    ),
+    "weights": "Weights enter the loss, the scores and the intervals, and n is an effective size.",
     "groups": (
-        "Rows of a group are not independent, so n in the bounds is an effective size, which is "
-        "nearer the number of groups the more alike their rows are. Bounds and coverage are "
-        "approximate."
+        "n in the bounds is an effective size, which is nearer the number of groups the more alike "
+        "their rows are."
     ),
-    "time": (
-        "The split is by time. Bounds and coverage are approximate and assume no drift; track() "
-        "adapts the intervals as responses arrive."
-    ),
+    "time": "The split is by time. track() adapts the intervals as responses arrive.",
 }
 
 
 def fit_notes(state: FitState, bound: float) -> tuple[str, ...]:
     """Return the notes of a summary. `bound` is the fit's `holdout` bound."""
     return (
+        str(guarantee(state, Request(state.level))),
         *(_censoring(state) or _tails(state)),
         *state.design.notes(),
         *_use_of_rows(state),
@@ -47,35 +42,16 @@ def fit_notes(state: FitState, bound: float) -> tuple[str, ...]:
     )
 
 
-def advice(state: FitState) -> str:
-    """Say so if cross-fitting would do much better than this single split."""
-    counts = state.setup.counts
-    rows = counts["train"] + counts["validation"] + counts["holdout"] - counts.get("copies", 0)
-    is_split = counts["validation"] and not state.setup.is_cross_fitted
-    if not is_split or rows > _SMALL_DATA or counts["unsampled"] or "time" in state.setup.roles:
-        return ""
-    return (
-        f"On so few rows folds=5 would do better: it trains on all {rows:,} and checks them all, "
-        "though its guarantees are then approximate."
-    )
-
-
 def _censoring(state: FitState) -> list[str]:
     """State what is assumed and what is proven. Far tails are then mostly the model's own."""
     if "censored" not in state.setup.counts:
         return []
-    coverage, proof = (
-        coverage_of(state),
-        "Intervals, one-sided bounds and ECE bounds are approximate.",
-    )
-    if coverage and coverage.proven_side:
-        proof = (
-            f'Only interval(side="{coverage.proven_side}") has proven coverage. Other intervals '
-            "and the ECE bounds are approximate."
-        )
+    coverage = coverage_of(state)
+    side = coverage and coverage.proven_side
+    proof = f' Only interval(side="{side}") has proven coverage.' * bool(side)
     return [
         "Every result is of the response as it would be without censoring. That assumes that, "
-        f"given the predictors, censoring tells nothing of the response. {proof}"
+        f"given the predictors, censoring tells nothing of the response.{proof}"
     ]
 
 
@@ -101,14 +77,8 @@ def _use_of_rows(state: FitState) -> list[str]:
     if copies := setup.counts.get("copies"):
         notes.append(
             f"{counted(copies)} are copies of another row, in the response and in all or some of "
-            "the predictors. One row stands for its copies, with their combined weight, so bounds "
-            "and coverage are approximate. If new rows will repeat the fitted ones as these do, "
-            'fit with copies="keep".'
-        )
-    if setup.is_cross_fitted and state.audit.source == "validation":
-        notes.append(
-            "Each row is scored by a model that did not train on it. These scores are not "
-            "independent, and they also choose the model, so coverage is approximate."
+            "the predictors. One row stands for its copies, with their combined weight. If new "
+            'rows will repeat the fitted ones as these do, fit with copies="keep".'
         )
     saw = state.members[-1].saw
     refitted = [
@@ -117,9 +87,10 @@ def _use_of_rows(state: FitState) -> list[str]:
     if refitted:
         notes.append(
             f"The final model is refitted on the {listed(refitted)} rows too. The scores, findings "
-            "and bounds on those rows are for the earlier model, which had not seen them, and are "
-            "approximate for the final one."
+            "and bounds on those rows are for the earlier model, which had not seen them."
         )
+    elif setup.dropped_refit:
+        notes.append(refit_warning(setup.dropped_refit))
     elif len(state.members) > 1:
         notes.append("The final model is one fit to the rows of all the folds.")
     return notes
@@ -143,10 +114,8 @@ def _periods(scores: HeldOutScores) -> list[str]:
 def _weaknesses(state: FitState) -> list[str]:
     setup, scores, notes = state.setup, state.audit.scores, []
     if state.audit.source is None:
-        return [
-            "All rows were used to fit, so there are no bounds, and interval() has no guarantee."
-        ]
-    card, request = state.audit.cards[state.audit.source], Request(state.level)
+        return []
+    card = state.audit.cards[state.audit.source]
     groups = effective_size(len(scores), scores.weights, scores.groups)
     if scores.groups is not None and groups < _FEW_GROUPS:
         notes.append(
@@ -154,25 +123,9 @@ def _weaknesses(state: FitState) -> list[str]:
             f"{counted(len(np.unique(scores.groups)), 'group')} and have an effective sample size "
             f"of {card.effective_size:.1f}, so their scores are rough."
         )
-    if setup.label(state.audit.source) == "validation":
-        notes.append(
-            "There is no holdout, so the validation rows both choose the model and size its "
-            "intervals. Their scores are optimistic, and coverage is approximate."
-        )
-    if not request.is_met_by(scores):
-        notes.append(
-            f"A {request.name} needs {request.rows_needed} held-out rows to carry a guarantee, and "
-            f"{card.n:,}{effective(card.n, request.size(scores))} are too few."
-        )
     validation = state.audit.cards.get("validation")
     if validation and (warning := floor_warning(state.eps, validation.effective_size)):
         notes.append(warning)
-    notes += [
-        f"{count:,} of the {part} rows were used in fitting, so their scores are optimistic and "
-        "no guarantee that rests on them holds."
-        for part, count in setup.reused.items()
-        if count
-    ]
     return [*notes, *(note for each in setup.leakage_notes.values() for note in each)]
 
 

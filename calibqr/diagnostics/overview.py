@@ -49,8 +49,6 @@ class Overview:
         As `Fit.bounds(0.95)`.
     notes : tuple of str
         What weights, groups, time, few rows and the method do to the guarantees.
-    advice : str
-        A sentence on cross-fitting, where that would do much better.
     parameters : dict
         The method's own numbers by name, such as CLEAR's λ.
     tables : dict
@@ -77,7 +75,6 @@ class Overview:
     widening: float
     bounds: pd.DataFrame
     notes: tuple[str, ...] = ()
-    advice: str = ""
     parameters: dict[str, float] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 

@@ -13,7 +13,7 @@ from calibqr.design.axes import check_monotone
 from calibqr.errors import CalibqrError, check_choice, is_number, unknown_argument
 from calibqr.models import METHODS, Method
 from calibqr.models.control import Control
-from calibqr.models.options import DEFAULT_EPS, Options
+from calibqr.models.options import Options
 from calibqr.phrases import as_typed
 from calibqr.plain import stored
 
@@ -42,13 +42,12 @@ def is_frame(part: object) -> bool:
     return part is not None and not np.isscalar(part)
 
 
-@dataclass(frozen=True, eq=False)
-class Arguments:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Arguments(Options):
     """The arguments of `cgqr`, which describes them."""
 
     formula: str
     data: Any
-    eps: float = DEFAULT_EPS
     method: str = "network"
     validation: Any = "auto"
     holdout: Any = "auto"
@@ -62,22 +61,7 @@ class Arguments:
     missing: str = "auto"
     copies: str = "auto"
     monotone: Any = None
-    slack: float | None = 0.01
-    sharpness: str = "interval"
-    objective: Any = "pinball"
-    recalibrate: str | bool = "auto"
-    control: Control | None = None
-    level: float = 0.95
-    bootstraps: int = 100
-    models: Any = None
-    quantiles: Any = None
-    se: str = "auto"
-    effort: str = "default"
     max_rows: int | None = None
-    device: Any = "auto"
-    seed: int = 0
-    progress: str | bool = "auto"
-    n_jobs: int | None = 1
     context: Mapping[str, Any] | None = None
 
     @classmethod
@@ -92,7 +76,7 @@ class Arguments:
                 object.__setattr__(self, name, value.item())
         if self.monotone is not None:
             object.__setattr__(self, "monotone", check_monotone(self.monotone) or None)
-        self.options  # noqa: B018 (building it checks the methods' own arguments)
+        super().__post_init__()
         check_choice("missing", self.missing, ["auto", "keep", "drop", "raise"])
         check_choice("refit", self.refit, ["auto", True, False])
         check_choice("discrete", self.discrete, ["auto", True, False])
@@ -142,7 +126,7 @@ class Arguments:
 
     def changed(self) -> dict[str, Any]:
         """Return the arguments after the formula and the data that differ from their defaults."""
-        pairs = ((field, getattr(self, field.name)) for field in fields(self)[2:])
+        pairs = ((field, getattr(self, field.name)) for field in _OPTIONAL)
         return {f.name: value for f, value in pairs if printed(value) != printed(f.default)}
 
     def kept(self) -> dict[str, Any]:
@@ -154,6 +138,10 @@ class Arguments:
         }
 
 
+# In the order in which a call prints them.
+_OPTIONAL = (*fields(Arguments)[len(fields(Options)) + 2 :], *fields(Options))
+
+
 def check_names(given: Mapping[str, Any]) -> None:
     """Refuse arguments that are unknown, or that belong to another method."""
     defaults = {field.name: field.default for field in fields(Arguments)}
@@ -162,12 +150,11 @@ def check_names(given: Mapping[str, Any]) -> None:
     for name, value in given.items():
         if name not in defaults:
             raise unknown_argument(name, defaults)
-        if name in others and not (value is None and defaults[name] is None):
+        if name in others and printed(value) != printed(defaults[name]):
             users = [f'"{key}"' for key, known in METHODS.items() if name in known.arguments]
-            later = {"level": " or to interval()", "quantiles": " or to predict()"}.get(name, "")
             raise CalibqrError(
                 f'method="{method}" does not use {name}. Leave it out: it belongs to '
-                f"method={' and '.join(users)}{later}."
+                f"method={' and '.join(users)}."
             )
 
 

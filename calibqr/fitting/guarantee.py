@@ -107,4 +107,6 @@ def guarantee(state: FitState, request: Request) -> Guarantee:
         f"The {request.name} is proven to cover at least {nominal(request.coverage)} of new rows "
         f"like the {rows}, {average}."
     )
-    return Guarantee((), " ".join([sentence, *state.setup.leakage_notes.get(part or "", ())]))
+    if state.setup.leakage_notes.get(part or ""):
+        sentence += " That assumes that those rows were not used in fitting."
+    return Guarantee((), sentence)

@@ -8,14 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from calibqr.calibration.normal import normal_score, t_margin
+from calibqr.calibration.normal import t_margin
 from calibqr.data.cleaning import is_missing, read_values
 from calibqr.design.design import Design
+from calibqr.fitting.rough_loss import linked_losses, linked_quantiles
 from calibqr.models.average import Average
 from calibqr.models.sample import Sample
-from calibqr.plain import Floats
 
-_LEVELS = np.linspace(0.05, 0.95, 10)
 _PROBED_ROWS = 50
 # A flag is judged on the k rows that it was fitted to, so its loss is raised by this over √k. It
 # can learn fewer rows than the second number by heart.
@@ -41,21 +40,16 @@ def _is_better_imputed(model: Average, rows: Sample, name: str) -> bool:
 
     low, high = (end[:, None] for end in rows.linked_span())
     flagged, imputed = (
-        model.free_forecast(each.features()).linked_at(normal_score(_LEVELS))
+        linked_quantiles(model, replace(rows, design=replace(rows.design, imputed=names)))
         for names in ((), (name,))
-        for each in [replace(rows, design=replace(rows.design, imputed=names))]
     )
     if np.abs(imputed - flagged).mean() <= _NOTABLE_CHANGE * np.ptp(flagged, axis=1).mean():
         return False
     misses = int(np.sum((high < imputed[:, :1]) | (low > imputed[:, -1:])))
-    if len(rows) < _FEWEST_ROWS and bdtrc(misses - 1, len(rows), 2 * _LEVELS[0]) > _FALSE_ALARMS:
+    if len(rows) < _FEWEST_ROWS and bdtrc(misses - 1, len(rows), 0.1) > _FALSE_ALARMS:
         return True
-
-    def losses(quantiles: Floats) -> Floats:
-        errors = quantiles.clip(low, high) - quantiles
-        return np.asarray(np.maximum(_LEVELS * errors, (_LEVELS - 1) * errors).mean(axis=1))
-
-    excess = losses(imputed) - losses(flagged) * (1 + _OPTIMISM / len(rows) ** 0.5)
+    allowed = linked_losses(flagged, rows) * (1 + _OPTIMISM / len(rows) ** 0.5)
+    excess = linked_losses(imputed, rows) - allowed
     return bool(
         excess.mean() <= t_margin(excess.std(ddof=1) / len(rows) ** 0.5, len(rows) - 1, 0.95)
     )

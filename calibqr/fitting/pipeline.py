@@ -18,6 +18,7 @@ from calibqr.fitting.audit import audit_of, family_of
 from calibqr.fitting.constraints import with_grids
 from calibqr.fitting.ece_bounds import floor_warning
 from calibqr.fitting.imputations import with_imputations
+from calibqr.fitting.refit_check import harm_of_refit, refit_warning
 from calibqr.fitting.responses import outcome_of
 from calibqr.fitting.stages import stage
 from calibqr.fitting.state import FitState
@@ -39,7 +40,20 @@ def fit_state(arguments: Arguments, known_rows: Sequence[pd.DataFrame] = ()) -> 
     refitted = _parts_to_refit(arguments, rows)
     fit = Trained((_first_member(arguments, design, rows, axes, bool(refitted)),), setup, rows)
     if refitted:
-        fit = replace(fit, members=(*fit.members, _refit(arguments, draft, fit, axes, refitted)))
+        both = replace(fit, members=(*fit.members, _refit(arguments, draft, fit, axes, refitted)))
+        # The linear method's one fit to all its folds is that of rq, whatever it scores.
+        is_optional = arguments.refit is True or arguments.time is not None
+        if not is_optional or (ratio := harm_of_refit(both, refitted)) is None:
+            fit = both
+        elif rows.folds is not None and not arguments.traits.averages_folds:
+            return fit_state(replace(arguments, folds=None), known_rows)
+        else:
+            warn(refit_warning(ratio))
+            kept = fit.members[0]
+            if not arguments.traits.averages_folds:  # Only a final fit has standard errors.
+                kept = _refit(arguments, draft, fit, axes, [])
+            kept = replace(kept, saw=dict.fromkeys(refitted, CHOSE) | kept.saw)
+            fit = Trained((kept,), replace(setup, dropped_refit=ratio), rows)
     return FitState(fit.members, fit.setup, rows, audit_of(fit, family_of(fit)))
 
 
@@ -62,7 +76,7 @@ def _first_member(
     """Train on each fold, and choose among the candidates on the validation rows."""
     outcome, method = outcome_of(arguments, design, *rows.part("train")), arguments.traits.load()
     checked = Sample.of(design, outcome, *rows.part("validation"))
-    if len(checked) and (warning := floor_warning(arguments.options.eps, checked.effective_size)):
+    if len(checked) and (warning := floor_warning(arguments.eps, checked.effective_size)):
         warn(warning)
     saw, every = {"train": TRAINED} | ({"validation": CHOSE} if len(checked) else {}), None
     if design.groupings and arguments.time is None:
@@ -115,7 +129,7 @@ def _fold(
     """Build one fold. Its floor, cap and point masses are estimated on its training rows only."""
     outcome, seed = (
         outcome_of(arguments, design, *train),
-        arguments.options.seed + _SEED_STEP * number,
+        arguments.seed + _SEED_STEP * number,
     )
     rows, masses = Sample.of(design, outcome, *train), None
     if outcome.masses:

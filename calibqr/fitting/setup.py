@@ -29,6 +29,8 @@ class Setup:
         Whether the "data", and each part given as a frame, have rows that repeat others.
     fingerprint : int
         A checksum of the call and the responses, so that different fits draw independently.
+    dropped_refit : float or None
+        If a refit was worse than the model before it and was dropped, the ratio of their losses.
     latest_time
         For a fit without its rows, the latest time that it trained on.
     response_range : tuple of float
@@ -44,6 +46,7 @@ class Setup:
     leakage_notes: dict[str, tuple[str, ...]]
     with_copies: dict[str, bool]
     fingerprint: int
+    dropped_refit: float | None = None
     latest_time: Any = None
     response_range: tuple[float, float] = (-math.inf, math.inf)
 

@@ -71,12 +71,14 @@ def stage(
     the columns that `monotone` constrains.
     """
     source, roles, max_rows, total = arguments.data, arguments.roles, arguments.row_limit, None
-    options, parts = arguments.options, {name: getattr(arguments, name) for name in PARTS[1:]}
+    parts = {name: getattr(arguments, name) for name in PARTS[1:]}
     used = names_in(arguments.formula, roles.values())
     if max_rows is not None and is_dask(source):
         size = sample_size(max_rows, (arguments.validation, arguments.holdout))
         response = [node.text for node in parse(arguments.formula)[0].walk()]
-        source, roles, total = sample_partitions(source, roles, size, used, response, options.seed)
+        source, roles, total = sample_partitions(
+            source, roles, size, used, response, arguments.seed
+        )
     frame = as_frame(source, "data", used)
     own = {name: as_frame(part, name, used) for name, part in arguments.frames.items()}
     names = {
@@ -112,7 +114,7 @@ def stage(
         groups=data.groups,
         time=data.time,
         max_rows=max_rows,
-        seed=options.seed,
+        seed=arguments.seed,
         needs_validation=arguments.traits.needs_validation,
     )
     if arguments.traits.logs_times and arguments.support is None:
@@ -140,11 +142,11 @@ def stage(
         "weightless": int(np.count_nonzero(weightless)),
         "unsampled": data.count(split.unsampled) + (0 if total is None else total - len(frame)),
     }
-    call = arguments.formula, options.eps, sorted((arguments.kept() | {"device": None}).items())
+    call = arguments.formula, arguments.eps, sorted((arguments.kept() | {"device": None}).items())
     setup = Setup(
         arguments.kept(),
-        options.sharpness,
-        options.seed,
+        arguments.sharpness,
+        arguments.seed,
         names,
         counts,
         reused={},

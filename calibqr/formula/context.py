@@ -1,7 +1,6 @@
 """The caller's own functions and constants, which reach a formula through `context`."""
 
 import datetime
-import importlib
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
@@ -75,15 +74,6 @@ def _spread(result: Any, complete: Flags) -> Any:
     spread = np.full((len(complete), *result.shape[1:]), np.nan, object if is_factor else float)
     spread[complete] = result
     return to_factor(spread) if is_factor else spread
-
-
-def pickled(functions: Mapping[str, Callable[..., Any]]) -> bytes:
-    """Pickle functions by value, which lambdas and local functions need."""
-    try:
-        cloudpickle = importlib.import_module("joblib.externals.cloudpickle")
-    except ImportError:  # A joblib that bundles no copy depends on it.
-        cloudpickle = importlib.import_module("cloudpickle")
-    return bytes(cloudpickle.dumps(functions))
 
 
 def _argument(value: Any) -> Any:

@@ -46,10 +46,10 @@ class Method:
 
 METHODS = {
     "network": Method("network.method", ("slack", "objective", "recalibrate", "control", "effort")),
-    "clear": Method("clear.method", ("level", "bootstraps", "models", "control", "effort")),
+    "clear": Method("clear.method", ("bootstraps", "models", "control", "effort")),
     "linear": Method(
         "linear.method",
-        ("quantiles", "se"),
+        ("se",),
         needs_validation=False,
         averages_folds=False,
         rounds_and_clips=False,

@@ -74,11 +74,6 @@ class Control:
         changed = {k: v for k, v in vars(self).items() if v not in (None, "knots")}
         return f"Control({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
 
-    @property
-    def sets_schedule(self) -> bool:
-        """Whether it says how long to train, or when to score or stop."""
-        return any((self.steps, self.epochs, self.checkpoints, self.patience))
-
     @classmethod
     def paper(cls, **changes: Any) -> Self:
         """Return the CGQR paper's network and schedule, with any `changes`.

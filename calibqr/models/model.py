@@ -121,5 +121,8 @@ class Model(ABC):
         return None
 
     def epistemic_share(self, features: Features, coverage: float) -> Floats:
-        """Return the share of each row's width that is due to the model's uncertainty."""
-        return np.zeros(len(features))
+        """Return the share of each row's width that is due to the model's uncertainty.
+
+        Only a method that `splits_width` can tell. A network's members agree on its errors too.
+        """
+        return np.full(len(features), np.nan)

@@ -14,6 +14,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
+from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -33,9 +34,8 @@ _BLOCK_ROWS, _BLOCK_CELLS = 8192, 4_000_000
 _TAIL_END, _FARTHEST, _TAIL_KNOTS = 4.5, 40.0, 6
 # A plateau's corners fall at other levels in each row, so a function with one needs close knots.
 _OUTER_KNOTS = np.array([2.5, 2.75, 3, 3.25, 3.5, 4, 4.5, 5.5, 7])
-_CLOSE_KNOTS = np.concatenate(
-    [-_OUTER_KNOTS[::-1], normal_score(np.arange(1, 100) / 100), _OUTER_KNOTS]
-)
+_PERCENTILES = [NormalDist().inv_cdf(level / 100) for level in range(1, 100)]
+_CLOSE_KNOTS = np.concatenate([-_OUTER_KNOTS[::-1], _PERCENTILES, _OUTER_KNOTS])
 
 
 def constrained(

@@ -6,7 +6,14 @@ from numbers import Integral
 from typing import Any
 
 from calibqr.calibration.metrics import SHARPNESS_NAMES
-from calibqr.errors import CalibqrError, check_choice, check_count, check_share, is_number
+from calibqr.errors import (
+    CalibqrError,
+    check_choice,
+    check_count,
+    check_levels,
+    check_share,
+    is_number,
+)
 from calibqr.models.control import Control
 
 DEFAULT_EPS = 0.05
@@ -23,31 +30,34 @@ def check_eps(eps: object) -> float:
     return value
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Options:
     """The arguments of `cgqr` that reach a method. Each method checks those only it reads."""
 
-    eps: float
-    slack: float | None
-    sharpness: str
-    objective: Any
-    recalibrate: str | bool
-    control: Control | None
-    level: float
-    bootstraps: int
-    models: Any
-    quantiles: Any
-    se: str
-    effort: str
-    device: Any
-    seed: int
-    progress: str | bool
-    n_jobs: int | None
+    eps: float = DEFAULT_EPS
+    slack: float | None = 0.01
+    sharpness: str = "interval"
+    objective: Any = "pinball"
+    recalibrate: str | bool = "auto"
+    control: Control | None = None
+    level: float = 0.95
+    bootstraps: int = 100
+    models: Any = None
+    quantiles: Any = None
+    se: str = "auto"
+    effort: str = "default"
+    device: Any = "auto"
+    seed: int = 0
+    progress: str | bool = "auto"
+    n_jobs: int | None = 1
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "eps", check_eps(self.eps))
         object.__setattr__(self, "level", check_share("level", self.level, 0.95))
         object.__setattr__(self, "seed", check_count("seed", self.seed, least=0))
+        if self.quantiles is not None:
+            levels, is_one = check_levels(self.quantiles), is_number(self.quantiles)
+            object.__setattr__(self, "quantiles", levels[0] if is_one else levels)
         check_count("bootstraps", self.bootstraps, least=2)
         check_choice("sharpness", self.sharpness, SHARPNESS_NAMES)
         check_choice("recalibrate", self.recalibrate, ["auto", True, False])

@@ -45,9 +45,6 @@ class Network(Protocol):
         of float64. Checkpoints are scored with `exact=False`.
         """
 
-    def member_spread(self, features: Features, device: Device) -> Floats:
-        """Return the standard deviation that the members' disagreement adds; zero for one."""
-
 
 @dataclass(frozen=True)
 class Run:

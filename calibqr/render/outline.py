@@ -1,6 +1,6 @@
 """What a printout holds and in which order, whether it is shown as text or as HTML."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -8,6 +8,7 @@ import pandas as pd
 from calibqr.diagnostics.assessment import Assessment
 from calibqr.diagnostics.comparing.tables import ComparisonTables, any_assessment
 from calibqr.diagnostics.findings import folded
+from calibqr.diagnostics.inspection import PredictorTables
 from calibqr.diagnostics.overview import Overview
 from calibqr.errors import counted
 from calibqr.phrases import effective, listed, percent
@@ -27,15 +28,8 @@ class Outline:
     blocks: Sequence[Table | Prose]
 
 
-def of_fit(
-    overview: Overview,
-    findings: pd.DataFrame,
-    importance: pd.DataFrame,
-    effects: pd.DataFrame,
-    label: str,
-    metrics: Mapping[str, float],
-) -> Outline:
-    """Outline a fit's summary. `label` names the rows behind the findings and `importance`."""
+def of_fit(overview: Overview, checked: Assessment, tables: PredictorTables) -> Outline:
+    """Outline a fit's summary."""
     blocks: list[Table | Prose] = [
         *(table for view in methods.views(overview) for table in view.printed()),
         Prose("Selection", overview.selection),
@@ -44,15 +38,18 @@ def of_fit(
         *fit_tables.groups(overview),
         *fit_tables.scores(overview),
         fit_tables.bounds(overview),
-        *fit_tables.importance(importance, label),
-        *fit_tables.effects(effects),
-        Prose("Notes", overview.notes),
+        *fit_tables.importance(tables.importance, checked.label),
+        *fit_tables.effects(tables.ranges),
+        Prose("Notes", overview.notes + tables.notes),
     ]
     shown = [block for block in blocks if isinstance(block, Table) or block.sentences]
-    n = int(metrics["n"])  # The summary in an older file has no effective size.
-    rows = counted(n, f"{label} row") + effective(n, metrics.get("effective_size", n))
-    findings = folded(findings, rows, overview.advice)
+    findings = folded(checked.findings, sized_rows(checked))
     return Outline(overview.title, fit_facts(overview), findings, shown)
+
+
+def sized_rows(checked: Assessment) -> str:
+    """Name the rows that were scored, with their effective sample size if that is smaller."""
+    return checked.rows + effective(checked.metrics["n"], checked.metrics["effective_size"])
 
 
 def fit_facts(overview: Overview) -> dict[str, str]:

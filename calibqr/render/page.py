@@ -48,7 +48,7 @@ def write_fit(
     """Write the report of a fit."""
     earlier = ", before the model was refitted on them too" * is_before_refit
     facts = outline.fit_facts(overview) | {"Checked on": outline.rows_checked(checked) + earlier}
-    findings = folded(checked.findings, checked.sized_rows, overview.advice)
+    findings = folded(checked.findings, outline.sized_rows(checked))
     head = Outline(overview.title, facts, findings, [])
     body = sections.of_fit(overview, checked, drivers)
     tiles = _tiles(checked, _promised(checked, coverage))

@@ -54,14 +54,6 @@ class Comparison(Printable, ComparisonTables):
     by_fold: pd.DataFrame | None = None
     folds: pd.Series | None = None
 
-    @classmethod
-    def of(cls, tables: ComparisonTables) -> Self:
-        """Give the tables their methods."""
-        diagnoses = {
-            name: Diagnosis(**field_values(each)) for name, each in tables.diagnoses.items()
-        }
-        return cls(**field_values(tables) | {"diagnoses": diagnoses})
-
     def _outline(self) -> outline.Outline:
         return outline.of_comparison(self)
 
@@ -92,6 +84,12 @@ class Comparison(Printable, ComparisonTables):
         from calibqr.render.page import write_comparison
 
         return write_comparison(path, self)
+
+
+def as_comparison(tables: ComparisonTables) -> Comparison:
+    """Give the tables of a comparison their methods."""
+    diagnoses = {name: Diagnosis(**field_values(each)) for name, each in tables.diagnoses.items()}
+    return Comparison(**field_values(tables) | {"diagnoses": diagnoses})
 
 
 def compare(
@@ -143,4 +141,4 @@ def compare(
         )
     named = {str(name): m._state if isinstance(m, Fit) else m for name, m in models.items()}
     roles = {"weights": weights, "groups": groups, "time": time}
-    return Comparison.of(compare_models(named, data, y, level, roles))
+    return as_comparison(compare_models(named, data, y, level, roles))

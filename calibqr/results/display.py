@@ -24,6 +24,9 @@ class Printable(ABC):
     @abstractmethod
     def _outline(self) -> Outline: ...
 
+    def _values(self) -> dict[str, Any]:
+        return field_values(self)
+
     def __repr__(self) -> str:
         return as_text(self._outline())
 
@@ -40,7 +43,7 @@ class Printable(ABC):
         dict
             A table becomes a list of records, and NaN or infinity becomes None.
         """
-        return {name: _plain(value) for name, value in field_values(self).items()}
+        return {name: _plain(value) for name, value in self._values().items()}
 
 
 def field_values(record: Any) -> dict[str, Any]:

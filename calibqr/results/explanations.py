@@ -36,9 +36,9 @@ class Explanations:
     ) -> pd.DataFrame:
         """Return the partial dependence of the quantiles on one predictor, in its own units.
 
-        The columns are `term`, its `value`, the `level`, and the `quantile` there, averaged over
-        the other predictors. With a censored response that average is the median, which is infinite
-        where most rows do not reach the quantile.
+        The columns are `term`, its `value`, the probability `quantile`, and the `estimate` there,
+        averaged over the other predictors. With a censored response that average is the median,
+        which is infinite where most rows do not reach the quantile.
 
         Parameters
         ----------
@@ -140,7 +140,7 @@ class Explanations:
         of : float, "mean" or "width"
             The level of a quantile, the mean, or the width of `interval(new, level)`.
         level : float, optional
-            With "width", the coverage. By default 0.95, or the level that CLEAR was tuned for.
+            With "width", the coverage. By default it is the `level` of the fit.
         background : data frame, optional
             The rows to compare with, by default `background()`. All are used and count equally,
             and the time grows with their number. A fit that was saved without rows needs them.

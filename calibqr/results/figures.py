@@ -1,6 +1,5 @@
 """A fit's plots and report. Importing this loads matplotlib."""
 
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ from matplotlib.axes import Axes
 from calibqr.conformal.predictor import TRAINED
 from calibqr.diagnostics.assessment import SHOWN_ROWS, assess
 from calibqr.diagnostics.evidence import Evidence
-from calibqr.diagnostics.explain import effects as fans
 from calibqr.diagnostics.explain.widest import SEARCHED_ROWS, widest_rows
 from calibqr.diagnostics.inspection import Inspection
 from calibqr.diagnostics.marginal.table import Kept
@@ -19,6 +17,7 @@ from calibqr.errors import CalibqrError, check_choice, check_share, counted
 from calibqr.files import PathLike
 from calibqr.fitting.ece_bounds import coverage_of
 from calibqr.fitting.state import FitState
+from calibqr.fitting.trained import NO_ROWS
 from calibqr.phrases import nominal
 from calibqr.render import methods
 from calibqr.render.charts import rows as row_charts
@@ -32,12 +31,15 @@ from calibqr.render.page import write_fit
 from calibqr.render.sections import Drivers, WidestRows
 from calibqr.results import effect_figures
 from calibqr.results.display import chart_of
+from calibqr.results.predictions import ONLY_CLEAR
 from calibqr.results.shapley_values import explain_one
 
 
 def _components_chart(looking: Inspection) -> Chart:
     rows = looking.rows.sample_phrase(SHOWN_ROWS)
-    if not looking.widths["epistemic"].lt(math.inf).any():
+    if not looking.state.choice.splits_width:
+        raise CalibqrError(ONLY_CLEAR)
+    if looking.widths.empty:
         raise CalibqrError("The intervals are unbounded, so there is no width to split.")
     return term_charts.components(looking.widths, looking.state.level, rows)
 
@@ -121,16 +123,18 @@ def plot(
 def report(path: PathLike, looking: Inspection, evidence: Evidence, rows: bool) -> Path:
     """Write the report of a fit's evidence. With `rows`, it shows single rows too."""
     state, evidence = looking.state, evidence if rows else evidence.without_rows()
-    checked, widths = evidence.checked, evidence.widths
-    effects = (table for table in evidence.effects if len(table))
+    checked, widths, tables = evidence.checked, evidence.widths, evidence.tables
+    if checked.calibration.empty:  # An older file kept only the tables of its summary.
+        raise CalibqrError(NO_ROWS)
+    effects = (table for table in tables.effects if len(table))
     drivers = Drivers(
-        evidence.importance,
-        fans.effect_ranges(evidence.effects),
+        tables.importance,
+        tables.ranges,
         [effect_figures.chart_of_effect(state, table, evidence.effect_rows) for table in effects],
         [term_charts.components(widths, state.level, evidence.width_rows)] if len(widths) else [],
         [survival(t, checked.response, checked.rows, by) for by, t in evidence.survival.items()],
         _widest_rows(looking) if rows else None,
-        evidence.notes,
+        tables.notes,
     )
     is_before_refit = looking.new is None and state.members[-1].saw.get(checked.label) == TRAINED
     return write_fit(path, evidence.overview, checked, drivers, coverage_of(state), is_before_refit)

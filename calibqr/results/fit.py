@@ -31,6 +31,7 @@ from calibqr.fitting.guarantee import Guarantee, guarantee
 from calibqr.fitting.pipeline import fit_state
 from calibqr.fitting.state import FitState
 from calibqr.fitting.tracking import track_table
+from calibqr.fitting.trained import NO_ROWS
 from calibqr.models.devices import checked_device
 from calibqr.models.options import check_eps
 from calibqr.phrases import as_typed
@@ -40,7 +41,7 @@ from calibqr.results.display import field_values
 from calibqr.results.explanations import Explanations
 from calibqr.results.method_results import ClearResults, LinearResults
 from calibqr.results.origin import Origin
-from calibqr.results.summary import Summary, summarise
+from calibqr.results.summary import Summary
 from calibqr.storage import archive
 
 if TYPE_CHECKING:
@@ -55,18 +56,17 @@ class Fit(Explanations, LinearResults, ClearResults):
     """
 
     def __init__(
-        self,
-        state: FitState,
-        summary: Summary | None = None,
-        evidence: Evidence | None = None,
-        origin: Origin | None = None,
+        self, state: FitState, evidence: Evidence | None = None, origin: Origin | None = None
     ) -> None:
         self._state, self._origin = state, origin or Origin()
-        self._summary, self._evidence = summary, evidence
+        self._stored_evidence, self._inspection = evidence, Inspection(state)
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle holds no more of the user's data than a file saved with rows=True does.
-        return vars(self) | {"_origin": Origin()}
+        return {"state": self._state, "evidence": self._stored_evidence}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        Fit.__init__(self, **saved)
 
     def __repr__(self) -> str:
         return (
@@ -123,7 +123,7 @@ class Fit(Explanations, LinearResults, ClearResults):
 
     @checking_keywords
     def predict(
-        self, new: Any = None, quantiles: float | Sequence[float] = (0.05, 0.5, 0.95)
+        self, new: Any = None, quantiles: float | Sequence[float] | None = None
     ) -> pd.DataFrame | pd.Series:
         """Predict quantiles of the response. They never cross.
 
@@ -134,8 +134,9 @@ class Fit(Explanations, LinearResults, ClearResults):
         ----------
         new : data frame, optional
             A Dask frame gives a Dask frame, lazily.
-        quantiles : float or sequence of float
+        quantiles : float or sequence of float, optional
             Levels between 0 and 1. They are the columns, in this order; one number gives a Series.
+            By default they are those given to `cgqr`, or else 0.05, 0.5 and 0.95.
         """
         return self._per_row(predictions.predict, new, quantiles)
 
@@ -152,7 +153,7 @@ class Fit(Explanations, LinearResults, ClearResults):
     ) -> pd.DataFrame:
         """Return conformal intervals: `fit` (the median), `lower` and `upper`, ends included.
 
-        Given a holdout, they cover at least `level` of exchangeable, unweighted rows on average.
+        They cover at least `level` of the rows on average. `guarantee` says if that is proven.
         With a right-censored response only `side="lower"` can be proven, and with a left-censored
         one only `side="upper"`; the summary says whether it is. An upper end past the follow-up is
         `inf`, and a lower end stops there.
@@ -162,7 +163,7 @@ class Fit(Explanations, LinearResults, ClearResults):
         new : data frame, optional
             A Dask frame gives a Dask frame, lazily.
         level : float, optional
-            The coverage. By default 0.95, or the level that CLEAR was tuned for.
+            The coverage. By default it is the `level` of the fit.
         side : {"both", "upper", "lower"}
             "upper" is a bound that `level` of the responses stay under, and "lower" one that
             they stay above. The other end is the floor or cap that the summary names, unless a
@@ -171,8 +172,8 @@ class Fit(Explanations, LinearResults, ClearResults):
             Makes it a tolerance interval: with this chance over holdouts, this one interval
             covers at least `level`. A 95/95 bound needs 59 holdout rows.
         components : bool
-            Add the widths `aleatoric` (noise) and `epistemic` (the model's uncertainty), which
-            sum to `upper - lower`.
+            For CLEAR, add the widths `aleatoric` (noise) and `epistemic` (the model's
+            uncertainty), which sum to `upper - lower`.
         kind : {"pcs", "cqr", "cqr_residual"}, optional
             On a CLEAR fit, return this comparator's interval.
         """
@@ -365,7 +366,7 @@ class Fit(Explanations, LinearResults, ClearResults):
             column, or else as given. A row with no response yet gets an interval and changes
             nothing, so the same call gives tomorrow's forecast.
         level : float, optional
-            The coverage. By default 0.95, or the level that CLEAR was tuned for.
+            The coverage. By default it is the `level` of the fit.
         delay : int or time span
             A response is known this many distinct times later, or after a span such as "1D".
         side : {"both", "upper", "lower"}
@@ -382,19 +383,18 @@ class Fit(Explanations, LinearResults, ClearResults):
 
     def summary(self) -> Summary:
         """Summarise the fit. It prints as in R, and shows as HTML in a notebook."""
-        if self._summary is None:
-            self._summary = summarise(self._own_evidence())
-        return self._summary
+        if self._stored_evidence is None and self._state.rows is None:
+            raise CalibqrError(NO_ROWS)
+        return Summary(self._stored_evidence or self._inspection)
 
     def _own_evidence(self) -> Evidence:
-        if self._evidence is None:
-            self._evidence = Evidence.of(Inspection(self._state))
-        return self._evidence
+        return self._stored_evidence or Evidence.of(self._inspection)
 
     @checking_keywords
-    def evaluate(self, new: Any = None, level: float = 0.95) -> Diagnosis:
+    def evaluate(self, new: Any = None, level: float | None = None) -> Diagnosis:
         """Check the fit on rows that have a response: by default the holdout, else validation."""
-        checked = Inspection(self._state, new).assessment(predictions.checked_coverage(level))
+        coverage = predictions.checked_coverage(self._state.level if level is None else level)
+        checked = Inspection(self._state, new).assessment(coverage)
         return Diagnosis(**field_values(checked))
 
     def plot(self, kind: str = "calibration", ax: Axes | None = None, **options: Any) -> Axes:
@@ -459,11 +459,10 @@ class Fit(Explanations, LinearResults, ClearResults):
         if rows and state.rows is None:
             raise CalibqrError("This fit was saved without its rows, so it has none to keep.")
         if rows:
-            return archive.save(target, [state, None, None])
-        if state.rows is None and self._evidence is None:
-            return archive.save(target, [state, self._summary, None])
-        evidence = self._own_evidence().without_rows()
-        return archive.save(target, [state.without_rows(), None, evidence])
+            return archive.save(target, [state, None])
+        if state.rows is None:
+            return archive.save(target, [state, self._stored_evidence])
+        return archive.save(target, [state.without_rows(), self._own_evidence().without_rows()])
 
 
 def fit_with(arguments: Arguments) -> Fit:
@@ -485,12 +484,8 @@ def load(path: PathLike, device: Any = None) -> Fit:
     return archive.load(path, _restored, None if device is None else checked_device(device))
 
 
-def _restored(state: object, summary: object, evidence: object) -> Fit:
-    if not (
-        isinstance(state, FitState)
-        and isinstance(summary, Summary | None)
-        and isinstance(evidence, Evidence | None)
-    ):
+def _restored(state: object, evidence: object) -> Fit:
+    if not (isinstance(state, FitState) and isinstance(evidence, Evidence | None)):
         raise ValueError("it holds no fit")
     state.final.try_out()
-    return Fit(state, summary, evidence)
+    return Fit(state, evidence)

@@ -36,7 +36,9 @@ from calibqr.fitting.interval_table import interval_table
 from calibqr.fitting.state import FitState, NewRows
 from calibqr.plain import Floats
 
+ONLY_CLEAR = 'Only method="clear" can split the width into noise and model uncertainty.'
 _MISS_RATE = 0.1  # A level this low is more likely to be an alpha.
+_USUAL_QUANTILES = (0.05, 0.5, 0.95)
 _MOST_DRAWS = 500_000_000
 
 
@@ -54,6 +56,8 @@ def _read(
 
 def predict(state: FitState, quantiles: Any, new: Any) -> pd.DataFrame | pd.Series:
     """Return quantiles, a column per level; a Series for one number."""
+    if quantiles is None:
+        quantiles = state.setup.arguments.get("quantiles", _USUAL_QUANTILES)
     taus = check_levels(quantiles)
     given = state.read(new)
     warn_of_far_levels(state, taus)
@@ -84,6 +88,8 @@ def interval(
     check_choice("components", options["components"], [True, False])
     if options["components"] and options["kind"] is not None:
         raise CalibqrError("A comparator's interval has no components. Leave out one of the two.")
+    if options["components"] and not state.choice.splits_width:
+        warn(f"{ONLY_CLEAR} Here its two parts are NaN.")
     return interval_table(state, state.read(new), coverage, **options)
 
 

@@ -1,23 +1,31 @@
 """The summary of a fit."""
 
-from dataclasses import dataclass, replace
-
-import pandas as pd
+from dataclasses import fields
+from operator import attrgetter
+from typing import Any
 
 from calibqr.diagnostics.evidence import Evidence
-from calibqr.diagnostics.explain.effects import effect_ranges
+from calibqr.diagnostics.inspection import Inspection
 from calibqr.diagnostics.overview import Overview
-from calibqr.plain import stored
 from calibqr.render import outline
-from calibqr.results.display import Printable, field_values
+from calibqr.results.display import Printable
+
+# Each attribute's name, and how it is read from the evidence.
+_ATTRIBUTES: dict[str, Any] = {
+    **{field.name: attrgetter(f"overview.{field.name}") for field in fields(Overview)},
+    "checked_on": attrgetter("checked.label"),
+    "findings": attrgetter("checked.findings"),
+    "metrics": lambda evidence: evidence.checked.metrics.astype(float).to_dict(),
+    "skill": attrgetter("checked.skill"),
+    "importance": attrgetter("tables.importance"),
+    "effects": attrgetter("tables.ranges"),
+}
 
 
-@stored("summary")
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Summary(Printable, Overview):
+class Summary(Printable):
     """What `Fit.summary` returns. It prints as in R, and shows as HTML in a notebook.
 
-    Every printed number is an attribute, and none of the user's rows is.
+    Every printed number is an attribute, and is computed when it is first read.
 
     Attributes
     ----------
@@ -29,9 +37,7 @@ class Summary(Printable, Overview):
     eps, level : float
         The tolerance, and the level of the widths and coverages.
     selection, notes : tuple of str
-        Which candidate was chosen and why; what weakens the guarantees.
-    advice : str
-        A sentence on cross-fitting, where that would do much better.
+        Which candidate was chosen and why; whether coverage is proven, and what to bear in mind.
     candidates, bounds : DataFrame
         As `Fit.candidates` and `Fit.bounds()`.
     choices : DataFrame
@@ -61,27 +67,30 @@ class Summary(Printable, Overview):
         `lowest_at` and `highest_at` which they occur.
     """
 
-    checked_on: str
-    findings: pd.DataFrame
-    metrics: dict[str, float]
-    skill: pd.DataFrame
-    importance: pd.DataFrame
-    effects: pd.DataFrame
+    def __init__(self, evidence: Evidence | Inspection) -> None:
+        self._evidence = evidence
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _ATTRIBUTES:
+            raise AttributeError(f"A summary has no attribute {name!r}.")
+        value, evidence = _ATTRIBUTES[name](self._evidence), self._evidence
+        # Only a function from `context` can keep a table from being computed.
+        if name == "notes" and isinstance(evidence, Inspection):
+            return value + (evidence.tables.notes if evidence.state.design.functions else ())
+        return value
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *_ATTRIBUTES]
+
+    def __getstate__(self) -> dict[str, Any]:
+        evidence = self._evidence
+        if isinstance(evidence, Inspection):  # It holds the rows, which a pickle must not.
+            evidence = Evidence.of(evidence).without_rows()
+        return {"_evidence": evidence}
+
+    def _values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _ATTRIBUTES}
 
     def _outline(self) -> outline.Outline:
-        rows = self.checked_on, self.metrics
-        return outline.of_fit(self, self.findings, self.importance, self.effects, *rows)
-
-
-def summarise(evidence: Evidence) -> Summary:
-    """Return the summary of a fit's evidence on its own rows."""
-    overview, checked = evidence.overview, evidence.checked
-    return Summary(
-        **field_values(replace(overview, notes=overview.notes + evidence.notes)),
-        checked_on=checked.label,
-        findings=checked.findings,
-        metrics={name: float(value) for name, value in checked.metrics.items()},
-        skill=checked.skill,
-        importance=evidence.importance,
-        effects=effect_ranges(evidence.effects),
-    )
+        evidence = self._evidence
+        return outline.of_fit(evidence.overview, evidence.checked, evidence.tables)

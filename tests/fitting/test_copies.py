@@ -35,7 +35,7 @@ def test_few_distinct_rows_are_merged_or_else_prove_nothing():
     draws = np.random.default_rng(0).integers(40, size=1000)
     assert copies_in(small_fit("linear", ONCE.iloc[draws])) == 960
     with pytest.warns(CalibqrWarning, match="1,000 rows repeat only 12 distinct"):
-        assert not small_fit("linear", ONCE.iloc[draws % 12])._state.has_proven_coverage
+        assert not small_fit("linear", ONCE.iloc[draws % 12]).guarantee().proven
 
 
 def normal_rows(rows, seed):
@@ -73,7 +73,7 @@ def test_intervals_cover_fresh_rows(rows, least, most, join):
     ends = fit.interval(fresh, 0.9)
     assert fresh.y.between(ends.lower, ends.upper).mean() >= 0.85
     assert fit.split.groupby(level=0).nunique().max() == 1
-    assert not fit._state.has_proven_coverage
+    assert not fit.guarantee().proven
 
 
 @pytest.mark.parametrize("seed", range(100, 100 + 2 * len(KINDS)))
@@ -148,7 +148,7 @@ def test_a_supplied_holdout_loses_its_copies_of_fitted_rows():
 
 def test_a_holdout_of_even_copies_proves_nothing():
     fit = small_fit("linear", ONCE).calibrate(pd.concat([skewed(100, seed=1)] * 2))
-    assert not fit._state.has_proven_coverage
+    assert not fit.guarantee().proven
 
 
 @pytest.mark.parametrize(

@@ -49,9 +49,9 @@ def test_a_gap_that_training_seldom_had_widens_the_interval(method, gaps):
 
 def test_the_mixture_is_the_distribution_given_the_other_predictors(tmp_path):
     fit = cgqr("y ~ x1 + x2", rows(3000), method="linear", missing="keep")
-    new, levels = pd.DataFrame({"x1": [np.nan, 1, np.nan], "x2": [0, 0, 2]}), [0.05, 0.5, 0.8]
+    new, levels = pd.DataFrame({"x1": [np.nan, 1, np.nan], "x2": [0, 0, 1]}), [0.05, 0.5, 0.8]
     found = fit.predict(new, levels)
-    truth = stats.norm.ppf(levels, [[0], [5], [2]], [[26**0.5], [1], [26**0.5]])
+    truth = stats.norm.ppf(levels, [[0], [5], [1]], [[26**0.5], [1], [26**0.5]])
     assert found.to_numpy() == pytest.approx(truth, abs=0.4)
     assert pd.concat(fit.predict(new[at : at + 1], levels) for at in range(3)).equals(found)
     assert load(fit.save(tmp_path / "fit")).predict(new, levels).equals(found)

@@ -116,7 +116,7 @@ def main():
     for kind, (formula, arguments) in KINDS.items():
         if not (path := SAVED / f"format-{FORMAT_VERSION}-{kind}.calibqr").exists():
             with warnings.catch_warnings(action="ignore"):
-                fit = cgqr(formula, frame(200, 0), **arguments)
+                fit = cgqr(formula, frame(200, 0), **{"folds": None} | arguments)
                 if kind == "conformal":
                     fit = fit.conformalize(frame(200, 2), by="g")
             fit.save(path, rows=not kind.startswith("no-rows"))

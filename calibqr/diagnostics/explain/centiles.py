@@ -65,7 +65,7 @@ def centiles(dependence: Dependence, taus: Sequence[float]) -> list[Centiles]:
         if len(own := rows.take(is_shown & is_own)):
             table = dependence.curve(ordered, level, _grid(as_numbers(own.column(term))))
             # A curve ends where it passes a censored fit's horizon.
-            heights = table["quantile"].replace([-np.inf, np.inf], np.nan).to_numpy()
+            heights = table["estimate"].replace([-np.inf, np.inf], np.nan).to_numpy()
             curves = pd.DataFrame(heights.reshape(-1, len(taus)), None, ordered)
             values = table["value"].iloc[:: len(taus)]
             dots = own.at_most(_MOST_DOTS)

@@ -67,8 +67,8 @@ def effect_table(
         {
             "term": name,
             "value": points.array.repeat(len(levels)),
-            "level": np.tile(levels, len(points)),
-            "quantile": np.concatenate(means).ravel(),
+            "quantile": np.tile(levels, len(points)),
+            "estimate": np.concatenate(means).ravel(),
         }
     )
 
@@ -120,13 +120,13 @@ def effect_ranges(effects: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Return each effect's lowest and highest median, and the values at which they occur."""
     records = []
     for table in effects:
-        medians = table[table["level"] == 0.5].dropna()
+        medians = table[table["quantile"] == 0.5].dropna()
         if len(medians) > 1:
             # Medians that are not reached are ranked by the quantiles that are.
-            fans = table["quantile"].to_numpy().reshape(-1, table["level"].nunique())
+            fans = table["estimate"].to_numpy().reshape(-1, table["quantile"].nunique())
             reached = fans[:, np.isfinite(fans).all(axis=0)].sum(axis=1)
-            heights = medians["quantile"].to_numpy()
+            heights = medians["estimate"].to_numpy()
             ties = np.where(np.isinf(heights), reached[medians.index // fans.shape[1]], 0)
             ends = medians.iloc[[np.lexsort((s * ties, s * heights))[0] for s in (1, -1)]]
-            records.append([ends["term"].iloc[0], *ends["quantile"], *written(ends["value"])])
+            records.append([ends["term"].iloc[0], *ends["estimate"], *written(ends["value"])])
     return pd.DataFrame(records, columns=["term", "lowest", "highest", "lowest_at", "highest_at"])

@@ -115,9 +115,5 @@ class Ensemble:
         _, medians, line, unit = self._moments(features, device, exact)
         return line + unit * medians
 
-    def member_spread(self, features: Features, device: Device) -> Floats:
-        """Return the standard deviation that the members' disagreement adds."""
-        return self._spread(self.member_medians(features, device))
-
     def _spread(self, medians: Floats) -> Floats:
         return np.asarray(self.spread_factor * medians.std(axis=0, ddof=int(len(medians) > 1)))

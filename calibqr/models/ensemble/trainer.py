@@ -116,7 +116,13 @@ def start(task: Task) -> Run:
     check_size(plain, recipe, recipe.members * task.folds)
     members, early = range(recipe.members), recipe.additive_steps
     # The latest rows share their errors, so their loss is too noisy to show a run levelling off.
-    is_free = task.effort != "best" and not task.control.sets_schedule
+    schedule = (
+        task.control.steps,
+        task.control.epochs,
+        task.control.checkpoints,
+        task.control.patience,
+    )
+    is_free = task.effort != "best" and not any(schedule)
     stops_when_level = is_free and rows.time is None
     # A run that has levelled off shows it only if it is scored at two early steps.
     probes = early[-4::2] if stops_when_level else []

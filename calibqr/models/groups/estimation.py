@@ -26,7 +26,9 @@ from calibqr.plain import Flags, Floats, Integers
 _FEWEST_FOR_SCALE = 8
 _EVIDENCE = 3.0  # In standard errors. Without it, all levels share one scale.
 _LOGISTIC_STEPS = 6
-_SHAPE_NOISE = 2.4  # Twice the squared distance from the normal of G normal effects, times G.
+# For G normal effects, the mean squared gap between their quantiles and the normal's, which is the
+# squared Wasserstein distance, averages about 1.2 / G. A gap under twice that is taken as chance.
+_SHAPE_NOISE = 2.4
 
 
 @dataclass(frozen=True)

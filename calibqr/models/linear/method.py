@@ -1,16 +1,13 @@
 """Fitting linear quantile regressions: the linear method, and a quick baseline for the others."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from calibqr.calibration.detection import declared_outcome
 from calibqr.calibration.metrics import STANDARD_LEVELS, weighted_quantile
 from calibqr.calibration.normal import normal_score
-from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.selection import Candidate
 from calibqr.calibration.tails import Tails
 from calibqr.data.frames import listing
@@ -24,8 +21,7 @@ from calibqr.models.sample import Sample
 from calibqr.models.scoring import Scorer
 from calibqr.models.tail_fitting import fit_tails
 
-_BASELINE_LEVELS = (0.025, 0.1, 0.3, 0.5, 0.7, 0.9, 0.975)
-_BASELINE_ROWS, _BASELINE_COLUMNS, _ROWS_PER_COLUMN = 4000, 350, 4
+_ROWS_PER_COLUMN = 4
 
 
 def _levels(options: Options) -> tuple[list[float], int]:
@@ -82,6 +78,7 @@ def _fit_fold(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> Li
     return LinearModel(
         outcome=fold.outcome,
         eps=options.eps,
+        level=options.level,
         masses=fold.masses,
         lines=lines,
         continuous_lines=continuous_lines,
@@ -114,18 +111,3 @@ def refit(model: LinearModel, fold: Fold, options: Options) -> LinearModel:
     is_flat = was_flat or _cannot_fit_slopes(fold)
     refitted = _fit_fold(fold, options, True, is_flat)
     return replace(refitted, candidate=model.candidate, fitted_tails=model.fitted_tails)
-
-
-def baseline(train: Sample, seed: int) -> Callable[[pd.DataFrame], QuantileFunction] | None:
-    """Fit a few levels approximately, on a sample; None if lines would be an unfair baseline."""
-    rows = train.at_most(_BASELINE_ROWS, seed)
-    try:
-        columns = len(rows.design.linear_names())
-        if columns > min(_BASELINE_COLUMNS, len(rows) / _ROWS_PER_COLUMN):
-            return None
-        lines = fit_lines(rows, _BASELINE_LEVELS, se=None, exact=False)
-    except CalibqrError:
-        return None
-    # Plain lines, neither rounded nor clipped to point masses.
-    outcome = declared_outcome(rows.outcome.link, rows.outcome.support, discrete=False)
-    return lambda clean: lines.forecast(outcome, rows.design.encode(clean))

@@ -67,7 +67,3 @@ class Checkpoint(ABC):
                 values[part] = self.standard_quantiles(networks, inputs).cpu().numpy()
         values.sort(axis=1)
         return self.encoding.y_centre + self.encoding.y_spread * values
-
-    def member_spread(self, features: Features, device: Device) -> Floats:
-        """Return zeros, since a single network has no members to disagree."""
-        return np.zeros(len(features))

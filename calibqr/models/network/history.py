@@ -13,7 +13,7 @@ from calibqr.design.features import Features
 from calibqr.errors import CalibqrError, warn
 from calibqr.models.jobs import with_progress
 from calibqr.models.objectives import OBJECTIVES
-from calibqr.models.scoring import Scorer
+from calibqr.models.scoring import Scorecard, Scorer
 from calibqr.models.stopping import EarlyStopping, has_levelled_off
 from calibqr.models.training import Network, Task
 
@@ -28,7 +28,12 @@ class History:
     planned: int
     candidates: list[Candidate] = field(default_factory=list)
     networks: dict[int, tuple[Network, ...]] = field(default_factory=dict)
+    cards: list[Scorecard] = field(default_factory=list)
     diverged_at: int | None = None
+
+    def copy(self) -> "History":
+        """Return the history as it is now."""
+        return History(self.planned, [*self.candidates], dict(self.networks), [*self.cards])
 
     def add(self, candidate: Candidate, networks: tuple[Network, ...], slack: float | None) -> None:
         """Take the next checkpoint, and drop the weights of those that it rules out."""
@@ -64,7 +69,7 @@ def train_and_score(
     for number, legs in enumerate(zip(*(run.legs for run in runs), strict=True)):
         is_last, first = number == len(plan.legs) - 1, len(history.candidates)
         if first:
-            early = History(history.planned, list(history.candidates), dict(history.networks))
+            early = history.copy()
         stopping.restart = first + plan.probes if is_last else plan.planned
         together = zip(*legs, strict=False)
         for checkpoints in with_progress(together, plan.planned - first, objective, progress):
@@ -75,6 +80,7 @@ def train_and_score(
                 return History(history.planned, diverged_at=step)
             card = scorer.score(functions)
             history.add(replace(card.candidate(step, objective), run=number), networks, slack)
+            history.cards.append(card)
             stopping.improves(card.pinball)
             losses = {c.step: c.usual_loss for c in history.candidates[first:]}
             is_level = has_levelled_off(losses, card.effective_size)
@@ -96,6 +102,7 @@ def pool(histories: dict[str, History]) -> tuple[History, tuple[str, ...]]:
     for history in histories.values():
         pooled.networks |= {len(pooled.candidates) + i: n for i, n in history.networks.items()}
         pooled.candidates += history.candidates
+        pooled.cards += history.cards
     failures = tuple(
         f'The objective "{name}" diverged by step {history.diverged_at:,}'
         for name, history in histories.items()

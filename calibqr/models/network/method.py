@@ -37,7 +37,11 @@ def _objectives(objective: object) -> list[str]:
 
 
 def _recalibrated(
-    scorer: Scorer, functions: Sequence[QuantileFunction], tails: Tails, options: Options
+    scorer: Scorer,
+    functions: Sequence[QuantileFunction],
+    raw: Scorecard,
+    tails: Tails,
+    options: Options,
 ) -> tuple[Recalibration, float, Scorecard]:
     """Return a map of levels for these validation forecasts, its strength, and its scores.
 
@@ -46,7 +50,7 @@ def _recalibrated(
     """
     whole = scorer.recalibration(functions)
     # The few outermost rows would set every far level, which the fitted tails know better.
-    whole, raw = whole.within(np.clip(4 / len(scorer.rows), 0.01, 0.1)), scorer.score(functions)
+    whole = whole.within(np.clip(4 / len(scorer.rows), 0.01, 0.1))
     is_asked = options.recalibrate is True
     most = 1.0 if is_asked else evidence(raw.ece, noise_floor(raw.effective_size))
     for strength in most / np.array(_WEAKENINGS):
@@ -93,12 +97,15 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
         ]
     )
     source = pooled.candidates[best]
-    recalibration, strength, recalibrated = _recalibrated(scorer, functions, shared, options)
+    recalibration, strength, recalibrated = _recalibrated(
+        scorer, functions, pooled.cards[best], shared, options
+    )
     tails = dict.fromkeys(kept, shared) | {len(pooled.candidates): shared.beyond_map(recalibration)}
     return [
         NetworkModel(
             outcome=fold.outcome,
             eps=options.eps,
+            level=options.level,
             masses=fold.masses,
             checkpoints=tuple(pooled.candidates),
             networks=own,

@@ -4,20 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
-
 from calibqr.calibration import selection
-from calibqr.calibration.normal import outer_z
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.recalibration import Recalibration
 from calibqr.calibration.selection import Candidate, rounded_up
 from calibqr.calibration.tails import Tails
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError
-from calibqr.models.devices import prediction_device
 from calibqr.models.model import Description, Model
 from calibqr.models.training import Network, network_forecast
-from calibqr.plain import Floats, stored
+from calibqr.plain import stored
 
 
 @stored("network model")
@@ -119,16 +115,6 @@ class NetworkModel(Model):
         if (slack := selection.least_slack(self.checkpoints, self.eps)) is None:
             return super().remedy()
         return f"{super().remedy()}, or slack={rounded_up(slack)} or more"
-
-    def epistemic_share(self, features: Features, coverage: float) -> Floats:
-        """Split the width by the squared shares of the members' spread and the noise."""
-        network, device = self._network, prediction_device(self.device)
-        z = outer_z(coverage)
-        function = QuantileFunction(network.knots, network.quantiles(features, device))
-        width = np.diff(function.linked_at([-z, z]))[:, 0]
-        spread = 2 * z * network.member_spread(features, device)
-        share = np.divide(spread, width, out=np.ones_like(width), where=width > spread)
-        return np.asarray(share**2)
 
     def describe(self) -> Description:
         """Say which checkpoint was chosen, and where it stands among the others."""

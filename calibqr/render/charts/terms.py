@@ -71,13 +71,16 @@ def effect(
     """
     if table.empty:
         raise CalibqrError("This predictor is missing in every row, so it has no effect to plot.")
-    term, count, by = table["term"].iloc[0], table["level"].nunique(), table.columns[2]
+    term, count, by = table["term"].iloc[0], table["quantile"].nunique(), table.columns[2]
     groups = (
-        [""] if by == "level" else [f"{by} = {n}" for n in written(table[by].drop_duplicates())]
+        [""] if by == "quantile" else [f"{by} = {n}" for n in written(table[by].drop_duplicates())]
     )
-    order = np.argsort(table["level"].to_numpy()[:count])
-    fans = table["quantile"].to_numpy().reshape(len(groups), -1, count)[:, :, order]
-    values, levels = table["value"].iloc[: fans[0].size : count], table["level"].to_numpy()[order]
+    order = np.argsort(table["quantile"].to_numpy()[:count])
+    fans = table["estimate"].to_numpy().reshape(len(groups), -1, count)[:, :, order]
+    values, levels = (
+        table["value"].iloc[: fans[0].size : count],
+        table["quantile"].to_numpy()[order],
+    )
     pairs, middle = [(low, count - 1 - low) for low in range(count // 2)], count // 2
     title = f"Effect of {term}"
     if term in signs:

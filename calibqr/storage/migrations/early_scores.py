@@ -6,7 +6,7 @@ scores is of these subclasses, so that it goes on giving its old intervals.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -111,5 +111,6 @@ def with_signs(state: Any) -> Any:
     if old.signed or not (source and state.rows and state.rows.holds(source)):
         return state
     new = audit_of(state, state.audit.family, state.audit if source == "holdout" else None).scores
-    scores = replace(old, first=new.first, last=new.last, pit=new.pit, two_sided=old.central())
-    return replace(state, audit=replace(state.audit, scores=replace(scores, signed=True)))
+    signed: dict[str, Any] = {field.name: getattr(new, field.name) for field in fields(new)}
+    scores = replace(replace(old, **signed), two_sided=old.central(), signed=True)
+    return replace(state, audit=replace(state.audit, scores=scores))

@@ -5,6 +5,7 @@ import zlib
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from calibqr.storage.tree import Record, change_fields, records
 
@@ -14,24 +15,47 @@ _ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "link": {"warp": ()},
     "response": {"warp": ()},
     "held-out scores": {"at_limits": True, "dependence": None},
-    "setup": {"latest_time": None, "response_range": (-math.inf, math.inf)},
+    "setup": {"latest_time": None, "dropped_refit": None, "response_range": (-math.inf, math.inf)},
 }
+_TABLES_OF_CHECKS = (
+    "calibration pit coverage coverage_by bias_by intervals misses exceedances inner_coverage_by "
+    "forecast rolling periods"
+)
 
 
 def upgrade(tree: Any) -> None:
     """Change a tree of format 3 into one of format 4."""
-    tree.append(None)  # A fit without rows had a summary, and no evidence for a report.
+    tree[1] = tree[1] and _as_evidence(tree[1].fields)
     change_fields(tree, {}, _ADDED_FIELDS)
     for fit in records(tree, "fit"):
         setup = fit["setup"].fields
-        if setup["arguments"].get("method") != "linear":
-            setup["arguments"].setdefault("missing", "drop")  # `update` keeps the old default.
         values = (value for fields in records(fit["model"]) for value in fields.values())
         weights = b"".join(value.tobytes() for value in values if isinstance(value, np.ndarray))
         setup["fingerprint"] = zlib.crc32(weights)
         _limit_widths(fit)
         _gather_members(fit)
     _mark_early_scores(tree[0])
+
+
+def _as_evidence(summary: dict[str, Any]) -> Record:
+    """Turn the summary of a fit without rows into evidence, whose other tables are empty."""
+    none, metrics = pd.DataFrame(), summary.pop("metrics")
+    checked: dict[str, Any] = dict.fromkeys(_TABLES_OF_CHECKS.split(), none)
+    checked |= dict.fromkeys(("raw", "tied", "weighted", "conformal", "censored"), False)
+    checked |= dict.fromkeys(("response", "series", "dependence"), "")
+    checked |= {"groups": None, "levels": (), "left_out": {}, "side": "both", "floor_from_ties": 0}
+    checked |= {name: summary.pop(name) for name in ("findings", "skill")}
+    checked["label"] = summary.pop("checked_on")
+    checked["metrics"] = pd.Series({"effective_size": metrics["n"]} | metrics)
+    tables = {"importance": summary.pop("importance"), "ranges": summary.pop("effects")}
+    del summary["advice"]
+    evidence = {
+        "overview": Record("overview", summary),
+        "checked": Record("assessment", checked),
+        "tables": Record("predictor tables", tables | {"effects": [], "notes": ()}),
+    }
+    others = {"effect_rows": "", "widths": none, "width_rows": "", "survival": {}}
+    return Record("evidence", evidence | others)
 
 
 def _gather_members(fit: dict[str, Any]) -> None:

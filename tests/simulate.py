@@ -54,7 +54,7 @@ def coverage(y, interval):
 def small_fit(method, data, formula="y ~ x + z + g", **arguments):
     """A fit that is too brief to be accurate, for tests of everything else.
 
-    Where there are rows enough for a holdout it has a single split, which takes a fifth of the work.
+    Given rows enough for a holdout it has a single split, which takes a fifth of the work.
     """
     if (
         127 <= len(data) < 1200

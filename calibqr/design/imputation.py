@@ -108,7 +108,9 @@ class Copula:
             rows = np.flatnonzero(codes.ravel() == code)
             covariance = np.linalg.inv(self.precision[np.ix_(lacked, lacked)])
             means = -np.nan_to_num(z[rows]) @ self.precision[:, lacked] @ covariance
-            noise = _normal_draws(len(lacked)) @ np.linalg.cholesky(covariance).T
+            # The first coordinate of the draws is the most even, so it gets the widest direction.
+            variances, directions = np.linalg.eigh(covariance)
+            noise = _normal_draws(len(lacked))[:, ::-1] @ (directions * variances.clip(0) ** 0.5).T
             for at, mean, own in zip(lacked, means.T, noise.T, strict=True):
                 places = np.interp(mean[:, None] + own, _SCORES, np.arange(len(_SCORES)))
                 found[at][rows] = self.quantiles[at, places.round().astype(int)]

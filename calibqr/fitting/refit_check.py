@@ -1,8 +1,8 @@
 """Checking a refitted model against the one before it.
 
-The findings are of the earlier model, since no rows are left to check a refit on. Under drift a refit
-trades some rows against others. It has gone wrong if it does clearly worse on both the earlier
-training rows and those that it added.
+The findings are of the earlier model, since no rows are left to check a refit on. Under drift a
+refit trades some rows against others. It has gone wrong if it does clearly worse on both the
+earlier training rows and those that it added.
 """
 
 from collections.abc import Sequence

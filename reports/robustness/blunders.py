@@ -69,7 +69,8 @@ def forest_losses(case: Case) -> list[float]:
     case = restricted(case)
     both = pd.concat([case.train[case.test.columns], case.test])
     x, rows = pd.get_dummies(both, drop_first=False).to_numpy(float), len(case.train)
-    x = x.clip(-1e30, 1e30)  # The forest works in single precision.
+    # The forest works in single precision. It can split a missing value off as the lowest.
+    x = np.nan_to_num(x, nan=-np.inf).clip(-1e30, 1e30)
     forest = RandomForestQuantileRegressor(60, min_samples_leaf=5, random_state=0)
     forest.fit(x[:rows], case.train.y)
     return losses(case.responses, forest.predict(x[rows:], quantiles=LEVELS)).tolist()

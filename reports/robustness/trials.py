@@ -30,16 +30,20 @@ def keys(
     frames: Iterable[int],
     censored: Iterable[int] = (),
     variants: Sequence[int] = (),
+    awkward: Sequence[int] = (),
 ) -> list[Key]:
     """Name the cases with these seeds and these places in the catalogue."""
     numbers = {"process": processes, "frame": frames, "censored": censored}
-    numbers |= dict.fromkeys(("grouped", "timed", "monotone", *_OWN_CASES, "panel"), variants)
+    numbers |= dict.fromkeys(("grouped", "timed", "monotone"), variants)
+    numbers |= dict.fromkeys((*_OWN_CASES, "panel"), awkward)
     return [(kind, number) for kind, each in numbers.items() for number in each]
 
 
 # Estimates are tuned on seeds and places below 300. The published run uses none of those.
-QUICK = keys(range(120), range(100), range(60), range(40))
-FULL = keys(range(1000, 1400), range(600, 900), range(1000, 1200), range(1000, 1100))
+QUICK = keys(range(120), range(100), range(60), range(40), range(28))
+FULL = keys(
+    range(1000, 1400), range(600, 900), range(1000, 1200), range(1000, 1100), range(3010, 3094)
+)
 
 
 def case_of(key: Key) -> Case | None:

@@ -88,24 +88,25 @@ def predictors(count, rng, start):
 
 
 def log_response(mix, rows):
-    """The true distribution of 3 log(y), if y is not 0. It falls with x in places."""
+    """The mean and spread of 3 log(y), which is normal if y is not 0. It falls with x in places."""
     effects = np.append(np.random.default_rng([mix.seed, 1]).normal(size=SITES), 0)
     spread = SITE_SPREAD * mix.has("groups", "effects")
-    centre = rows.x + 0.6 * np.sin(2.5 * rows.x) + spread * effects[rows.site.clip(upper=SITES)]
-    return stats.norm(centre, np.hypot(0.6 + 0.1 * rows.x, spread * (rows.site >= SITES)))
+    x, site = rows.x.to_numpy(), rows.site.to_numpy()
+    centre = x + 0.6 * np.sin(2.5 * x) + spread * effects[site.clip(max=SITES)]
+    return centre, np.hypot(0.6 + 0.1 * x, spread * (site >= SITES))
 
 
 def true_shares(mix, rows, values):
     """The mean chances that a row's response is below its value, and that it is at or below it."""
-    zeros = ZEROS * mix.has("zeros")
-    rest = (1 - zeros) * log_response(mix, rows).cdf(3 * np.log(values.clip(lower=1e-300)))
+    zeros, values = ZEROS * mix.has("zeros"), values.to_numpy()
+    rest = (1 - zeros) * stats.norm.cdf(3 * np.log(values.clip(1e-300)), *log_response(mix, rows))
     return np.mean(rest + zeros * (values > 0)), np.mean(rest + zeros * (values >= 0))
 
 
 def training_rows(mix):
     rng = np.random.default_rng(mix.seed)
     rows = predictors(ROWS, rng, "2016-01-01")
-    y = np.exp(log_response(mix, rows).rvs(random_state=rng) / 3)
+    y = np.exp(stats.norm.rvs(*log_response(mix, rows), random_state=rng) / 3)
     y *= rng.random(ROWS) >= ZEROS * mix.has("zeros")
     limit = np.exp(rows.x / 3 + rng.normal(0.4, 0.4, ROWS)) if mix.has("Surv") else np.inf
     rows = rows.assign(y=np.minimum(y, limit), seen=y <= limit, w=rng.uniform(0.5, 2, ROWS))
@@ -183,10 +184,11 @@ def check_summary(mix, summary):
     true = {name for name in statements if mix.has(name)} - {"zeros" * mix.has("Surv")}
     assert {name for name, words in statements.items() if words in text} == true
     is_proven = not mix.has("time", "groups", "weights", "folds", "copies", "Surv", "effects")
-    notes = [note for note in summary.notes if not note.startswith("Standard errors")]
-    assert ("approximate" in " ".join(notes)) != is_proven
+    assert fitted(mix).guarantee().proven == is_proven
+    assert str(fitted(mix).guarantee()) in summary.notes
     bounds = summary.bounds.dropna(subset="bound")
-    assert (bounds.note.str.contains("approximate") != is_proven).all()
+    # The paper's formula for the feasible candidates is never proven.
+    assert (bounds.proven == (is_proven & (bounds.index != "feasible"))).all()
     if "holdout" in bounds.index:
         # One in twenty may exceed a 95% bound, but hardly any by a further standard error.
         assert true_ece(mix) < bounds.bound["holdout"] + standard_error(mix, 0.5)

@@ -13,7 +13,8 @@ from tests.simulate import TINY, pinball, skewed
 DATA = (
     skewed(360).assign(t=np.arange(360) // 2, id=np.arange(360) % 40).set_axis(range(900, 540, -1))
 )
-LINE = {"method": "linear", "quantiles": [0.1, 0.5, 0.9]}
+# With a holdout of its own, a model is not cross-fitted again within each fold.
+LINE = {"method": "linear", "quantiles": [0.1, 0.5, 0.9], "holdout": 0.15}
 
 
 def line(formula, **arguments):
@@ -91,10 +92,17 @@ def test_repeats_average_the_scores_and_count_each_row_once():
 def test_further_arguments_go_to_every_model_that_uses_them_unless_it_has_its_own():
     models = {"a": {"method": "linear"}, "b": line("y ~ z"), "c": {}}
     shared = {"formula": "y ~ x", "quantiles": [0.3, 0.7], "control": TINY, "weights": DATA.id + 1}
+    shared["holdout"] = 0.15
     spelled = {
         "a": line("y ~ x", quantiles=[0.3, 0.7], weights=DATA.id + 1),
         "b": line("y ~ z", weights=DATA.id + 1),
-        "c": {"formula": "y ~ x", "control": TINY, "weights": DATA.id + 1},
+        "c": {
+            "formula": "y ~ x",
+            "quantiles": [0.3, 0.7],
+            "control": TINY,
+            "weights": DATA.id + 1,
+            "holdout": 0.15,
+        },
     }
     pd.testing.assert_frame_equal(
         cross_validate(models, DATA, 2, **shared).table, cross_validate(spelled, DATA, 2).table
@@ -105,7 +113,8 @@ def test_groups_and_copies_stay_in_one_fold():
     grouped = cross_validate({"a": line("y ~ x")}, DATA, 4, groups=DATA.id.to_numpy())
     assert grouped.folds.groupby(DATA.id).nunique().max() == 1
     stacked = pd.concat([DATA[:60]] * 4)
-    assert cross_validate({"a": line("y ~ x")}, stacked).folds.groupby(level=0).nunique().max() == 1
+    folds = cross_validate({"a": line("y ~ x", holdout="auto")}, stacked).folds
+    assert folds.groupby(level=0).nunique().max() == 1
 
 
 def test_a_level_of_one_row_is_predicted_and_a_gap_is_left_out():
@@ -146,7 +155,7 @@ def test_folds_run_on_joblibs_backend():
         ({"a": line("y ~ x", gap=1)}, {}, "to cross_validate itself"),
         ("y ~ x", {"repeat": 2}, "Did you mean 'repeats'"),
         ("y ~ x", {"efort": "quick"}, "Did you mean 'effort'"),
-        ("y ~ x", {"quantiles": [0.5]}, "does not use quantiles"),
+        ("y ~ x", {"se": "boot"}, "does not use se"),
     ],
 )
 def test_bad_input_is_refused(models, arguments, message):

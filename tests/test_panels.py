@@ -34,7 +34,7 @@ SOME = APART[:240]
 
 @cache
 def fitted(formula="y ~ x", **arguments):
-    return cgqr(formula, PAST, time="day", **LINE, **arguments)
+    return cgqr(formula, PAST, time="day", folds=None, **LINE, **arguments)
 
 
 def by_shop(tracked):
@@ -144,7 +144,7 @@ def test_the_forecast_plot_draws_one_series(formula, groups, tmp_path):
 
 def test_the_report_names_its_series_as_typed(tmp_path):
     rows = PAST.assign(shop="<b>$" + PAST.shop + "$")
-    fit = cgqr("y ~ x + shop", rows, time="day", **LINE)
+    fit = cgqr("y ~ x + shop", rows, time="day", folds=None, **LINE)
     page = fit.report(tmp_path / "page.html", rows=True).read_text(encoding="utf-8")
     assert "one of 12 series" in page
     assert "<b>$" not in page

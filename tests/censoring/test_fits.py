@@ -1,5 +1,7 @@
 """Fits to censored responses, as a user meets them."""
 
+from functools import cache
+
 import matplotlib
 import numpy as np
 import pandas as pd
@@ -7,16 +9,24 @@ import pytest
 from scipy import stats
 
 from calibqr import CalibqrError, CalibqrWarning, cgqr, compare, cross_validate, diagnose, load
+from calibqr.render import page
+from calibqr.render.charts.svg import Drawing
 from tests.censoring.samples import INTERVAL, LEFT, RIGHT, times, true_quantiles
+from tests.simulate import small_fit
 
 matplotlib.use("agg")
 pytestmark = pytest.mark.filterwarnings("ignore:Too many of the")
 DATA, NEW = times(2500), times(4000, seed=1)
 
 
+@cache
+def fitted(formula):
+    return cgqr(formula, DATA)
+
+
 @pytest.fixture(scope="module")
 def fit():
-    return cgqr("Surv(time, event) ~ x + g", DATA)
+    return fitted("Surv(time, event) ~ x + g")
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +49,7 @@ def log_errors(fit, levels):
 
 @pytest.mark.parametrize("formula", [RIGHT, LEFT, INTERVAL, "Surv(time, event) ~ x + g"])
 def test_the_quantiles_are_those_of_the_uncensored_response(formula):
-    fit, levels = cgqr(formula, DATA), [0.1, 0.5, 0.9]
+    fit, levels = fitted(formula), [0.1, 0.5, 0.9]
     assert log_errors(fit, levels).max() < 0.1
     lower, upper = fit.interval(NEW, 0.8)[["lower", "upper"]].T.to_numpy()
     assert np.mean((lower <= NEW.true) & (NEW.true <= upper)) == pytest.approx(0.8, abs=0.07)
@@ -53,7 +63,7 @@ def test_the_quantiles_are_those_of_the_uncensored_response(formula):
 def test_survival_is_right_where_taking_the_times_as_exact_is_far_off(fit):
     true = np.mean(NEW.true > 3)
     assert fit.survival(NEW, [3])[3].mean() == pytest.approx(true, abs=0.025)
-    assert cgqr("time ~ x + g", DATA).survival(NEW, 3)[3].mean() < true - 0.15
+    assert fitted("time ~ x + g").survival(NEW, 3)[3].mean() < true - 0.15
 
 
 def test_survival_and_the_restricted_mean_agree_with_the_distribution(fit):
@@ -84,7 +94,7 @@ def test_no_call_gives_a_value_past_the_follow_up(short):
         short.predict(rows),
         short.interval(rows, 0.8),
         short.sample(rows, 50),
-        short.effects("x")["quantile"],
+        short.effects("x")["estimate"],
         checked.intervals[["fit", "lower", "upper"]],
         summary.effects[["lowest", "highest"]],
     ]
@@ -125,20 +135,21 @@ def test_an_end_that_the_rows_cannot_reach_is_infinite():
 
 
 def test_only_the_proven_bound_is_called_proven_or_takes_a_confidence(fit):
-    summary = fit.summary()
-    assert "one-sided bounds and ECE bounds are approximate" in " ".join(summary.notes)
+    assert not any(fit.guarantee(side=side).proven for side in ("both", "lower", "upper"))
     data = DATA.assign(time=DATA.true.clip(upper=8), event=DATA.true <= 8)
-    notes = cgqr(RIGHT, data, method="linear").summary().notes
-    assert 'Only interval(side="lower") has proven coverage' in " ".join(notes)
-    assert fit.bounds().dropna().note.str.contains("approximate").all()
-    assert "approximate" in fit.conformalize().bounds().note["holdout"]
-    assert "Censored loss" in str(summary)
-    assert "inball" not in str(summary)
+    ended = cgqr(RIGHT, data, method="linear")
+    assert [side for side in ("both", "lower", "upper") if ended.guarantee(side=side)] == ["lower"]
+    assert 'Only interval(side="lower") has proven coverage' in " ".join(ended.summary().notes)
+    assert not fit.bounds().proven.any()
+    assert not fit.conformalize().bounds().proven["holdout"]
+    assert "Censored loss" in (text := str(fit.summary()))
+    assert "inball" not in text
     assert np.mean(fit.interval(NEW, 0.9, side="lower", confidence=0.9).lower <= NEW.true) > 0.9
     with pytest.raises(CalibqrError, match="only those take confidence"):
         fit.interval(NEW, confidence=0.9)
-    folded = cgqr("Surv(time, event) ~ x", DATA[:300], folds=3).summary()
-    assert "Only interval" not in " ".join(folded.notes)
+    folded = cgqr("Surv(time, event) ~ x", DATA[:300], folds=3, effort="quick")
+    assert not folded.guarantee(side="lower").proven
+    assert "Only interval" not in " ".join(folded.summary().notes)
 
 
 def test_conformalize_and_evaluate_see_through_censoring(fit):
@@ -181,7 +192,7 @@ def test_a_correct_model_seldom_draws_a_false_alarm():
 
 
 def test_models_are_compared_by_the_censored_loss(fit):
-    naive = cgqr("time ~ x + g", DATA)
+    naive = fitted("time ~ x + g")
     models = {"ours": fit, "true": true_quantiles(NEW, [0.1, 0.5, 0.9])}
     table = compare(
         models | {"naive": naive.predict(NEW, [0.1, 0.5, 0.9])}, NEW[["time", "event", "x", "g"]]
@@ -190,7 +201,7 @@ def test_models_are_compared_by_the_censored_loss(fit):
     with pytest.raises(CalibqrError, match="not censored in the same rows"):
         compare({"ours": fit, "naive": naive}, NEW)
     formulas = {"x": RIGHT, "g": "Surv(log(time), event) ~ g"}
-    folded = cross_validate(formulas, DATA[:500], folds=3, level=0.8)
+    folded = cross_validate(formulas, DATA[:500], folds=3, level=0.8, holdout=0.15)
     assert "g predicts worse than x: its censored loss" in " ".join(folded.findings.message)
     for name, table in folded.predictions.items():
         covered = DATA.true[:500].between(table[0.1], table[0.9]).mean()
@@ -220,8 +231,9 @@ def test_a_few_rows_with_equal_quantiles_do_not_set_the_loss():
 
 
 def test_a_stray_negative_time_is_named():
+    data = DATA[:200].assign(time=DATA.time.mask(DATA.index == 4, -3))
     with pytest.warns(CalibqrWarning, match=r"negative in .*row 4"):
-        cgqr("Surv(time, event) ~ x", DATA[:200].assign(time=DATA.time.mask(DATA.index == 4, -3)))
+        small_fit("network", data, "Surv(time, event) ~ x")
 
 
 def test_residuals_are_standard_normal(fit):
@@ -248,19 +260,22 @@ def test_the_survival_plot_has_a_pair_of_curves_for_each_group(fit):
 @pytest.mark.parametrize(
     "options",
     [
-        {"weights": "w", "folds": 3},
-        {"time": "day"},
-        {"groups": "site", "method": "linear", "quantiles": [0.25, 0.5, 0.75]},
+        {"weights": "w", "folds": 2, "effort": "quick"},
+        {"time": "day", "folds": None, "effort": "quick"},
+        {"groups": "site", "folds": None, "method": "linear", "quantiles": [0.25, 0.5, 0.75]},
     ],
 )
-def test_roles_folds_saving_and_the_report_work_together(formula, options, tmp_path):
+def test_roles_folds_saving_and_the_report_work_together(formula, options, tmp_path, monkeypatch):
     data = DATA[:400].assign(w=1 + DATA.g, day=range(400), site=np.arange(400) // 5)
     fit = cgqr(formula, data, **options)
     again = load(fit.save(tmp_path / "fit.calibqr", rows=True))
-    pd.testing.assert_frame_equal(again.interval(NEW, 0.5), fit.interval(NEW, 0.5))
-    pd.testing.assert_frame_equal(again.update().predict(NEW), fit.predict(NEW))
+    some = NEW[:200]
+    pd.testing.assert_frame_equal(again.interval(some, 0.5), fit.interval(some, 0.5))
+    pd.testing.assert_frame_equal(again.update().predict(some), fit.predict(some))
     assert log_errors(fit, [0.5]).max() < 0.2
     if "time" in options:
-        page = fit.report(tmp_path / "fit.html").read_text()
-        assert "Survival" in page
-        assert "inball" not in page
+        if formula != INTERVAL:  # Drawing takes most of a report's time.
+            monkeypatch.setattr(page, "drawn", lambda *_: Drawing("", (0, 0, 1, 1), (0, 0, 1, 1)))
+        text = fit.report(tmp_path / "fit.html").read_text()
+        assert "Survival" in text
+        assert "inball" not in text

@@ -71,8 +71,8 @@ def test_the_loss_does_not_depend_on_quantiles_past_the_follow_up():
 def test_below_a_detection_limit_only_the_support_is_known():
     data = times(1500).assign(floored=lambda d: d.true.clip(lower=1), seen=lambda d: d.true > 1)
     fit, low = cgqr(LEFT, data, method="linear"), pd.DataFrame({"x": [-3.0], "g": 1})
-    assert fit.predict(low, 0.5).item() == -np.inf
-    assert fit.interval(low, 0.5).to_numpy().tolist() == [[-np.inf, 0, 1]]
+    assert fit.predict(low, 0.5).item() == 0
+    assert fit.interval(low, 0.5).to_numpy().tolist() == [[0, 0, 1]]
     with pytest.warns(CalibqrWarning, match="the lowest recorded value, 1"):
         np.testing.assert_array_equal(fit.survival(low, [0, 0.5]), [[1, np.nan]])
     assert fit.mean(NEW).mean() == pytest.approx(NEW.true.mean(), rel=0.1)
@@ -85,11 +85,13 @@ def test_models_are_compared_within_the_follow_up():
         return data.assign(time=data.true.clip(upper=2), event=data.true <= 2)
 
     data, true = ended(times(600)), true_quantiles(NEW, [0.1, 0.5, 0.9])
-    models = {"ours": cgqr(RIGHT, data, method="linear"), "true": true}
+    models = {"ours": cgqr(RIGHT, data, method="linear", folds=None), "true": true}
     table = compare(models, NEW[["time", "event", "x", "g"]]).table
     assert table.width.max() < 2
     assert table.pinball["ours"] == pytest.approx(table.pinball["true"], rel=0.03)
-    [values] = cross_validate(RIGHT, data, method="linear", folds=2).predictions.values()
+    [values] = cross_validate(
+        RIGHT, data, method="linear", folds=2, holdout=0.15
+    ).predictions.values()
     assert ((values <= 2) | (values == np.inf)).all(axis=None)
 
 
@@ -102,7 +104,8 @@ def test_a_lower_bound_is_near_its_level_where_many_rows_are_censored_early(entr
     fit = cgqr(RIGHT, data, method="linear", **options)
     lower = fit.interval(NEW, 0.9, side="lower").lower
     assert np.mean(lower <= NEW.true) == pytest.approx(0.9, abs=0.04)
-    assert "one-sided bounds and ECE bounds are approximate" in " ".join(fit.summary().notes)
+    assert "censored" in " ".join(fit.guarantee(0.9, side="lower").reasons)
+    assert not fit.bounds().proven.any()
 
 
 def test_where_the_latest_rows_are_hardly_followed_the_bound_is_the_models_own():
@@ -116,6 +119,8 @@ def test_where_the_latest_rows_are_hardly_followed_the_bound_is_the_models_own()
 
 def test_held_out_rows_are_checked_within_the_follow_up_of_the_model_before_a_refit():
     data = cured(400).sort_values("time").assign(day=range(400))
-    checked = cgqr("Surv(time, event) ~ arm", data, method="linear", time="day").evaluate()
+    checked = cgqr(
+        "Surv(time, event) ~ arm", data, method="linear", time="day", folds=None
+    ).evaluate()
     assert np.isposinf(checked.intervals.upper).all()
     assert not (checked.intervals.miss > 0).any()

@@ -1,6 +1,7 @@
 """Reading `Surv(...)`, and refusing what cannot be fitted."""
 
 import io
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from calibqr import CalibqrError, CalibqrWarning, Control, cgqr
 from calibqr.design.draft import read_formula
 from calibqr.sklearn import CGQRegressor
 from tests.censoring.samples import times
+from tests.simulate import METHODS, small_fit
 
 DATA = times(120)
 
@@ -63,7 +65,7 @@ def test_a_file_with_empty_ends_reads_as_its_frame_does():
 
 def test_the_dot_leaves_out_the_event_and_rows_without_one_are_dropped():
     data = DATA[["time", "event", "x"]].assign(event=DATA.event.where(DATA.index > 2))
-    fit = cgqr("Surv(time, event) ~ .", data, method="linear", quantiles=[0.25, 0.5])
+    fit = cgqr("Surv(time, event) ~ .", data, method="linear", quantiles=[0.25, 0.5], folds=None)
     assert list(fit.params.index) == ["Intercept", "x"]
     assert fit.summary().rows["missing"] == 3
     assert fit.summary().rows["censored"] == (data.event == 0).sum()
@@ -71,22 +73,23 @@ def test_the_dot_leaves_out_the_event_and_rows_without_one_are_dropped():
 
 def test_new_rows_keep_the_coding_of_the_fitted_data():
     data = DATA.assign(event=DATA.event + 1)
-    fit = cgqr("Surv(time, event) ~ x", data, method="linear")
+    fit = cgqr("Surv(time, event) ~ x", data, method="linear", folds=None)
     assert fit.residuals(data[data.event == 1], "response").isna().all()
     with pytest.raises(CalibqrError, match="as in the fitted data"):
         fit.evaluate(DATA)
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"method": "linear"}, {"method": "clear", "bootstraps": 4}]
-)
+@cache
+def uncensored(method, left):
+    return small_fit(method, times(200).assign(one=1), f"{left} ~ x")
+
+
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(
     "left", ["Surv(true, one)", "Surv(true)", "Surv(true, true, type='interval2')"]
 )
-def test_with_nothing_censored_the_fit_is_that_of_the_response(left, options):
-    data = times(200).assign(one=1)
-    options |= {"effort": "quick"} if options.get("method") != "linear" else {}
-    plain, surv = (cgqr(f"{each} ~ x", data, **options) for each in ("true", left))
+def test_with_nothing_censored_the_fit_is_that_of_the_response(left, method):
+    plain, surv = (uncensored(method, each) for each in ("true", left))
     pd.testing.assert_frame_equal(surv.predict(), plain.predict())
     pd.testing.assert_frame_equal(surv.interval(level=0.8), plain.interval(level=0.8))
 
@@ -168,7 +171,7 @@ def test_the_advice_for_a_status_in_words_offers_both_levels():
 def test_the_first_level_of_a_factor_is_censored(levels):
     data = DATA.assign(status=pd.Categorical.from_codes(DATA.event, levels))
     with pytest.warns(CalibqrWarning, match=f"first level, '{levels[0]}', means censored"):
-        fit = cgqr("Surv(time, status) ~ x", data, method="linear")
+        fit = cgqr("Surv(time, status) ~ x", data, method="linear", folds=None)
     plain = data.assign(status=data.status.tolist())
     np.testing.assert_array_equal(
         fit._state.design.response(fit._state.design.clean(plain, response=True)).ends,
@@ -180,5 +183,5 @@ def test_the_first_level_of_a_factor_is_censored(levels):
 def test_only_the_column_that_is_missing_is_blamed(lacking, other):
     data = DATA.assign(**{lacking: DATA[lacking].mask(DATA.index < 40)})
     with pytest.warns(CalibqrWarning, match=rf"'{lacking}' \(40\)") as caught:
-        ends("Surv(time, event)", data)
+        small_fit("linear", data, "Surv(time, event) ~ x", folds=None)
     assert f"'{other}'" not in str(caught[0].message)

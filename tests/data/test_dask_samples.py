@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from calibqr import CalibqrError
+from calibqr import CalibqrError, cgqr
 from calibqr.data.dask_samples import sample_partitions
 from tests.simulate import skewed, small_fit
 
@@ -35,7 +35,9 @@ def restless(rows, seen=None, keep=lambda rng: 1.0):
 def test_a_shuffled_frame_is_read_once_and_gives_the_same_fit(rows):
     seen = []
     lazy = restless(rows, seen)
-    first, second = (small_fit("linear", lazy, "y ~ x", max_rows=100).params for _ in range(2))
+    # Not by small_fit, which reads the frame to count its rows.
+    settings = {"method": "linear", "quantiles": [0.1, 0.5, 0.9], "max_rows": 100}
+    first, second = (cgqr("y ~ x", lazy, **settings).params for _ in range(2))
     pd.testing.assert_frame_equal(first, second, check_exact=True)
     assert sum(seen) == 2 * len(rows)
 

@@ -19,7 +19,7 @@ def test_gaps_count_as_they_did_in_training(missing, tmp_path):
     # What calibqr 0.1 predicted from these files.
     expected = pd.read_csv(SAVED / "format-1-medians.csv")[missing]
     fit = load(SAVED / f"format-1-{missing}.calibqr")
-    for each in (fit, load(fit.save(tmp_path / "again", rows=True))):
+    for each in (fit, load(fit.save(tmp_path / "again"))):
         assert_allclose(each.predict(ROWS, 0.5), expected, rtol=1e-9)
 
 

@@ -35,7 +35,7 @@ def test_every_prediction_of_a_poor_model_is_calibrated(method):
     fit = poor(method).conformalize(FRESH)
     bound = fit.bounds().loc["holdout"]
     assert bound["bound"] == exact_bound(3000)
-    assert "approximate" not in bound["note"]
+    assert bound["proven"]
     assert true_ece(fit) <= bound["bound"] < 0.2 < true_ece(poor(method))
     assert fit.cdf(TEST, fit.predict(TEST, 0.8)).to_numpy() == pytest.approx(0.8)
     assert true_shares_below(TEST, fit.sample(TEST)) == pytest.approx(0.5, abs=0.02)
@@ -82,8 +82,8 @@ def test_small_and_new_levels_share_a_pool_whose_bound_is_approximate():
     fit, new = poor().conformalize(rows, by="g"), TEST[:3].assign(g=["b", "new", None])
     assert_frame_equal(fit.predict(new), poor().conformalize(rows[270:]).predict(new))
     assert "at 95%: a. Pooled for having too few rows: b, c and d." in notes(fit)
-    is_approximate = fit.bounds().note.str.contains("approximate")
-    assert is_approximate[is_approximate].index.tolist() == ["holdout", "g = (pooled levels)"]
+    proven = fit.bounds().dropna(subset="bound").proven
+    assert proven[~proven].index.tolist() == ["holdout", "g = (pooled levels)"]
     with pytest.warns(CalibqrWarning, match="no guarantee of their own: 'b'"):
         fit.interval(new)
 
@@ -105,7 +105,7 @@ def test_the_summary_says_what_conformalize_would_give_and_what_it_gave():
 def test_nothing_is_certified_where_the_proof_does_not_hold(arguments):
     data = FRESH.assign(u=1 + np.arange(3000) // 2)
     fit = small_fit("linear", data, **arguments).conformalize()
-    assert "approximate" in fit.bounds().note["holdout"]
+    assert not fit.bounds().proven["holdout"]
     assert "is not certified, since the bound is only approximate" in notes(fit)
     assert true_ece(fit) < 0.05
 
@@ -115,7 +115,7 @@ def test_fresh_rows_bring_the_proofs_back(arguments):
     fit = small_fit("linear", DATA, **arguments).calibrate(FRESH[:200])
     for each in (fit, fit.conformalize()):
         assert each.bounds().bound["holdout"] < 0.2
-        assert "approximate" not in each.bounds().note["holdout"]
+        assert each.bounds().proven["holdout"]
 
 
 def test_rows_that_share_a_pit_value_widen_the_bound():
@@ -123,7 +123,7 @@ def test_rows_that_share_a_pit_value_widen_the_bound():
     fit = small_fit("linear", DATA, "y ~ 1").conformalize(fresh)
     shares = (test.y.to_numpy()[:, None] <= fit.predict(test, LEVELS)).mean().to_numpy()
     bound = fit.bounds().loc["holdout"]
-    assert "approximate" in bound["note"]
+    assert not bound["proven"]
     assert 3 * exact_bound(3000) < abs(shares - LEVELS).mean() < bound["bound"]
 
 

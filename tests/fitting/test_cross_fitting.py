@@ -21,10 +21,11 @@ def test_every_row_trains_and_is_checked(method, tmp_path):
     assert set(fit.split) == {"train"}
     assert fit.folds.value_counts().tolist() == [80] * 3
     assert fit.bounds().bound[["uniform", "holdout"]].isna().all()
-    assert "holdout=0.2" in fit.bounds().note["holdout"]
+    assert fit.bounds().note["holdout"] == "no holdout rows"
     summary = fit.summary()
     assert (summary.checked_on, summary.metrics["n"]) == ("out-of-fold", 240)
-    assert "coverage is approximate" in " ".join(summary.notes)
+    assert not fit.guarantee().proven
+    assert str(fit.guarantee()) in summary.notes
     assert coverage(NEW.y, fit.interval(NEW, 0.9)) == pytest.approx(0.9, abs=0.06)
     loaded = load(fit.save(tmp_path / "fit", rows=True)).select(0.3)
     assert_frame_equal(loaded.interval(NEW), fit.select(0.3).interval(NEW))
@@ -36,7 +37,7 @@ def test_a_holdout_beside_the_folds_gives_a_proven_bound(method):
     fit = small_fit(method, DATA, folds=3, holdout=0.25)
     assert fit.folds.isna().equals(fit.split == "holdout")
     assert fit.bounds().note["holdout"].startswith("60 holdout rows, 1 model")
-    assert "approximate" not in fit.bounds().note["holdout"]
+    assert fit.bounds().proven["holdout"]
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
@@ -103,22 +104,24 @@ def test_with_time_folds_run_forward(method):
     ("rows", "arguments", "is_crossed"),
     [
         (126, {}, True),
-        (127, {}, False),
+        (1199, {"folds": "auto"}, True),
+        (1200, {"folds": "auto"}, False),
         (60, {"folds": None}, False),
         (60, {"holdout": 0}, False),
         (60, {"validation": 0.3}, False),
         (20, {"time": "t"}, True),
     ],
 )
-def test_the_default_cross_fits_only_where_there_is_no_guarantee_to_lose(
+def test_the_default_cross_fits_only_where_a_holdout_would_prove_little(
     rows, arguments, is_crossed
 ):
-    assert small_fit("network", DATA[:rows], **arguments).folds.notna().any() == is_crossed
+    data = (DATA if rows <= len(DATA) else NEW)[:rows]
+    assert small_fit("network", data, **arguments).folds.notna().any() == is_crossed
 
 
-def test_the_summary_says_in_one_line_when_folds_would_do_better():
+def test_the_summary_says_in_one_line_that_rows_are_few_and_does_not_advise_folds():
     text = " ".join(str(small_fit("network", DATA).summary()).split())
-    assert (text.count("folds=5"), text.count("oo few rows to tell")) == (1, 1)
+    assert (text.count("folds=5"), text.count("oo few rows to tell")) == (0, 1)
     assert "folds=5" not in str(small_fit("network", NEW).summary())
 
 
@@ -156,14 +159,15 @@ def test_a_forecast_is_no_worse_with_time_than_without(method):
     past, future = data[:1000], data[1000:].query("x > 7")
     settings = {"network": {"effort": "quick"}, "clear": {"effort": "quick", "bootstraps": 8}}
     timed, plain, unrefitted = (
-        cgqr(formula, past, method=method, **settings.get(method, {}), **arguments)
+        cgqr(formula, past, method=method, folds=None, **settings.get(method, {}), **arguments)
         for arguments in ({"time": "t"}, {}, {"time": "t", "refit": False})
     )
     losses = [pinball(future.y, fit.predict(future, [0.25, 0.5, 0.75])) for fit in (timed, plain)]
     assert losses[0] < (1.15 if method != "clear" else 3) * losses[1]
     assert timed.split.equals(unrefitted.split)
     assert_frame_equal(timed.summary().scores, unrefitted.summary().scores)
-    assert "before the refit; approximate" in timed.bounds().note["holdout"]
+    assert "before the refit" in timed.bounds().note["holdout"]
+    assert not timed.bounds().proven["holdout"]
 
 
 def test_own_frames_are_trained_on_only_when_asked():
@@ -182,7 +186,7 @@ def test_own_frames_are_trained_on_only_when_asked():
 
 def test_a_refit_makes_the_bounds_approximate_and_select_needs_no_training():
     fit = small_fit("network", NEW, eps=0.3, refit=True, slack=None, control=TINY)
-    assert fit.bounds().note.str.contains("approximate").all()
+    assert not fit.bounds().proven.any()
     eps = max(0.05, fit.candidates.ece.min())
     fresh = small_fit("network", NEW, eps=eps, refit=True, slack=None, control=TINY)
     assert_frame_equal(fit.select(eps).interval(DATA), fresh.interval(DATA))

@@ -18,7 +18,7 @@ NEW = linear(2000, 999).query("x0.abs() < 2.5 and x1.abs() < 2.5 and x2.abs() < 
 
 @pytest.mark.filterwarnings("ignore:Some rows are well outside")
 def test_intervals_on_forty_rows_cover_as_stated():
-    fits = (cgqr("y ~ .", linear(40, seed), effort="quick", seed=seed) for seed in range(16))
+    fits = (small_fit("linear", linear(40, seed), "y ~ .", seed=seed) for seed in range(16))
     covered = [coverage(NEW.y, fit.interval(NEW, 0.9)) for fit in fits]
     assert 0.87 < np.mean(covered) < 0.94
     assert min(covered) > 0.7
@@ -50,10 +50,10 @@ def test_centile_curves_on_three_hundred_rows_are_smooth_and_stable():
         errors = (curves.sub(centre(new.age), axis=0) - [0, 1.88 * 0.28]).abs().max()
         return (errors < [0.2, 0.35]).all() and curves[0.5].diff().max() < 0.05
 
-    # On about one split in eight, so few validation rows prefer the flexible run by chance.
-    wiggly = [seed for seed in range(9) if not is_smooth_and_true(seed)]
+    # On about one single split in eight, so few validation rows prefer the flexible run by chance.
+    wiggly = [seed for seed in range(9) if not is_smooth_and_true(seed, folds=None)]
     assert len(wiggly) <= 3
-    assert all(is_smooth_and_true(seed, folds=5) for seed in {0, *wiggly})
+    assert all(is_smooth_and_true(seed) for seed in {0, *wiggly})
 
 
 def test_one_miss_in_a_narrow_row_does_not_open_every_interval():
@@ -62,11 +62,10 @@ def test_one_miss_in_a_narrow_row_does_not_open_every_interval():
         return pd.DataFrame({"x": x, "y": np.exp(6 + 0.8 * x.clip(-2, 2) + 0.35 * noise)})
 
     data, new = salaries(210, 0), salaries(500, 1).query("x.abs() < 2")
-    clean = cgqr("y ~ x", data)
+    clean = cgqr("y ~ x", data, folds=None)
     data.loc[data.x[clean.split == "holdout"].idxmin(), "y"] = 2000
-    widths = [
-        fit.interval(new).eval("upper - lower").mean() for fit in (clean, cgqr("y ~ x", data))
-    ]
+    missed = cgqr("y ~ x", data, folds=None)
+    widths = [fit.interval(new).eval("upper - lower").mean() for fit in (clean, missed)]
     # The row is about 1,900 above its interval, and the guarantee needs it covered.
     assert widths[1] < widths[0] + 2800
 
@@ -74,7 +73,7 @@ def test_one_miss_in_a_narrow_row_does_not_open_every_interval():
 def test_a_few_ties_at_the_lowest_value_are_no_floor():
     y = np.repeat(np.arange(3, 13), [5, 7, 12, 16, 18, 16, 12, 9, 7, 4])
     data = linear(106, 0).assign(y=y)
-    assert "never below" not in cgqr("y ~ x0", data, effort="quick").summary().scale
+    assert "never below" not in small_fit("network", data, "y ~ x0").summary().scale
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -85,10 +84,10 @@ def test_the_default_eps_never_warns_of_itself(method):
 
 
 def test_the_fallback_on_few_rows_does_no_harm():
-    ratios = []
+    ratios, settings = [], {"eps": 0.001, "slack": 0, "effort": "quick", "folds": None}
     for seed in range(6):
         with pytest.warns(CalibqrWarning, match="noise floor"):
-            fit = cgqr("y ~ .", linear(200, seed), eps=0.001, slack=0, effort="quick", seed=seed)
+            fit = cgqr("y ~ .", linear(200, seed), seed=seed, **settings)
         assert fit.candidates.recalibrated.any()
         rows = NEW.query("x0.abs() < 2 and x1.abs() < 2 and x2.abs() < 2")
         ratios.append(
@@ -99,11 +98,11 @@ def test_the_fallback_on_few_rows_does_no_harm():
 
 @pytest.mark.filterwarnings("ignore:Some rows are well outside")
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize(("rows", "times"), [(300, 5), (60, 10)])
-def test_copies_stay_in_one_part_and_count_once(method, rows, times):
+@pytest.mark.parametrize(("rows", "times", "folds"), [(300, 5, None), (60, 10, "auto")])
+def test_copies_stay_in_one_part_and_count_once(method, rows, times, folds):
     once = linear(rows, 0)
     stacked = pd.concat([once] * times)
-    fit, plain = (small_fit(method, data, "y ~ .") for data in (stacked, once))
+    fit, plain = (small_fit(method, data, "y ~ .", folds=folds) for data in (stacked, once))
     assert fit.split.groupby(level=0).nunique().max() == 1
     assert fit.folds.groupby(level=0).nunique().max() <= 1
     assert fit.nobs == len(stacked)

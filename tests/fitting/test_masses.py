@@ -81,7 +81,7 @@ def test_weights_count_in_a_chance_that_follows_a_predictor(method):
 @pytest.mark.parametrize("method", METHODS)
 def test_claims_that_are_all_alike_are_predicted_exactly(method):
     data = claims(0.05, 1000)
-    fit = fitted(method, data.assign(y=250.5 * (data.y > 0)))
+    fit = fitted(method, data.assign(y=250.5 * (data.y > 0)), folds=None)
     assert fit.predict(NEW, [0.5, 0.995]).mean().tolist() == pytest.approx([0, 250.5])
 
 
@@ -100,7 +100,9 @@ def test_the_linear_coefficients_are_those_of_all_the_rows():
 def test_a_control_with_no_settings_changes_nothing(method):
     data = claims(0.5, 500)
     data["y"] *= np.sin(12 * data.x) > -0.5  # A curve, so that the chance needs its network.
-    plain, controlled = (fitted(method, data, control=each) for each in (None, Control()))
+    plain, controlled = (
+        fitted(method, data, control=each, folds=None) for each in (None, Control())
+    )
     pd.testing.assert_frame_equal(plain.predict(NEW), controlled.predict(NEW), check_exact=True)
 
 

@@ -59,10 +59,10 @@ def worst_fall(fit, name, sign):
 @pytest.mark.parametrize(
     ("formula", "monotone", "arguments"),
     [
-        ("y ~ a + b", {"a": 1}, {}),
+        ("y ~ a + b", {"a": 1}, {"folds": None}),
         ("y ~ a + b + day", {"a": -1, "day": 1}, QUICK | {"time": "day"}),
         ("y ~ a + b + grade", {"a": 1, "b": -1, "grade": 1}, QUICK),
-        ("y ~ bs(a, df=6) * b", {"a": 1, "b": 1}, {"method": "linear"}),
+        ("y ~ bs(a, df=6) * b", {"a": 1, "b": 1}, {"method": "linear", "folds": None}),
         ("y ~ a + b", {"a": 1}, QUICK | {"method": "clear", "bootstraps": 4}),
         ("y ~ a + gappy", {"a": 1, "gappy": 1}, QUICK | {"missing": "keep", "recalibrate": True}),
         ("claim ~ a + b", {"a": 1}, QUICK | {"folds": 2}),
@@ -76,7 +76,7 @@ def worst_fall(fit, name, sign):
 def test_no_result_goes_the_wrong_way(formula, monotone, arguments, tmp_path):
     fit = cgqr(formula, rows(900, 0), monotone=monotone, **arguments)
     conformal = fit.conformalize(by=None if "grade" in monotone else "grade")
-    loaded = calibqr.load(conformal.save(tmp_path / "fit"))
+    loaded = calibqr.load(conformal.save(tmp_path / "fit", rows=True))
     for name in monotone.keys() & PATHS.keys():
         assert worst_fall(fit, name, monotone[name]) < 1e-9
         assert worst_fall(loaded, name, monotone[name]) < 1e-9
@@ -100,7 +100,7 @@ def test_a_true_constraint_costs_nothing_and_keeps_the_guarantee(rising):
     assert checked.metrics["pinball"] < 1.01 * free.metrics["pinball"]
     assert checked.metrics["interval_coverage"] == pytest.approx(0.95, abs=0.03)
     assert checked.findings.set_index("check").verdict["monotone"] == "pass"
-    assert "approximate" not in fit.bounds().note["holdout"]
+    assert fit.bounds().proven["holdout"]
     assert 'monotone={"x": 1}' in str(fit.summary())
 
 
@@ -160,7 +160,7 @@ def test_the_constraint_survives_update_and_scikit_learn(rising, tmp_path):
 def test_the_formula_can_order_a_factor():
     data = rows(400, 0).astype({"grade": str})
     formula = 'y ~ a + ordered(grade, levels=c("low", "mid", "high", "top"))'
-    fit = cgqr(formula, data, method="linear", monotone={"grade": 1})
+    fit = cgqr(formula, data, method="linear", folds=None, monotone={"grade": 1})
     assert worst_fall(fit, "grade", 1) < 1e-9
     with pytest.raises(CalibqrError, match="could break"):
         fit.conformalize(by="grade")
@@ -168,7 +168,7 @@ def test_the_formula_can_order_a_factor():
 
 def test_points_at_which_the_formula_is_undefined_have_no_say():
     data = rows(600, 0).eval("c = a + 1 + b ** 2")
-    fit = cgqr("y ~ a + log(c - a)", data, method="linear", monotone={"a": 1})
+    fit = cgqr("y ~ a + log(c - a)", data, method="linear", folds=None, monotone={"a": 1})
     medians = fit.predict(pd.DataFrame({"a": np.linspace(0, 1.99, 50), "c": 2.0}), 0.5)
     assert medians.between(-5, 10).all()
     assert (medians.diff()[1:] >= -1e-12).all()

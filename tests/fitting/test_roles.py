@@ -22,7 +22,7 @@ def test_weights_decide_the_fit_and_the_intervals(method):
     weights, row = data.w[fit.split == "holdout"], fit.bounds().loc["holdout"]
     assert row.n == pytest.approx(weights.sum() ** 2 / (weights**2).sum())
     assert row.bound == pytest.approx(holdout_bound(row.ece, row.n, plain=False))
-    assert "approximate" in row.note
+    assert not row.proven
     assert "Weights enter the loss" in str(fit.summary())
 
 
@@ -44,7 +44,8 @@ def test_the_latest_rows_hold_out(method):
     fit = small_fit(method, data, time="day")
     spans = data.day.groupby(fit.split).agg(["min", "max"])
     assert spans.loc[["train", "validation", "holdout"]].stack().is_monotonic_increasing
-    assert "no drift" in " ".join(str(fit.summary()).split())
+    assert "later rows may differ from earlier ones" in fit.guarantee().reasons
+    assert str(fit.guarantee()) in fit.summary().notes
 
 
 @each_method

@@ -17,11 +17,12 @@ DATA, LATER = (
 def test_a_fit_without_rows_can_be_calibrated_summarised_and_saved(method, tmp_path):
     fit = small_fit(method, DATA)
     fresh = load(fit.save(tmp_path / "a")).calibrate(LATER)
+    expected = fit.calibrate(LATER).interval(DATA)
     assert "see the summary" in fresh.bounds().note["holdout"]
     for rows in (True, False):
         again = load(fresh.save(tmp_path / "b", rows=rows))
-        assert "cannot check" in " ".join(again.summary().notes)
-        assert again.interval(DATA).equals(fit.calibrate(LATER).interval(DATA))
+        assert "cannot tell whether it has seen" in " ".join(again.summary().notes)
+        assert again.interval(DATA).equals(expected)
     assert fresh.evaluate(DATA).findings.message.str.contains("cannot tell whether it has").any()
 
 

@@ -42,7 +42,7 @@ def data():
 
 @pytest.fixture(scope="module")
 def fit(data):
-    return cgqr(FORMULA, data[0])
+    return cgqr(FORMULA, data[0], effort="quick")
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_missing_level_is_a_new_one_and_a_row_does_not_depend_on_its_batch(fit
 
 def test_fitted_rows_without_a_level_are_kept(data):
     train = data[0].assign(g=data[0].g.where(data[0].index % 7 > 0))
-    fit = cgqr(FORMULA, train, method="linear")
+    fit = small_fit("linear", train, FORMULA)
     assert fit.nobs == len(train)
     assert fit.group_effects().n.sum() == train.g.count()
 
@@ -118,7 +118,7 @@ def test_saving_updating_and_conformalizing_keep_both_cases(fit, data, tmp_path)
         pd.testing.assert_frame_equal(loaded.group_effects(), each.group_effects())
     assert coverage(conformal, known) == pytest.approx(0.9, abs=0.03)
     assert coverage(conformal, new) == pytest.approx(0.9, abs=0.05)
-    dotted = cgqr("y ~ . + (1 | g)", train, method="linear")
+    dotted = cgqr("y ~ . + (1 | g)", train, method="linear", folds=None)
     assert dotted.params.index.tolist() == ["Intercept", "x"]
     assert len(dotted.update(". ~ . + I(x^2)").group_effects()) == 100
     with pytest.raises(CalibqrError, match="no effects of groups"):
@@ -136,7 +136,7 @@ def test_calibrate_sizes_both_cases_on_fresh_rows(fit, data):
 
 def test_effects_can_be_drawn_for_one_group(fit):
     shifts = fit.group_effects().set_index("level").estimate
-    first, second = (fit.effects("x", 0.5, at={"g": g})["quantile"] for g in ("g1", "g2"))
+    first, second = (fit.effects("x", 0.5, at={"g": g})["estimate"] for g in ("g1", "g2"))
     assert (first - second).to_numpy() == pytest.approx(shifts.g1 - shifts.g2, abs=0.01)
 
 
@@ -167,7 +167,7 @@ def test_two_terms_give_each_case_its_own_width(term):
     outer, inner = (stats.zscore(rng.normal(size=n)) for n in (60, 300 if is_nested else 200))
     y = 2 * outer[a] + 1.5 * inner[b + 5 * a * is_nested]
     rows = pd.DataFrame({"y": y + rng.normal(size=6000), "a": a, "b": b})
-    fit = cgqr(f"y ~ {term}", rows, method="linear")
+    fit = small_fit("linear", rows, f"y ~ {term}")
     ends = fit.interval(pd.DataFrame({"a": [0, 0, -1, -1], "b": [0, -1, 0, -1]}), 0.9)
     variances = np.array([1.05, 3.3 + 0.4 * is_nested, 5 + 2.25 * is_nested, 7.25])
     assert (ends.upper - ends.lower).tolist() == pytest.approx(3.29 * variances**0.5, rel=0.12)
@@ -266,6 +266,9 @@ def test_a_predictor_that_goes_with_the_effects_draws_the_advice_that_mends_it()
     rows = pd.DataFrame({"g": g, "x": centre[g] + rng.normal(size=3000)})
     rows["y"] = rows.x + 2 * centre[g] + rng.normal(size=150)[g] + rng.normal(size=3000)
     rows["x_mean"] = rows.groupby("g").x.transform("mean")
-    assert "add its mean in each group" in " ".join(cgqr(FORMULA, rows).summary().findings.message)
-    mended = cgqr(f"{FORMULA} + x_mean", rows).summary().findings
+    plain, mended = (
+        cgqr(formula, rows, effort="quick").summary().findings
+        for formula in (FORMULA, f"{FORMULA} + x_mean")
+    )
+    assert "add its mean in each group" in " ".join(plain.message)
     assert "The centre is off" not in " ".join(mended.message)

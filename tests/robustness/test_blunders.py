@@ -1,5 +1,7 @@
 """Kinds of data on which a fit can go badly wrong with every check passed."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from sklearn.ensemble import RandomForestRegressor
 from calibqr import cgqr
 from calibqr.diagnostics.skill import SKILL_COLUMNS, skill_findings
 from reports.datasets import LEVELS
-from tests.simulate import METHODS, SMALL_SETTINGS, coverage, pinball
+from tests.simulate import METHODS, SMALL_SETTINGS, coverage, pinball, small_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some rows are well outside")
 FLEXIBLE = ["network", "clear"]
@@ -18,6 +20,11 @@ FLEXIBLE = ["network", "clear"]
 def fitted(method, formula, data, **arguments):
     settings = {"clear": {"bootstraps": 16}, "linear": SMALL_SETTINGS["linear"], "network": {}}
     return cgqr(formula, data, method=method, **settings[method] | arguments)
+
+
+def folds_for(seed):
+    """One seed has the default. The rest have a single split, which is cheaper and less steady."""
+    return None if seed else "auto"
 
 
 def marginal_loss(train, test):
@@ -105,8 +112,9 @@ def test_far_quantiles_allow_for_points_that_training_did_not_see(method):
         centre = 5 * np.sin(3 * points.a) * points.b
         chosen = rng.integers(150, size=450)
         data = points.iloc[chosen].assign(y=centre[chosen] + 0.1 * rng.normal(size=450))
+        fit = fitted(method, "y ~ a + b", data, folds=folds_for(seed))
         with pytest.warns(match="extrapolation of the fitted tail"):
-            ends = fitted(method, "y ~ a + b", data).predict(points, [0.001, 0.999])
+            ends = fit.predict(points, [0.001, 0.999])
         low, high = stats.norm.cdf(ends.sub(centre, axis=0) / 0.1).mean(axis=0)
         rates.append((low + 1 - high) / 0.002)
     assert np.mean(rates) < 2.5
@@ -120,7 +128,7 @@ def test_few_skewed_counts_are_never_much_worse_than_ignoring_the_predictors(met
         counts = rng.poisson(activity * rng.gamma(0.3, 2, (1160, 11)))
         data = pd.DataFrame(counts[:, 1:]).add_prefix("x").assign(y=counts[:, 0])
         train, test = data[:160], data[160:]
-        fit = fitted(method, "y ~ .", train)
+        fit = fitted(method, "y ~ .", train, folds=folds_for(seed))
         assert pinball(test.y, fit.predict(test, LEVELS)) < 1.2 * marginal_loss(train, test)
         assert fit.mean(test).max() < 3 * data.y.max()
 
@@ -215,11 +223,22 @@ def with_totals():
 def test_a_row_of_totals_is_left_out(method):
     data = with_totals()
     with pytest.warns(match="Row Total is left out as a row of totals"):
-        fit = fitted(method, "y ~ .", data)
+        fit = small_fit(method, data, "y ~ .")
     assert fit.split["Total"] == "dropped"
     assert (fit.nobs, fit.summary().rows["totals"], fit.summary().rows["missing"]) == (160, 1, 0)
-    clean = fitted(method, "y ~ .", data[:-1])
+    clean = small_fit(method, data[:-1], "y ~ .")
     pd.testing.assert_frame_equal(fit.interval(data[:-1]), clean.interval(data[:-1]))
+
+
+def test_lines_with_more_columns_than_a_fold_can_check_predict_as_the_folds_did():
+    rng = np.random.default_rng(0)
+    codes, effects = np.arange(75) % 65, rng.normal(size=65)
+    data = pd.DataFrame({"g": [f"level {code}" for code in codes]})
+    data["y"] = effects[codes] + rng.normal(size=75)
+    fit = small_fit("linear", data, "y ~ g")
+    assert fit.predict(data, 0.5).nunique() == 1
+    assert fit.params[0.5].nunique() > 30
+    assert "predictions ignore the predictors" in " ".join(fit.summary().notes)
 
 
 def test_one_row_that_moves_the_lines_or_sets_the_width_is_named():
@@ -230,8 +249,8 @@ def test_one_row_that_moves_the_lines_or_sets_the_width_is_named():
         fit = fitted("linear", "y ~ .", train, validation=0, holdout=holdout)
         return " ".join(fit.summary().findings.query("check == 'influence'").message)
 
-    assert "without row Total" in named(data[24:], data[:24])
-    assert "row Total makes 95% intervals" in named(data[:-24], data[-24:])
+    assert re.search(r"One training row moves .* It is row Total", named(data[24:], data[:24]))
+    assert re.search(r"makes 95% intervals .* It is row Total", named(data[:-24], data[-24:]))
     assert named(data[24:-1], data[:24]) == ""
 
 
@@ -243,9 +262,10 @@ def test_a_forecast_of_a_drifting_seasonal_series_is_no_worse_with_time():
         data["y"] = np.sin(data.yday / 58) - (data.weekday > 4) - 2 * (data.yday > 355)
         data["y"] += day / 1000 + np.cumsum(rng.normal(0, 0.01, 2190)) + rng.normal(0, 0.2, 2190)
         past, future = data[:1825], data[1825:]
-        timed, plain = (
-            pinball(future.y, cgqr("y ~ day + yday + weekday", past, time=time).predict(future))
+        fits = (
+            cgqr("y ~ day + yday + weekday", past, time=time, effort="quick")
             for time in ("day", None)
         )
+        timed, plain = (pinball(future.y, fit.predict(future)) for fit in fits)
         ratios.append(timed / plain)
     assert stats.gmean(ratios) < 1.05

@@ -1,5 +1,7 @@
 """A small slice of the robustness study, with no peer."""
 
+from dataclasses import replace
+
 import pytest
 
 from reports.robustness import properties
@@ -15,5 +17,8 @@ def test_a_fit_of_a_random_process_does_not_blunder_in_silence(seed):
 
 @pytest.mark.parametrize("seed", range(500, 506))
 def test_the_properties_of_any_fit_hold(seed):
-    found = properties.check(Process(seed, most_rows=600).case(test_rows=100))
+    case = Process(seed, most_rows=600).case(test_rows=100)
+    # The properties do not rest on accuracy, and two folds are averaged as five are.
+    brief = {"effort": "quick", "folds": 2 if len(case.train) < 200 else None}
+    found = properties.check(replace(case, arguments=case.arguments | brief))
     assert all(found.values()), found

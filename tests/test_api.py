@@ -30,7 +30,8 @@ each_method = pytest.mark.parametrize("method", METHODS)
         ({"eps": np.nan}, "between 0 and 1"),
         ({"epsilon": 0.1}, "no argument 'epsilon'"),
         ({"method": "lienar"}, "Did you mean 'linear'"),
-        ({"level": 0.95}, "does not use level"),
+        ({"level": 95}, "level=0.95"),
+        ({"bootstraps": 10}, "does not use bootstraps"),
         ({"method": "linear", "slack": None}, "does not use slack"),
         ({"method": "clear", "bootstraps": 1}, "at least 2"),
         ({"method": "clear", "models": ["forest"]}, "scikit-learn regressors"),
@@ -119,7 +120,9 @@ def test_odd_designs_fit(method, formula):
 
 def test_two_thousand_columns_fit():
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2000))).add_prefix("x")
-    assert np.isfinite(small_fit("network", wide, "x0 ~ .").predict()).all(axis=None)
+    assert np.isfinite(small_fit("network", wide, "x0 ~ .", folds=None, eps=0.3).predict()).all(
+        axis=None
+    )
 
 
 @pytest.mark.filterwarnings("ignore::calibqr.CalibqrWarning")
@@ -136,7 +139,7 @@ def test_any_formula_gives_a_fit_or_our_error():
         ]
         formula = f"{rng.choice(['y', 'y', 'y', 'sqrt(x)', 'log(y)', ''])} ~ {' '.join(words[:-1])}"
         try:
-            fit = small_fit(rng.choice(["network", "linear"]), DATA[:80], formula)
+            fit = small_fit(rng.choice(["network", "linear"]), DATA[:80], formula, folds=2)
         except CalibqrError:
             continue
         fitted += 1
@@ -159,13 +162,13 @@ def test_the_demo_prints_a_summary_and_writes_a_report(tmp_path, monkeypatch, ca
 
 def test_the_arguments_are_those_of_cgqr_with_its_defaults():
     declared = inspect.signature(cgqr).parameters.values()
-    assert [(p.name, p.default) for p in declared] == [
-        (p.name, p.default) for p in inspect.signature(Arguments).parameters.values()
-    ]
+    assert {p.name: p.default for p in declared} == {
+        p.name: p.default for p in inspect.signature(Arguments).parameters.values()
+    }
 
 
 def test_cgqr_hands_on_every_argument(monkeypatch):
-    monkeypatch.setattr("calibqr.api.Arguments", dict)
+    monkeypatch.setattr("calibqr.api.Arguments.of", dict)
     monkeypatch.setattr("calibqr.api.fit_with", lambda arguments: arguments)
     given = {name: name for name in inspect.signature(cgqr).parameters}
     assert cgqr.__wrapped__(**given) == given

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from calibqr import CalibqrError, CalibqrWarning, cgqr
 from calibqr.sklearn import CGQRegressor
-from tests.simulate import TINY, skewed, small_fit
+from tests.simulate import TINY, skewed
 
 DATA = skewed(600)
 X, Y = DATA.drop(columns="y"), DATA.y
@@ -31,7 +31,7 @@ TOO_FEW_ROWS = [
 
 
 @parametrize_with_checks(
-    [CGQRegressor(control=TINY)],
+    [CGQRegressor(control=TINY, eps=0.4, folds=None)],
     expected_failed_checks=lambda _: dict.fromkeys(TOO_FEW_ROWS, "it fits under 20 rows"),
 )
 def test_estimator_checks(estimator, check):
@@ -49,11 +49,12 @@ class Repeating(CGQRegressor):
 # A weight of 2 cannot equal a repeated row, since the copies may fall in different parts.
 @pytest.mark.parametrize("name", [name for name in TOO_FEW_ROWS if "equivalence" not in name])
 def test_the_excepted_checks_pass_given_enough_rows(name):
-    getattr(estimator_checks, name)("Repeating", Repeating(control=TINY, copies="keep"))
+    getattr(estimator_checks, name)("Repeating", Repeating(control=TINY, folds=2, copies="keep"))
 
 
 def test_predictions_are_those_of_cgqr():
-    model, fit = CGQRegressor(control=TINY).fit(X, Y), small_fit("network", DATA, missing="keep")
+    model = CGQRegressor(control=TINY).fit(X, Y)
+    fit = cgqr("y ~ x + z + g", DATA, control=TINY, missing="keep")
     assert np.array_equal(model.predict(X), fit.predict(X, 0.5))
     assert np.array_equal(model.predict(X, [0.9, 0.1]), fit.predict(X, [0.9, 0.1]))
     assert np.array_equal(model.predict_interval(X, 0.8), fit.interval(X, 0.8)[["lower", "upper"]])
@@ -61,7 +62,8 @@ def test_predictions_are_those_of_cgqr():
 
 
 def test_in_a_pipeline_and_cross_validation():
-    pipeline, x = make_pipeline(StandardScaler(), CGQRegressor(effort="quick")), X[["x", "z"]]
+    model, x = CGQRegressor(effort="quick", folds=None), X[["x", "z"]]
+    pipeline = make_pipeline(StandardScaler(), model)
     assert cross_val_score(pipeline, x, Y, cv=3).mean() > 0.4
     assert pipeline.fit(x, Y).predict(x, quantiles=[0.1, 0.9]).shape == (600, 2)
 
@@ -70,13 +72,13 @@ def test_a_grid_search_finds_the_method_that_bends():
     score = make_scorer(mean_pinball_loss, alpha=0.9, greater_is_better=False)
     grid = {"method": ["linear", "network"]}
     search = GridSearchCV(
-        CGQRegressor(quantile=0.9), grid, scoring=score, cv=2, error_score="raise"
+        CGQRegressor(quantile=0.9, folds=None), grid, scoring=score, cv=2, error_score="raise"
     )
     assert search.fit(X, Y).best_params_ == {"method": "network"}
 
 
 def test_gaps_new_levels_and_a_column_named_y_are_predicted():
-    model = CGQRegressor(control=TINY).fit(X.rename(columns={"z": "y"}), Y)
+    model = CGQRegressor(control=TINY, folds=None).fit(X.rename(columns={"z": "y"}), Y)
     new = pd.DataFrame({"x": [np.nan, 1], "y": 0, "g": ["a", "new"]})
     with pytest.warns(CalibqrWarning, match="taken as missing: 'new'"):
         assert np.isfinite(model.predict(new)).all()
@@ -108,7 +110,7 @@ def test_a_formula_cannot_reach_the_response(formula, message):
 
 def test_one_sample_weight_is_that_of_every_row():
     one, each = (
-        CGQRegressor(method="linear").fit(X, Y, sample_weight=weight).predict(X)
+        CGQRegressor(method="linear", folds=None).fit(X, Y, sample_weight=weight).predict(X)
         for weight in (2.0, np.full(len(X), 2.0))
     )
     assert one.tolist() == each.tolist()

@@ -15,7 +15,7 @@ from calibqr.diagnostics.assessment import assess
 from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.checks.mean import mean_finding
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.scores import Forecast, score_forecast
+from calibqr.diagnostics.scores import FrameForecast, score_forecast
 from calibqr.results.diagnosis import diagnose
 
 Levels = Sequence[float]
@@ -95,7 +95,9 @@ def half_zeros(seed: int) -> pd.DataFrame:
     return diagnose(np.maximum(random.normal(data["z"]), 0), quantiles, data).findings
 
 
-def as_a_fit(forecast: Forecast, y: ArrayLike, data: pd.DataFrame, **roles: Any) -> pd.DataFrame:
+def as_a_fit(
+    forecast: FrameForecast, y: ArrayLike, data: pd.DataFrame, **roles: Any
+) -> pd.DataFrame:
     """Return the findings on whole quantile functions, with the checks that a fit gets."""
     y, draws = np.asarray(y, dtype=float), np.random.default_rng(0).random(len(data))
     rows = Observations(
@@ -112,7 +114,7 @@ def as_a_fit(forecast: Forecast, y: ArrayLike, data: pd.DataFrame, **roles: Any)
     return assess(checks, findings=[mean_finding(checks, [forecast])]).findings
 
 
-def latent_normal(outcome: Outcome, shift: float = 0.0, scale: float = 1.0) -> Forecast:
+def latent_normal(outcome: Outcome, shift: float = 0.0, scale: float = 1.0) -> FrameForecast:
     """Return a model that is normal before `outcome` transforms, rounds or clips it."""
 
     def forecast(frame: pd.DataFrame) -> QuantileFunction:
@@ -122,7 +124,7 @@ def latent_normal(outcome: Outcome, shift: float = 0.0, scale: float = 1.0) -> F
     return forecast
 
 
-def of_law(law: Any) -> Forecast:
+def of_law(law: Any) -> FrameForecast:
     """Return a model in which a row's response is `1 + x` times a draw from a scipy law."""
     knots = np.linspace(-6, 6, 49)
     values = law.isf(stats.norm.sf(knots))
@@ -130,7 +132,7 @@ def of_law(law: Any) -> Forecast:
 
 
 def whole_function(
-    seed: int, truth: Forecast, stated: Forecast | None = None, n: int = 2000
+    seed: int, truth: FrameForecast, stated: FrameForecast | None = None, n: int = 2000
 ) -> pd.DataFrame:
     """Draw responses from `truth`, and return the findings on `stated`, by default the truth."""
     random = np.random.default_rng(seed + 1)

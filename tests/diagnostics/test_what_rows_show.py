@@ -46,9 +46,11 @@ def test_a_flag_that_the_holdout_lacks_has_no_importance():
 
 def test_too_few_rows_are_named_by_their_effective_size():
     data = in_groups(np.zeros(1), 260, 0).assign(w=np.where(np.arange(260) % 10, 1.0, 30.0))
-    summary = small_fit("linear", data[:220], "y ~ x", holdout=data[220:], weights="w").summary()
+    fit = small_fit("linear", data[:220], "y ~ x", holdout=data[220:], weights="w")
+    summary = fit.summary()
     # Four weights of 30 and 36 of 1 give 156² / 3636 = 6.7.
-    assert "40 (effective sample size 7) are too few" in " ".join(summary.notes)
+    assert fit.guarantee().reasons[-1].endswith("has 40 holdout rows (effective sample size 7)")
+    assert str(fit.guarantee()) in summary.notes
     assert "200 independent rows, and there are 40 holdout rows (effective sample size 7)" in (
         " ".join(summary.findings.message)
     )

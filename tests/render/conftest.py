@@ -42,13 +42,13 @@ def data(hostile):
 def results(data, hostile):
     """One of each kind of result, all with the hostile names."""
     formula, (train, new) = f"`{hostile['response']}` ~ .", (data[:700], data[700:])
-    network = cgqr(formula, train, effort="quick")
+    network = cgqr(formula, train, folds=None, effort="quick")
     x = new[[hostile["number"]]].to_numpy()
     constant = pd.DataFrame(x**2 + [-1.5, 0, 1.5], new.index, LEVELS)
     return {
         "network": network,
         "linear": cgqr(formula, train, method="linear", quantiles=LEVELS),
-        "clear": clear(formula, train, bootstraps=5, effort="quick"),
+        "clear": clear(formula, train, bootstraps=5, folds=None, effort="quick"),
         "diagnosis": diagnose(hostile["response"], constant, new),
         "comparison": compare({hostile["factor"]: network, hostile["number"]: constant}, new),
     }

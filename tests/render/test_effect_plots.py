@@ -63,7 +63,7 @@ def test_the_marginal_plot_draws_the_table(fit, ax):
 def test_the_effects_plot_has_a_curve_for_each_level(fit, ax):
     fit.plot("effects", ax, term="x", by="g")
     drawn = np.concatenate([line.get_ydata() for line in ax.lines])
-    assert drawn == pytest.approx(fit.effects("x", 0.5, by="g")["quantile"].to_numpy())
+    assert drawn == pytest.approx(fit.effects("x", 0.5, by="g")["estimate"].to_numpy())
 
 
 @pytest.mark.parametrize(

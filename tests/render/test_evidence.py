@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from calibqr import CalibqrError, cgqr, diagnose
 from reports.diagnostics.scenarios import normal_quantiles
+from tests.render.pages import undrawn
 from tests.simulate import METHODS, small_fit
 
 LEVELS = [0.025, 0.25, 0.5, 0.75, 0.975]
@@ -88,9 +89,7 @@ def test_remedies_name_the_calls_that_mend_a_group_and_drift(fit, new):
 
 def test_the_page_leads_with_interval_but_not_on_the_rows_that_sized_it(fit, new, tmp_path):
     def page_and_tile(data):
-        page = html.unescape(
-            fit.report(tmp_path / "report.html", data, rows=True).read_text("utf-8")
-        )
+        page = html.unescape(undrawn(fit, tmp_path / "report.html", data, rows=True))
         return page, re.search(r'"tiles">.*?<span>(.*?)</span><strong>(.*?)<', page, re.S).groups()
 
     page, tile = page_and_tile(new)
@@ -139,7 +138,7 @@ def test_rows_that_calibrated_the_quantiles_are_no_evidence(new, tmp_path):
     fit = fit.conformalize(simulate(1000, 2), by="shop")
     findings = fit.evaluate().findings
     assert findings.query("verdict == 'pass'")["check"].str.startswith("skill").all()
-    page = fit.report(tmp_path / "report.html").read_text("utf-8")
+    page = undrawn(fit, tmp_path / "report.html")
     for words in ("no longer evidence", "calibrated the fit and are no evidence", "on average"):
         assert words in page
     assert "evidence" not in str(fit.evaluate(new))

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from calibqr import CalibqrError, cgqr, diagnose
+from calibqr import CalibqrError, diagnose
+from tests.render.pages import undrawn
+from tests.simulate import small_fit
 
 CHECKS = ["Calibration curve", "PIT histogram", "Coverage at each level", "The worst misses"]
 OF_A_FIT = [*CHECKS, "the true ECE is at most", "Importance for the spread", "Effect of"]
@@ -34,7 +36,7 @@ def test_a_report_opens_with_its_findings_and_holds_its_figures(pages, results, 
 @pytest.mark.parametrize("name", CONTENTS)
 def test_every_figure_says_how_to_read_it_and_names_its_rows(pages, name):
     figures = re.findall(r"<figure.*?</figure>", pages[name].read_text("utf-8"), re.DOTALL)
-    caption = r'<figcaption>\w.{30,}<span class="rows">On .*\d \w+ rows\.</span>'
+    caption = r'<figcaption>\w.{30,}<span class="rows">On .*\d [\w-]+ rows\.</span>'
     assert len(figures) >= 4
     assert all(re.search(caption, figure) for figure in figures)
 
@@ -50,7 +52,7 @@ def test_a_report_neither_follows_nor_changes_matplotlibs_settings(pages, result
     theirs = {"font.size": 30, "axes.grid": True, "svg.fonttype": "path", "text.usetex": True}
     with mpl.rc_context(theirs | {"text.color": "white", "axes.facecolor": "black"}):
         before = mpl.rcParams.copy()
-        path = results["diagnosis"].report(tmp_path / "report.html")
+        path = results["diagnosis"].report(tmp_path / "report.html", rows=True)
         assert mpl.rcParams.copy() == before
     assert path.read_bytes() == pages["diagnosis"].read_bytes()
 
@@ -59,8 +61,13 @@ def test_reports_from_three_threads_touch_no_global(pages, results, tmp_path, mo
     names, assigned = ["linear", "diagnosis", "comparison"], []
     settings, filters = dict(dict.items(mpl.rcParams)), list(warnings.filters)
     monkeypatch.setattr(mpl.RcParams, "__setitem__", lambda *call: assigned.append(call[1]))
+
+    def report(name):
+        options = {} if name == "comparison" else {"rows": True}
+        return results[name].report(tmp_path / f"{name}.html", **options)
+
     with ThreadPoolExecutor(3) as pool:
-        paths = list(pool.map(lambda name: results[name].report(tmp_path / f"{name}.html"), names))
+        paths = list(pool.map(report, names))
     assert assigned == []
     assert dict(dict.items(mpl.rcParams)) == settings
     assert warnings.filters == filters
@@ -72,7 +79,7 @@ def test_the_file_does_not_grow_with_the_rows(tmp_path):
         x, noise = np.random.default_rng(0).normal(size=(2, n))
         quantiles = pd.DataFrame({0.1: x - 1.2816, 0.9: x + 1.2816})
         result = diagnose(x + noise, quantiles, pd.DataFrame({"x": x}))
-        return result.report(tmp_path / "report.html").stat().st_size
+        return result.report(tmp_path / "report.html", rows=True).stat().st_size
 
     assert size(100_000) < 1.05 * size(1000)
 
@@ -114,6 +121,6 @@ def test_the_notebook_display_escapes_names_and_styles_only_itself(results, host
 def test_a_refitted_model_says_at_the_top_which_model_was_checked(tmp_path):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame({"t": range(400), "x": rng.normal(size=400), "y": rng.normal(size=400)})
-    fit, remark = cgqr("y ~ x", rows[:300], time="t", method="linear"), "before the model was refit"
-    assert remark in fit.report(tmp_path / "own.html").read_text("utf-8")
-    assert remark not in fit.report(tmp_path / "new.html", data=rows[300:]).read_text("utf-8")
+    fit, remark = small_fit("linear", rows[:300], "y ~ x", time="t"), "before the model was refit"
+    assert remark in undrawn(fit, tmp_path / "own.html")
+    assert remark not in undrawn(fit, tmp_path / "new.html", data=rows[300:])

@@ -77,7 +77,7 @@ def test_the_coefficient_plot_draws_params(results, ax):
 def test_the_fan_is_drawn_in_order_whatever_the_order_of_its_levels(results, hostile, ax):
     fit, term = results["linear"], hostile["number"]
     fit.plot("effects", ax, term=term, quantiles=[0.5, 0.9, 0.1])
-    assert ax.lines[0].get_ydata() == pytest.approx(fit.effects(term, 0.5)["quantile"].to_numpy())
+    assert ax.lines[0].get_ydata() == pytest.approx(fit.effects(term, 0.5)["estimate"].to_numpy())
 
 
 def test_the_importance_of_one_part_is_drawn_longest_first(results, ax):

@@ -34,13 +34,13 @@ def test_a_name_cannot_command_the_terminal_or_stretch_a_table():
     assert lines[-1].isascii()
 
 
-def test_advice_joins_the_line_on_too_few_rows_or_stands_alone():
+def test_the_checks_with_too_few_rows_share_one_line():
     unsure = [Finding(check, None, "unknown", "Too few.") for check in ("bias", "coverage")]
-    (joined,) = folded(as_table(unsure), "9 new rows", "Try folds=5.")["message"]
-    assert joined.endswith("9 new rows cannot decide the checks of bias and coverage. Try folds=5.")
-    alone = folded(as_table([]), "9 new rows", "Try folds=5.")
-    assert alone[["verdict", "message"]].to_numpy().tolist() == [["note", "Try folds=5."]]
-    assert folded(as_table([]), "9 new rows", "").empty
+    (joined,) = folded(as_table(unsure), "9 new rows")["message"]
+    assert joined.endswith("9 new rows cannot decide the checks of bias and coverage.")
+    alone = folded(as_table(unsure[:1]), "9 new rows")
+    assert alone[["verdict", "message"]].to_numpy().tolist() == [["unknown", "Too few."]]
+    assert folded(as_table([]), "9 new rows").empty
 
 
 def test_findings_and_printouts_hold_only_ascii():

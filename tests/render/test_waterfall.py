@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from calibqr import CalibqrError, load
+from tests.render.pages import undrawn
 from tests.simulate import skewed, small_fit
 
 DATA = skewed(400)
@@ -22,8 +23,7 @@ def names(ax):
     return [each.get_text() for each in ax.get_yticklabels()]
 
 
-def widest_section(fit, tmp_path, data=None):
-    page = fit.report(tmp_path / "report.html", data, rows=True).read_text("utf-8")
+def widest_section(page):
     return page.partition("<h2>Widest intervals</h2>")[2]
 
 
@@ -73,7 +73,8 @@ def test_the_report_explains_the_widest_rows_even_of_a_fit_without_rows(fit, tmp
     new = skewed(200, seed=1).rename(index="<u>{}</u>".format)
     interval = fit.interval(new)
     widest = (interval.upper - interval.lower).idxmax()
-    section = widest_section(load(fit.save(tmp_path / "fit")), tmp_path, new)
+    path = load(fit.save(tmp_path / "fit")).report(tmp_path / "page", new, rows=True)
+    section = widest_section(path.read_text("utf-8"))
     assert section.count("<svg viewBox") == 3
     assert f"interval, row {widest}" in html.unescape(section)
     assert "<u>" not in section
@@ -81,5 +82,5 @@ def test_the_report_explains_the_widest_rows_even_of_a_fit_without_rows(fit, tmp
 
 def test_the_report_says_why_it_cannot_explain_a_row(tmp_path):
     data = DATA.assign(a=DATA.x + np.exp(DATA.z), b=DATA.x)
-    section = widest_section(small_fit("linear", data, "y ~ log(a - b)"), tmp_path)
-    assert "log(a - b) is undefined" in section
+    page = undrawn(small_fit("linear", data, "y ~ log(a - b)"), tmp_path / "page", rows=True)
+    assert "log(a - b) is undefined" in widest_section(page)

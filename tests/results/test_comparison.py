@@ -23,7 +23,7 @@ def normal(data, shift=0.0, sd=1.0, levels=LEVELS):
 
 
 def fitted(formula="price ~ x + g", **options):
-    return cgqr(formula, simulate(600, 0), method="linear", quantiles=LEVELS, **options)
+    return cgqr(formula, simulate(600, 0), method="linear", quantiles=LEVELS, folds=None, **options)
 
 
 @pytest.fixture(scope="module")

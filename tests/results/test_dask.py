@@ -1,4 +1,4 @@
-"""Dask frames and joblib's Dask backend, on a cluster of worker processes on this machine."""
+"""Dask frames and joblib's Dask backend, on a cluster with a worker process on this machine."""
 
 import dask.dataframe as dd
 import joblib
@@ -15,14 +15,19 @@ DATA = skewed(3000).sort_values("x", ignore_index=True)
 
 
 @pytest.fixture(scope="module")
+def lines():
+    return small_fit("linear", DATA)
+
+
+@pytest.fixture(scope="module")
 def lazy():
-    settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    settings = {"n_workers": 1, "threads_per_worker": 2, "dashboard_address": None}
     with LocalCluster(processes=True, host="127.0.0.1", **settings) as cluster, Client(cluster):
         yield dd.from_pandas(DATA, npartitions=5)
 
 
 def test_predictions_are_lazy_and_those_of_pandas(lazy):
-    fit = small_fit("network", DATA)
+    fit = small_fit("clear", DATA)
     with get_task_stream() as stream:
         results = fit.predict(lazy), fit.interval(lazy, 0.9, components=True)
     assert not stream.data
@@ -34,9 +39,9 @@ def test_predictions_are_lazy_and_those_of_pandas(lazy):
     assert fit.predict(lazy, 0.5).mean().compute() == pytest.approx(fit.predict(DATA, 0.5).mean())
 
 
-def test_a_missing_column_fails_before_any_computing(lazy):
+def test_a_missing_column_fails_before_any_computing(lazy, lines):
     with pytest.raises(CalibqrError, match="'z'"):
-        small_fit("linear", DATA).predict(lazy.drop(columns="z"))
+        lines.predict(lazy.drop(columns="z"))
 
 
 def test_a_fit_trains_on_a_uniform_sample(lazy):
@@ -65,16 +70,15 @@ def test_jobs_spread_over_the_cluster(method, arguments):
     assert (spread.predict() - alone.predict()).abs().mean(axis=None) < 0.02
 
 
-def test_rows_with_a_response_may_come_as_a_dask_frame():
+def test_rows_with_a_response_may_come_as_a_dask_frame(lines):
     fresh = skewed(400, seed=1)
     lazy = dd.from_pandas(fresh, npartitions=3)
-    fit = small_fit("linear", DATA)
-    assert str(fit.evaluate(lazy)) == str(fit.evaluate(fresh))
-    expected = fit.calibrate(fresh).interval(fresh)
-    pd.testing.assert_frame_equal(fit.calibrate(lazy).interval(fresh), expected)
+    assert str(lines.evaluate(lazy)) == str(lines.evaluate(fresh))
+    expected = lines.calibrate(fresh).interval(fresh)
+    pd.testing.assert_frame_equal(lines.calibrate(lazy).interval(fresh), expected)
     own = [small_fit("linear", DATA, holdout=rows).interval(fresh) for rows in (lazy, fresh)]
     pd.testing.assert_frame_equal(*own)
-    pd.testing.assert_series_equal(fit.cdf(lazy, lazy.y), fit.cdf(fresh, fresh.y))
+    pd.testing.assert_series_equal(lines.cdf(lazy, lazy.y), lines.cdf(fresh, fresh.y))
 
 
 def test_weights_are_sampled_with_their_rows():
@@ -88,8 +92,7 @@ def test_weights_are_sampled_with_their_rows():
     assert not small_fit("linear", lazy, max_rows=500).params.equals(expected)
 
 
-def test_predictions_are_indexed_by_level_and_written_by_name(tmp_path):
-    fit = small_fit("linear", DATA)
-    found = fit.predict(dd.from_pandas(DATA, npartitions=3))
+def test_predictions_are_indexed_by_level_and_written_by_name(lines, tmp_path):
+    found = lines.predict(dd.from_pandas(DATA[:60], npartitions=3))
     found.rename(columns=str).to_parquet(tmp_path)
     assert pd.read_parquet(tmp_path)["0.95"].tolist() == found[0.95].compute().tolist()

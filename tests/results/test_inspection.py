@@ -4,6 +4,7 @@ import pytest
 
 import calibqr
 from calibqr import CalibqrError, cgqr
+from tests.render.pages import undrawn
 
 LEVELS = [0.025, 0.25, 0.5, 0.75, 0.975]
 
@@ -18,7 +19,7 @@ def simulate(n, seed):
 
 
 def fitted(data, formula="rent ~ log(area) + age + district + idle", **options):
-    return cgqr(formula, data, method="linear", quantiles=LEVELS, **options)
+    return cgqr(formula, data, method="linear", quantiles=LEVELS, folds=None, **options)
 
 
 @pytest.fixture(scope="module")
@@ -104,15 +105,15 @@ def test_effects_are_in_the_predictors_own_units_and_levels(fit):
     area = fit.effects("log(area)", quantiles=0.5)
     pd.testing.assert_frame_equal(area, fit.effects("area", quantiles=0.5))
     assert area["value"].agg(["min", "max"]).tolist() == pytest.approx([20, 120], abs=1)
-    slope = np.polyfit(np.log(area["value"]), area["quantile"], 1)[0]
+    slope = np.polyfit(np.log(area["value"]), area["estimate"], 1)[0]
     assert slope == pytest.approx(30, abs=0.3)
-    medians = fit.effects("district").query("level == 0.5").set_index("value")["quantile"]
+    medians = fit.effects("district").query("quantile == 0.5").set_index("value")["estimate"]
     assert medians["west"] - medians["east"] == pytest.approx(8, abs=0.3)
 
 
 def test_effects_fan_out_where_the_noise_grows(fit):
     fan = fit.effects("age", [0.025, 0.975]).pivot(
-        index="value", columns="level", values="quantile"
+        index="value", columns="quantile", values="estimate"
     )
     assert np.polyfit(fan.index, fan[0.975] - fan[0.025], 1)[0] == pytest.approx(3.92, rel=0.12)
 
@@ -128,7 +129,7 @@ def test_importance_has_a_row_per_term_and_finds_each_ones_part(fit):
 def test_a_fit_saved_without_rows_reports_on_rows_that_it_is_given(fit, new, tmp_path):
     bare = calibqr.load(fit.save(tmp_path / "bare.calibqr"))
     pd.testing.assert_series_equal(bare.evaluate(new).metrics, fit.evaluate(new).metrics)
-    assert "1,000 new rows" in bare.report(tmp_path / "new.html", new).read_text("utf-8")
+    assert "1,000 new rows" in undrawn(bare, tmp_path / "new.html", new)
     for needs_rows in (bare.evaluate, bare.importance):
         with pytest.raises(CalibqrError, match="rows=True"):
             needs_rows()
@@ -137,7 +138,7 @@ def test_a_fit_saved_without_rows_reports_on_rows_that_it_is_given(fit, new, tmp
 def test_a_predictor_that_new_rows_lack_altogether_is_no_obstacle(data, new, tmp_path):
     gappy = data.head(600).assign(area=lambda d: d["area"].mask(d.index < 60))
     fit = fitted(gappy, "rent ~ area + district", missing="keep")
-    page = fit.report(tmp_path / "report.html", new.assign(area=np.nan)).read_text("utf-8")
+    page = undrawn(fit, tmp_path / "report.html", new.assign(area=np.nan))
     assert "Effect of district" in page
     assert "Effect of area" not in page
 
@@ -145,7 +146,7 @@ def test_a_predictor_that_new_rows_lack_altogether_is_no_obstacle(data, new, tmp
 def test_a_formula_without_predictors_has_no_terms_to_show(new, tmp_path):
     fit = fitted(new, "rent ~ 1")
     assert fit.importance().empty
-    assert "Importance" not in fit.report(tmp_path / "report.html").read_text("utf-8")
+    assert "Importance" not in undrawn(fit, tmp_path / "report.html")
     with pytest.raises(CalibqrError, match="no predictors"):
         fit.plot("effects")
 

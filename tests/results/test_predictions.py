@@ -14,7 +14,7 @@ from tests.simulate import METHODS, coverage, skewed, small_fit
 DATA, NEW = skewed(600), skewed(40, seed=1).drop(columns="y")
 CALLS = {
     "predict": lambda fit, new: fit.predict(new),
-    "interval": lambda fit, new: fit.interval(new, components=True),
+    "interval": lambda fit, new: fit.interval(new, components=hasattr(fit, "lambda_")),
     "mean": lambda fit, new: fit.mean(new).to_frame(),
     "cdf": lambda fit, new: fit.cdf(new, 1).to_frame(),
 }
@@ -110,11 +110,17 @@ def test_an_interval_holds_the_conformal_rank_of_the_holdout_rows(fit):
     assert coverage(rows.y, fit.interval(rows, 0.8)) == pytest.approx(73 / 90)
 
 
-def test_components_sum_to_the_width(fit):
-    table = fit.interval(NEW, 0.9, components=True)
+def test_components_sum_to_the_width_for_clear_and_are_otherwise_nan(method, fit):
+    if method == "clear":
+        table = fit.interval(NEW, 0.9, components=True)
+        assert np.allclose(table.aleatoric + table.epistemic, table.upper - table.lower)
+        assert (table[["aleatoric", "epistemic"]] >= 0).all(axis=None)
+    else:
+        with pytest.warns(CalibqrWarning, match='Only method="clear"'):
+            table = fit.interval(NEW, 0.9, components=True)
+        assert table[["aleatoric", "epistemic"]].isna().all(axis=None)
     assert table.columns.tolist() == ["fit", "lower", "upper", "aleatoric", "epistemic"]
-    assert np.allclose(table.aleatoric + table.epistemic, table.upper - table.lower)
-    assert (table[["aleatoric", "epistemic"]] >= 0).all(axis=None)
+    assert_same(table[["fit", "lower", "upper"]], fit.interval(NEW, 0.9))
     assert np.allclose(table["fit"], fit.predict(NEW, 0.5))
 
 

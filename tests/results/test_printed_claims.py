@@ -10,9 +10,10 @@ import pytest
 from matplotlib.figure import Figure
 from scipy import stats
 
-from calibqr import CalibqrError, cgqr
-from calibqr.render import page as pages
+from calibqr import CalibqrError
+from calibqr.diagnostics.description import describe
 from calibqr.render.charts.selection import training
+from tests.render.pages import undrawn
 from tests.simulate import METHODS, skewed, small_fit
 
 
@@ -25,10 +26,8 @@ def said(fit, check):
 
 
 @pytest.fixture
-def page_of(tmp_path, monkeypatch):
-    """Return a function that gives a report's text. Drawing the charts would take most time."""
-    monkeypatch.setattr(pages, "drawn", lambda *_: {"markup": "", "box": [], "limits": []})
-    return lambda fit: html.unescape(fit.report(tmp_path / "report.html").read_text("utf-8"))
+def page_of(tmp_path):
+    return lambda fit: html.unescape(undrawn(fit, tmp_path / "report.html"))
 
 
 def first_tile(page):
@@ -85,8 +84,8 @@ def test_the_range_given_for_a_width_is_that_of_other_holdout_rows():
 @pytest.mark.parametrize("method", METHODS)
 def test_a_width_that_few_rows_set_is_questioned_once_and_folds_settle_it(method):
     fit = small_fit(method, normal(189), "y ~ x", holdout=0.15)
-    assert "folds=5" in said(fit, "width")
-    assert flat(fit.summary()).count("folds=5") == 1
+    assert "set by only 28 holdout rows" in said(fit, "width")
+    assert flat(fit.summary()).count("The width of interval() is uncertain") == 1
     assert said(small_fit(method, normal(189), "y ~ x", folds=2), "width") == ""
 
 
@@ -116,15 +115,15 @@ def test_drift_does_not_raise_the_ece_that_a_perfect_model_is_said_to_score(drif
 
 
 def test_each_run_of_training_has_a_curve_of_its_own():
-    summary = small_fit("network", skewed(300)).summary()
+    overview = describe(small_fit("network", skewed(300))._state)
     for runs, steps, curves in [
         ([0, 0, 1, 1], [5, 20, 3, 20], [[5, 20], [3, 20]]),
         ([0, 0, 0, 0], [3, 5, 9, 20], [[3, 5, 9, 20]]),
     ]:
-        table = summary.candidates.iloc[:4].assign(
+        table = overview.candidates.iloc[:4].assign(
             run=runs, step=steps, recalibrated=False, selected=[False, False, False, True]
         )
-        chart = training(replace(summary, candidates=table), "pinball")
+        chart = training(replace(overview, candidates=table), "pinball")
         *drawn, ring = (ax := chart.on(Figure().subplots())).lines
         assert [line.get_xdata().tolist() for line in drawn] == curves
         assert ring.get_ydata()[0] == table["pinball"].iloc[3]
@@ -195,5 +194,5 @@ def test_a_censored_fit_marks_what_lies_beyond_the_follow_up(page_of):
 
 
 def test_a_constrained_effect_is_marked_as_such():
-    fit = cgqr("y ~ x", normal(200), method="linear", quantiles=[0.1, 0.9], monotone={"x": 1})
+    fit = lines(normal(200), quantiles=[0.1, 0.9], monotone={"x": 1})
     assert "constrained to rise" in fit.plot("effects", Figure().subplots()).get_title("left")

@@ -83,8 +83,9 @@ def test_update_is_the_call_with_its_changes():
 
 
 def test_another_method_drops_the_arguments_that_it_does_not_use():
-    fit = small_fit("linear", DATA, eps=0.1).update(method="network", control=TINY)
-    assert_same(fit, small_fit("network", DATA, eps=0.1))
+    shared = {"eps": 0.1, "quantiles": [0.2, 0.8]}
+    fit = small_fit("linear", DATA, se="nid", **shared).update(method="network", control=TINY)
+    assert_same(fit, small_fit("network", DATA, **shared))
 
 
 @pytest.mark.parametrize(
@@ -108,7 +109,7 @@ def test_a_loaded_fit_asks_for_what_it_did_not_keep(tmp_path):
         loaded.update()
     with pytest.raises(CalibqrError, match="keeps only 'y', 'x'"):
         loaded.update(". ~ . + z", holdout=0)
-    with pytest.raises(CalibqrError, match=r"rows=False\. Give data="):
+    with pytest.raises(CalibqrError, match="Give data=, or save the fit with rows=True"):
         reloaded(fit, tmp_path, rows=False).update()
     assert_same(loaded.update(". ~ . + z", DATA[:400], holdout=DATA[400:]), fit.update(". ~ . + z"))
 

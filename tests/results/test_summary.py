@@ -1,6 +1,5 @@
 import json
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +9,10 @@ from statsmodels.datasets import engel
 
 from calibqr import cgqr, clear, load
 from calibqr.calibration.metrics import STANDARD_LEVELS, pinball
-from calibqr.diagnostics.baselines import crossfitted_lines
 from calibqr.diagnostics.inspection import Inspection
 from calibqr.diagnostics.scores import quantiles_of
+from tests.render.pages import undrawn
+from tests.simulate import small_fit
 
 
 def simulate(n):
@@ -30,14 +30,14 @@ def flat(summary):
 def fit():
     data = simulate(1010)
     data.loc[:9, "y"] = np.nan
-    return cgqr("y ~ x + z", data, effort="quick")
+    return cgqr("y ~ x + z", data, folds=None, effort="quick")
 
 
 def test_the_call_and_rows_come_first_then_the_findings_then_the_evidence(fit):
     text, counts = str(fit.summary()), fit.split.value_counts()
     parts = f"{counts['train']} training, {counts['validation']} validation, {counts['holdout']}"
     in_order = [
-        'Call: cgqr("y ~ x + z", eps=0.05, effort="quick")',
+        'Call: cgqr("y ~ x + z", eps=0.05, folds=None, effort="quick")',
         f"Rows: 1,000 ({parts} holdout); 10 dropped for missing values",
         *["Findings", "Selection", "Scores", "the true ECE is at most", "Permutation", "Partial"],
     ]
@@ -76,11 +76,13 @@ def test_to_dict_is_strict_json(fit):
 
 
 def test_a_fit_to_32_rows_is_frank():
-    summary = cgqr("y ~ x", simulate(32), eps=0.2, folds=None, effort="quick").summary()
+    fit = cgqr("y ~ x", simulate(32), eps=0.2, folds=None, effort="quick")
+    summary = fit.summary()
+    assert "the validation rows also chose the model" in fit.guarantee().reasons
     verdicts = summary.findings.set_index("check")["verdict"]
     assert "pass" not in set(verdicts)
     assert verdicts[["bound", "rows used"]].tolist() == ["note", "note"]
-    for words in ("Too few rows to tell", "too loose to mean much", "There is no holdout"):
+    for words in ("Too few rows to tell", "too loose to mean much", str(fit.guarantee())):
         assert words in flat(summary)
 
 
@@ -98,7 +100,7 @@ def test_linear_summary_prints_the_coefficients_of_r_at_each_level():
 
 
 def test_clear_summary_gives_its_parameters_and_the_source_of_the_width():
-    fit = clear("y ~ x", simulate(400), bootstraps=5, effort="quick")
+    fit = clear("y ~ x", simulate(400), bootstraps=5, folds=None, effort="quick")
     summary = fit.summary()
     assert summary.parameters == {"lambda": fit.lambda_, "gamma1": fit.gamma1, "gamma2": fit.gamma2}
     assert f"gamma1 {fit.gamma1:.4g}" in flat(summary)
@@ -120,16 +122,16 @@ def small():
 def test_all_that_needs_more_rows_is_one_line(small, tmp_path):
     unsure = small.evaluate().findings.query("verdict == 'unknown'")["check"]
     assert len(unsure) >= 4
-    page = small.report(tmp_path / "report.html").read_text("utf-8")
+    page = undrawn(small, tmp_path / "report.html")
     for text in (flat(small.summary()), small.summary()._repr_html_(), page):
         (line,) = re.findall(r"Too few rows to tell[^.]*", text)
         assert all(check in line for check in unsure)
-        assert text.count("On so few rows folds=5") == 1
+        assert "folds=5" not in text
 
 
 def test_coefficients_come_first_and_bounds_that_do_not_exist_get_no_table(tmp_path):
     fit = cgqr("y ~ x", simulate(200), method="linear", holdout=0, quantiles=[0.25, 0.5, 0.75])
-    page = fit.report(tmp_path / "report.html").read_text("utf-8")
+    page = undrawn(fit, tmp_path / "report.html")
     assert re.findall(r"<h2>(\w+)", page)[:2] == ["Findings", "Coefficients"]
     for text in (str(fit.summary()), page):
         assert "There is no bound on the true ECE: no " in text
@@ -146,11 +148,13 @@ def test_a_summary_that_was_stored_with_greek_letters_prints_in_ascii():
 def test_a_cross_fitted_model_is_set_against_lines_that_are_cross_fitted_too():
     random = np.random.default_rng(0)
     data = pd.DataFrame(random.normal(size=(120, 5)), columns=[*"abcdy"])
-    looking = Inspection(cgqr("y ~ .", data, folds=3, effort="quick")._state)
+    looking = Inspection(small_fit("network", data, "y ~ .", folds=3)._state)
     rows, levels = looking.rows, np.array(STANDARD_LEVELS)
-    moved = replace(rows, y=np.append(-rows.y[0], rows.y[1:]))
-    lines, others = (crossfitted_lines(each, levels, unseen=True) for each in (rows, moved))
-    assert others[0] == pytest.approx(lines[0], abs=0.02)
+    data["y"] *= np.where(data.index.isin(rows.positions[rows.folds == 0]), -1, 1)
+    moved = Inspection(small_fit("network", data, "y ~ .", folds=3)._state)
+    lines, others = (each._lines(each.rows, levels) for each in (looking, moved))
+    assert others[rows.folds == 0] == pytest.approx(lines[rows.folds == 0], abs=0.02)
+    assert others[rows.folds == 1] != pytest.approx(lines[rows.folds == 1], abs=0.02)
     own = quantiles_of(looking.forecasts, rows, levels)
     skill = 1 - pinball(rows.y, own, levels).mean() / pinball(rows.y, lines, levels).mean()
     assert looking.assessment(0.95).skill.loc["linear", "skill"] == pytest.approx(skill)

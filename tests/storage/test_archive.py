@@ -40,7 +40,7 @@ def content(tmp_path_factory):
 def assert_same_fit(found, expected):
     for call in (
         lambda fit: fit.predict(DATA),
-        lambda fit: fit.interval(DATA, 0.8, components=True),
+        lambda fit: fit.interval(DATA, 0.8, components=hasattr(fit, "lambda_")),
         lambda fit: fit.bounds(),
         lambda fit: fit.candidates,
     ):
@@ -113,17 +113,15 @@ def test_a_file_that_is_cut_short_foreign_newer_or_damaged_says_which(content, t
 
 def shortened(path, target):
     """Yield copies of a saved file, each with one of its arrays cut short along its first axis."""
-    content = path.read_bytes()
-
-    def cut(member):
-        stream = io.BytesIO()
-        np.save(stream, np.load(io.BytesIO(member))[:-1])
-        return stream.getvalue()
-
-    with zipfile.ZipFile(path) as archive:
-        for name in archive.namelist():
-            if name.endswith(".npy") and len(np.atleast_1d(np.load(archive.open(name)))) > 1:
-                yield rewritten(content, target, name, cut)
+    with zipfile.ZipFile(path) as whole:
+        members = {name: whole.read(name) for name in whole.namelist()}
+    for name in (name for name in members if name.endswith(".npy")):
+        if len(array := np.atleast_1d(np.load(io.BytesIO(members[name])))) > 1:
+            np.save(cut := io.BytesIO(), array[:-1])
+            with zipfile.ZipFile(target, "w") as new:
+                for member, content in (members | {name: cut.getvalue()}).items():
+                    new.writestr(member, content)
+            yield target
 
 
 @pytest.mark.parametrize("kind", ["many-levels", "clear-floor", "splines"])

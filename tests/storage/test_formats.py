@@ -7,15 +7,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from scipy import stats
 
 import calibqr
-from calibqr import CalibqrError, load
+from calibqr import CalibqrError, CalibqrWarning, load
 from calibqr.calibration import selection
+from calibqr.conformal.intervals import Request, thresholds
+from calibqr.conformal.scores import HeldOutScores
 from calibqr.plain import RECORDS
 from calibqr.storage import tree
 from calibqr.storage.migrations import FORMAT_VERSION, MIGRATIONS
-from tests.simulate import skewed, small_fit
-from tests.storage.samples import KINDS, SAVED, new_rows, record_fields, results
+from tests.simulate import coverage, skewed, small_fit
+from tests.storage.samples import KINDS, SAVED, frame, new_rows, record_fields, results
 
 
 def each(pattern):
@@ -38,9 +41,13 @@ def test_each_kind_of_fit_gives_its_recorded_results_and_can_be_saved_again(path
     for each_fit in (fit, load(fit.save(tmp_path / "again", rows="no-rows" not in path.stem))):
         found = results(each_fit)
         for name, expected in json.loads(path.read_text()).items():
+            if name == "interval 99%" and "clear" not in path.stem:
+                # Until format 4, every method split the width into two more columns.
+                assert np.isnan(np.array(found[name])[:, 3:]).all()
+                found[name], expected = np.array(found[name])[:, :3], np.array(expected)[:, :3]
             if (path.stem, name) == ("format-2-conformal", "interval 99%"):
                 # Version 0.2 gave these strata narrower intervals at 99% than at 98%.
-                _, lower, upper, *_ = (np.array(found[name]) - expected).T
+                _, lower, upper = (found[name] - expected).T
                 assert max(lower.max(), -upper.min()) < tolerance
                 continue
             if path.stem.startswith("format-3-censored"):
@@ -49,10 +56,9 @@ def test_each_kind_of_fit_gives_its_recorded_results_and_can_be_saved_again(path
                 if name == "mean":
                     continue
                 if name.startswith(("quantiles", "interval")):
-                    given = np.array(found[name])[:, : 3 if "interval" in name else None]
+                    given = np.array(found[name])
                     assert (np.isinf(given) | (given == given.clip(*ends))).all()
-                    found[name] = given.clip(*ends)
-                    expected = np.array(expected)[:, : given.shape[1]].clip(*ends)
+                    found[name], expected = given.clip(*ends), np.clip(expected, *ends)
             np.testing.assert_allclose(
                 found[name], expected, rtol=tolerance, atol=tolerance / 10, err_msg=name
             )
@@ -68,6 +74,29 @@ def test_another_selection_rule_leaves_a_saved_fit_alone(path, monkeypatch):
     after = load(path)
     assert_frame_equal(after.predict(new_rows()), expected[0])
     assert_frame_equal(after.select(0.4).predict(new_rows()), expected[1])
+
+
+def test_an_old_fit_with_groups_sizes_a_tolerance_interval_by_its_estimated_effective_size():
+    fit, new = load(SAVED / "format-2-groups.calibqr"), new_rows()
+    # Its 30 holdout rows, of 6 groups, count as 11.8. The two levels need 16 and 10.
+    with pytest.warns(CalibqrWarning, match=r"30 holdout rows \(effective sample size 12\)"):
+        fit.interval(new, 0.9, confidence=0.8)
+    fit.interval(new, 0.85, confidence=0.8)  # A warning would be an error.
+    # Rank 10 of 11 is 28 of the rows. An effective size of 6 would give 30, and one of 30, 23.
+    rows = frame(200, 0)[fit.split == "holdout"]
+    assert coverage(rows.y, fit.interval(rows, 0.65, confidence=0.8)) == 28 / 30
+
+
+@pytest.mark.parametrize("shared", [0.1, 0.5, 0.9])
+def test_a_tolerance_interval_from_six_groups_holds_its_confidence(shared):
+    rng, groups, request = np.random.default_rng(0), np.arange(60) % 6, Request(0.7, "upper", 0.8)
+    effects, noise = rng.normal(size=(400, 6))[:, groups], rng.normal(size=(400, 60))
+    bounds = [
+        thresholds(HeldOutScores("holdout", z, z, z, groups=groups), request).upper
+        for z in shared**0.5 * effects + (1 - shared) ** 0.5 * noise
+    ]
+    # Taking the rows as independent would give 0.79, 0.67 and 0.59.
+    assert np.mean(stats.norm.cdf(bounds) >= 0.7) >= 0.8
 
 
 def test_the_records_are_those_of_the_current_format():

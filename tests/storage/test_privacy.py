@@ -27,14 +27,11 @@ def members(path):
 def joined_rows(arrays):
     """Count the most rows whose x and z, or x and y, stand at one place in two arrays."""
     floats = [column for each in arrays if each.dtype.kind == "f" for column in _columns(each)]
-    rows = [pd.Index(DATA[name]).get_indexer for name in "xzy"]
-    found = [[find(each) for each in floats] for find in rows]
-    return max(
-        int(((x == other) & (x >= 0)).sum())
-        for x in found[0]
-        for other in found[1] + found[2]
-        if len(x) == len(other)
-    )
+    ends = np.cumsum([len(each) for each in floats])[:-1]
+    found = [pd.Index(DATA[name]).get_indexer(np.concatenate(floats)) for name in "xzy"]
+    found = [[each for each in np.split(rows, ends) if (each >= 0).any()] for rows in found]
+    pairs = [(x, other) for x in found[0] for other in found[1] + found[2] if len(x) == len(other)]
+    return max((int(((x == other) & (x >= 0)).sum()) for x, other in pairs), default=0)
 
 
 def _columns(array):

@@ -47,7 +47,7 @@ def test_extrapolation_is_reported_only_beyond_chance():
         pd.DataFrame(each, columns=columns)
         for each in np.random.default_rng(0).random((2, 1000, 4))
     )
-    fit = cgqr("y ~ .", data, method="linear", quantiles=[0.1, 0.9])
+    fit = cgqr("y ~ .", data, method="linear", quantiles=[0.1, 0.9], folds=None)
     new = new.assign(shifted=new["shifted"] + 0.1, grazing=1.002 * new["grazing"])
     new.loc[0, "wild"] = 30
     found = extrapolations(fit, new)
@@ -60,7 +60,7 @@ def test_a_derived_term_is_judged_by_its_own_range():
     times = pd.date_range("2024-01-01", periods=1000, freq="h")
     data = pd.DataFrame({"t": times, "y": np.random.default_rng(0).normal(size=1000)})
     for formula, expected in [("y ~ hour(t)", []), ("y ~ t", ["t"])]:
-        fit = cgqr(formula, data, method="linear", quantiles=[0.1, 0.9], time="t")
+        fit = cgqr(formula, data, method="linear", quantiles=[0.1, 0.9], time="t", folds=None)
         assert list(extrapolations(fit)) == expected
 
 

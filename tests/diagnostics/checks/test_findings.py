@@ -25,6 +25,12 @@ def random():
     return np.random.default_rng(0)
 
 
+@pytest.fixture
+def _no_linear_baseline(monkeypatch):
+    """It takes half the time of a diagnosis, and has no say in the checks of calibration."""
+    monkeypatch.setattr("calibqr.diagnostics.external.diagnose.crossfitted_lines", lambda *_: None)
+
+
 @pytest.mark.parametrize(
     "name", ["independent rows", "30 groups", "weights, log s.d. 2", "Poisson counts"]
 )
@@ -36,10 +42,12 @@ def test_the_true_quantile_function_of_a_rounded_response_seldom_fails():
     assert count_alarms(scenarios.CORRECT["a whole quantile function, rounded"], 30) <= 3
 
 
+@pytest.mark.usefixtures("_no_linear_baseline")
 def test_clustered_rows_do_raise_alarms_unless_their_groups_are_declared():
     assert count_alarms(scenarios.CORRECT["30 groups, without `groups=`"], 5) == 5
 
 
+@pytest.mark.usefixtures("_no_linear_baseline")
 @pytest.mark.parametrize("levels", [LEVELS, (0.05, 0.95)], ids=["five levels", "two levels"])
 @pytest.mark.parametrize("fault", scenarios.FAULTS)
 def test_a_planted_fault_is_named(fault, levels):

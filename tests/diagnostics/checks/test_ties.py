@@ -44,7 +44,7 @@ def test_what_is_wrong_beyond_the_fitted_levels_is_a_note_and_at_them_a_failure(
 def test_a_response_without_noise_does_not_fail(formula):
     x = np.random.default_rng(0).normal(size=800)
     data = pd.DataFrame({"x": x, "year": 2000 + 10 * x, "y": 1 + 2 * x})
-    fit = cgqr(formula, data, method="linear")
+    fit = cgqr(formula, data, method="linear", folds=None)
     findings = fit.summary().findings
     assert set(findings["verdict"]) == {"note", "pass"}
     assert "exact" in set(findings["check"])

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from calibqr import CalibqrError, CalibqrWarning, cgqr, load
+from tests.render.pages import undrawn
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +18,7 @@ def data():
 
 
 def lines(formula, data, **arguments):
-    return cgqr(formula, data, method="linear", quantiles=[0.1, 0.5, 0.9], **arguments)
+    return cgqr(formula, data, method="linear", quantiles=[0.1, 0.5, 0.9], folds=None, **arguments)
 
 
 @pytest.fixture(scope="module")
@@ -27,10 +28,10 @@ def fit(data):
 
 def test_with_all_else_fixed_the_curves_are_predictions(fit):
     table = fit.effects("a", 0.9, by="g", at={"b": 2, "t": pd.Timestamp("2021-01-05 06:00")})
-    assert list(table) == ["term", "value", "g", "level", "quantile"]
+    assert list(table) == ["term", "value", "g", "quantile", "estimate"]
     new = table.assign(a=table["value"], b=2, t=pd.Timestamp("2021-01-05 06:00"))
     assert table["g"].unique().tolist() == ["u", "v"]
-    assert table["quantile"].tolist() == pytest.approx(fit.predict(new, 0.9).tolist())
+    assert table["estimate"].tolist() == pytest.approx(fit.predict(new, 0.9).tolist())
 
 
 def test_a_part_of_a_date_moves_while_its_other_parts_stay(fit, tmp_path):
@@ -39,7 +40,7 @@ def test_a_part_of_a_date_moves_while_its_other_parts_stay(fit, tmp_path):
     monday = pd.date_range("2021-01-04", periods=24, freq="h")
     expected = fit.predict({"a": 2, "b": 2, "g": "u", "t": monday}, 0.5)
     assert table["value"].tolist() == list(range(24))
-    assert table["quantile"].tolist() == pytest.approx(expected.tolist())
+    assert table["estimate"].tolist() == pytest.approx(expected.tolist())
     assert fit.effects("factor(weekday(t))")["value"].unique().tolist() == list(range(7))
     assert fit.effects("t")["value"].dtype.kind == "M"
 
@@ -48,13 +49,13 @@ def test_the_summary_and_the_report_follow_the_hours(fit, tmp_path):
     ranges = fit.summary().effects.set_index("term")
     assert ranges.loc["hour(t)", ["highest_at", "lowest_at"]].tolist() == ["6", "18"]
     assert "t" not in ranges.index
-    assert "Effect of hour(t)" in fit.report(tmp_path / "fit.html").read_text(encoding="utf-8")
+    assert "Effect of hour(t)" in undrawn(fit, tmp_path / "fit.html")
 
 
 def test_a_ratio_is_followed_as_one_number(data):
     fit = lines("y ~ I(a/b)", data)
     table, (intercept, slope) = fit.effects("I(a / b)", 0.5), fit.params[0.5]
-    assert table["quantile"].tolist() == pytest.approx(
+    assert table["estimate"].tolist() == pytest.approx(
         (intercept + slope * table["value"]).tolist()
     )
 
@@ -62,12 +63,12 @@ def test_a_ratio_is_followed_as_one_number(data):
 def test_missing_dates_keep_their_flag(data):
     fit = lines("y ~ hour(t)", data.assign(t=data.t.mask(data.a < 1.2)), missing="keep")
     expected = fit.predict({"t": pd.date_range("2021-01-04", periods=24, freq="h")}, 0.5)
-    assert fit.effects("hour(t)", 0.5)["quantile"].tolist() == pytest.approx(expected.tolist())
+    assert fit.effects("hour(t)", 0.5)["estimate"].tolist() == pytest.approx(expected.tolist())
 
 
 def test_a_by_whose_name_is_taken_gets_a_prefix(data):
-    fit = lines("y ~ a + level", data.rename(columns={"g": "level"}))
-    assert list(fit.effects("a", by="level")) == ["term", "value", "by_level", "level", "quantile"]
+    fit = lines("y ~ a + estimate", data.rename(columns={"g": "estimate"}))
+    assert list(fit.effects("a", by="estimate"))[2:] == ["by_estimate", "quantile", "estimate"]
 
 
 def test_a_value_outside_the_rows_warns(fit):

@@ -24,11 +24,11 @@ def effect(forecast, rows, name, levels=(0.5,)):
 def test_effect_is_the_mean_quantile_at_each_value(frame, observed, normal_model):
     forecast = normal_model(lambda f: 10 * f["mover"], lambda f: f["spreader"])
     table = effect(forecast, observed(np.zeros(1000), frame), "spreader", (0.9, 0.5))
-    expected = 10 * frame["mover"].mean() + table["value"] * stats.norm.ppf(table["level"])
+    expected = 10 * frame["mover"].mean() + table["value"] * stats.norm.ppf(table["quantile"])
     # A random sample of as many rows would be off by about 1.
-    assert table["quantile"].to_numpy() == pytest.approx(expected.to_numpy(), abs=0.1)
+    assert table["estimate"].to_numpy() == pytest.approx(expected.to_numpy(), abs=0.1)
     assert table["value"].agg(["min", "max"]).tolist() == pytest.approx([0.2, 3], abs=0.03)
-    assert table["level"].head(2).tolist() == [0.9, 0.5]
+    assert table["quantile"].head(2).tolist() == [0.9, 0.5]
 
 
 @pytest.mark.parametrize("n", [60, 1000])
@@ -39,7 +39,7 @@ def test_effect_of_a_factor_averages_with_the_weights(frame, observed, normal_mo
     table = effect(forecast, observed(np.zeros(n), frame, weights=weights), "g")
     base = 5 * np.average(frame["mover"], weights=weights)
     assert table["value"].tolist() == ["high", "low"]
-    assert table["quantile"].tolist() == pytest.approx([base + 2, base], abs=0.15)
+    assert table["estimate"].tolist() == pytest.approx([base + 2, base], abs=0.15)
     assert effect_ranges([table]).loc[0, ["lowest_at", "highest_at"]].tolist() == ["low", "high"]
 
 
@@ -49,7 +49,7 @@ def test_effects_keep_dates_and_whole_numbers(observed, normal_model):
     forecast = normal_model(lambda f: (f["day"] - days[0]) / pd.Timedelta(days=1), lambda f: 1)
     table = effect(forecast, rows, "day")
     assert table["value"].dtype == days.dtype
-    assert table["quantile"].agg(["min", "max"]).tolist() == pytest.approx([1.5, 297.5], abs=0.1)
+    assert table["estimate"].agg(["min", "max"]).tolist() == pytest.approx([1.5, 297.5], abs=0.1)
     assert (effect(forecast, rows, "count")["value"] % 1 == 0).all()
 
 

@@ -70,7 +70,7 @@ def test_rows_that_repeat_within_a_group_count_as_one():
     data = data.assign(y=data.x + data.noise, firm=np.arange(300))
     repeated = data.loc[data.index.repeat(8)]
     repeated = repeated.assign(y=repeated.y + 0.05 * rng.normal(size=2400))
-    once, grouped = network(data), network(repeated, groups="firm")
+    once, grouped = network(data, folds=None), network(repeated, groups="firm")
     errors = [fit.marginal_effects("x")["std_error"].mean() for fit in (once, grouped)]
     assert 0.8 < errors[1] / errors[0] < 1.6
 

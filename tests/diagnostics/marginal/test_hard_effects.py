@@ -20,7 +20,8 @@ def clustered(seed, clusters, size):
 @pytest.mark.parametrize(("role", "seed"), [("groups", 1), ("groups", 2), ("time", 3)])
 def test_a_predictor_of_clusters_has_the_slope_and_the_error_of_a_line(role, seed):
     # A network of the default size learns each of these clusters' effects through x.
-    table = cgqr("y ~ x", clustered(seed, 40, 20), **{role: "g"}).marginal_effects("x", 0.5)
+    fit = cgqr("y ~ x", clustered(seed, 40, 20), folds=None, **{role: "g"})
+    table = fit.marginal_effects("x", 0.5)
     assert table["estimate"][0] == pytest.approx(1, abs=0.5)
     assert 0.12 < table["std_error"][0] < 0.4  # The line's is about 0.2.
 

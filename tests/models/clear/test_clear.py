@@ -25,7 +25,7 @@ class Broken(BaseEstimator):
 
 
 def pooled(*models, data=DATA, **arguments):
-    return clear("y ~ x + g", data, models=list(models), bootstraps=8, effort="quick", **arguments)
+    return small_fit("clear", data, "y ~ x + g", models=list(models), control=None, **arguments)
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +127,7 @@ def test_the_band_opens_in_a_gap(seed):
     rng = np.random.default_rng(seed)
     x = rng.choice([-2.5, 2.5], 1000) + rng.normal(0, 0.6, 1000)
     y = 3 * np.sin(1.5 * x) + np.where(x > 0, 0.6, 0.2) * rng.normal(size=1000)
-    fit = clear("y ~ x", pd.DataFrame({"x": x, "y": y}), level=0.9)
+    fit = clear("y ~ x", pd.DataFrame({"x": x, "y": y}), level=0.9, folds=None)
     ends = fit.interval(pd.DataFrame({"x": [-2.5, 0, 2.5]}))
     left, gap, right = ends.upper - ends.lower
     assert gap > max(left, right)
@@ -192,4 +192,4 @@ def test_one_wild_row_among_thirty_does_not_scale_the_whole_distribution(seed):
     rows["y"] = rows.x + rng.normal(size=530) + 40 * (rows.index == 0)
     fit, new = small_fit("clear", rows[:30], "y ~ x"), rows[30:]
     assert loss_over_marginal(fit, rows[:30], new) < 1.1
-    assert "at 90% (the validation rows are too few for 95%)" in fit._state.model.describe()[0][0]
+    assert "at 90% (the validation rows are too few for 95%)" in fit._state.choice.describe()[0][0]

@@ -64,6 +64,7 @@ def test_more_checkpoints_encode_no_more_rows(monkeypatch):
     counts = {}
     for checkpoints in (6, 18):
         sizes.clear()
-        cgqr("y ~ .", skewed(400), control=Control(steps=400, checkpoints=checkpoints, patience=99))
+        control = Control(steps=400, checkpoints=checkpoints, patience=99)
+        cgqr("y ~ .", skewed(400), folds=None, control=control)
         counts[checkpoints] = len(sizes)
     assert pd.Series(counts).diff().abs().max() <= 1

@@ -104,8 +104,8 @@ def test_default_fits_train_load_and_predict_without_torch(tmp_path):
 import sys, calibqr
 from tests.simulate import skewed
 rows, brief = skewed(300), calibqr.Control(steps=20)
-for method in ("network", "clear"):
-    calibqr.cgqr("y ~ .", rows, method=method, control=brief, effort="quick").save(sys.argv[1])
+for method in ({}, {"method": "clear", "bootstraps": 4}):
+    calibqr.cgqr("y ~ .", rows, control=brief, effort="quick", **method).save(sys.argv[1])
     fit = calibqr.load(sys.argv[1])
     fit.predict(rows), fit.interval(rows)
 assert "torch" not in sys.modules

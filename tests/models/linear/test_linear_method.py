@@ -17,6 +17,11 @@ def test_engel_gives_the_values_of_rq():
     assert fit.params.index.tolist() == ["Intercept", "income"]
 
 
+def test_a_default_fit_to_few_rows_has_the_coefficients_of_rq():
+    fit = cgqr("foodexp ~ income", ENGEL, method="linear", quantiles=[0.1, 0.5, 0.9], seed=3)
+    pd.testing.assert_frame_equal(fit.params, rq().params)
+
+
 def test_without_a_holdout_all_rows_train_and_nothing_is_promised():
     fit = rq()
     assert set(fit.split) == {"train"}
@@ -74,7 +79,8 @@ def test_other_methods_have_no_coefficients():
 def test_outer_lines_that_coincide_do_not_blow_up_the_intervals():
     firms = grunfeld.load_pandas().data
     for seed in range(3):
-        ends = cgqr("invest ~ .", firms, 0.2, method="linear", seed=seed).interval(level=0.9)
+        fit = cgqr("invest ~ .", firms, 0.2, method="linear", folds=None, seed=seed)
+        ends = fit.interval(level=0.9)
         assert (ends.upper - ends.lower).max() < 2 * np.ptp(firms.invest)
 
 

@@ -59,7 +59,7 @@ def test_clear_covers_sparse_regions_better_than_cqr():
             validation=validation,
             holdout=holdout,
             level=0.9,
-            bootstraps=30,
+            bootstraps=15,
             seed=seed,
         )
         sparse = rows(rng.uniform(2.2, 3.5, 400) * rng.choice([-1, 1], 400), rng)

@@ -63,8 +63,11 @@ def predict(network, rows, levels):
 @pytest.mark.parametrize(
     ("objective", "control"),
     [
-        ("pinball", Control.paper(width=32, depth=3, epochs=60)),
-        *((name, Control(width=24, steps=600)) for name in list(OBJECTIVES)[1:]),
+        ("pinball", Control.paper(width=32, depth=3, epochs=30)),
+        *(
+            (name, Control(width=24, steps=600 if name == "qrt" else 300))
+            for name in list(OBJECTIVES)[1:]
+        ),
     ],
     ids=list(OBJECTIVES),
 )

@@ -163,6 +163,10 @@ class Stitched(Distributions):
         ).T
         return first, last
 
+    def survival(self, times: Floats) -> Floats:
+        """Return P(Y > t) for each row, with a column for each time."""
+        return self._gathered(lambda part, _: part.survival(times))
+
     def mean(self, rarest: float | None = None, upto: float = np.inf) -> Floats:
         """Return each row's mean."""
         return self._gathered(lambda part, _: part.mean(rarest, upto))

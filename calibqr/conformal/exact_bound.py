@@ -19,21 +19,24 @@ from calibqr.plain import Floats
 
 DRAWS, FEWER_DRAWS = 20_000, 4000
 _MOST_ROWS = 10**15  # Ranks must stay whole numbers of 64 bits.
+_CACHED_DRAWS = 250  # Draws by ranks then stay in the processor's cache.
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=128)
 def _worst_errors(n: int, draws: int) -> Floats:
     hundredths = (n + 1) * np.arange(1, len(GRID) + 1)
     ranks, place = np.unique(
         [0, *hundredths // 100, *-(-hundredths // 100), n + 1], return_inverse=True
     )
-    # Order statistics of uniforms are sums of gamma spacings, over their total.
-    spacings = np.random.default_rng([n, 12]).standard_gamma(
-        np.diff(ranks), (draws, len(ranks) - 1)
-    )
-    sums = np.column_stack([np.zeros(draws), spacings.cumsum(axis=1)])
-    below, above = np.split((sums / sums[:, -1:])[:, place[1:-1]], 2, axis=1)
-    return np.sort(np.maximum(GRID - below, above - GRID).mean(axis=1))
+    rng, errors = np.random.default_rng([n, 12]), []
+    for start in range(0, draws, _CACHED_DRAWS):
+        # Order statistics of uniforms are sums of gamma spacings, over their total.
+        size = min(_CACHED_DRAWS, draws - start)
+        spacings = rng.standard_gamma(np.diff(ranks), (size, len(ranks) - 1))
+        sums = np.column_stack([np.zeros(size), spacings.cumsum(axis=1)])
+        below, above = np.split((sums / sums[:, -1:])[:, place[1:-1]], 2, axis=1)
+        errors.append(np.maximum(GRID - below, above - GRID).mean(axis=1))
+    return np.sort(np.concatenate(errors))
 
 
 def exact_bound(n: float, confidence: float = 0.95, draws: int = DRAWS) -> float:

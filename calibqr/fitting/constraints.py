@@ -124,8 +124,9 @@ class _Curves:
         start, kept = place.astype(int), self._values[chosen]
         rise = kept[np.minimum(start + 1, len(chosen) - 1)] - kept[start]
         gaps = (kept[start] + (place - start)[:, None] * rise - self._values) / self._units
-        # A point that is undefined counts as an error, so that the grid closes in on its edge.
-        squares = np.where(np.isnan(self._values), 0, np.nan_to_num(np.square(gaps), nan=1))
+        if not np.isfinite(squares := np.square(gaps)).all():
+            # A point that is undefined counts as an error, so that the grid closes in on its edge.
+            squares = np.where(np.isnan(self._values), 0, np.nan_to_num(squares, nan=1))
         return float(self._shares @ squares.mean(axis=1))
 
     def refine(self) -> None:

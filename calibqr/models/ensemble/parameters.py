@@ -35,7 +35,7 @@ def _starting_bias(data: TrainingArrays, knots: int, rng: np.random.Generator) -
     weights = None if data.weights is None else data.weights.astype(float)
     rows = rng.choice(n, 20_000, p=None if weights is None else weights / weights.sum())
     residual = data.low[rows] + rng.random(len(rows)) * (data.high[rows] - data.low[rows])
-    quantiles = np.quantile(np.sort(residual), knots_tau(knots))
+    quantiles = np.interp(knots_tau(knots), np.linspace(0, 1, len(rows)), np.sort(residual))
     # A normal shape steadies the quantiles of few rows. On many it would cut a heavy tail short.
     normal = np.clip(100 / n, *_NORMAL_SHARES)
     steps = ((1 - normal) * np.diff(quantiles) + 0.8 * normal * np.diff(knots_z(knots))).clip(

@@ -110,4 +110,7 @@ def refit(model: LinearModel, fold: Fold, options: Options) -> LinearModel:
     was_flat = fold.train.design.intercept and not model.lines.coefficients[1:].any()
     is_flat = was_flat or _cannot_fit_slopes(fold)
     refitted = _fit_fold(fold, options, True, is_flat)
+    if was_flat and refitted.continuous_lines is None and refitted.lines.coefficients[1:].any():
+        flat = _prediction_lines(fold.continuous_part, refitted.fitted_levels, options, True)
+        refitted = replace(refitted, continuous_lines=flat)
     return replace(refitted, candidate=model.candidate, fitted_tails=model.fitted_tails)

@@ -88,6 +88,12 @@ class LinearModel(Model):
                 "from those lines: they combine a logistic regression for each point mass with "
                 "lines through the other rows."
             )
+        flat = self.continuous_lines and not self.continuous_lines.coefficients[1:].any()
+        if flat and self.masses is None and self.lines.coefficients[1:].any():
+            notes.append(
+                "The rows are too few to check so many coefficients, so predictions ignore the "
+                "predictors. Use fewer terms, or write a factor of many levels as (1 | g)."
+            )
         if self.outcome.link.warp:
             notes.append(
                 "The coefficients are those of crq. The survival curve levels off, which those "

@@ -50,6 +50,8 @@ class Tails:
         The largest multiple of its own slope that a row can be given. Only older files limit it.
     saw_validation : bool
         Whether the validation rows had a part in them.
+    narrowest : float
+        The least distance between the two anchors by which a reach is multiplied.
     """
 
     starts: tuple[float, float]
@@ -59,6 +61,7 @@ class Tails:
     rows: float = 1.0
     most_raise: float = 1e9
     saw_validation: bool = False
+    narrowest: float = 0.0
 
     @classmethod
     def beyond(cls, lowest: float = -np.inf, highest: float = np.inf) -> Self:
@@ -80,7 +83,8 @@ class Tails:
         limits = np.array([self.ceilings, other.ceilings])
         # A ceiling is infinite only where its rows were too few to give one.
         ceilings = np.where(np.isinf(limits).any(axis=0), limits.min(axis=0), limits.max(axis=0))
-        return replace(self, reaches=tuple(reaches.tolist()), ceilings=tuple(ceilings.tolist()))
+        wider = replace(self, reaches=tuple(reaches.tolist()), ceilings=tuple(ceilings.tolist()))
+        return replace(wider, narrowest=max(self.narrowest, other.narrowest))
 
     def beyond_map(self, recalibration: Recalibration) -> Self | None:
         """Return tails that start past every level that a recalibration reads for the ECE.
@@ -104,7 +108,7 @@ class Tails:
     def slopes(self, probed: Floats) -> tuple[Floats, Floats]:
         """Return each row's lower and upper slope, given its quantiles at the `probes`."""
         gaps = np.diff(probed, axis=1).T
-        outer, middle = gaps[[0, 2]], gaps[1]
+        outer, middle = gaps[[0, 2]], gaps[1].clip(self.narrowest)
         least = _LEAST_SLOPE * gaps.sum(axis=0) / sum(self.starts)
         own = np.maximum(outer / _ANCHOR_GAP, least)
         far = np.abs(self.warp.to_raw(normal_score(self._far_chances) * [1, -1])) - self.starts

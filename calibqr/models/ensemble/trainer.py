@@ -22,6 +22,7 @@ from calibqr.plain import Floats
 
 _FEWEST_EARLY_ROWS = 200_000
 _NARROW_JITTER = 0.3
+_LONG_SERIES = 800  # From these many rows, the long run alone does as well as both.
 
 
 class Step(Protocol):
@@ -121,6 +122,11 @@ def start(task: Task) -> Run:
     # A run that has levelled off shows it only if it is scored at two early steps.
     probes = early[-4::2] if stops_when_level else []
     later = [*probes, *recipe.checkpoint_steps[len(early) :]]
+    # The two runs carry a trend on differently. The latest rows would choose the one that was
+    # lucky with their level, which says nothing of the rows to come.
+    is_long_series = rows.time is not None and rows.ends is None and size >= _LONG_SERIES
+    if is_long_series and not task.control.sets_schedule:
+        early = []
 
     def smooth() -> Iterator[tuple[int, Ensemble]]:
         # The early steps reach no more rows than these.

@@ -98,14 +98,14 @@ def _refit(
     arguments: Arguments, draft: Draft, fit: Trained, axes: Sequence[Axis], parts: Sequence[str]
 ) -> Member:
     """Train the chosen model again, on some held-out parts too."""
-    first, rows = fit.members[0], fit.kept_rows()
+    first, rows, latest = fit.members[0], fit.kept_rows(), fit.model.models[-1]
     member = replace(first, saw=first.saw | dict.fromkeys(parts, TRAINED))
     member = replace(member, max_rows=arguments.row_limit)
     data, positions = rows_to_train(rows, member, fit.seed)
     design = draft.fit(positions[positions < len(draft.y)])
     fold = _fold(arguments, design, (data, positions), (data, positions[:0]))
     [model] = with_group_effects(
-        lambda folds: [arguments.traits.load().refit(fit.choice, folds[0], arguments.options)],
+        lambda folds: [arguments.traits.load().refit(latest, folds[0], arguments.options)],
         [fold],
         np.union1d(positions, rows.every_position()) if arguments.time is None else None,
         data,

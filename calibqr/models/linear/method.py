@@ -91,8 +91,13 @@ def _fit_fold(fold: Fold, options: Options, is_final: bool, is_flat: bool) -> Li
 
 def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[LinearModel]:
     """Fit the lines of each fold, and score them together."""
-    is_flat = any(map(_cannot_fit_slopes, folds))
-    models = [_fit_fold(fold, options, not will_refit, is_flat) for fold in folds]
+    flat = [_cannot_fit_slopes(fold) for fold in folds]
+    if folds[0].train.time is None:  # Forward in time, only the first folds may be too small.
+        flat = [any(flat)] * len(folds)
+    models = [
+        _fit_fold(f, options, not will_refit, is_flat)
+        for f, is_flat in zip(folds, flat, strict=True)
+    ]
     levels = models[0].fitted_levels
     tails = Tails.beyond(*normal_score([min(levels), max(levels)]))
     tails = fit_tails(folds, [model.continuous_forecast for model in models], tails)

@@ -15,6 +15,7 @@ _ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "link": {"warp": ()},
     "response": {"warp": ()},
     "held-out scores": {"at_limits": True, "dependence": None},
+    "tails": {"narrowest": 0.0},
     "setup": {"latest_time": None, "dropped_refit": None, "response_range": (-math.inf, math.inf)},
 }
 _TABLES_OF_CHECKS = (

@@ -157,6 +157,7 @@ CONTENDERS: dict[str, tuple[str, Callable[..., Forecast]]] = {
     "calibqr": (OUR_MODULES, _calibqr),
     "calibqr quick": (OUR_MODULES, partial(_calibqr, effort="quick")),
     "calibqr best": (OUR_MODULES, partial(_calibqr, effort="best")),
+    "calibqr folds=None": (OUR_MODULES, partial(_calibqr, folds=None)),
     "calibqr folds=5": (OUR_MODULES, partial(_calibqr, folds=5)),
     "qgam": ("", _qgam),
     "CatBoost": ("catboost", _catboost),

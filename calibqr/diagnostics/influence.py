@@ -1,22 +1,18 @@
-"""Findings on one row, or a few, that move a whole fit."""
+"""Findings on one row that moves a whole fit."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from calibqr.calibration.metrics import central_levels
 from calibqr.diagnostics.findings import Finding
 from calibqr.diagnostics.fitted_rows import intervals_of, predictors_for
 from calibqr.diagnostics.observations import Observations
-from calibqr.diagnostics.scores import quantiles_of
-from calibqr.fitting.ece_bounds import RANGE_CHANCE, coverage_of
 from calibqr.fitting.state import FitState
 from calibqr.phrases import nominal, number
 
 _NOTABLE_WIDENING = 1.5
 _MOST_SCORES = 200  # With more conformal scores, one barely moves their quantile.
-_FARTHEST_LEVEL = 0.9999
 _LABEL = " It is row "
 
 
@@ -62,30 +58,3 @@ def width_influence(state: FitState, rows: Observations) -> list[Finding]:
         f"{width / narrower:.1f} times as wide as they would be without it."
     )
     return _finding(message, rows.index[worst])
-
-
-def width_uncertainty(state: FitState, rows: Observations) -> list[Finding]:
-    """Say how far the width of `interval()` depends on which few rows were held out.
-
-    Other rows would give it another coverage, and the model's own quantiles turn that into a width.
-    """
-    coverage = coverage_of(state)
-    if coverage is None or len(state.audit.scores) > _MOST_SCORES:
-        return []
-    # Without a guarantee, an interval is never narrower than the model's own.
-    shares = np.clip(
-        [coverage.low, coverage.high], state.level * (not coverage.is_met), _FARTHEST_LEVEL
-    )
-    forecasts = [each.raw_forecast for each in predictors_for(state, rows)]
-    narrow, wide = (
-        float(np.median(np.diff(quantiles_of(forecasts, rows, np.array(central_levels(share))))))
-        for share in shares.tolist()
-    )
-    if not (np.isfinite(wide) and wide > _NOTABLE_WIDENING * narrow > 0):
-        return []
-    message = (
-        f"The width of interval() is uncertain, since it is set by only {coverage.rows}. If the "
-        f"model is right, a typical {nominal(state.level)} width runs from {number(narrow)} to "
-        f"{number(wide)} in {nominal(RANGE_CHANCE)} of such samples."
-    )
-    return [Finding("width", None, "note", message)]

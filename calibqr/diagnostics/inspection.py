@@ -34,7 +34,7 @@ from calibqr.diagnostics.fitted_rows import (
     predictors_for,
 )
 from calibqr.diagnostics.groups import case_findings
-from calibqr.diagnostics.influence import training_influence, width_influence, width_uncertainty
+from calibqr.diagnostics.influence import training_influence, width_influence
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.scores import FrameForecast, quantiles_of, score_forecast
@@ -42,7 +42,6 @@ from calibqr.diagnostics.skill import SKILL_ROWS, censored_skill, marginal_quant
 from calibqr.diagnostics.survival import survival_table
 from calibqr.diagnostics.trees import forest_findings
 from calibqr.errors import CalibqrError, check_levels
-from calibqr.fitting.ece_bounds import coverage_of
 from calibqr.fitting.state import FitState
 from calibqr.models.scoring import tie_draws
 from calibqr.phrases import listed
@@ -157,20 +156,10 @@ class Inspection:
 
     @cached_property
     def checked(self) -> Assessment:
-        """The diagnosis at the fit's own level, with the findings on its bounds."""
-        state, overview, coverage = self.state, self.overview, coverage_of(self.state)
-        is_censored = "censored" in state.setup.counts
-        remarks = caveats.bound_findings(
-            overview.bounds,
-            overview.eps,
-            state.setup.is_plain,
-            is_censored,
-            state.conformalization is not None,
-            coverage.rows if coverage else "",
-        )
-        if self.new is None and not is_censored:
+        """The diagnosis at the fit's own level, with the findings on its own rows."""
+        state, remarks = self.state, []
+        if self.new is None and "censored" not in state.setup.counts:
             remarks += training_influence(state) + width_influence(state, self.rows)
-            remarks += width_uncertainty(state, self.rows)
         if self.new is None:
             remarks += case_findings(state)
         return self.assessment(state.level, remarks)

@@ -14,43 +14,18 @@ from calibqr.plain import stored
 class Overview:
     """The facts of one fit. It holds none of the user's rows.
 
+    `Summary` describes the attributes. These are the columns of their tables.
+
     Attributes
     ----------
-    title, call : str
-        The method's name, and the call as the user could retype it.
-    scale : str
-        The scale of predictions and scores, with any rounding, floor or cap.
-    rows : dict
-        Counts under `train`, `validation`, `holdout`, `missing`, `weightless` and `unsampled`;
-        and, where there are any, of `totals`, `copies`, `censored` and `folds`.
-    selection : tuple of str
-        Sentences on which candidate was chosen, and why.
-    sharpness : str
-        The name of the sharpness measure.
-    candidates : DataFrame
-        As `Fit.candidates`.
-    candidate_names : tuple of str
-        What to call each candidate.
-    has_steps : bool
-        Whether the candidates are checkpoints along training.
     choices : DataFrame
         Columns `eps` and `candidate`: from that tolerance up to the next row's, `select` gives
         that position in `candidates`; −1 where none qualifies.
-    fallback : str
-        What `select` does where no candidate qualifies.
     scores : DataFrame
         A column for each of `validation` (or `out-of-fold`) and `holdout` that has rows. Rows
         `n`, `ece`, `noise_floor`, `sharpness`, `pinball`, and the raw quantiles' `width` and
         `coverage` at `level`. Where a part has a share of `censored` rows, its `pinball` is the
         censored loss.
-    widening : float
-        The mean width of `interval()` over that of the raw quantiles; NaN without rows.
-    bounds : DataFrame
-        As `Fit.bounds(0.95)`.
-    notes : tuple of str
-        What weights, groups, time, few rows and the method do to the guarantees.
-    parameters : dict
-        The method's own numbers by name, such as CLEAR's λ.
     tables : dict
         The method's own tables. `coefficients` has `level`, `term`, `estimate`, `std_error`,
         `t`, `p`, `lower` and `upper`; `lambda` has `lambda`, `gamma1`, `loss` and `selected`.

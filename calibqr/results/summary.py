@@ -57,8 +57,7 @@ class Summary(Printable):
     checked_on : str
         The rows behind the next five: "holdout", "validation", "out-of-fold" or "training".
     findings, metrics, skill : DataFrame, dict, DataFrame
-        As in `Fit.evaluate()`; the findings also say when the bounds are too loose. The
-        printout gives one line for all the checks that have too few rows.
+        As in `Fit.evaluate()`. The printout gives one line to all the checks with too few rows.
     importance : DataFrame
         As `Fit.importance()`. It is empty, with a note, if a function from `context` refuses
         shuffled columns.

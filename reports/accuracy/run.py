@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from calibqr import cgqr
 from reports import datasets, harness
 from reports.accuracy import linear_speed, three_levels
 from reports.contenders import has_qgam, measure
@@ -28,7 +29,7 @@ class Suite(NamedTuple):
 SUITES = {
     "main": Suite(datasets.MAIN, ["calibqr", "calibqr quick", "calibqr best", *PEERS]),
     "small": Suite(
-        datasets.SMALL, ["calibqr", "calibqr folds=5", *SMALL_PEERS], datasets.SMALL_LEVELS, 4
+        datasets.SMALL, ["calibqr", "calibqr folds=None", *SMALL_PEERS], datasets.SMALL_LEVELS, 4
     ),
     "noisy": Suite(list(datasets.NOISY), ["calibqr", *PEERS]),
     "linear": Suite(list(datasets.LINEAR), ["calibqr", "calibqr folds=5", *PEERS]),
@@ -113,8 +114,23 @@ def by_set(scores: pd.DataFrame) -> pd.DataFrame:
 def cost_of_folds(scores: pd.DataFrame) -> str:
     """Say how many single fits a cross-fit costs."""
     seconds = scores.query("suite == 'small'").pivot(index="data", columns="method").seconds
-    ratio = harness.geometric_mean(seconds["calibqr folds=5"] / seconds.calibqr)
-    return f"On these sets `folds=5` takes {ratio:.1f} times as long as the default."
+    ratio = harness.geometric_mean(seconds.calibqr / seconds["calibqr folds=None"])
+    return f"On these sets the default takes {ratio:.1f} times as long as `folds=None`."
+
+
+def seed_spreads(directory: Path) -> dict[str, dict[str, float]]:
+    """Return, for each small set, the largest over the least mean 95% width in six seeds."""
+
+    def spread(frame: pd.DataFrame, folds: str | None) -> float:
+        fits = (cgqr("y ~ .", frame, folds=folds, seed=seed) for seed in range(6))
+        widths = [fit.interval(frame).eval("upper - lower").mean() for fit in fits]
+        return float(max(widths) / min(widths))
+
+    frames = {name: datasets.load(name, directory) for name in datasets.SMALL}
+    return {
+        label: {name: spread(frame, folds) for name, frame in frames.items()}
+        for label, folds in (("default", "auto"), ("folds=None", None))
+    }
 
 
 def main() -> None:
@@ -132,6 +148,8 @@ def main() -> None:
         print(missing := "qgam was skipped, since R or its package qgam is not installed.")
         folds = f"{folds} {missing}"
     harness.publish(HERE, hardware=harness.hardware(), folds=folds, sets=by_set(scores), **tables)
+    spreads = harness.resumable(HERE, "spreads", seed_spreads, directory)
+    harness.publish(HERE, spreads=pd.DataFrame(spreads).T.map("{:.2f}".format))
     harness.publish(HERE, **three_levels.tables(HERE, directory))
     rq = harness.resumable(HERE, "rq", linear_speed.records, directory)
     harness.publish(HERE, rq=pd.DataFrame.from_dict(rq, orient="index"))

@@ -11,8 +11,7 @@ SLACKS = {"0.01": 0.01, "None": None}
 BOUNDS = ["feasible", "uniform", "holdout"]
 # At 95% no bound would come near failing, so a lower confidence is tried too.
 CONFIDENCES = {"": 0.95, " at 50%": 0.5}
-# Rows and `folds`, with the samples of each noise.
-FOLD_REPEATS = {(20, "auto"): 10, (40, "auto"): 8, (80, "auto"): 6, (126, "auto"): 5, (200, 5): 4}
+FOLD_REPEATS = {20: 6, 50: 6, 150: 4, 400: 3, 1199: 2}
 
 
 def _seeds(noise: str, repeats: int) -> range:
@@ -23,7 +22,8 @@ def fit_trials(noise: str, rows: int, slack: str) -> list[dict[str, float]]:
     """Fit fresh samples, and set each fit's bounds beside its true scores."""
     population, results = Population(noise), []
     for seed in _seeds(noise, REPEATS[rows]):
-        fit = cgqr(FORMULA, simulate(noise, rows, seed), slack=SLACKS[slack], seed=seed)
+        data = simulate(noise, rows, seed)
+        fit = cgqr(FORMULA, data, folds=None, slack=SLACKS[slack], seed=seed)
         scores = population.score(fit) | {"recalibrated": fit.candidates.recalibrated.sum()}
         for suffix, confidence in CONFIDENCES.items():
             scores |= fit.bounds(confidence).bound.add_suffix(suffix).to_dict()
@@ -31,13 +31,13 @@ def fit_trials(noise: str, rows: int, slack: str) -> list[dict[str, float]]:
     return results
 
 
-def fold_trials(noise: str, rows: int, folds: int | str) -> list[dict[str, float]]:
-    """Return the true scores of cross-fits to fresh samples."""
-    population = Population(noise)
-    return [
-        population.score(cgqr(FORMULA, simulate(noise, rows, seed), folds=folds, seed=seed))
-        for seed in _seeds(noise, FOLD_REPEATS[rows, folds])
-    ]
+def fold_trials(noise: str, rows: int) -> list[dict[str, float]]:
+    """Return the true scores of default fits, which are cross-fitted, beside their bound."""
+    population, results = Population(noise), []
+    for seed in _seeds(noise, FOLD_REPEATS[rows]):
+        fit = cgqr(FORMULA, simulate(noise, rows, seed), seed=seed)
+        results.append(population.score(fit) | {"bound": fit.bounds().bound["feasible"]})
+    return results
 
 
 def _standing(runs: pd.DataFrame, bound: str) -> str:

@@ -66,13 +66,33 @@ def _drift_targets(year: pd.DataFrame) -> Iterator[Target]:
     yield "track's interval score over MAPIE's best", scores["track"] / best, 0, 1
 
 
+def cross_fits() -> dict[str, pd.DataFrame]:
+    """Return the tables on default fits to fewer than 1,200 rows."""
+    cases = itertools.product(NOISES, fits.FOLD_REPEATS)
+    runs = gathered(fits.fold_trials, ["noise", "rows"], cases)
+    printed = runs.dropna(subset="bound")
+    runs["has a bound"] = runs.bound.notna()
+    columns, most = ["interval 90%", "raw 90%", "true ECE"], runs[runs.rows >= 50]
+    coverage = most.groupby("noise")["interval 90%"].mean()
+    targets = harness.targets(
+        ("90% coverage on 50 to 1,199 rows", most["interval 90%"].mean(), 0.89, 0.93),
+        *((f"The same, for {name}", coverage[name], 0.89, 1) for name in ("counts", "ratings")),
+        (
+            "Share of printed bounds that hold",
+            (printed["true ECE"] <= printed.bound).mean(),
+            0.95,
+            1,
+        ),
+    )
+    return {"folds": means(runs, ["rows"], [*columns, "has a bound"]), "small": targets}
+
+
 def main() -> None:
     """Run whatever has not been run, and rewrite the results."""
     directory = harness.parser(__doc__).parse_args().data
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", UserWarning)
-    cases = [(noise, *key) for key in fits.FOLD_REPEATS for noise in NOISES]
-    crossed = gathered(fits.fold_trials, ["noise", "rows", "folds"], cases)
+    crossed = cross_fits()
     year = pd.DataFrame(harness.resumable(HERE, "elecdemand", drift.electricity, directory)).T
     series = gathered(drift.series, ["series"], zip(drift.SERIES))
     cases = itertools.product(holdouts.REPEATS, holdouts.MODELS, holdouts.SIZES)
@@ -82,14 +102,12 @@ def main() -> None:
     cases = itertools.product(NOISES, fits.REPEATS, fits.SLACKS)
     runs = gathered(fits.fit_trials, ["noise", "rows", "slack"], cases)
 
-    by_size = crossed[crossed.folds == "auto"].groupby("rows")["interval 90%"].mean()
-    small = [(f"Default on {n} rows: 90% coverage", c, 0.88, 0.94) for n, c in by_size.items()]
     cell, regional = ["response", "model", "rows"], fresh[fresh.rows >= holdouts.ROWS_BY_REGION]
     regions = [f"{region}, {how} by" for how in ("without", "with") for region in REGIONS]
     harness.publish(
         HERE,
         hardware=harness.hardware(),
-        targets=harness.targets(*_holdout_targets(fresh), *_drift_targets(year), *small),
+        targets=harness.targets(*_holdout_targets(fresh), *_drift_targets(year)),
         exact=means(
             fresh, cell, ["ECE before", "ECE after", "bound", "fails at 95%", "fails at 50%"]
         ),
@@ -97,7 +115,7 @@ def main() -> None:
         regions=means(regional, cell, regions),
         year=year.map("{:.3f}".format),
         series=means(series, ["series"], list(series.columns[1:])),
-        folds=means(crossed, ["rows", "folds"], ["interval 90%", "raw 90%", "true ECE"]),
+        **crossed,
         overall=fits.summarised(runs, ["slack", "rows"]),
         halves=fits.summarised(runs, ["slack", "rows"], " at 50%"),
         noises=fits.summarised(runs[runs.slack == "0.01"], ["noise"]),

@@ -14,7 +14,7 @@ from calibqr import CalibqrError
 from calibqr.diagnostics.description import describe
 from calibqr.render.charts.selection import training
 from tests.render.pages import undrawn
-from tests.simulate import METHODS, skewed, small_fit
+from tests.simulate import skewed, small_fit
 
 
 def flat(result):
@@ -71,24 +71,6 @@ def test_with_ties_the_first_tile_sets_no_upper_limit(page_of):
     assert re.search(r"covers \d\d\.\d% or more", remark)
 
 
-def test_the_range_given_for_a_width_is_that_of_other_holdout_rows():
-    fit = lines(normal(900), holdout=normal(28, 1), quantiles=[0.001, 0.025, 0.5, 0.975, 0.999])
-    findings = fit.summary().findings.query("verdict != 'fail'")
-    assert findings["check"].iloc[0] == "width"
-    stated = re.search(r"from (\d\.\d+) to (\d\.\d+)", said(fit, "width")).groups()
-    # With 28 scores a 95% interval reaches the largest absolute error.
-    widths = 2 * np.abs(np.random.default_rng(2).normal(size=(4000, 28))).max(axis=1)
-    assert list(map(float, stated)) == pytest.approx(np.quantile(widths, [0.05, 0.95]), rel=0.12)
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_a_width_that_few_rows_set_is_questioned_once_and_folds_settle_it(method):
-    fit = small_fit(method, normal(189), "y ~ x", holdout=0.15)
-    assert "set by only 28 holdout rows" in said(fit, "width")
-    assert flat(fit.summary()).count("The width of interval() is uncertain") == 1
-    assert said(small_fit(method, normal(189), "y ~ x", folds=2), "width") == ""
-
-
 @pytest.fixture(scope="module")
 def drifting():
     """A fit to 20 series that share a shock at each time, and rise near the end."""
@@ -102,7 +84,6 @@ def test_dependent_rows_are_counted_with_their_effective_size(drifting):
     summary, rows = drifting.summary(), f"{(drifting.split == 'holdout').sum():,} holdout rows"
     sized = f"{rows} (effective sample size {summary.bounds.loc['holdout', 'n']:,.0f})"
     assert sized in next(note for note in summary.notes if note.startswith("conformalize()"))
-    assert sized in said(drifting, "bound")
     checked = f"{rows} (effective sample size {summary.metrics['effective_size']:,.0f})"
     assert f"{checked} cannot decide" in flat(summary)
     assert f"Rows: {checked}" in flat(drifting.evaluate())

@@ -1,14 +1,9 @@
-"""Findings on the evidence itself: rows left out or seen before, loose bounds, extrapolation."""
+"""Findings on the evidence itself: rows left out or seen before, and extrapolation."""
 
-import itertools
 import math
 from collections.abc import Mapping
 
-import pandas as pd
-
-from calibqr.calibration.bounds import LARGEST_ECE, LOOSE_BOUND, holdout_bound
 from calibqr.calibration.outcome import Outcome
-from calibqr.conformal.exact_bound import rows_for_bound
 from calibqr.design.design import Design
 from calibqr.design.extrapolation import outside_range, well_outside_range
 from calibqr.diagnostics.checks.calibration_tests import Checks
@@ -18,7 +13,6 @@ from calibqr.errors import counted
 from calibqr.phrases import listed, nominal, percent
 from calibqr.plain import Flags
 
-_USEFUL_BOUND = 0.1
 _MOST_COLUMNS = 3
 UNKNOWN_REUSE = Finding(
     "rows used",
@@ -120,47 +114,6 @@ def unchecked_findings(columns: Mapping[str, list[str]]) -> list[Finding]:
         for reason, names in columns.items()
         if names
     ]
-
-
-def bound_findings(
-    bounds: pd.DataFrame,
-    eps: float,
-    plain: bool,
-    is_censored: bool = False,
-    is_conformal: bool = False,
-    rows: str = "",
-) -> list[Finding]:
-    """Report if even the best proven bound on the ECE is too loose, and what would tighten it.
-
-    `plain` rows have neither weights nor groups, which allows a tighter bound. `rows` names the
-    held-out rows that the fit has now.
-    """
-    proven = bounds.drop("feasible").dropna(subset="bound").sort_values("bound")
-    if proven.empty or proven["bound"].iloc[0] <= LOOSE_BOUND:
-        return []
-    best, hoped = proven.iloc[0], min(eps, _USEFUL_BOUND / 2)
-    sizes = itertools.count(10, 10)
-    needed = next(n for n in sizes if holdout_bound(hoped, n, plain=plain) <= _USEFUL_BOUND)
-    how = (
-        f", if the measured ECE is then {hoped:g}; calibrate() takes new ones without training, "
-        "and conformalize() needs fewer"
-    )
-    if is_conformal:
-        needed, how = rows_for_bound(_USEFUL_BOUND), "; conformalize(data) takes new ones"
-    advice = f"For a bound, the fit has {rows}. " * bool(rows) + (
-        f"About {needed:,} independent{', uncensored' * is_censored} holdout rows would bring "
-        f"the bound to {_USEFUL_BOUND}{how}."
-    )
-    if best["n"] >= needed and best["ece"] > _USEFUL_BOUND:
-        advice = (
-            f"More rows would not mend that, since the measured ECE is itself {best['ece']:.3f}: "
-            "improve the model."
-        )
-    message = (
-        f"The bound on the true ECE is too loose to mean much: {best['bound']:.3f} at best, where "
-        f"the worst possible model has {LARGEST_ECE}. {advice}"
-    )
-    return [Finding("bound", None, "note", message)]
 
 
 def range_findings(rows: Observations, design: Design, training_rows: int) -> list[Finding]:

@@ -1,39 +1,8 @@
-import re
-
 import numpy as np
 import pandas as pd
-import pytest
 
 from calibqr import cgqr
-from calibqr.calibration.bounds import holdout_bound
 from calibqr.conformal.exact_bound import rows_for_bound
-from calibqr.diagnostics.checks.caveats import bound_findings
-
-
-def on_holdout(ece, n, plain=True):
-    rows = {"feasible": [0.01, 0.01, n], "uniform": [np.nan, ece, n]}
-    rows["holdout"] = [holdout_bound(ece, n, plain=plain), ece, n]
-    table = pd.DataFrame.from_dict(rows, orient="index", columns=["bound", "ece", "n"])
-    return [finding.message for finding in bound_findings(table, 0.05, plain)]
-
-
-@pytest.mark.parametrize("plain", [True, False])
-def test_a_loose_bound_is_given_the_rows_that_would_tighten_it(plain):
-    (message,) = on_holdout(0.05, 30, plain)
-    needed = int(re.search(r"About (\d+) independent", message)[1])
-    now, short, enough = (holdout_bound(0.05, n, plain=plain) for n in (30, needed - 10, needed))
-    assert enough <= 0.1 < short
-    assert f"{now:.3f} at best" in message
-
-
-def test_rows_are_not_blamed_for_a_bound_that_the_model_makes_loose():
-    (message,) = on_holdout(0.2, 5000)
-    assert "the measured ECE is itself 0.200" in message
-    assert "holdout rows" not in message
-
-
-def test_a_tight_bound_draws_no_remark():
-    assert on_holdout(0.02, 2000) == []
 
 
 def extrapolations(fit, new=None):
@@ -70,5 +39,3 @@ def test_every_printout_gives_conformalize_the_same_need_for_rows():
     needed = rows_for_bound(0.05)
     assert f"about {needed} rows" in " ".join(fit.conformalize.__doc__.split())
     assert f"About {needed} independent" in " ".join(fit.summary().notes)
-    loose = fit.conformalize().summary().findings.set_index("check").loc["bound", "message"]
-    assert f"About {rows_for_bound(0.1)} independent" in loose

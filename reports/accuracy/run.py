@@ -122,7 +122,8 @@ def seed_spreads(directory: Path) -> dict[str, dict[str, float]]:
     """Return, for each small set, the largest over the least mean 95% width in six seeds."""
 
     def spread(frame: pd.DataFrame, folds: str | None) -> float:
-        fits = (cgqr("y ~ .", frame, folds=folds, seed=seed) for seed in range(6))
+        formula = datasets.formula_for(frame)
+        fits = (cgqr(formula, frame, folds=folds, seed=seed) for seed in range(6))
         widths = [fit.interval(frame).eval("upper - lower").mean() for fit in fits]
         return float(max(widths) / min(widths))
 

@@ -34,7 +34,7 @@ def choices(frame: pd.DataFrame, seed: int, residuals: str) -> Iterator[dict[str
     with mock.patch.object(method, "out_of_bag_centres", RESIDUALS[residuals]):
         fit = clear(datasets.formula_for(frame), train, validation=stopping, holdout=0, seed=seed)
     design, y = fit._state.design, unseen.iloc[:, -1].to_numpy(float)
-    widths = fit._state.model.widths(design.encode(design.clean(unseen)), LEVEL)
+    widths = fit._state.choice.widths(design.encode(design.clean(unseen)), LEVEL)
     rng = np.random.default_rng(seed)
     for share, divisor in (("10%", 4), ("20%", 2)):
         for order in (rng.permutation(len(y)) for _ in range(DRAWS)):

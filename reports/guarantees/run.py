@@ -78,7 +78,7 @@ def cross_fits() -> dict[str, pd.DataFrame]:
         ("90% coverage on 50 to 1,199 rows", most["interval 90%"].mean(), 0.89, 0.93),
         *((f"The same, for {name}", coverage[name], 0.89, 1) for name in ("counts", "ratings")),
         (
-            "Share of printed bounds that hold",
+            "Printed bounds that hold",
             (printed["true ECE"] <= printed.bound).mean(),
             0.95,
             1,

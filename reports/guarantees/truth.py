@@ -30,10 +30,10 @@ NOISES: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
     ),
     "two modes": lambda centre, spread, u: centre + spread * _two_modes(u),
     "counts": lambda centre, spread, u: stats.poisson.ppf(u, np.exp(centre + spread)),
-    "ratings": lambda centre, spread, u: np.round(3 + centre + spread * stats.norm.ppf(u)).clip(
+    "half zeros": lambda centre, spread, u: np.maximum(centre + spread * stats.norm.ppf(u), 0),
+    "ratings": lambda centre, spread, u: np.rint(3 + centre + spread * stats.norm.ppf(u)).clip(
         1, 5
     ),
-    "half zeros": lambda centre, spread, u: np.maximum(centre + spread * stats.norm.ppf(u), 0),
 }
 
 

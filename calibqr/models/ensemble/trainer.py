@@ -116,22 +116,17 @@ def start(task: Task) -> Run:
     recipe = recipe.overridden(task.control, size)
     check_size(plain, recipe, recipe.members * task.folds)
     members, early = range(recipe.members), recipe.additive_steps
+    control = task.control
+    sets_schedule = any((control.steps, control.epochs, control.checkpoints, control.patience))
     # The latest rows share their errors, so their loss is too noisy to show a run levelling off.
-    schedule = (
-        task.control.steps,
-        task.control.epochs,
-        task.control.checkpoints,
-        task.control.patience,
-    )
-    is_free = task.effort != "best" and not any(schedule)
-    stops_when_level = is_free and rows.time is None
+    stops_when_level = task.effort != "best" and not sets_schedule and rows.time is None
     # A run that has levelled off shows it only if it is scored at two early steps.
     probes = early[-4::2] if stops_when_level else []
     later = [*probes, *recipe.checkpoint_steps[len(early) :]]
     # The two runs carry a trend on differently. The latest rows would choose the one that was
     # lucky with their level, which says nothing of the rows to come.
     is_long_series = rows.time is not None and rows.ends is None and size >= _LONG_SERIES
-    if is_long_series and not task.control.sets_schedule:
+    if is_long_series and not sets_schedule:
         early = []
 
     def smooth() -> Iterator[tuple[int, Ensemble]]:

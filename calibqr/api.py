@@ -68,8 +68,9 @@ def cgqr(
         cross-fitting off.
     folds : "auto", int or None
         By default, data of fewer than 1,200 rows are cross-fitted in 5 folds, and so are data of
-        fewer than 400 groups with `(1 | g)`. Every row then trains and every row is checked, but
-        coverage is approximate unless there is also a `holdout`. None gives a single split.
+        fewer than 400 groups with `(1 | g)`. Every row then trains and is checked, but for the
+        earliest under `time`. Coverage is approximate unless there is also a `holdout`. None gives
+        a single split.
     refit : "auto" or bool
         Whether the chosen model is trained again on the held-out rows too, which makes the
         guarantees approximate. "auto" does so with `time`, but never on frames of your own. A refit

@@ -195,6 +195,6 @@ def _strata(maps: Conformalization, coverage: float) -> str:
         for kind in (True, False)
     )
     return (
-        f"Levels of {maps.by} with their own guarantee at {nominal(coverage)}: "
+        f"Levels of {maps.by} with rows enough of their own at {nominal(coverage)}: "
         f"{listed(own, 12) or 'none'}."
     ) + f" Pooled for having too few rows: {listed(pooled, 12)}." * bool(pooled)

@@ -160,7 +160,9 @@ def bounds_table(state: FitState, confidence: float) -> pd.DataFrame:
                     bounds.holdout_bound(ece, n, confidence, state.setup.is_plain and n == card.n),
                     "1 model",
                 )
-            is_proven = not reasons_against(state, part, may_choose=True) and card.censored is None
+            is_proven = card.censored is None and not reasons_against(
+                state, part, may_choose=name != "holdout"
+            )
             basis += ", over the levels that they reach" * (card.censored is not None)
             note = _note(state, part, card.n, n, basis, bound, is_proven)
         table[name] = {"bound": bound, "ece": ece, "n": n, "models": models}

@@ -9,10 +9,13 @@ The proof is that of split conformal prediction.
 3. If a new row and those rows are exchangeable, its score is equally likely to take any rank among
    the n + 1. So it is at most the k-th smallest of the n with chance at least k / (n + 1).
 4. `conformal/intervals.py` takes k = ⌈(n + 1)·level⌉, which needs k ≤ n. `Predictor.interval` reads
-   the family at that threshold, and only widens the result.
+   the family at that threshold, and only widens the result. The open end of a one-sided bound
+   moves in to the model's floor or cap only if no holdout response lay beyond it. A new response
+   there has an infinite score, so step 3 has already counted it as a miss.
 
-After `conformalize(by=)` the same holds within each stratum. Each reason below names a step that
-fails. Everything that the package calls proven asks this module.
+After `conformalize(by=)`, `conformal/quantiles.py` takes these steps within each stratum, if all
+have rows enough, and over all the rows if none has. Each reason below names a step that fails.
+Everything that the package calls proven asks this module.
 """
 
 from dataclasses import dataclass
@@ -23,7 +26,7 @@ from calibqr.conformal.quantiles import pools
 from calibqr.errors import counted
 from calibqr.fitting.state import FitState
 from calibqr.fitting.trained import Trained
-from calibqr.phrases import effective, listed, nominal
+from calibqr.phrases import effective, nominal
 
 _UNLIKE_NEW_ROWS = {
     "weights": "the rows have weights",
@@ -97,10 +100,12 @@ def guarantee(state: FitState, request: Request) -> Guarantee:
     if part is not None and not request.is_met_by(scores):
         size = effective(len(scores), request.size(scores))
         reasons.append(f"it needs {request.rows_needed:,} held-out rows, and has {rows}{size}")
-    elif maps is not None and len(set(pools(scores, len(maps.levels), request)[0])) > 1:
-        reasons.append(f"some levels of {maps.by} have too few held-out rows, and share a pool")
+    elif maps is not None:
+        *own, _pool = pools(scores, len(maps.levels), request)[1]
+        if 0 < sum(map(len, own)) < len(scores):
+            reasons.append(f"some levels of {maps.by} have too few held-out rows, and share a pool")
     if reasons:
-        sentence = f"The coverage of the {request.name} is approximate: {listed(reasons, 9)}."
+        sentence = f"The coverage of the {request.name} is approximate: {'; '.join(reasons)}."
         return Guarantee(tuple(reasons), sentence)
     average = "on average" if request.confidence is None else "with that confidence"
     sentence = (

@@ -13,7 +13,7 @@ from calibqr.design.axes import Axis
 from calibqr.design.design import Design
 from calibqr.design.draft import Draft
 from calibqr.errors import warn
-from calibqr.fitting.arguments import Arguments
+from calibqr.fitting.arguments import Arguments, is_auto
 from calibqr.fitting.audit import audit_of, family_of
 from calibqr.fitting.constraints import with_grids
 from calibqr.fitting.ece_bounds import floor_warning
@@ -46,7 +46,16 @@ def fit_state(arguments: Arguments, known_rows: Sequence[pd.DataFrame] = ()) -> 
         if not is_optional or (ratio := harm_of_refit(both, refitted)) is None:
             fit = both
         elif rows.folds is not None and not arguments.traits.averages_folds:
-            return fit_state(replace(arguments, folds=None), known_rows)
+            # Lines have no average of folds to fall back on. A single split may have a sound model.
+            if is_auto(arguments.folds):
+                single = fit_state(replace(arguments, folds=None), known_rows)
+                if single.setup.dropped_refit:
+                    return single
+            fit = both
+            warn(
+                f"The lines through all the rows have {ratio:.3g} times the loss of the folds' "
+                "lines on the typical row. Look for mistyped values."
+            )
         else:
             warn(refit_warning(ratio))
             kept = fit.members[0]

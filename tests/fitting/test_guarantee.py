@@ -94,3 +94,10 @@ def test_level_and_quantiles_are_the_defaults_of_every_method(method, tmp_path):
         assert each.predict(FRESH).equals(fit.predict(FRESH, [0.9, 0.1]))
         assert each.interval(FRESH).equals(fit.interval(FRESH, 0.8))
         assert "80% interval" in str(each.guarantee())
+
+
+@pytest.mark.parametrize("rare", ["c", None])
+def test_rows_in_a_pool_of_strata_leave_coverage_approximate(rare):
+    fresh = FRESH.assign(g=["a"] * 100 + ["b"] * 95 + [rare] * 5)
+    assert lines().conformalize(fresh[:195], by="g").guarantee().proven
+    assert "share a pool" in str(lines().conformalize(fresh, by="g").guarantee())

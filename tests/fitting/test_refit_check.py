@@ -51,3 +51,13 @@ def test_a_holdout_that_decided_against_a_refit_proves_nothing():
         fit = plain.update(data=data, refit=True)
     assert fit.params.equals(plain.params)
     assert fit.guarantee().reasons == ("the holdout rows also chose the model",)
+    assert not fit.bounds().proven["holdout"]
+
+
+@pytest.mark.parametrize("folds", ["auto", 5])
+def test_lines_that_no_split_can_rescue_keep_their_folds_and_warn(folds):
+    data = series(600)
+    data.loc[350, "x"] = 123_456
+    with pytest.warns(CalibqrWarning, match="times the loss of the folds' lines"):
+        fit = small_fit("linear", data, "y ~ x", time="t", folds=folds)
+    assert fit.summary().rows["folds"] == 5

@@ -13,7 +13,7 @@ def test_the_latest_level_does_not_choose_the_short_run():
     rng, t = np.random.default_rng(0), np.arange(1300)
     data = pd.DataFrame({"t": t, "y": np.abs(t - 900) / 300 + rng.normal(size=len(t))})
     fit = cgqr("y ~ t", data, time="t", device="cpu", progress=False)
-    assert min(candidate.step for candidate in fit._state.model.candidates) > 100
+    assert fit.candidates.step.min() > 100
 
 
 @pytest.mark.filterwarnings("ignore")

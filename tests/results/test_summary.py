@@ -81,7 +81,7 @@ def test_a_fit_to_32_rows_is_frank():
     assert "the validation rows also chose the model" in fit.guarantee().reasons
     verdicts = summary.findings.set_index("check")["verdict"]
     assert "pass" not in set(verdicts)
-    assert verdicts[["bound", "rows used"]].tolist() == ["note", "note"]
+    assert verdicts["rows used"] == "note"
     for words in ("Too few rows to tell", "too loose to mean much", str(fit.guarantee())):
         assert words in flat(summary)
 

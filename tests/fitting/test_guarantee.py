@@ -98,6 +98,6 @@ def test_level_and_quantiles_are_the_defaults_of_every_method(method, tmp_path):
 
 @pytest.mark.parametrize("rare", ["c", None])
 def test_rows_in_a_pool_of_strata_leave_coverage_approximate(rare):
-    fresh = FRESH.assign(g=["a"] * 100 + ["b"] * 95 + [rare] * 5)
-    assert lines().conformalize(fresh[:195], by="g").guarantee().proven
-    assert "share a pool" in str(lines().conformalize(fresh, by="g").guarantee())
+    fresh = FRESH.assign(k=["a"] * 100 + ["b"] * 95 + [rare] * 5)
+    assert lines().conformalize(fresh[:195], by="k").guarantee().proven
+    assert "share a pool" in str(lines().conformalize(fresh, by="k").guarantee())

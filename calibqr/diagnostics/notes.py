@@ -8,7 +8,6 @@ from calibqr.calibration.metrics import effective_size
 from calibqr.calibration.tails import HEAVY
 from calibqr.conformal.exact_bound import rows_for_bound, shared_confidence
 from calibqr.conformal.intervals import Request
-from calibqr.conformal.predictor import TRAINED
 from calibqr.conformal.quantiles import Conformalization
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.errors import counted
@@ -80,9 +79,8 @@ def _use_of_rows(state: FitState) -> list[str]:
             "the predictors. One row stands for its copies, with their combined weight. If new "
             'rows will repeat the fitted ones as these do, fit with copies="keep".'
         )
-    saw = state.members[-1].saw
     refitted = [
-        p for p in ("validation", "holdout") if saw.get(p) == TRAINED and setup.label(p) == p
+        p for p in ("validation", "holdout") if state.has_trained_on(p) and setup.label(p) == p
     ]
     if refitted:
         notes.append(

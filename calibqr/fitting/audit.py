@@ -10,7 +10,7 @@ from calibqr.calibration.normal import normal_level, outer_z
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.sampling import BOUNDS, Periods, Sampling, pit_variables
 from calibqr.conformal.families import Family, Margin, Stretch
-from calibqr.conformal.predictor import TRAINED, Predictor, scoring_member
+from calibqr.conformal.predictor import Predictor, scoring_member
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.data.chunks import per_row
 from calibqr.fitting.group_cases import forecasts_by_case
@@ -62,7 +62,7 @@ def audit_of(fit: Trained, family: Family, earlier: Audit | None = None) -> Audi
         card, scores = _scored(fit, part, family, scorer, functions)
         if scores.pit_range is not None:
             scores = replace(scores, at_limits=_proves_bound(fit, part, earlier))
-        elif "time" in fit.setup.roles and fit.members[-1].saw.get(part) == TRAINED:
+        elif "time" in fit.setup.roles and fit.has_trained_on(part):
             in_sample = _in_sample(fit, family, scorer)
         audit = Audit(audit.cards | {part: card}, part, family, scores, in_sample)
     if not fit.design.groupings or audit.source is None:

@@ -12,7 +12,6 @@ from calibqr.calibration.normal import normal_level
 from calibqr.calibration.recalibration import fit_recalibration
 from calibqr.conformal.exact_bound import DRAWS, FEWER_DRAWS, exact_bound, shared_confidence
 from calibqr.conformal.intervals import SIDES, Request
-from calibqr.conformal.predictor import TRAINED
 from calibqr.conformal.quantiles import pool_codes, pools
 from calibqr.conformal.scores import HeldOutScores
 from calibqr.errors import check_share, counted
@@ -115,9 +114,7 @@ def _note(
 ) -> str:
     note = counted(rows, f"{state.setup.label(part)} row")
     note += f"{effective(rows, size)}, {basis}"
-    is_earlier = (
-        state.setup.label(part) == part and state.members[-1].saw.get(part or "") == TRAINED
-    )
+    is_earlier = state.setup.label(part) == part and state.has_trained_on(part)
     note += "; for the model before the refit" * is_earlier
     note += "; approximate" * (not proven)
     note += "; see the summary's notes on these rows" * bool(

@@ -96,6 +96,10 @@ class Trained:
         data, positions = self.final_rows()
         return None if data.time is None else data.time.take(positions).max()
 
+    def has_trained_on(self, part: str | None) -> bool:
+        """Tell whether the member that predicts trained on a part, as it does in a refit."""
+        return self.members[-1].saw.get(part or "") == TRAINED
+
     def effects_saw(self, part: str | None) -> bool:
         """Tell whether a held-out part is in the effects of groups, so must be scored as new."""
         return scoring_member(self.members, part).saw.get(part or "") == IN_EFFECTS

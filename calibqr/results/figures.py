@@ -6,7 +6,6 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from calibqr.conformal.predictor import TRAINED
 from calibqr.diagnostics.assessment import SHOWN_ROWS, assess
 from calibqr.diagnostics.evidence import Evidence
 from calibqr.diagnostics.explain.widest import SEARCHED_ROWS, widest_rows
@@ -136,5 +135,5 @@ def report(path: PathLike, looking: Inspection, evidence: Evidence, rows: bool) 
         _widest_rows(looking) if rows else None,
         tables.notes,
     )
-    is_before_refit = looking.new is None and state.members[-1].saw.get(checked.label) == TRAINED
+    is_before_refit = looking.new is None and state.has_trained_on(checked.label)
     return write_fit(path, evidence.overview, checked, drivers, coverage_of(state), is_before_refit)

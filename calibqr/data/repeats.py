@@ -1,11 +1,12 @@
 """Telling copies of one observation from rows that are equal by chance.
 
 Copies share their response and a *key*: all the other columns or, after a join, only some. Separate
-observations can be equal too, and three things show that they are:
+observations can be equal too, and four things show that they are:
 
 - they agree no more often than unrelated rows, or rows with neighbouring responses, do;
 - they fill a lookup table such as a price list, so new rows will repeat them as well;
-- they are replicates at the points of a design, where the responses sometimes differ.
+- they are replicates at the points of a design, where the responses sometimes differ;
+- the response is in bands, as an income is, which rows share with little else in common.
 """
 
 from collections.abc import Iterator, Sequence
@@ -265,6 +266,10 @@ def key_of_copies(columns: Sequence[Coded], y: Coded, is_sample: bool = False) -
     if any(_is_fixed_by(own, ties, y) for _, ties, own in suspects):
         return None
     for key, ties, own in suspects:
+        # Bands: most columns differ among equal responses, and the rest cannot tell those apart.
+        if 2 * len(key) < len(columns) - 1 and np.bincount(ties.x).mean() > _LONGEST_LIST:
+            is_continuous = False
+            continue
         if is_continuous or (key == every and ties.are_stacked):
             return key
         is_joined = ties.kappa > _JOINED_KAPPA and ties.are_beyond_chance(_JOINED_FACTOR * fewest)

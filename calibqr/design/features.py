@@ -67,7 +67,7 @@ class Features:
         return len(self.valid)
 
     def with_number(self, values: Floats) -> Self:
-        """Return the features with one more numeric column."""
+        """Return the features with one more numeric column, or several."""
         return replace(self, numeric=np.column_stack([self.numeric, values]))
 
     def encoded(self, encoder: Any, encode: Callable[[], _Inputs]) -> _Inputs:

@@ -45,7 +45,9 @@ class Method:
 
 
 METHODS = {
-    "network": Method("network.method", ("slack", "objective", "recalibrate", "control", "effort")),
+    "network": Method(
+        "network.method", ("slack", "objective", "recalibrate", "models", "control", "effort")
+    ),
     "clear": Method("clear.method", ("bootstraps", "models", "control", "effort")),
     "linear": Method(
         "linear.method",

@@ -37,8 +37,8 @@ class Sample(Rows):
     ----------
     targets : ndarray of shape (n, 2), optional
         The `target_range`, where it is fixed or is not that of the response.
-    extra : ndarray of shape (n,), optional
-        One more numeric feature.
+    extra : ndarray of shape (n,) or (n, k), optional
+        More numeric features.
     """
 
     _PER_ROW = (*Rows._PER_ROW, "targets", "extra")

@@ -119,6 +119,15 @@ def test_strong_relations_are_not_copies(kind):
     assert merged_rows(data) == 3000
 
 
+@pytest.mark.parametrize("rows", [1500, 20_000])
+def test_incomes_in_bands_that_are_deflated_by_year_are_not_copies(rows):
+    data, signal, rng = factorial(rows)
+    year, age = rng.integers(25, size=rows), rng.integers(18, 80, rows)
+    band = (signal + rng.normal(4, 3, rows)).round().clip(0, 19).astype(int)
+    y = (rng.uniform(1, 2, 20).cumsum() * 1000)[band] * rng.uniform(0.5, 2, 25)[year]
+    assert merged_rows(data.assign(year=year, age=age, y=y)) >= 0.97 * rows
+
+
 def test_copies_are_found_among_more_rows_than_are_probed():
     once = normal_rows(30_000, 0)
     assert merged_rows(once.round(1)) == 30_000

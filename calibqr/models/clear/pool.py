@@ -10,28 +10,14 @@ import numpy as np
 
 from calibqr.design.design import Design
 from calibqr.design.features import Features
-from calibqr.errors import CalibqrError, missing_extra, warn
+from calibqr.errors import CalibqrError, warn
 from calibqr.models.clear.components import Bagged
 from calibqr.models.jobs import run_jobs
 from calibqr.models.options import Options
+from calibqr.models.regressors import NOT_STORABLE, checked_regressors, failure, fitted_copy, predicted, regressor_matrix
 from calibqr.models.sample import Sample
 from calibqr.models.training import Task
 from calibqr.plain import Floats, Integers
-
-
-def _matrix(design: Design, features: Features) -> Floats:
-    """Return the linear design without its intercept, which regressors add themselves."""
-    matrix = design.linear_matrix(features)
-    return matrix[:, 1:] if design.intercept and matrix.shape[1] > 1 else matrix
-
-
-def _predict(model: Any, x: Floats) -> Floats:
-    values = np.asarray(model.predict(x), dtype=float).reshape(len(x))
-    if not np.isfinite(values).all():
-        raise CalibqrError(
-            f"{type(model).__name__} predicts values that are not finite. Use another model."
-        )
-    return values
 
 
 @dataclass(frozen=True)
@@ -50,48 +36,12 @@ class PoolBag:
 
     def predict(self, features: Features, exact: bool = True) -> Floats:
         """Return each member's prediction, as (members, rows)."""
-        x = _matrix(self.design, features)
-        return np.stack([_predict(member, x) for member in self.members])
+        x = regressor_matrix(self.design, features)
+        return np.stack([predicted(member, x) for member in self.members])
 
     def check_storable(self) -> None:
         """Refuse: a scikit-learn model is code as well as data."""
-        raise CalibqrError(
-            "A fit with models= holds scikit-learn objects, which a safe file cannot store. Use "
-            "pickle.dump(fit, file) and load only files that you trust, or leave models= out."
-        )
-
-
-def _checked(models: Any) -> list[Any]:
-    try:
-        from sklearn.base import clone
-    except ImportError as error:
-        raise CalibqrError(missing_extra("models=", "sklearn")) from error
-    pool = list(models) if isinstance(models, list | tuple) else [models]
-    methods = ("fit", "predict", "get_params")
-    if not pool or not all(
-        not isinstance(model, type) and all(hasattr(model, m) for m in methods) for model in pool
-    ):
-        raise CalibqrError(
-            "models must be a list of scikit-learn regressors, as in "
-            f"models=[RandomForestRegressor(), Ridge()]; got {models!r}."
-        )
-    return [clone(model) for model in pool]
-
-
-def _fitted(x: Floats, y: Floats, job: tuple[Any, Integers, int]) -> Any:
-    """Return a copy of the model fitted on some rows, or the error that it raised."""
-    from sklearn.base import clone
-
-    model, rows, seed = job
-    # Left as None, a random_state would read numpy's global one.
-    seeds = [k for k, v in model.get_params().items() if k.endswith("random_state") and v is None]
-    try:
-        copy = clone(model).set_params(**dict.fromkeys(seeds, seed))
-        copy.fit(x[rows], y[rows])
-        _predict(copy, x[:100])
-    except Exception as error:  # Whatever a foreign model raises is reported.
-        return error
-    return copy
+        raise CalibqrError(NOT_STORABLE)
 
 
 class _FoldData(NamedTuple):
@@ -110,7 +60,7 @@ class _FoldData(NamedTuple):
         # Drawing rows in proportion to weight serves regressors that take no weights.
         shares = None if rows.weights is None else rows.weights / rows.weights.sum()
         return cls(
-            _matrix(rows.design, rows.features()),
+            regressor_matrix(rows.design, rows.features()),
             rows.outcome.link.forward(rows.y),
             np.arange(n) if shares is None else rng.choice(n, n, p=shares),
             [rng.choice(n, n, p=shares).astype(np.int32) for _ in range(size)],
@@ -119,8 +69,8 @@ class _FoldData(NamedTuple):
 
 
 def _squared_error(model: Any, rows: Sample) -> float:
-    predicted = _predict(model, _matrix(rows.design, rows.features())) if len(rows) else 0
-    return rows.total(np.square(rows.outcome.link.forward(rows.y) - predicted))
+    centres = predicted(model, regressor_matrix(rows.design, rows.features()))
+    return rows.total(np.square(rows.outcome.link.forward(rows.y) - centres))
 
 
 def bag_models(
@@ -131,17 +81,19 @@ def bag_models(
     chosen: int | None,
 ) -> tuple[int, list[Bagged]]:
     """Bootstrap the `chosen` model of the pool, or else the working one of least squared error."""
-    pool, failures = _checked(options.models), list[str]()
+    pool, failures = checked_regressors(options.models), list[str]()
+    if not pool:
+        raise CalibqrError('method="clear" needs at least one regressor in models, or models=None.')
     folds = [_FoldData.of(task, size) for task in tasks]
 
     def works(model: Any, results: Iterable[Any]) -> bool:
         error = next((result for result in results if isinstance(result, Exception)), None)
         if error is not None:
-            failures.append(f"{type(model).__name__} failed ({type(error).__name__}: {error})")
+            failures.append(failure(model, error))
         return error is None
 
     def fitted(fold: _FoldData, jobs: list[tuple[Any, Integers, int]]) -> list[Any]:
-        job = partial(_fitted, fold.x, fold.y)
+        job = partial(fitted_copy, fold.x, fold.y)
         return run_jobs(job, jobs, options.n_jobs, "bootstraps", options.progress)
 
     ranked = [] if chosen is None else [chosen]

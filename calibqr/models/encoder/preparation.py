@@ -31,7 +31,7 @@ class Preparation:
         indicated = factors_to_indicate(counts, n)
         width = (
             rows.design.numeric_width
-            + (rows.extra is not None)
+            + (0 if rows.extra is None else rows.extra[:1].size)
             + len(counts)
             + sum(counts[f] for f in indicated)
         )

@@ -1,5 +1,6 @@
 """Training the ensemble: by the compiled kernel on a CPU, and by torch on any other device."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Protocol
@@ -22,6 +23,8 @@ from calibqr.plain import Floats
 
 _FEWEST_EARLY_ROWS = 200_000
 _NARROW_JITTER = 0.3
+_FED_SHARES = (0.01, 0.04, 0.11)
+FED_CHECKPOINTS = len(_FED_SHARES)
 _LONG_SERIES = 800  # From these many rows, the long run alone does as well as both.
 
 
@@ -96,6 +99,20 @@ class Trainer:
             yield step, self.freeze()
 
 
+def _recipe(task: Task, data: TrainingArrays) -> Recipe:
+    size = task.planned_rows or len(task.rows)
+    recipe = default_recipe(size, data.encoder.continuous, task.effort, task.folds)
+    return recipe.overridden(task.control, size)
+
+
+def fed(task: Task) -> Iterator[tuple[int, Ensemble]]:
+    """Train on rows whose `extra` has other learners' predictions, which leave little to find."""
+    data = prepare(task.rows, np.random.default_rng([task.seed, 6]), is_additive=True)
+    recipe = _recipe(task, data).smooth
+    steps = sorted({math.ceil(share * recipe.steps) for share in _FED_SHARES})
+    return Trainer(data, recipe, task.seed, range(recipe.members), task.device).checkpoints(steps)
+
+
 def start(task: Task) -> Run:
     """Begin a run on the task's rows.
 
@@ -111,9 +128,7 @@ def start(task: Task) -> Run:
         y = rows.outcome.link.forward(rows.y)
         narrow = rows.with_targets(*(y + _NARROW_JITTER * (end - y) for end in rows.target_range()))
     plain = prepare(narrow, np.random.default_rng([task.seed, 6]))
-    size = task.planned_rows or len(rows)
-    recipe = default_recipe(size, plain.encoder.continuous, task.effort, task.folds)
-    recipe = recipe.overridden(task.control, size)
+    size, recipe = task.planned_rows or len(rows), _recipe(task, plain)
     check_size(plain, recipe, recipe.members * task.folds)
     members, early = range(recipe.members), recipe.additive_steps
     control = task.control

@@ -1,8 +1,9 @@
 """Training one objective on every fold in step, and scoring its checkpoints."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -57,6 +58,7 @@ def train_and_score(
     scorer: Scorer,
     slack: float | None,
     progress: str | bool = False,
+    more_to_find: Callable[[Sequence[Any]], bool] | None = None,
 ) -> History:
     """Train one objective. The validation rows may stop it, but change no checkpoint.
 
@@ -85,7 +87,9 @@ def train_and_score(
             losses = {c.step: c.usual_loss for c in history.candidates[first:]}
             is_level = has_levelled_off(losses, card.effective_size)
             if stopping.should_stop or (plan.stops_when_level and is_level):
-                break
+                best = history.networks[selection.lowest_loss(history.candidates)]
+                if not (is_last and more_to_find and plan.stops_when_level and more_to_find(best)):
+                    break
     control = tasks[0].control
     is_our_schedule = slack is not None and control.checkpoints is None and control.patience is None
     if early and is_our_schedule:
@@ -96,7 +100,7 @@ def train_and_score(
     return history
 
 
-def pool(histories: dict[str, History]) -> tuple[History, tuple[str, ...]]:
+def join_histories(histories: dict[str, History]) -> tuple[History, tuple[str, ...]]:
     """Join the histories of several objectives, with a note on each that diverged."""
     pooled = History(sum(history.planned for history in histories.values()))
     for history in histories.values():

@@ -15,13 +15,16 @@ from calibqr.calibration.tails import Tails
 from calibqr.errors import CalibqrError, check_choice
 from calibqr.models.fold import Fold, tasks_for
 from calibqr.models.jobs import run_jobs, worker_count
-from calibqr.models.network.history import DIVERGED, pool, quick_forecast, train_and_score
+from calibqr.models.network.history import DIVERGED, History, join_histories, quick_forecast, train_and_score
 from calibqr.models.network.model import NetworkModel
 from calibqr.models.objectives import OBJECTIVES
 from calibqr.models.options import Options
+from calibqr.models.pool.blend import Blend, mixed
+from calibqr.models.pool.contest import Contest, refitted
+from calibqr.models.regressors import checked_regressors
 from calibqr.models.scoring import Scorecard, Scorer
 from calibqr.models.tail_fitting import fit_tails
-from calibqr.models.training import network_forecast
+from calibqr.models.training import Task, network_forecast
 
 _MOST_ADDED_LOSS = 0.05
 _WEAKENINGS = (1, 2, 4, 16, 256, np.inf)
@@ -62,6 +65,48 @@ def _recalibrated(
     return damped, float(strength), card
 
 
+def _contest(
+    folds: Sequence[Fold], tasks: Sequence[Task], options: Options, is_default: bool
+) -> Contest | None:
+    """Fit the learners that compete with the network, unless it is to stand alone."""
+    models, rows = _regressors(options), folds[0].train
+    if models and not (is_default and rows.ends is None and rows.design.fixed_predictors):
+        raise CalibqrError(
+            "The regressors in models join the default network, on a response that is not censored "
+            "and a formula with predictors. Leave out models, or objective and architecture."
+        )
+    is_alone = not models and (options.models is not None or options.effort == "quick")
+    if is_alone or not (is_default and rows.ends is None and rows.design.fixed_predictors):
+        return None
+    judged = sum(len(fold.validation.without_masses()) for fold in folds)
+    return Contest(folds, tasks, models, options) if judged > 1 else None
+
+
+def _regressors(options: Options) -> list[Any]:
+    return [] if options.models is None else checked_regressors(options.models)
+
+
+def _add_blends(
+    history: History, contest: Contest, scorer: Scorer, slack: float | None
+) -> dict[int, dict[str, float]]:
+    """Add the best blends to the candidates, and return their weights by position."""
+    best, blends = selection.lowest_loss(history.candidates), {}
+    source, (pools, found) = history.candidates[best], contest.best_blends(history.networks[best])
+    history.planned += contest.planned(history.planned)
+    functions: list[list[QuantileFunction]] = [[] for _ in found]
+    for chunk in scorer.chunks if found else ():
+        task, pool = contest.tasks[chunk.fold], pools[chunk.fold]
+        members = pool.members(chunk.features, set().union(*found), task.device, exact=False)
+        for own, weights in zip(functions, found, strict=True):
+            own.append(QuantileFunction(pool.knots, mixed(weights, members), task.rows.outcome))
+    for weights, card in zip(found, map(scorer.score, functions), strict=True):
+        blends[len(history.candidates)] = weights
+        candidate = replace(card.candidate(source.step, source.objective), run=source.run)
+        history.add(candidate, tuple(pool.weighted(weights) for pool in pools), slack)
+        history.cards.append(card)
+    return blends
+
+
 def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[NetworkModel]:
     """Train each objective and choose among all their checkpoints."""
     names, tasks = _objectives(options.objective), tasks_for(folds, options)
@@ -72,6 +117,7 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
             'architecture="paper" compare each quantile with an exact value. Leave those out.'
         )
     scorer, device = Scorer.of(folds, options), str(options.device)
+    contest = _contest(folds, tasks, options, is_default)
     in_turn = len(names) == 1 or worker_count(options.n_jobs) == 1
     job = partial(
         train_and_score,
@@ -79,9 +125,11 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
         scorer=scorer,
         slack=options.slack,
         progress=in_turn and options.progress,
+        more_to_find=contest and contest.shows_more_to_find,
     )
     histories = run_jobs(job, names, options.n_jobs, "objectives", not in_turn and options.progress)
-    pooled, notes = pool(dict(zip(names, histories, strict=True)))
+    pooled, notes = join_histories(dict(zip(names, histories, strict=True)))
+    blends = _add_blends(pooled, contest, scorer, options.slack) if contest else {}
     best = selection.lowest_loss(pooled.candidates)
     choices_by_eps = selection.sharpest_by_eps(pooled.candidates, options.slack)
     if options.recalibrate is True:
@@ -125,6 +173,7 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
             ),
             device=device,
             notes=notes,
+            blends=blends,
         )
         for fold, own in zip(folds, networks, strict=True)
     ]
@@ -136,14 +185,13 @@ def refit(model: NetworkModel, fold: Fold, options: Options) -> NetworkModel:
     kept = {i: model.checkpoints[i] for i in model.networks}
     for objective in dict.fromkeys(c.objective for c in kept.values()):
         for run, leg in enumerate(OBJECTIVES[objective](task).legs):
-            wanted = {
-                c.step: i for i, c in kept.items() if (c.objective, c.run) == (objective, run)
-            }
+            wanted = {i: c.step for i, c in kept.items() if (c.objective, c.run) == (objective, run)}
             for step, network in leg if wanted else ():
-                if step in wanted:
-                    networks[wanted[step]] = network
-                if step >= max(wanted):
+                networks |= {i: network for i in wanted if wanted[i] == step}
+                if step >= max(wanted.values()):
                     break
+    if blends := {i: each for i, each in model.networks.items() if isinstance(each, Blend)}:
+        networks |= refitted(blends, networks[min(blends)], task, _regressors(options), options)
     probe = fold.continuous_part.at_most(100).features()
     if not all(np.isfinite(quick_forecast(task, n, probe).values).all() for n in networks.values()):
         raise CalibqrError(f"Training on all the rows diverged. {DIVERGED}")

@@ -12,6 +12,8 @@ from calibqr.calibration.tails import Tails
 from calibqr.design.features import Features
 from calibqr.errors import CalibqrError
 from calibqr.models.model import Description, Model
+from calibqr.models.pool.blend import Blend, blend_name
+from calibqr.models.regressors import NOT_STORABLE
 from calibqr.models.training import Network, network_forecast
 from calibqr.plain import stored
 
@@ -36,6 +38,8 @@ class NetworkModel(Model):
         How far `recalibration` moves the levels toward those of the validation rows, from 0 to 1.
     networks, fitted_tails : dict
         The weights and the tails of the checkpoints that some eps selects.
+    blends : dict
+        The members' weights in each of the `checkpoints` that is a blend.
     planned_rows : int or None
         The number of rows that the schedule of training was planned for.
     """
@@ -57,6 +61,7 @@ class NetworkModel(Model):
     recalibrated: Candidate
     device: str
     notes: tuple[str, ...]
+    blends: dict[int, dict[str, float]]
 
     def __post_init__(self) -> None:
         if self.recalibrate is False and self.chosen is None:
@@ -108,6 +113,21 @@ class NetworkModel(Model):
         """Return the sharpest qualifying checkpoint at each tolerance."""
         return list(self.choices_by_eps)
 
+    def check_storable(self) -> None:
+        """Refuse if a regressor of the user's has weight in a blend that some eps selects."""
+        blends = (each for each in self.networks.values() if isinstance(each, Blend))
+        if any(each.learners and each.learners.regressors for each in blends):
+            raise CalibqrError(NOT_STORABLE)
+
+    def candidate_names(self) -> tuple[str, ...]:
+        """Name a checkpoint by its step, and a blend by its weights."""
+        names = super().candidate_names()
+        sources = [*range(len(self.checkpoints)), self.fallback]
+        return tuple(
+            blend_name(self.blends[i]) if i in self.blends else name
+            for i, name in zip(sources, names, strict=False)
+        )
+
     def remedy(self) -> str:
         """Name the least eps, and the least slack, at which a checkpoint qualifies."""
         if self.recalibrate is True:
@@ -123,6 +143,8 @@ class NetworkModel(Model):
         name = f"step {chosen.step:,}"
         if pooled or chosen.objective != "pinball":
             name += f' of "{chosen.objective}"'
+        if (self.fallback if self.chosen is None else self.chosen) in self.blends:
+            name = self.candidate_names()[self.selected]
         feasible = [c.is_feasible(self.eps) for c in self.checkpoints]
         rivals = sum(feasible[i] for i in selection.within_slack(self.checkpoints, self.slack))
         if self.recalibrate is True:

@@ -12,6 +12,7 @@ from calibqr.storage.tree import Record, change_fields, records
 _ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "design": {"imputed": (), "copulas": ()},
     "censoring": {"levels": ()},
+    "network model": {"blends": {}},
     "link": {"warp": ()},
     "response": {"warp": ()},
     "held-out scores": {"at_limits": True, "dependence": None},

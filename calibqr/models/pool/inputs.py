@@ -1,0 +1,66 @@
+"""The columns that the trees and the kernel machine learn from."""
+
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from calibqr.models.encoder.additive import Additive
+from calibqr.models.encoder.encoder import Encoder, Inputs
+from calibqr.models.encoder.preparation import Preparation
+from calibqr.models.ensemble.layers import knots_z
+from calibqr.models.ensemble.recipe import Recipe
+from calibqr.models.sample import Sample
+from calibqr.plain import Floats, Integers
+
+KNOTS = knots_z(Recipe.knots)
+_FEWEST_GROUPS = 8
+
+
+class Columns(NamedTuple):
+    """Two views of the same inputs, each as (rows, columns).
+
+    `ranked` spreads crowded values apart, and `natural` keeps their distances but for outliers.
+    """
+
+    ranked: Floats
+    natural: Floats
+
+    @classmethod
+    def of(cls, inputs: Inputs) -> Self:
+        """Rearrange a network's inputs."""
+        dense = inputs.dense[:-1]
+        return cls(np.vstack([dense, inputs.straight[len(dense) :]]).T, inputs.straight.T)
+
+
+class Table(NamedTuple):
+    """Training rows with their encoder, their columns, their targets and weights of mean 1."""
+
+    rows: Sample
+    encoder: Encoder
+    columns: Columns
+    y: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, rows: Sample, seed: int) -> Self:
+        """Encode some rows. No row's own response is in its columns."""
+        work, y = Preparation(rows, np.random.default_rng([seed, 30])), point_targets(rows)
+        if work.many_levelled:
+            flat = Additive(float(np.median(y)), np.zeros(work.encoder.width - 1))
+            work.encoder = replace(work.encoder, centre=flat)
+            work.target_encode(is_event=False)
+        inputs = work.encode(np.arange(len(rows)), rows.features())
+        return cls(rows, work.encoder, Columns.of(inputs), y, work.weights)
+
+
+def units_of(rows: Sample) -> Integers:
+    """Return what is left out together to predict a row: its group, if there are several."""
+    if rows.groups is None or len(np.unique(rows.groups)) < _FEWEST_GROUPS:
+        return np.arange(len(rows))
+    return rows.groups
+
+
+def point_targets(rows: Sample) -> Floats:
+    """Return one target for each row, on the link's scale."""
+    return rows.outcome.link.forward(rows.y) if rows.targets is None else rows.middle_targets()

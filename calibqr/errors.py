@@ -77,14 +77,6 @@ def checking_keywords(function: Callable[_Arguments, _Result]) -> Callable[_Argu
     return checked
 
 
-def missing_extra(what: str, extra: str) -> str:
-    """Return the message for an optional dependency that is not installed."""
-    return (
-        f"{what} needs the {extra} extra. From a copy of the calibqr repository, "
-        f"run: pip install '.[{extra}]'"
-    )
-
-
 def counted(count: int, noun: str = "row") -> str:
     """Write a count with its noun, as in "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

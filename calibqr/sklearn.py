@@ -7,28 +7,24 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils.validation import (
+    check_array,
+    check_consistent_length,
+    check_is_fitted,
+    check_random_state,
+    column_or_1d,
+    validate_data,
+)
 
 from calibqr.api import cgqr
 from calibqr.data.frames import as_frame, listing
 from calibqr.data.levels import factor_type, to_factor
 from calibqr.data.limits import FEWEST_ROWS
-from calibqr.errors import CalibqrError, check_share, missing_extra, warn
+from calibqr.errors import CalibqrError, check_share, warn
 from calibqr.formula.syntax import parse
 from calibqr.models.control import Control
 from calibqr.plain import Floats
-
-try:
-    from sklearn.base import BaseEstimator, RegressorMixin
-    from sklearn.utils.validation import (
-        check_array,
-        check_consistent_length,
-        check_is_fitted,
-        check_random_state,
-        column_or_1d,
-        validate_data,
-    )
-except ImportError as error:
-    raise ImportError(missing_extra("calibqr.sklearn", "sklearn")) from error
 
 _DEFAULTS = {name: p.default for name, p in inspect.signature(cgqr).parameters.items()}
 

@@ -1,6 +1,3 @@
-import importlib
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,13 +79,6 @@ def test_gaps_new_levels_and_a_column_named_y_are_predicted():
     new = pd.DataFrame({"x": [np.nan, 1], "y": 0, "g": ["a", "new"]})
     with pytest.warns(CalibqrWarning, match="taken as missing: 'new'"):
         assert np.isfinite(model.predict(new)).all()
-
-
-def test_the_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "sklearn.base", None)
-    monkeypatch.delitem(sys.modules, "calibqr.sklearn")
-    with pytest.raises(ImportError, match=r"pip install '.\[sklearn\]'"):
-        importlib.import_module("calibqr.sklearn")
 
 
 def test_a_formula_and_the_fitting_arguments_reach_cgqr():

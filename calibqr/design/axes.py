@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.errors import CalibqrError, is_number
-from calibqr.plain import Floats, stored
+from calibqr.plain import Floats, Integers, stored
 
 _MOST_COLUMNS = 3
 
@@ -51,6 +51,8 @@ class Axis:
         The size of the slope below the grid and above it, on the model's scale.
     codes : tuple of int
         For an ordered factor, the codes of its levels from the lowest to the highest.
+    is_rounded : bool
+        Whether curves round their corners at the points, as they do unless the values are few.
     """
 
     name: str
@@ -58,6 +60,28 @@ class Axis:
     grid: Floats
     slopes: tuple[float, float] = (0.0, 0.0)
     codes: tuple[int, ...] = ()
+    is_rounded: bool = False
+
+    def shares(self, x: Floats) -> list[tuple[Integers, Floats]]:
+        """Return the points around each value, and their shares in it.
+
+        Straight lines join the points, and a parabola rounds each corner. No share is negative,
+        so a monotone table gives monotone curves whose quantiles do not cross.
+        """
+        # Along a missing value the table is constant, so any place will do.
+        place = np.nan_to_num(np.interp(x, self.grid, np.arange(len(self.grid))))
+        nearest, gaps = place.round().astype(int), np.diff(self.grid, prepend=np.nan, append=np.nan)
+        left, right, offset = gaps[nearest], gaps[nearest + 1], place - nearest
+        reach = np.minimum(left, right) / 2
+        distance = np.abs(offset) * np.where(offset < 0, left, right)
+        bend = self.is_rounded * np.square((reach - distance).clip(0)) / (4 * reach)
+        below = np.nan_to_num(bend / left) + (-offset).clip(0)
+        above = np.nan_to_num(bend / right) + offset.clip(0)
+        return [
+            ((nearest - 1).clip(0), below),
+            (nearest, 1 - below - above),
+            ((nearest + 1).clip(max=len(self.grid) - 1), above),
+        ]
 
     def numbers(self, values: Any) -> Floats:
         """Return a column's values in the units of the grid; NaN where they are missing."""

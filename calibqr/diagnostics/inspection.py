@@ -40,7 +40,6 @@ from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.scores import FrameForecast, quantiles_of, score_forecast
 from calibqr.diagnostics.skill import SKILL_ROWS, censored_skill, marginal_quantiles, skill_table
 from calibqr.diagnostics.survival import survival_table
-from calibqr.diagnostics.trees import forest_findings
 from calibqr.errors import CalibqrError, check_levels
 from calibqr.fitting.state import FitState
 from calibqr.models.scoring import tie_draws
@@ -130,9 +129,8 @@ class Inspection:
         findings, coverage, source = list[Finding](), math.nan, state.audit.source
         if not checks.scores.exact:
             findings += [*remarks, *constraint_findings(self.predictors, rows)]
-        # Trees and the mean are judged by residuals, which censored rows do not have.
+        # The mean is judged by residuals, which censored rows do not have.
         if not checks.scores.exact and rows.ends is None and state.model.outcome.horizon is None:
-            findings += self._against_trees(checks)
             on_mean = mean_finding(checks, self.forecasts)
             if on_mean.verdict in ("fail", "note") or not rows.used.get("conformalize"):
                 findings.append(on_mean)
@@ -163,15 +161,6 @@ class Inspection:
         if self.new is None:
             remarks += case_findings(state)
         return self.assessment(state.level, remarks)
-
-    def _against_trees(self, checks: Checks) -> list[Finding]:
-        state, source = self.state, self.state.audit.source
-        if self.new is not None or not (source and state.has_rows and state.design.predictors):
-            return []
-        if not state.choice.may_beat_a_line:
-            return []
-        folds = state.kept_rows().folds if source == "validation" else None
-        return forest_findings(own_rows(state, "train"), self.rows, checks.scores.centre, folds)
 
     def _skill(self, checks: Checks) -> pd.DataFrame | None:
         state, levels = self.state, np.array(STANDARD_LEVELS)

@@ -20,7 +20,7 @@ from calibqr.models.monotone import constrained, with_plateaus
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats
 
-_CANDIDATES, _PROBED_ROWS, _RANKED_ROWS = 48, 100, 20_000
+_CANDIDATES, _FEW_VALUES, _PROBED_ROWS, _RANKED_ROWS = 48, 12, 100, 20_000
 # Each point costs a prediction for every row. These are the most for one, two and three columns.
 _MOST_POINTS = (32, 400, 1500)
 # The mean squared error of interpolation, in variances of the noise. It adds 0.05% to the loss.
@@ -81,6 +81,7 @@ def with_grids(axes: Sequence[Axis], model: Average, train: Sample) -> Design:
             each
             for each in curves
             if each.error > _TOLERANCE / len(axes)
+            and len(each.chosen) < len(each.points)
             and points // len(each.chosen) * (len(each.chosen) + 1) <= _MOST_POINTS[len(axes) - 1]
         ]
         if not open_:
@@ -97,8 +98,9 @@ class _Curves:
     def __init__(self, axis: Axis, model: Average, train: Sample) -> None:
         columns = [each for each in train.design.columns if each.name == axis.name]
         x = axis.numbers(read_values(columns, train.at_most(_RANKED_ROWS).table())[axis.name])
-        x, self._axis = x[~np.isnan(x)], axis
+        x = x[~np.isnan(x)]
         self.points = np.arange(float(len(axis.codes))) if axis.codes else _candidates(x)
+        self._axis = replace(axis, is_rounded=not axis.codes and len(self.points) > _FEW_VALUES)
         design = replace(train.design, monotone=(replace(axis, grid=self.points),))
         features = replace(train, design=design).at_most(_PROBED_ROWS).features()
         assert features.source is not None
@@ -120,10 +122,12 @@ class _Curves:
         self.error = self._error(self.chosen)
 
     def _error(self, chosen: list[int]) -> float:
-        place = np.interp(self.points, self.points[chosen], np.arange(len(chosen)))
-        start, kept = place.astype(int), self._values[chosen]
-        rise = kept[np.minimum(start + 1, len(chosen) - 1)] - kept[start]
-        gaps = (kept[start] + (place - start)[:, None] * rise - self._values) / self._units
+        kept, axis = self._values[chosen], replace(self._axis, grid=self.points[chosen])
+        drawn = sum(
+            np.where(share[:, None] > 0, share[:, None] * kept[at], 0)
+            for at, share in axis.shares(self.points)
+        )
+        gaps = (drawn - self._values) / self._units
         if not np.isfinite(squares := np.square(gaps)).all():
             # A point that is undefined counts as an error, so that the grid closes in on its edge.
             squares = np.where(np.isnan(self._values), 0, np.nan_to_num(squares, nan=1))

@@ -3,7 +3,8 @@
 1. A row is predicted at every point of a grid on those columns, with its other columns as they are.
 2. Each quantile becomes the midpoint of its running maximum from below and its running minimum
    from above. That leaves a monotone function as it is, and quantiles still cannot cross.
-3. The row's own quantiles are interpolated linearly. Beyond the grid all rows share one slope.
+3. The row's own quantiles are interpolated by `Axis.shares`. Beyond the grid all rows share one
+   slope.
 
 The chance of a point mass at a floor or a cap is projected in the same way, which orders the whole
 mixture. A mass between them may grow or shrink. If there is one, the masses are first mixed into
@@ -143,13 +144,7 @@ def _projected(columns: Floats, variants: Features, axes: Sequence[Axis]) -> Flo
 def _interpolated(
     table: Floats, places: Integers, numbers: Sequence[Floats], axes: Sequence[Axis]
 ) -> Floats:
-    sides = []
-    for axis, x in zip(axes, numbers, strict=True):
-        # Along a missing value the table is constant, so any place will do.
-        place = np.nan_to_num(np.interp(x, axis.grid, np.arange(len(axis.grid))))
-        start = place.astype(int)
-        end = np.minimum(start + 1, len(axis.grid) - 1)
-        sides.append([(start, 1 - (place - start)), (end, place - start)])
+    sides = [axis.shares(x) for axis, x in zip(axes, numbers, strict=True)]
     total = np.zeros((len(places), table.shape[-1]))
     for corner in product(*sides):
         indices, shares = zip(*corner, strict=True)

@@ -55,7 +55,9 @@ def table(folder: Path, directory: Path) -> pd.DataFrame:
     """Return a row for each set and a column for each size and fit, with geometric means last."""
     published = pd.read_csv(directory / "pretrained.csv").set_index(["set", "rows"])
     found = {
-        key: harness.resumable(folder, "pretrained-{}-{}".format(*key), ratios, *key, row, directory)
+        key: harness.resumable(
+            folder, "pretrained-{}-{}".format(*key), ratios, *key, row, directory
+        )
         for key, row in published.iterrows()
     }
     wide = pd.DataFrame(found).T.unstack().sort_index(axis=1, level=1, sort_remaining=False)

@@ -39,15 +39,10 @@ SWITCHES: dict[str, dict[str, Any]] = {
         "models.encoder.ridge.Ridge.leverage": lambda _, weights: 0 * weights
     },
     "Start: a model of the spread": {"models.encoder.start.fit_spread": lambda e, *_: e},
-    "Start: the spread is shrunk": {"models.encoder.start._SPREAD_SHRINKAGE": 0},
     "Start: the centre is reweighted": {"models.encoder.preparation._REWEIGHTING": 0},
     "Start: quantiles are inflated": {"models.encoder.preparation._INFLATION": 0},
-    "Start: a normal shape on few rows": {
-        "models.ensemble.parameters._NORMAL_SHARES": (0.001, 0.001)
-    },
     "A unit for each level": {"models.encoder.units._LEAST_DISPARITY": np.inf},
     "A smooth first run": {"models.ensemble.recipe._MOST_ADDITIVE_CHECKPOINTS": 0},
-    "The second run must beat a penalty": {"models.network.history._PENALTY_ROWS": 0},
     "The second run goes on while it gains": {"models.stopping._FAST_FALL": 0},
     "Narrow jitter in the second run": {"models.ensemble.trainer._NARROW_JITTER": 1},
     "Members' spread is added": {

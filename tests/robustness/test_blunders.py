@@ -169,18 +169,6 @@ def test_rows_that_are_certain_do_not_pay_for_narrower_intervals_elsewhere(metho
     assert fit.track(later, 0.9).covered[day].mean() == pytest.approx(0.9, abs=0.03)
 
 
-def test_a_fit_that_trees_clearly_beat_says_so():
-    rng = np.random.default_rng(0)
-    account = rng.integers(300, size=3000)
-    codes = pd.DataFrame({"x": account, "y": rng.normal(size=300)[account]})
-    codes["y"] += 0.05 * rng.normal(size=3000)
-    smooth = codes.assign(y=np.sin(account / 50) + 0.3 * rng.normal(size=3000))
-    for data, folds, is_poor in ((codes, None, True), (codes, 2, True), (smooth, None, False)):
-        findings = cgqr("y ~ x", data, folds=folds, effort="quick").summary().findings
-        failed = findings.query("verdict == 'fail'").check
-        assert ("skill over trees" in set(failed)) == is_poor
-
-
 def test_a_loss_above_that_of_ignoring_the_predictors_fails_unless_a_fault_explains_it():
     table = pd.DataFrame([[-0.3, 0.05, -0.4, -0.2, 200]], ["marginal"], SKILL_COLUMNS)
     verdicts = [skill_findings(table, "new", has_faults)[0].verdict for has_faults in (False, True)]

@@ -14,7 +14,13 @@ from calibqr.errors import CalibqrError, warn
 from calibqr.models.clear.components import Bagged
 from calibqr.models.jobs import run_jobs
 from calibqr.models.options import Options
-from calibqr.models.regressors import NOT_STORABLE, checked_regressors, failure, fitted_copy, predicted, regressor_matrix
+from calibqr.models.regressors import (
+    NOT_STORABLE,
+    checked_regressors,
+    fitted_copy,
+    predicted,
+    regressor_matrix,
+)
 from calibqr.models.sample import Sample
 from calibqr.models.training import Task
 from calibqr.plain import Floats, Integers

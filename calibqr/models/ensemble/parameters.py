@@ -12,7 +12,7 @@ from calibqr.models.ensemble.recipe import Recipe
 from calibqr.plain import Floats
 
 _FOURIER_GATE = 0.3
-_NORMAL_SHARES = 0.03, 0.3
+_NORMAL_SHARE = 0.03  # Tied residuals would leave steps of zero, which cannot grow.
 
 
 class Parameters(NamedTuple, Generic[Array]):
@@ -31,16 +31,12 @@ def _starting_bias(data: TrainingArrays, knots: int, rng: np.random.Generator) -
     """Return the head's bias at which it predicts the distribution of the line's residuals."""
     if data.log_odds is not None:
         return np.zeros(knots)
-    n = len(data.low)
     weights = None if data.weights is None else data.weights.astype(float)
-    rows = rng.choice(n, 20_000, p=None if weights is None else weights / weights.sum())
+    rows = rng.choice(len(data.low), 20_000, p=None if weights is None else weights / weights.sum())
     residual = data.low[rows] + rng.random(len(rows)) * (data.high[rows] - data.low[rows])
     quantiles = np.interp(knots_tau(knots), np.linspace(0, 1, len(rows)), np.sort(residual))
-    # A normal shape steadies the quantiles of few rows. On many it would cut a heavy tail short.
-    normal = np.clip(100 / n, *_NORMAL_SHARES)
-    steps = ((1 - normal) * np.diff(quantiles) + 0.8 * normal * np.diff(knots_z(knots))).clip(
-        max=20
-    )
+    normal = 0.8 * np.diff(knots_z(knots))
+    steps = ((1 - _NORMAL_SHARE) * np.diff(quantiles) + _NORMAL_SHARE * normal).clip(max=20)
     return np.insert(np.log(np.expm1(steps)), knots // 2, quantiles[knots // 2])
 
 

@@ -15,7 +15,13 @@ from calibqr.calibration.tails import Tails
 from calibqr.errors import CalibqrError, check_choice
 from calibqr.models.fold import Fold, tasks_for
 from calibqr.models.jobs import run_jobs, worker_count
-from calibqr.models.network.history import DIVERGED, History, join_histories, quick_forecast, train_and_score
+from calibqr.models.network.history import (
+    DIVERGED,
+    History,
+    join_histories,
+    quick_forecast,
+    train_and_score,
+)
 from calibqr.models.network.model import NetworkModel
 from calibqr.models.objectives import OBJECTIVES
 from calibqr.models.options import Options
@@ -185,7 +191,8 @@ def refit(model: NetworkModel, fold: Fold, options: Options) -> NetworkModel:
     kept = {i: model.checkpoints[i] for i in model.networks}
     for objective in dict.fromkeys(c.objective for c in kept.values()):
         for run, leg in enumerate(OBJECTIVES[objective](task).legs):
-            wanted = {i: c.step for i, c in kept.items() if (c.objective, c.run) == (objective, run)}
+            own = (i for i, c in kept.items() if (c.objective, c.run) == (objective, run))
+            wanted = {i: kept[i].step for i in own}
             for step, network in leg if wanted else ():
                 networks |= {i: network for i in wanted if wanted[i] == step}
                 if step >= max(wanted.values()):

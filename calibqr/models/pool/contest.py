@@ -18,9 +18,9 @@ from calibqr.models.ensemble import trainer
 from calibqr.models.ensemble.ensemble import Ensemble
 from calibqr.models.fold import Fold
 from calibqr.models.options import Options
-from calibqr.models.pool.blend import FED, MARGINAL, MEMBERS, NETWORK, Blend, mixed
+from calibqr.models.pool.blend import FED, MEMBERS, NETWORK, Blend, mixed
 from calibqr.models.pool.inputs import KNOTS
-from calibqr.models.pool.learners import FoldLearners, stacked, TREES
+from calibqr.models.pool.learners import TREES, FoldLearners, stacked
 from calibqr.models.sample import Sample
 from calibqr.models.training import Task
 from calibqr.plain import Floats
@@ -30,8 +30,7 @@ WEIGHTS = [
     for quarters in combinations_with_replacement(MEMBERS, 4)
 ][1:]
 _MOST_JUDGED_ROWS, _BEST_BLENDS = 6000, 3
-_CAUTION = 0.5  # A gain is counted less this many standard errors.
-_LEAST_PROMISE, _LEAST_GAIN, _MORE_TO_FIND = 0.005, 0.005, 0.03
+_LEAST_GAIN, _MORE_TO_FIND = 0.005, 0.03
 _MOVES = (0.25, 0.5, 1.0)
 
 
@@ -62,11 +61,11 @@ class Contest:
         return np.asarray((errors * (normal_level(KNOTS) - (errors < 0))) @ np.exp(-(KNOTS**2) / 2))
 
     def _gains(self, network: Floats, rivals: Sequence[Floats]) -> Floats:
-        """Return the share of the network's loss that each rival surely saves."""
+        """Return the share of the network's loss that each rival saves, less a standard error."""
         base, sampling = self._losses(network), self._sampling
         usual = sampling.mean(base.clip(max=100 * np.quantile(base, 0.95) or None)) or 1.0
         saved = (base - self._losses(rival) for rival in rivals)
-        sure = [sampling.mean(each) - _CAUTION * sampling.standard_error(each) for each in saved]
+        sure = [sampling.mean(each) - sampling.standard_error(each) for each in saved]
         return np.nan_to_num(np.array(sure) / usual)
 
     def _quantiles(self, networks: Sequence[Ensemble], features: Sequence[Any]) -> Floats:
@@ -84,14 +83,16 @@ class Contest:
         return promises
 
     def shows_more_to_find(self, networks: Sequence[Ensemble]) -> bool:
-        """Tell whether some learner knows clearly more than these checkpoints, one for each fold."""
+        """Tell whether some learner knows clearly more than the folds' checkpoints."""
         return bool(max(self._promises(networks).values()) > _MORE_TO_FIND)
 
-    def best_blends(self, networks: Sequence[Ensemble]) -> tuple[list[Blend], list[dict[str, float]]]:
+    def best_blends(
+        self, networks: Sequence[Ensemble]
+    ) -> tuple[list[Blend], list[dict[str, float]]]:
         """Return each fold's members, and the few weights that beat the network by most."""
         pools = [Blend({}, n, _marginal(t)) for n, t in zip(networks, self.tasks, strict=True)]
         promises = self._promises(networks)
-        if names := {name for name, gain in promises.items() if gain > _LEAST_PROMISE}:
+        if names := {name for name, gain in promises.items() if gain > _LEAST_GAIN}:
             pools = self._with_learners(pools, names | {TREES})
         each = [
             pool.members(features, MEMBERS, task.device, exact=False)

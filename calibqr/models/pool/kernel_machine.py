@@ -184,9 +184,14 @@ def fit_kernel_machine(table: Table, seed: int) -> tuple[KernelMachine, Floats]:
     weighted = basis.T * table.weights
     gram = weighted @ basis + noise * prior
     hats = np.linalg.solve(gram + _JITTER * np.trace(gram) / count * np.eye(count), weighted)
-    coefficients, leverage = hats @ target.values, np.einsum("ij,ji->i", basis, hats).clip(max=0.999)
+    coefficients, leverage = (
+        hats @ target.values,
+        np.einsum("ij,ji->i", basis, hats).clip(max=0.999),
+    )
     left_out = (basis @ coefficients - leverage * target.values) / (1 - leverage)
-    low, high = target.middle + target.unit * (np.quantile(target.values, [0, 1]) + [-0.5, 0.5])
+    low, high = target.middle + target.unit * np.add(
+        np.quantile(target.values, [0, 1]), [-0.5, 0.5]
+    )
     limits = max(low, 0) if target.power == 0.5 else low, high
     machine = KernelMachine(
         mix, matrix, centres, target.unit * coefficients, target.middle, target.power, limits

@@ -62,7 +62,9 @@ class Learners:
         for name, forest in self.forests.items():
             centres[name], quantiles[name] = forest.predict(_split_on(name, columns, centres))
         for name, (model, design) in self.regressors.items():
-            centres[name] = regressors.predicted(model, regressors.regressor_matrix(design, features))
+            centres[name] = regressors.predicted(
+                model, regressors.regressor_matrix(design, features)
+            )
         return centres, quantiles
 
 
@@ -117,10 +119,7 @@ class FoldLearners:
         return Learners(table.encoder, self._kernel, forests, own), centres
 
 
-
-def _cross_fitted(
-    task: Task, model: Any, options: Options
-) -> tuple[Regressor, Floats]:
+def _cross_fitted(task: Task, model: Any, options: Options) -> tuple[Regressor, Floats]:
     """Return a regressor fitted on all the rows, and its prediction of each from the others."""
     rows, rng = task.rows, np.random.default_rng([task.seed, 33])
     rows.design.check_linear_size(len(rows))

@@ -13,6 +13,7 @@ _ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "design": {"imputed": (), "copulas": ()},
     "censoring": {"levels": ()},
     "network model": {"blends": {}},
+    "axis": {"is_rounded": False},
     "link": {"warp": ()},
     "response": {"warp": ()},
     "held-out scores": {"at_limits": True, "dependence": None},

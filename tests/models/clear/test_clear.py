@@ -1,5 +1,4 @@
 import pickle
-import sys
 
 import numpy as np
 import pandas as pd
@@ -153,12 +152,6 @@ def test_a_pool_pickles_and_is_not_saved(tmp_path):
         fit.save(tmp_path / "fit")
     assert not list(tmp_path.iterdir())
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fit)).interval(), fit.interval())
-
-
-def test_a_pool_without_scikit_learn_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "sklearn.base", None)
-    with pytest.raises(CalibqrError, match=r"pip install '.\[sklearn\]'"):
-        pooled(LinearRegression())
 
 
 def test_a_comparator_needs_clear(fit):

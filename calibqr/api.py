@@ -116,7 +116,8 @@ def cgqr(
     bootstraps : int
         CLEAR only: the size of the ensemble.
     models : list of scikit-learn regressors, optional
-        CLEAR only: the best of these on validation rows is bootstrapped, in place of networks.
+        Each joins the learners that compete with the network, and `models=[]` leaves the network
+        alone. CLEAR bootstraps the best of them on the validation rows, in place of networks.
     quantiles : sequence of float, optional
         The levels of `predict` when it is given none. The linear method also fits its lines at
         these, and otherwise at 0.025, 0.05, 0.1, ..., 0.95 and 0.975.
@@ -125,7 +126,7 @@ def cgqr(
         "nid" if the weights are very uneven. They are clustered by `groups`, and by periods of
         `time` if the residuals are correlated.
     effort : {"quick", "default", "best"}
-        Presets of `control`.
+        Presets of `control`. "quick" trains the network alone, unless `models` are given.
     max_rows : int, optional
         Train on a uniform sample of this many rows. For a Dask frame the default is 1,000,000.
     device : str or torch.device

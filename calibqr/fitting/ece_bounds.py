@@ -151,7 +151,7 @@ def bounds_table(state: FitState, confidence: float) -> pd.DataFrame:
                 basis = f"{counted(models, 'feasible candidate')} (the paper's formula, not proven)"
             elif name == "uniform":
                 bound = bounds.uniform_bound(_fixed_ece(model, ece), n, models, confidence)
-                basis = f"all {counted(models, 'planned checkpoint')}"
+                basis = f"all {counted(models, 'planned candidate')}"
             else:
                 bound, basis = (
                     bounds.holdout_bound(ece, n, confidence, state.setup.is_plain and n == card.n),

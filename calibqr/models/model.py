@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -101,7 +101,7 @@ class Model(ABC):
         pooled = len({candidate.objective for candidate in self.candidates}) > 1
         return tuple(f"step {c.step:,}" + f" of {c.objective}" * pooled for c in self.candidates)
 
-    def candidate_settings(self) -> dict[str, Floats]:
+    def candidate_settings(self) -> dict[str, Any]:
         """Return further columns for the table of candidates."""
         return {}
 

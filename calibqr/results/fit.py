@@ -112,7 +112,8 @@ class Fit(Explanations, LinearResults, ClearResults):
         """A row per candidate, with its validation scores.
 
         The columns are `step`, `objective`, `ece`, `sharpness`, `pinball`, `feasible`, `pareto`,
-        `recalibrated` and `selected`. CLEAR adds `lambda` and `gamma1`.
+        `recalibrated` and `selected`. The default method adds the weights of each `blend`, and
+        CLEAR adds `lambda` and `gamma1`.
         """
         return candidate_table(self._state.choice)
 

@@ -20,7 +20,7 @@ from reports.robustness.processes import Process
 from reports.robustness.trials import HERE, QUICK, case_of, in_parallel, run_case
 
 _MOST_ROWS = 3000  # Most heuristics are for few rows, and larger cases would take all the time.
-_MISTYPED_SEEDS = range(120, 136)
+_MISTYPED_SEEDS = range(120, 128)
 
 
 def _recipe_with(**changes: Any) -> Any:
@@ -39,10 +39,12 @@ SWITCHES: dict[str, dict[str, Any]] = {
         "models.encoder.ridge.Ridge.leverage": lambda _, weights: 0 * weights
     },
     "Start: a model of the spread": {"models.encoder.start.fit_spread": lambda e, *_: e},
+    "Start: the spread is shrunk": {"models.encoder.start._SPREAD_SHRINKAGE": 0},
     "Start: the centre is reweighted": {"models.encoder.preparation._REWEIGHTING": 0},
     "Start: quantiles are inflated": {"models.encoder.preparation._INFLATION": 0},
     "A unit for each level": {"models.encoder.units._LEAST_DISPARITY": np.inf},
     "A smooth first run": {"models.ensemble.recipe._MOST_ADDITIVE_CHECKPOINTS": 0},
+    "The second run must beat a penalty": {"models.network.history._PENALTY_ROWS": 0},
     "The second run goes on while it gains": {"models.stopping._FAST_FALL": 0},
     "Narrow jitter in the second run": {"models.ensemble.trainer._NARROW_JITTER": 1},
     "Members' spread is added": {
@@ -51,6 +53,8 @@ SWITCHES: dict[str, dict[str, Any]] = {
     "Outliers earn no slack": {"models.scoring._OUTLIER_FACTOR": 1e300},
     "Recalibration is damped by its evidence": {"models.network.method.evidence": lambda *_: 1.0},
     "Recalibration may add little loss": {"models.network.method._WEAKENINGS": (1,)},
+    "Pool: the kernel machine": {"models.pool.learners._MOST_KERNEL_ROWS": 0},
+    "Pool: a run goes on while learners know more": {"models.pool.contest._MORE_TO_FIND": np.inf},
     "Point masses": {"calibration.detection._MOST_MASSES": 0},
     "A network for their chances": {"models.masses.fitting._FEWEST_EVENTS": np.inf},
     "Floors and caps are spread smoothly": {
@@ -92,7 +96,7 @@ def _score(directory: Path, switch: str, job: tuple[str, Any]) -> dict[str, Any]
 
 
 def _jobs(directory: Path) -> list[tuple[str, Any]]:
-    cases = {key: case_of(key) for key in QUICK if key[1] % 5 < 3 and key[0] != "panel"}
+    cases = {key: case_of(key) for key in QUICK if key[1] % 5 == 0 and key[0] != "panel"}
     sizes = {name: len(datasets.load(name, directory)) for name in datasets.MAIN + datasets.SMALL}
     return [
         *(
@@ -101,7 +105,7 @@ def _jobs(directory: Path) -> list[tuple[str, Any]]:
             if case and len(case.train) <= _MOST_ROWS and case.arguments.get("method") != "clear"
         ),
         *(("mistyped", seed) for seed in _MISTYPED_SEEDS),
-        *(("accuracy", (name, 10)) for name, rows in sizes.items() if rows <= 4 * _MOST_ROWS),
+        *(("accuracy", (name, 10)) for name, rows in sizes.items() if rows <= _MOST_ROWS),
     ]
 
 

@@ -57,8 +57,9 @@ def test_the_uniform_bound_counts_every_checkpoint_that_other_rows_could_reach(s
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.uniform(0, 3, (8000, 2)), columns=["a", "b"])
     data["y"] = np.sin(3 * data.a * data.b) + rng.normal(0, 0.02, len(data))
-    learning = cgqr("y ~ .", data, eps=0.3)
-    assert len(stopped.candidates) < len(learning.candidates) == stopped.bounds().models["uniform"]
+    learning = cgqr("y ~ .", data, eps=0.3, models=[])
+    alone = stopped.update(models=[])
+    assert len(alone.candidates) < len(learning.candidates) == alone.bounds().models["uniform"]
 
 
 def test_a_mistyped_validation_response_does_not_end_the_run():

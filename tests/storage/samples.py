@@ -54,6 +54,7 @@ KINDS = {
     "group-effects": ("claim ~ x + (1 | site)", _NETWORK | {"folds": 2}),
     "nested-groups": ("scaled ~ x + (1 | site/g)", _LINEAR | {"time": "day"}),
     "monotone": ("claim ~ x + day", _NETWORK | {"monotone": {"x": 1, "day": -1}}),
+    "blend": ("stepped ~ x + w + g", _NETWORK),
     "censored": ("Surv(pmin(cost, 3 * w), cost < 3 * w) ~ x", _NETWORK),
     "censored-linear": ('Surv(pmax(y, -0.3), y > -0.3, type="left") ~ x + g', _LINEAR),
 }
@@ -77,7 +78,9 @@ def frame(rows, seed):
             "claim": np.maximum(y, 0),
         }
     )
-    return frame.assign(scaled=y * np.where(frame.g == "a", 100, 1))
+    return frame.assign(
+        scaled=y * np.where(frame.g == "a", 100, 1), stepped=y + 5 * (x // 1 % 2) * frame.w
+    )
 
 
 def new_rows():

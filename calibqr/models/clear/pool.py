@@ -17,6 +17,7 @@ from calibqr.models.options import Options
 from calibqr.models.regressors import (
     NOT_STORABLE,
     checked_regressors,
+    failure,
     fitted_copy,
     predicted,
     regressor_matrix,
@@ -117,8 +118,8 @@ def bag_models(
             for f in folds
         ]
         if works(pool[i], chain(*bags)):
-            for failure in failures:
-                warn(f"{failure}, and is left out of models.")
+            for each in failures:
+                warn(f"{each}, and is left out of models.")
             design = tasks[0].rows.design
             return i, [
                 Bagged(PoolBag(design, tuple(members), len(ranked)), fold.drawn)

@@ -15,6 +15,7 @@ from calibqr.models.encoder.numeric import robust_scale
 from calibqr.models.encoder.ridge import Ridge, winsorised
 from calibqr.plain import Floats
 
+_SPREAD_SHRINKAGE = 2
 _ROWS_PER_INPUT, _MOST_CHECKED_ROWS, _FOLDS = 5, 200, 5
 
 
@@ -109,7 +110,9 @@ def fit_spread(
     inputs = np.vstack([line, encoded.straight])
     splines = [*splines_of(line[None], 0), *splines] if splines else []
     basis = AdditiveBasis(inputs, np.append(0, 1 + encoder.terms), splines)
-    model = basis.model(basis.ridge.log_scale(sizes / typical, weights))
+    # A spread that is too small costs more than one that is too large, so it is shrunk further.
+    trust = max(0.0, 1 - _SPREAD_SHRINKAGE / len(sizes) ** 0.5)
+    model = basis.model(basis.ridge.log_scale(sizes / typical, weights), trust)
     logs = model.predict(inputs)
     middle = float(np.median(logs))
     low, high = np.quantile(logs - middle, [0.005, 0.995])

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from calibqr.models.scoring import Scorecard, Scorer
 from calibqr.models.stopping import EarlyStopping, has_levelled_off
 from calibqr.models.training import Network, Task
 
+_PENALTY_ROWS = 15  # As in AIC, the relative gain must be this over the rows: 5% on 300.
 DIVERGED = "Try a lower rate, as in control=Control(learning_rate=0.001)."
 
 
@@ -30,6 +30,10 @@ class History:
     networks: dict[int, tuple[Network, ...]] = field(default_factory=dict)
     cards: list[Scorecard] = field(default_factory=list)
     diverged_at: int | None = None
+
+    def copy(self) -> "History":
+        """Return the history as it is now."""
+        return History(self.planned, [*self.candidates], dict(self.networks), [*self.cards])
 
     def add(self, candidate: Candidate, networks: tuple[Network, ...], slack: float | None) -> None:
         """Take the next checkpoint, and drop the weights of those that it rules out."""
@@ -53,18 +57,22 @@ def train_and_score(
     scorer: Scorer,
     slack: float | None,
     progress: str | bool = False,
-    more_to_find: Callable[[Sequence[Any]], bool] | None = None,
+    more_to_find: Callable[[Sequence[Network]], bool] | None = None,
 ) -> History:
     """Train one objective. The validation rows may stop it, but change no checkpoint.
 
-    A run goes past its stop while `more_to_find` says so of the folds' best checkpoints, since its
-    loss may be on a plateau.
+    The checkpoints after a restart are more flexible, so they are kept only if the best of them
+    beats the best before it by a margin. Otherwise few noisy rows would often choose a wiggly fit.
+    A loss may be on a plateau, so the last run goes on while there is `more_to_find` than the
+    folds' best checkpoints have found.
     """
     runs = [OBJECTIVES[objective](task) for task in tasks]
-    plan, history = runs[0], History(runs[0].planned)
+    plan, history, early = runs[0], History(runs[0].planned), None
     stopping = EarlyStopping(plan.patience)
     for number, legs in enumerate(zip(*(run.legs for run in runs), strict=True)):
         is_last, first = number == len(plan.legs) - 1, len(history.candidates)
+        if first:
+            early = history.copy()
         stopping.restart = first + plan.probes if is_last else plan.planned
         together = zip(*legs, strict=False)
         for checkpoints in with_progress(together, plan.planned - first, objective, progress):
@@ -83,6 +91,13 @@ def train_and_score(
                 best = history.networks[selection.lowest_loss(history.candidates)]
                 if not (is_last and more_to_find and plan.stops_when_level and more_to_find(best)):
                     break
+    control = tasks[0].control
+    is_our_schedule = slack is not None and control.checkpoints is None and control.patience is None
+    if early and is_our_schedule:
+        before, overall = (min(h.candidates, key=lambda c: c.pinball) for h in (early, history))
+        margin = before.usual_loss * _PENALTY_ROWS / tasks[0].rows.events
+        if overall.pinball >= before.pinball - margin:
+            return early
     return history
 
 

@@ -12,7 +12,7 @@ from calibqr.calibration.metrics import noise_floor
 from calibqr.calibration.quantiles import QuantileFunction
 from calibqr.calibration.recalibration import Recalibration, evidence
 from calibqr.calibration.tails import Tails
-from calibqr.errors import CalibqrError, check_choice
+from calibqr.errors import CalibqrError, check_choice, warn
 from calibqr.models.fold import Fold, tasks_for
 from calibqr.models.jobs import run_jobs, worker_count
 from calibqr.models.network.history import (
@@ -30,9 +30,10 @@ from calibqr.models.pool.contest import Contest, refitted
 from calibqr.models.regressors import checked_regressors
 from calibqr.models.scoring import Scorecard, Scorer
 from calibqr.models.tail_fitting import fit_tails
-from calibqr.models.training import Task, network_forecast
+from calibqr.models.training import Network, Task, network_forecast
 
 _MOST_ADDED_LOSS = 0.05
+_FEWEST_FOR_POOL = 10
 _WEAKENINGS = (1, 2, 4, 16, 256, np.inf)
 
 
@@ -76,16 +77,21 @@ def _contest(
 ) -> Contest | None:
     """Fit the learners that compete with the network, unless it is to stand alone."""
     models, rows = _regressors(options), folds[0].train
-    if models and not (is_default and rows.ends is None and rows.design.fixed_predictors):
-        raise CalibqrError(
-            "The regressors in models join the default network, on a response that is not censored "
-            "and a formula with predictors. Leave out models, or objective and architecture."
-        )
-    is_alone = not models and (options.models is not None or options.effort == "quick")
-    if is_alone or not (is_default and rows.ends is None and rows.design.fixed_predictors):
+    if not (is_default and rows.ends is None and rows.design.fixed_predictors):
+        if models:
+            raise CalibqrError(
+                'models= needs objective="pinball", the default architecture, a formula with '
+                "predictors and a response that is not censored. Leave out models."
+            )
+        return None
+    if not models and (options.models is not None or options.effort == "quick"):
         return None
     judged = sum(len(fold.validation.without_masses()) for fold in folds)
-    return Contest(folds, tasks, models, options) if judged > 1 else None
+    if judged > 1 and min(len(task.rows) for task in tasks) >= _FEWEST_FOR_POOL:
+        return Contest(folds, tasks, models, options)
+    if models:
+        warn("Too few responses lie off the point masses to train models= on, so it is left out.")
+    return None
 
 
 def _regressors(options: Options) -> list[Any]:
@@ -131,7 +137,7 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
         scorer=scorer,
         slack=options.slack,
         progress=in_turn and options.progress,
-        more_to_find=contest and contest.shows_more_to_find,
+        more_to_find=contest.shows_more_to_find if contest else None,
     )
     histories = run_jobs(job, names, options.n_jobs, "objectives", not in_turn and options.progress)
     pooled, notes = join_histories(dict(zip(names, histories, strict=True)))
@@ -187,7 +193,7 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
 
 def refit(model: NetworkModel, fold: Fold, options: Options) -> NetworkModel:
     """Train on other rows by the same schedule, up to the checkpoints that may be selected."""
-    [task], networks = tasks_for([fold], options, model.planned_rows), {}
+    [task], networks = tasks_for([fold], options, model.planned_rows), dict[int, Network]()
     kept = {i: model.checkpoints[i] for i in model.networks}
     for objective in dict.fromkeys(c.objective for c in kept.values()):
         for run, leg in enumerate(OBJECTIVES[objective](task).legs):

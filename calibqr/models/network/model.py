@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from calibqr.calibration import selection
 from calibqr.calibration.quantiles import QuantileFunction
@@ -119,14 +119,15 @@ class NetworkModel(Model):
         if any(each.learners and each.learners.regressors for each in blends):
             raise CalibqrError(NOT_STORABLE)
 
+    def candidate_settings(self) -> dict[str, Any]:
+        """Return the column `blend`, which has the weights of each blend and is otherwise empty."""
+        sources = [*range(len(self.checkpoints)), self.fallback][: len(self.candidates)]
+        return {"blend": [blend_name(self.blends.get(i, {})) for i in sources]}
+
     def candidate_names(self) -> tuple[str, ...]:
         """Name a checkpoint by its step, and a blend by its weights."""
-        names = super().candidate_names()
-        sources = [*range(len(self.checkpoints)), self.fallback]
-        return tuple(
-            blend_name(self.blends[i]) if i in self.blends else name
-            for i, name in zip(sources, names, strict=False)
-        )
+        pairs = zip(self.candidate_settings()["blend"], super().candidate_names(), strict=True)
+        return tuple(blend or step for blend, step in pairs)
 
     def remedy(self) -> str:
         """Name the least eps, and the least slack, at which a checkpoint qualifies."""
@@ -143,8 +144,8 @@ class NetworkModel(Model):
         name = f"step {chosen.step:,}"
         if pooled or chosen.objective != "pinball":
             name += f' of "{chosen.objective}"'
-        if (self.fallback if self.chosen is None else self.chosen) in self.blends:
-            name = self.candidate_names()[self.selected]
+        if isinstance(self._network, Blend):
+            name = _blend_phrase(self._network)
         feasible = [c.is_feasible(self.eps) for c in self.checkpoints]
         rivals = sum(feasible[i] for i in selection.within_slack(self.checkpoints, self.slack))
         if self.recalibrate is True:
@@ -174,6 +175,13 @@ class NetworkModel(Model):
         if self.recalibrate is False:
             fallback = "select() raises an error"
         return Description((f"{name}, {why}", standing), fallback, notes)
+
+
+def _blend_phrase(blend: Blend) -> str:
+    """Name a blend, and the learners that feed its second network."""
+    if blend.fed is None or blend.learners is None:
+        return blend_name(blend.weights)
+    return f"{blend_name(blend.weights)} (fed by {', '.join(blend.learners.names)})"
 
 
 def _recalibration_note(strength: float) -> str:

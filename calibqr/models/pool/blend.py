@@ -62,7 +62,8 @@ class Blend:
         self, features: Features, names: Collection[str], device: Device, exact: bool
     ) -> dict[str, Floats]:
         """Return the quantiles of some members."""
-        numeric, found = self.network.encoder.scaler.within_range(features.numeric), {}
+        numeric = self.network.encoder.scaler.within_range(features.numeric)
+        found: dict[str, Floats] = {}
         inside, beyond = replace(features, numeric=numeric), (numeric != features.numeric).any(1)
         if self.learners:
             centres, found = self.learners.predict(inside)

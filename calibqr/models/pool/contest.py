@@ -14,6 +14,7 @@ import numpy as np
 
 from calibqr.calibration.normal import normal_level
 from calibqr.calibration.sampling import Sampling
+from calibqr.design.features import Features
 from calibqr.models.ensemble import trainer
 from calibqr.models.ensemble.ensemble import Ensemble
 from calibqr.models.fold import Fold
@@ -22,7 +23,7 @@ from calibqr.models.pool.blend import FED, MEMBERS, NETWORK, Blend, mixed
 from calibqr.models.pool.inputs import KNOTS
 from calibqr.models.pool.learners import TREES, FoldLearners, stacked
 from calibqr.models.sample import Sample
-from calibqr.models.training import Task
+from calibqr.models.training import Network, Task
 from calibqr.plain import Floats
 
 WEIGHTS = [
@@ -30,7 +31,7 @@ WEIGHTS = [
     for quarters in combinations_with_replacement(MEMBERS, 4)
 ][1:]
 _MOST_JUDGED_ROWS, _BEST_BLENDS = 6000, 3
-_LEAST_GAIN, _MORE_TO_FIND = 0.005, 0.03
+_LEAST_GAIN, _MORE_TO_FIND = 0.005, 0.03  # As shares of the network's loss.
 _MOVES = (0.25, 0.5, 1.0)
 
 
@@ -52,7 +53,8 @@ class Contest:
 
     def planned(self, checkpoints: int) -> int:
         """Count every blend that could be built, from any of this many checkpoints."""
-        fed = trainer.FED_CHECKPOINTS * 2 ** (2 + self._models)
+        # The exact trees and each of the user's models may feed the network or not.
+        fed = trainer.FED_CHECKPOINTS * 2 ** (1 + self._models)
         return checkpoints * sum(fed if FED in weights else 1 for weights in WEIGHTS)
 
     def _losses(self, values: Floats) -> Floats:
@@ -63,16 +65,16 @@ class Contest:
     def _gains(self, network: Floats, rivals: Sequence[Floats]) -> Floats:
         """Return the share of the network's loss that each rival saves, less a standard error."""
         base, sampling = self._losses(network), self._sampling
-        usual = sampling.mean(base.clip(max=100 * np.quantile(base, 0.95) or None)) or 1.0
+        usual = sampling.mean(base.clip(max=100 * np.quantile(base, 0.95) or np.inf)) or 1.0
         saved = (base - self._losses(rival) for rival in rivals)
         sure = [sampling.mean(each) - sampling.standard_error(each) for each in saved]
-        return np.nan_to_num(np.array(sure) / usual)
+        return np.asarray(np.nan_to_num(sure) / usual)
 
-    def _quantiles(self, networks: Sequence[Ensemble], features: Sequence[Any]) -> Floats:
+    def _quantiles(self, networks: Sequence[Network], features: Sequence[Features]) -> Floats:
         each = zip(networks, features, self.tasks, strict=True)
         return np.concatenate([n.quantiles(rows, t.device, exact=False) for n, rows, t in each])
 
-    def _promises(self, networks: Sequence[Ensemble]) -> dict[str, float]:
+    def _promises(self, networks: Sequence[Network]) -> dict[str, float]:
         """Return the gain of moving the network's quantiles toward each learner of the trial."""
         network, promises = self._quantiles(networks, self._features), {}
         for name, centre in self._centres.items():
@@ -82,15 +84,15 @@ class Contest:
             promises[name] = float(self._gains(network, rivals).max())
         return promises
 
-    def shows_more_to_find(self, networks: Sequence[Ensemble]) -> bool:
+    def shows_more_to_find(self, networks: Sequence[Network]) -> bool:
         """Tell whether some learner knows clearly more than the folds' checkpoints."""
         return bool(max(self._promises(networks).values()) > _MORE_TO_FIND)
 
     def best_blends(
-        self, networks: Sequence[Ensemble]
+        self, networks: Sequence[Network]
     ) -> tuple[list[Blend], list[dict[str, float]]]:
         """Return each fold's members, and the few weights that beat the network by most."""
-        pools = [Blend({}, n, _marginal(t)) for n, t in zip(networks, self.tasks, strict=True)]
+        pools = [_alone(n, t) for n, t in zip(networks, self.tasks, strict=True)]
         promises = self._promises(networks)
         if names := {name for name, gain in promises.items() if gain > _LEAST_GAIN}:
             pools = self._with_learners(pools, names | {TREES})
@@ -131,19 +133,21 @@ def _joined(folds: Sequence[dict[str, Floats]]) -> dict[str, Floats]:
     return {name: np.concatenate([fold[name] for fold in folds]) for name in shared}
 
 
-def _marginal(task: Task) -> Floats:
+def _alone(network: Network, task: Task) -> Blend:
+    """Return the pool of a network and the marginal quantiles."""
+    assert isinstance(network, Ensemble)
     rows, rng = task.rows.at_most(20_000, task.seed), np.random.default_rng([task.seed, 34])
     y = rows.drawn_targets(rng)
     order, weights = np.argsort(y), np.ones(len(y)) if rows.weights is None else rows.weights
     levels = (weights[order].cumsum() - weights[order] / 2) / weights.sum()
-    return np.interp(normal_level(KNOTS), levels, y[order])
+    return Blend({}, network, np.interp(normal_level(KNOTS), levels, y[order]))
 
 
 def refitted(
-    blends: dict[int, Blend], network: Ensemble, task: Task, models: list[Any], options: Options
+    blends: dict[int, Blend], network: Network, task: Task, models: list[Any], options: Options
 ) -> dict[int, Blend]:
     """Return blends of one pool with the same weights, whose members learn from a task's rows."""
-    pool, sources = Blend({}, network, _marginal(task)), [b.learners for b in blends.values()]
+    pool, sources = _alone(network, task), [b.learners for b in blends.values()]
     if names := {name for each in sources if each for name in (*each.forests, *each.regressors)}:
         used = {name: model for name, model in _named(models).items() if name in names}
         learners, rows = FoldLearners(task, used, options).whole(names)

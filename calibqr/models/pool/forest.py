@@ -16,7 +16,7 @@ _TREES_PER_ROUND = 4
 _LEAST_LEAF = 5
 _SCORES = normal_score((np.arange(5) + 0.5) / 5)
 _SCORES = (_SCORES / _SCORES.std()).astype(np.float32)
-_LEAST_SPREAD = 1e-4  # In the response's spreads. Intervals cannot stretch a width of zero.
+_LEAST_SPREAD = 1e-7  # In the response's spreads. Intervals cannot stretch a width of zero.
 _FEWEST_SEARCHED = 500
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from calibqr.models.encoder.additive import Additive
 from calibqr.models.encoder.encoder import Encoder, Inputs
@@ -29,6 +30,8 @@ class Columns(NamedTuple):
     @classmethod
     def of(cls, inputs: Inputs) -> Self:
         """Rearrange a network's inputs."""
+        if not len(inputs.straight):  # No predictor varies, which leaves the constant.
+            return cls(inputs.dense.T, inputs.dense.T)
         dense = inputs.dense[:-1]
         return cls(np.vstack([dense, inputs.straight[len(dense) :]]).T, inputs.straight.T)
 
@@ -47,8 +50,10 @@ class Table(NamedTuple):
         """Encode some rows. No row's own response is in its columns."""
         work, y = Preparation(rows, np.random.default_rng([seed, 30])), point_targets(rows)
         if work.many_levelled:
-            flat = Additive(float(np.median(y)), np.zeros(work.encoder.width - 1))
-            work.encoder = replace(work.encoder, centre=flat)
+            # Ranks keep apart the levels whose responses are small beside those of others.
+            ranks, flat = pd.Series(y).rank().to_numpy(), np.zeros(work.encoder.width - 1)
+            work.rows = rows.with_targets(ranks, ranks)
+            work.encoder = replace(work.encoder, centre=Additive(ranks.mean(), flat))
             work.target_encode(is_event=False)
         inputs = work.encode(np.arange(len(rows)), rows.features())
         return cls(rows, work.encoder, Columns.of(inputs), y, work.weights)

@@ -8,16 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calibqr.data.folds import deal
 from calibqr.models.encoder.numeric import robust_scale
-from calibqr.models.pool.inputs import Columns, Table
+from calibqr.models.pool.inputs import Columns, Table, units_of
 from calibqr.plain import Floats, stored
 
 _STEPS, _BATCH, _RATE = 30, 150, 0.4
 _SHEAR = 0.15
 _MIX_PRIOR, _SCALE_PRIOR = 0.2, 0.15  # Precisions of normal priors. The shear's is 1.
-_CENTRES = 400
-_POWERS = (1.0, 0.5, 0.0)
-_MOST_SPREADS = 6
+_CENTRES, _FOLDS = 400, 8
+_POWERS, _MEMORY = (1.0, 0.5, 0.0), 0.8
+_MOST_SPREADS, _MARGINS = 6, np.array([-0.5, 0.5])
 _JITTER = 1e-12
 _BLOCK_ROWS = 128  # Their kernels stay in the processor's cache.
 
@@ -157,43 +158,51 @@ class _Metric:
         self.values -= _RATE * (1 - self._steps / (_STEPS + 1)) * mean / (np.sqrt(square) + 1e-6)
 
 
-def fit_kernel_machine(table: Table, seed: int) -> tuple[KernelMachine, Floats]:
-    """Return the machine, and its leave-one-out prediction of each row."""
-    rng, (ranked, toward) = np.random.default_rng([seed, 31]), _views(table.columns)
-    (n, width), powers = ranked.shape, _POWERS if table.y.min() > 0 else _POWERS[:1]
-    targets, metric = [_Target.of(table.y, power) for power in powers], _Metric(width)
-    misfits = dict.fromkeys(powers, 0.0)
+def _learned(table: Table, rng: np.random.Generator) -> tuple[_Metric, _Target]:
+    """Return the kernel's settings, and the power of the targets that fits best."""
+    (ranked, toward), n = _views(table.columns), len(table.y)
+    powers, metric = _POWERS if table.y.min() > 0 else _POWERS[:1], _Metric(ranked.shape[1])
+    targets, misfits = [_Target.of(table.y, p) for p in powers], dict.fromkeys(powers, 0.0)
     for _ in range(_STEPS):
         batch = rng.choice(n, min(n, _BATCH), replace=False)
         values = np.column_stack([target.values[batch] for target in targets])
-        for target, misfit in zip(
-            targets, metric.step(ranked[batch], toward[batch], values), strict=True
-        ):
-            misfit -= target.log_slopes[batch].mean()
-            misfits[target.power] = 0.8 * misfits[target.power] + misfit
+        found = metric.step(ranked[batch], toward[batch], values)
+        for target, misfit in zip(targets, found, strict=True):
+            misfits[target.power] *= _MEMORY
+            misfits[target.power] += misfit - target.log_slopes[batch].mean()
         targets.sort(key=lambda target: misfits[target.power])
+    return metric, targets[0]
 
-    (mix, scales, shear, noise), target = metric.settings, targets[0]
-    matrix = scales[:, None] * shear
-    points = _mixed(ranked, toward, mix) @ matrix
-    middle, count = points.mean(axis=0), min(_CENTRES, 2 * n)
-    spreads, axes = np.linalg.eigh((points - middle).T @ (points - middle) / n)
-    root = (axes * np.sqrt(spreads.clip(0))) @ axes.T
-    centres = middle + rng.normal(size=(count, width)) @ root
-    basis, prior = _matern(points, centres)[0], _matern(centres, centres)[0]
-    weighted = basis.T * table.weights
-    gram = weighted @ basis + noise * prior
-    hats = np.linalg.solve(gram + _JITTER * np.trace(gram) / count * np.eye(count), weighted)
-    coefficients, leverage = (
-        hats @ target.values,
-        np.einsum("ij,ji->i", basis, hats).clip(max=0.999),
-    )
-    left_out = (basis @ coefficients - leverage * target.values) / (1 - leverage)
-    low, high = target.middle + target.unit * np.add(
-        np.quantile(target.values, [0, 1]), [-0.5, 0.5]
-    )
+
+def _centres(points: Floats, rng: np.random.Generator) -> Floats:
+    """Draw from the normal distribution with the points' mean and covariance."""
+    middle, (n, width) = points.mean(axis=0), points.shape
+    variances, axes = np.linalg.eigh((points - middle).T @ (points - middle) / n)
+    root = (axes * np.sqrt(variances.clip(0))) @ axes.T
+    return np.asarray(middle + rng.normal(size=(min(_CENTRES, 2 * n), width)) @ root)
+
+
+def fit_kernel_machine(table: Table, seed: int) -> tuple[KernelMachine, Floats]:
+    """Return the machine, and its prediction of each row from the other folds.
+
+    Leaving out single rows would be cheaper. But such a prediction falls as the row's own response
+    rises, from which the next learner can work that response out.
+    """
+    rng = np.random.default_rng([seed, 31])
+    metric, target = _learned(table, rng)
+    mix, scales, shear, noise = metric.settings
+    points = _mixed(*_views(table.columns), mix) @ (matrix := scales[:, None] * shear)
+    centres = _centres(points, rng)
+    basis, roots = _matern(points, centres)[0], np.sqrt(table.weights)
+    weighted, y = basis * roots[:, None], target.unit * target.values * roots
+    gram, moments = weighted.T @ weighted + noise * _matern(centres, centres)[0], y @ weighted
+    gram += _JITTER * gram.diagonal().mean() * np.eye(len(gram))
+    folds, left_out = deal(units_of(table.rows), _FOLDS, rng), np.empty(len(y))
+    for own in (folds == fold for fold in range(_FOLDS)):
+        part = weighted[own]
+        left_out[own] = basis[own] @ np.linalg.solve(gram - part.T @ part, moments - y[own] @ part)
+    low, high = target.middle + target.unit * (np.quantile(target.values, [0, 1]) + _MARGINS)
     limits = max(low, 0) if target.power == 0.5 else low, high
-    machine = KernelMachine(
-        mix, matrix, centres, target.unit * coefficients, target.middle, target.power, limits
-    )
-    return machine, machine.restored(target.unit * left_out)
+    coefficients = np.linalg.solve(gram, moments)
+    machine = KernelMachine(mix, matrix, centres, coefficients, target.middle, target.power, limits)
+    return machine, machine.restored(left_out)

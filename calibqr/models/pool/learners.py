@@ -49,6 +49,12 @@ class Learners:
     forests: dict[str, Forest]
     regressors: dict[str, Regressor]
 
+    @property
+    def names(self) -> list[str]:
+        """What the learners are called in a summary."""
+        own = (type(each.model).__name__ for each in self.regressors.values())
+        return [*own, *["a kernel machine"] * (self.kernel is not None), "trees"]
+
     def only(self, names: Collection[str]) -> Self:
         """Return the learners that some forests need."""
         forests = {name: forest for name, forest in self.forests.items() if name in names}

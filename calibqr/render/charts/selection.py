@@ -19,6 +19,10 @@ def _trained(overview: Overview) -> pd.DataFrame:
     return overview.candidates[~overview.candidates["recalibrated"]]
 
 
+def _are_blends(candidates: pd.DataFrame) -> pd.Series:
+    return candidates.get("blend", pd.Series("", candidates.index)) != ""
+
+
 def _selected(overview: Overview) -> pd.Series:
     return overview.candidates[overview.candidates["selected"]].iloc[0]
 
@@ -65,7 +69,10 @@ def pareto(overview: Overview) -> Chart:
         front = candidates[candidates["pareto"]].sort_values("ece")
         steps = ax.step(front["ece"], front["sharpness"], where="post", color=INK, linewidth=0.9)
         entries: dict[str, Artist] = {}
-        groups = trained.groupby("objective", sort=False, dropna=False)
+        kinds = trained["objective"]
+        if (are_blends := _are_blends(trained)).any():
+            kinds = are_blends.map({False: "Network", True: "Blend"})
+        groups = trained.groupby(kinds, sort=False, dropna=False)
         for position, (name, own) in enumerate(groups):
             style = chart.series_style(position, markersize=4, mew=0, alpha=0.8)
             key = str(name) if len(groups) > 1 else "Candidate"
@@ -116,10 +123,11 @@ def training(overview: Overview, measure: str = "ece") -> Chart:
     if not overview.has_steps:
         raise CalibqrError("This fit has no training steps to plot. Try kind='pareto'.")
     trained, chosen = _trained(overview), _selected(overview)
-    # A recalibrated choice is marked at the checkpoint that it came from.
+    trained = trained[~_are_blends(trained)]
+    # A blend or a recalibrated choice is marked at the checkpoint that it came from.
     place = ["objective", "run", "step"]
     origin = trained[(trained[place] == chosen[place]).all(axis=1)]
-    mark = origin.iloc[0] if chosen["recalibrated"] and len(origin) else chosen
+    mark = origin.iloc[0] if len(origin) else chosen
     runs, reading = _runs(trained), readings[measure]
     if trained["run"].any():
         reading += " Training starts again with a more flexible network, which has its own curve."

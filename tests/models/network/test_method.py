@@ -77,16 +77,15 @@ def test_without_recalibration_the_error_gives_an_eps_that_works():
 
 def test_the_uniform_bound_counts_checkpoints_that_an_early_stop_skipped():
     noise = DATA.assign(y=np.random.default_rng(0).normal(size=len(DATA)))
-    fit = small_fit(
-        "network", noise, eps=0.3, control=Control(steps=900, checkpoints=30, patience=2)
-    )
+    control = Control(steps=900, checkpoints=30, patience=2)
+    fit = small_fit("network", noise, eps=0.3, control=control, models=[])
     assert len(fit.candidates) < fit.bounds().models["uniform"] == 30
 
 
 def test_held_out_responses_do_not_steer_training():
-    fit = small_fit("network", DATA, eps=0.5, control=replace(TINY, checkpoints=1))
+    fit = small_fit("network", DATA, eps=0.5, control=replace(TINY, checkpoints=1), models=[])
     moved = DATA.assign(y=DATA.y.where(fit.split == "train", DATA.y + 0.3))
-    other = small_fit("network", moved, eps=0.5, control=replace(TINY, checkpoints=1))
+    other = small_fit("network", moved, eps=0.5, control=replace(TINY, checkpoints=1), models=[])
     pd.testing.assert_frame_equal(other.predict(), fit.predict())
 
 

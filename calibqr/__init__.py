@@ -9,7 +9,7 @@ from calibqr.cross_validation import cross_validate
 from calibqr.errors import CalibqrError, CalibqrWarning
 from calibqr.models.control import Control
 from calibqr.results.comparison import Comparison, compare
-from calibqr.results.diagnosis import Diagnosis, diagnose
+from calibqr.results.diagnosis import Diagnosis, Shift, diagnose
 from calibqr.results.fit import Fit, load
 from calibqr.results.summary import Summary
 from calibqr.version import VERSION
@@ -23,6 +23,7 @@ __all__ = [
     "Control",
     "Diagnosis",
     "Fit",
+    "Shift",
     "Summary",
     "cgqr",
     "clear",
@@ -36,7 +37,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """Load `calibqr.sklearn` on first use, since scikit-learn is an extra."""
+    """Load `calibqr.sklearn` on first use, since scikit-learn is slow to import."""
     if name != "sklearn":
         raise AttributeError(f"module 'calibqr' has no attribute {name!r}")
     return importlib.import_module("calibqr.sklearn")

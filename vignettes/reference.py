@@ -19,6 +19,7 @@ _ORDER = [
     "Control",
     "diagnose",
     "Diagnosis",
+    "Shift",
     "compare",
     "cross_validate",
     "Comparison",

@@ -89,6 +89,6 @@ def noise_floor(n: float, taus: ArrayLike = GRID) -> float:
 def sharpness(function: QuantileFunction, measure: str) -> Floats:
     """Return each row's spread by one of `SHARPNESS_NAMES`; lower is sharper."""
     if measure == "std":
-        return function.std()
+        return function.moments()[1]
     lower = np.array([0.025]) if measure == "interval" else GRID[GRID < 0.5]
     return np.asarray((function.at(1 - lower) - function.at(lower)).mean(axis=1))

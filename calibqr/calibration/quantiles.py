@@ -200,10 +200,12 @@ class QuantileFunction(Distributions):
         middle = values[:, len(_NODES) // 2].copy()
         return np.asarray(middle + ((values - middle[:, None]) * chances).sum(axis=1))
 
-    def std(self) -> Floats:
-        """Return the standard deviation of each row's distribution."""
-        values, chances = self._atoms(None)
-        return np.asarray(np.sqrt((np.square(values - self.mean()[:, None]) * chances).sum(axis=1)))
+    def moments(self, rarest: float | None = None) -> tuple[Floats, Floats]:
+        """Return the mean and the standard deviation of each row's distribution."""
+        values, chances = self._atoms(rarest)
+        values -= (middle := values[:, len(_NODES) // 2].copy())[:, None]
+        first = (weighted := values * chances).sum(axis=1)
+        return middle + first, np.sqrt(((weighted * values).sum(axis=1) - first**2).clip(0))
 
     def expected_shortfall(self, tau: float, side: int, rarest: float | None = None) -> Floats:
         """Return the mean of the quantiles above τ (`side` 1) or below it (`side` −1)."""

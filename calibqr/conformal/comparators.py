@@ -37,10 +37,10 @@ def comparator(
     check_choice("kind", kind, ["pcs", "cqr", "cqr_residual"])
     pairs, outcome = held_out(), model.outcome
     rows = Sample.joined([sample for _, sample in pairs])
-    if rows.design.groupings or rows.design.monotone:
+    if rows.design.groupings or rows.design.monotone or rows.design.offset_terms:
         raise CalibqrError(
-            f"kind={kind!r} is the method as published, with no effects of groups and no monotone "
-            "constraint. Leave out kind."
+            f"kind={kind!r} is the method as published, with no effects of groups, no offset "
+            "and no monotone constraint. Leave out kind."
         )
 
     def widths(models: Sequence[Any], features: Features) -> Widths:

@@ -18,10 +18,11 @@ from calibqr.data.frames import listing
 from calibqr.data.names import spell
 from calibqr.design.axes import Axis
 from calibqr.design.column_checks import warn_of_missing_codes, warn_of_misspelt_groups
-from calibqr.design.features import Features, Source
+from calibqr.design.features import Features, Offsets, Source
 from calibqr.design.imputation import Copula, Gaps
 from calibqr.design.linear import LinearLayout, plan_blocks
 from calibqr.design.notes import design_notes
+from calibqr.design.offsets import is_offset
 from calibqr.design.ranges import TrainingRange
 from calibqr.design.response import Observed, Response
 from calibqr.design.variables import (
@@ -37,7 +38,7 @@ from calibqr.design.variables import (
     refuse_undefined,
 )
 from calibqr.errors import CalibqrError, counted, warn
-from calibqr.formula.expression import columns_of
+from calibqr.formula.expression import Expression, columns_of
 from calibqr.plain import Flags, Floats, Integers, stored
 
 
@@ -74,6 +75,8 @@ class Design:
     imputed : tuple of str
         The columns whose missing values are drawn from the `copulas`, since few training rows
         lacked them.
+    exposure : float or None
+        If the offset is an exposure, the median of its logarithm.
     """
 
     formula: str
@@ -91,6 +94,7 @@ class Design:
     monotone: tuple[Axis, ...] = ()
     imputed: tuple[str, ...] = ()
     copulas: tuple[Copula, ...] = field(default=(), compare=False)
+    exposure: float | None = None
 
     def __post_init__(self) -> None:
         expressions = [
@@ -157,6 +161,16 @@ class Design:
             label = ":".join(self._labels[at] for at in term)
             terms[label] = columns_of(self.variables[at].expression for at in term)
         return terms
+
+    @cached_property
+    def offset_terms(self) -> dict[int, Expression]:
+        """The offsets, by their positions among the variables."""
+        return {at: x.expression for at, x in enumerate(self.variables) if is_offset(x.expression)}
+
+    @cached_property
+    def offsets(self) -> Offsets:
+        """Where the features have the offsets."""
+        return Offsets(tuple(self._spans[at,].start for at in self.offset_terms), self.exposure)
 
     @cached_property
     def numeric_width(self) -> int:
@@ -275,10 +289,11 @@ class Design:
                 expression = variable.expression
                 numeric[:, span] = numbers = variable.evaluate(values, rows, self.functions)
                 # Otherwise a missing value stays NaN, which marks its row below.
-                if self.keeps_missing or expression.needs_every_column:
+                is_filled = self.keeps_missing and term[0] not in self.offset_terms
+                if is_filled or expression.needs_every_column:
                     missing = missing_rows(expression, numbers, values)
                     if missing.any():
-                        numeric[missing, span] = variable.fills if self.keeps_missing else np.nan
+                        numeric[missing, span] = variable.fills if is_filled else np.nan
                         filled.append((expression, missing))
         gaps = missing_by_column(filled, values)
         for position, name in enumerate(self.flagged, self.numeric_width - len(self.flagged)):
@@ -294,7 +309,8 @@ class Design:
             if name in self.imputed
         }
         to_average = Gaps(raw, imputed, self.copulas, self.encode_values) if imputed else None
-        return Features(numeric, codes, valid, self.levels(values, rows), source, to_average)
+        levels = self.levels(values, rows)
+        return Features(numeric, codes, valid, levels, source, to_average, self.offsets)
 
     def levels(self, values: Values, rows: int) -> Integers:
         """Return each row's level of each grouping; −1 where it is new or missing."""
@@ -390,7 +406,8 @@ class Design:
 
     @cached_property
     def _linear(self) -> LinearLayout:
-        blocks = plan_blocks(self.variables, self.crossings, self.intercept)
+        fitted = [term for term in self.crossings if term[0] not in self.offset_terms]
+        blocks = plan_blocks(self.variables, fitted, self.intercept)
         flags = [f"is.na({spell(name)})" for name in self.flagged]
         return LinearLayout(
             self.variables, self._labels, self._spans, self.intercept, blocks, flags

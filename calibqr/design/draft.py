@@ -29,6 +29,7 @@ from calibqr.design.groupings import grouping_expressions, learn_groupings
 from calibqr.design.imputation import ENOUGH_GAPS, Copula, learn_copulas
 from calibqr.design.learning import check_row_by_row, extremes, learn_variable
 from calibqr.design.missing import find_missing, usable_rows
+from calibqr.design.offsets import is_exposure, is_offset
 from calibqr.design.ranges import Argument, argument_of, learn_ranges
 from calibqr.design.response import Response, describe_response, read_response
 from calibqr.design.variables import Factor, Numbers, in_chunks, missing_by_column
@@ -53,6 +54,8 @@ class Draft:
         False for a missing response, and for a term with a missing value unless those are kept.
     y, ends : ndarray
         The response on its own scale, as in `Dataset`.
+    exposure : ndarray or None
+        The logarithm of each row's exposure, if the offset is one.
     """
 
     formula: str
@@ -71,6 +74,7 @@ class Draft:
     functions: Functions
     other_frames: tuple[Values, ...]
     groupings: tuple[Factor, ...]
+    exposure: Floats | None = None
 
     def fit(self, train_positions: Integers) -> Design:
         """Learn knots, centres, levels and imputed values from these rows only."""
@@ -81,6 +85,8 @@ class Draft:
         needed = None if self.keeps_missing else self.usable
         for atom in self.atoms:
             variable = learn_variable(atom, frames, train, self.functions, needed)
+            if is_offset(atom) and not (isinstance(variable, Numbers) and variable.width == 1):
+                raise CalibqrError(f"{atom.label} must give one number for each row.")
             variables.append(variable)
             if isinstance(variable, Numbers) and variable.width > 1:
                 widths[atom.label] = variable.width
@@ -117,6 +123,7 @@ class Draft:
             groupings=self.groupings,
             imputed=tuple(imputed),
             copulas=copulas,
+            exposure=None if self.exposure is None else float(np.median(self.exposure[train])),
         )
         design.check_rows(values, self.index)
         self._refuse_overflow(design, values)
@@ -209,6 +216,8 @@ def read_formula(
         check_row_by_row(expression, values, functions)
     y, ends = left.checked(values, frame.index, functions)
     gaps = missing_by_column(left.missing_parts(values, y), values)
+    offsets = _offsets(atoms, expansion, columns)
+    gaps |= missing_by_column(((x, find_missing(x, values, functions)) for x in offsets), values)
     usable = usable_rows(gaps, atoms, values, functions, missing, frame.index)
     if ends is not None and not (ends[usable, 0] < ends[usable, 1]).any():
         ends = None
@@ -220,7 +229,7 @@ def read_formula(
             "there is nothing to predict."
         )
     crossings = tuple(tuple(positions[label] for label in term) for term in expansion.terms)
-    return Draft(
+    draft = Draft(
         formula,
         clean,
         usable,
@@ -238,6 +247,44 @@ def read_formula(
         other_frames,
         learn_groupings(grouped, values, usable),
     )
+    return _with_exposure(draft) if offsets else draft
+
+
+def _offsets(
+    atoms: Sequence[Expression], expansion: Expansion, columns: Sequence[Column]
+) -> list[Expression]:
+    """Return the offsets, and refuse any that is crossed with a term or is no number."""
+    crossed = {label for term in expansion.terms if len(term) > 1 for label in term}
+    others = {column.name for column in columns if column.kind != "number"}
+    for each in (offsets := list(filter(is_offset, atoms))):
+        if each.label in crossed:
+            raise CalibqrError(
+                f"{each.label} cannot be in an interaction. Add it to the other terms."
+            )
+        if each.is_column and each.columns[0] in others:
+            raise CalibqrError(
+                f"{each.label} needs numbers. Convert the column, as with pd.to_numeric."
+            )
+    return offsets
+
+
+def _with_exposure(draft: Draft) -> Draft:
+    """Decide whether the offsets are an exposure."""
+    design, rows = draft.fit(np.flatnonzero(draft.usable)), len(draft.y)
+    values = read_values(draft.columns, draft.clean)
+    parts = (
+        design.encode_values(*c) for c in in_chunks(values, design.predictors, rows, design.width)
+    )
+    total, kept = np.concatenate([design.offsets.of(part.numeric) for part in parts]), draft.usable
+    offsets, is_censored = list(design.offset_terms.values()), draft.ends is not None
+    if not is_exposure(offsets, total[kept], draft.left, draft.y[kept], is_censored):
+        return draft
+    if draft.groupings:
+        raise CalibqrError(
+            "An exposure cannot be used with (1 | g), whose effects are added and not multiplied. "
+            "Use the groups as a plain factor, or name them in groups=."
+        )
+    return replace(draft, exposure=total)
 
 
 def _describe_columns(

@@ -10,7 +10,7 @@ import pandas as pd
 from calibqr.data.cleaning import Values, read_values
 from calibqr.design.design import Design
 from calibqr.design.ranges import RangeEnd, TrainingRange
-from calibqr.design.reading import warn_of_gaps
+from calibqr.design.reading import require_offsets, warn_of_gaps
 from calibqr.errors import counted, warn
 from calibqr.formula.values import as_numbers
 from calibqr.phrases import listed, number
@@ -92,6 +92,7 @@ def _well_outside(design: Design, values: Values, rows: int) -> list[Outside]:
 def read_new_rows(design: Design, frame: pd.DataFrame) -> tuple[pd.DataFrame, Values]:
     """Read rows to predict as `Design.read` does, and warn of gaps and distant rows."""
     clean, values = design.read(frame)
+    require_offsets(design, values, frame.index)
     warn_of_gaps(design, values, len(frame))
     if found := _well_outside(design, values, len(frame)):
         parts = [f"{x.name!r} ({x.limits}) in {counted(x.rows)}" for x in found]

@@ -15,6 +15,17 @@ AVERAGE_LEVEL = -1
 _Inputs = TypeVar("_Inputs")
 
 
+class Offsets(NamedTuple):
+    """The offsets' `columns` among the numeric features, and an exposure's `typical` logarithm."""
+
+    columns: tuple[int, ...] = ()
+    typical: float | None = None
+
+    def of(self, numeric: Floats) -> Floats:
+        """Return the sum of each row's offsets."""
+        return np.asarray(numeric[:, list(self.columns)].sum(axis=1))
+
+
 class Source(NamedTuple):
     """The raw columns of some rows, from which a constraint makes variants of them."""
 
@@ -53,6 +64,8 @@ class Features:
         The raw columns, if the design has a monotone constraint.
     gaps : Gaps or None
         The missing values over which to average a prediction, if there are any.
+    offsets : Offsets
+        Which numeric columns are offsets.
     """
 
     numeric: Floats
@@ -61,6 +74,7 @@ class Features:
     levels: Integers = field(default_factory=lambda: np.empty((0, 0), dtype=int))
     source: Source | None = None
     gaps: Gaps | None = None
+    offsets: Offsets = Offsets()  # noqa: RUF009 (immutable)
     _latest: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __len__(self) -> int:
@@ -84,4 +98,5 @@ class Features:
         """Return some of the rows."""
         levels = self.levels[which] if self.levels.size else self.levels
         raw = self.source and self.source.take(which), self.gaps and self.gaps.take(which)
-        return type(self)(self.numeric[which], self.codes[which], self.valid[which], levels, *raw)
+        own = self.numeric[which], self.codes[which], self.valid[which]
+        return type(self)(*own, levels, *raw, self.offsets)

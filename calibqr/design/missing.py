@@ -64,7 +64,7 @@ def usable_rows(
     named += f" and {len(worst) - 8} more" * (len(worst) > 8)
     fix = 'Use missing="keep" to model missing predictors, or leave those columns out.'
     if set(worst) <= set(no_response):
-        fix = "A row without a response cannot be used."
+        fix = "A row without a response, or without its offset, cannot be used."
     if missing == "raise":
         raise CalibqrError(
             f"Values are missing in {which_rows(lost, index)}, in {named}. Fill them in, or use "

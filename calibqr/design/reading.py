@@ -8,7 +8,7 @@ import pandas as pd
 from calibqr.data.chunks import chunks
 from calibqr.data.cleaning import Values, is_missing, read_values
 from calibqr.data.dataset import Dataset
-from calibqr.data.frames import has_column, listing, misread_header
+from calibqr.data.frames import has_column, listing, misread_header, which_rows
 from calibqr.design.design import Design
 from calibqr.design.missing import find_missing
 from calibqr.design.variables import missing_by_column
@@ -39,6 +39,16 @@ def empty_predictors(design: Design, values: Values, rows: int) -> list[str]:
         for name in (design.fixed_predictors if rows else ())
         if pd.isna(values[name][0]) and is_missing(values[name]).all()
     ]
+
+
+def require_offsets(design: Design, values: Values, index: pd.Index) -> None:
+    """Refuse rows to predict that lack an offset, since nothing can stand in for it."""
+    for offset in design.offset_terms.values() if len(index) else ():
+        if (missing := find_missing(offset, values, design.functions)).any():
+            raise CalibqrError(
+                f"{offset.label} is missing in {which_rows(missing, index)}, and a prediction "
+                "needs it. Fill it in, or leave those rows out."
+            )
 
 
 def warn_of_gaps(design: Design, values: Values, rows: int) -> None:

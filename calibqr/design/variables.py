@@ -190,6 +190,8 @@ def refuse_undefined(expression: Expression, undefined: Flags, index: pd.Index) 
     used = [step.operation for step in expression.steps]
     if any(step.operation == "factor" and step.settings[1] for step in expression.steps):
         causes["factor"] = "Its levels must list every value. "
+    if expression.label.startswith("offset(log("):
+        causes["log"] = "An exposure must be above zero, since a row with none tells nothing. "
     cause = next((causes[k] for k in causes if any(name.startswith(k) for name in used)), "")
     raise CalibqrError(
         f"{expression.label} is infinite or undefined in {which_rows(undefined, index)}, from "

@@ -1,7 +1,7 @@
 """The assessment of one set of predictions: its metrics, findings and tables of bounded size."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -65,6 +65,7 @@ class Assessment:
     series: str = ""
     dependence: str = ""
     floor_from_ties: float = 0.0
+    shift: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def without_rows(self) -> Self:
         """Return the assessment with its tables of single rows empty."""

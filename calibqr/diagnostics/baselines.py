@@ -27,9 +27,14 @@ def trained_lines(train: Sample, rows: Observations, taus: Floats) -> Floats | N
             return None
     except CalibqrError:  # The design is too wide for the linear method.
         return None
-    x, new = map(design.linear_matrix, (train.features(), design.encode(rows.table())))
-    y, outcome = train.outcome.link.forward(train.y), Outcome(train.outcome.link)
+    features, outcome = design.encode(rows.table()), Outcome(train.outcome.link)
+    x, new = map(design.linear_matrix, (train.features(), features))
+    if not x.any():
+        return None
+    train, offset = train.net_of_offsets(), design.offsets.of(features.numeric)[:, None]
+    y = train.outcome.link.forward(train.y)
     linked = np.sort(new @ _lines(x, y, train.weights, _FEW_LEVELS, design.intercept), axis=1)
+    linked = linked + offset if design.exposure is None else linked * np.exp(offset)
     return QuantileFunction(normal_score(_FEW_LEVELS), linked, outcome).at(taus)
 
 

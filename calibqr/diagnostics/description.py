@@ -19,7 +19,7 @@ from calibqr.fitting.follow_up import horizon_phrase, restricted_name
 from calibqr.fitting.state import FitState
 from calibqr.models.average import Average
 from calibqr.models.model import Model
-from calibqr.phrases import as_typed, percent
+from calibqr.phrases import as_typed, listed, percent
 
 _WIDENING_ROWS = 5000
 
@@ -67,6 +67,17 @@ def _censoring(state: FitState) -> str:
     )
 
 
+def _offsets(state: FitState) -> str:
+    labels = [
+        each.label.removeprefix("offset(")[:-1] for each in state.design.offset_terms.values()
+    ]
+    if state.design.exposure is not None:
+        exposure = labels[0].partition("(")[2][:-1]
+        lines = ", and the lines are per unit of it" * (state.choice.fitted_levels is not None)
+        return f"; its mean is proportional to the exposure {exposure}{lines}"
+    return f"; {listed(labels)} added as an offset" if labels else ""
+
+
 def _constraint(state: FitState) -> tuple[str, ...]:
     ways = [f"{'fall' if x.sign > 0 else 'rise'} as {x.name} rises" for x in state.design.monotone]
     free = "candidates' scores" if state.choice.fitted_levels is None else "coefficients"
@@ -108,7 +119,7 @@ def describe(state: FitState) -> Overview:
     return Overview(
         title=model.title,
         call=f"cgqr({as_typed(design.formula)}, eps={model.eps:g}{arguments})",
-        scale=_scale(design.response_name, state.model) + _censoring(state),
+        scale=_scale(design.response_name, state.model) + _censoring(state) + _offsets(state),
         rows=dict(setup.counts),
         eps=model.eps,
         level=model.level,

@@ -7,9 +7,11 @@ import pandas as pd
 
 from calibqr.diagnostics.assessment import SHOWN_ROWS, Assessment
 from calibqr.diagnostics.explain.effects import BACKGROUND_ROWS
+from calibqr.diagnostics.findings import Finding, as_table, records
 from calibqr.diagnostics.influence import without_labels
 from calibqr.diagnostics.inspection import Inspection, PredictorTables
 from calibqr.diagnostics.overview import Overview
+from calibqr.diagnostics.shift import ColumnProfile
 from calibqr.diagnostics.survival import PREDICTED
 from calibqr.plain import stored
 
@@ -27,6 +29,8 @@ class Evidence:
         The two parts of the width of `interval()` for the `width_rows`; empty if it has one part.
     survival : dict
         For a censored response, the table of survival for each value of `by`.
+    profile : dict or None
+        What each predictor is like in the fitted rows, for the check for shift.
     """
 
     overview: Overview
@@ -36,6 +40,7 @@ class Evidence:
     widths: pd.DataFrame
     width_rows: str
     survival: dict[str | None, pd.DataFrame]
+    profile: dict[str, ColumnProfile] | None
 
     @classmethod
     def of(cls, looking: Inspection) -> Self:
@@ -49,7 +54,13 @@ class Evidence:
             looking.widths,
             rows.sample_phrase(SHOWN_ROWS),
             {by: looking.survival(by) for by in groupings if rows.ends is not None},
+            looking.profile,
         )
+
+    def with_shift(self, table: pd.DataFrame, finding: Finding) -> Self:
+        """Return the evidence with the check for shift of some new rows."""
+        findings = as_table([finding, *records(self.checked.findings)])
+        return replace(self, checked=replace(self.checked, shift=table, findings=findings))
 
     def without_rows(self) -> Self:
         """Return the evidence with no label or values of a single row."""

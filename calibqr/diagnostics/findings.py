@@ -81,6 +81,8 @@ def folded(findings: pd.DataFrame, rows: str) -> pd.DataFrame:
 def headline(findings: pd.DataFrame) -> str:
     """Sum up the findings in a few words."""
     failures, checks = int((findings["verdict"] == "fail").sum()), set(findings["check"])
+    if set(findings["check"][findings["verdict"] == "fail"]) == {"shift"}:
+        return "The new rows differ from the fitted ones"
     if failures:
         is_poor = (
             findings["check"][findings["verdict"] == "fail"]

@@ -12,8 +12,9 @@ from calibqr.conformal.intervals import Request
 from calibqr.conformal.predictor import Predictor
 from calibqr.data.cleaning import with_column
 from calibqr.data.dataset import PARTS, Dataset
-from calibqr.data.frames import has_column
+from calibqr.data.frames import column, has_column
 from calibqr.data.overlap import count_reused
+from calibqr.data.rows import Rows
 from calibqr.design.reading import read_dataset, usable_positions
 from calibqr.diagnostics.checks.calibration_tests import Checks
 from calibqr.diagnostics.groups import with_effect_rows
@@ -95,6 +96,28 @@ def new_rows(state: FitState, new: Any) -> Observations:
     positions, left_out = usable_positions(state.design, data, "new")
     rows = with_effect_rows(state, _observations(state, "new", data, positions))
     return replace(rows, left_out=left_out, used=reuse(state, data, positions))
+
+
+def lacks_responses(state: FitState, new: Any) -> bool:
+    """Tell whether no row of a frame has a response."""
+    frame = state.frame_with_response(new, "new")
+    names = [name for name in state.design.left.columns if name not in frame.index.names]
+    absent = [name for name in names if not has_column(frame, name)]
+    # A response in another case is misspelt, which reading it will say.
+    if not len(frame) or {name.lower() for name in absent} & {str(each).lower() for each in frame}:
+        return False
+    return bool(absent or (names and all(column(frame, x, "new").isna().all() for x in names)))
+
+
+def unlabelled_rows(state: FitState, new: Any) -> Rows:
+    """Return every row of a frame, without responses."""
+    frame = state.frame_with_response(new, "new")
+    clean, none = state.design.clean(frame), np.full(len(frame), np.nan)
+    roles = {role: name for role, name in state.setup.roles.items() if has_column(frame, name)}
+    data = Dataset.of(frame, clean, np.zeros(len(frame)), None, roles).with_lone_groups()
+    if np.any(list(data.gaps().values())):
+        return Rows(frame=clean, positions=np.arange(len(clean)), y=none)
+    return Observations.of("new", "", data, ())
 
 
 def reuse(state: FitState, data: Dataset, positions: Integers) -> dict[str, int]:

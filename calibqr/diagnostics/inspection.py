@@ -12,6 +12,7 @@ import pandas as pd
 from calibqr.calibration.metrics import STANDARD_LEVELS, central_levels
 from calibqr.conformal.predictor import Predictor
 from calibqr.data.folds import train_and_test
+from calibqr.data.rows import Rows
 from calibqr.diagnostics.assessment import SHOWN_ROWS, Assessment, assess, measure, reported
 from calibqr.diagnostics.baselines import trained_lines
 from calibqr.diagnostics.checks import caveats
@@ -24,7 +25,7 @@ from calibqr.diagnostics.explain import effects as fans
 from calibqr.diagnostics.explain.dependence import Dependence
 from calibqr.diagnostics.explain.importance import IMPORTANCE_COLUMNS, importance_table
 from calibqr.diagnostics.explain.predictors import columns_by_term
-from calibqr.diagnostics.findings import Finding
+from calibqr.diagnostics.findings import Finding, as_table, records
 from calibqr.diagnostics.fitted_rows import (
     checks_of,
     intervals_of,
@@ -32,12 +33,14 @@ from calibqr.diagnostics.fitted_rows import (
     outcome_for,
     own_rows,
     predictors_for,
+    unlabelled_rows,
 )
 from calibqr.diagnostics.groups import case_findings
 from calibqr.diagnostics.influence import training_influence, width_influence
 from calibqr.diagnostics.observations import Observations
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.scores import FrameForecast, quantiles_of, score_forecast
+from calibqr.diagnostics.shift import ColumnProfile, profile_of, shift_finding, shift_table
 from calibqr.diagnostics.skill import SKILL_ROWS, censored_skill, marginal_quantiles, skill_table
 from calibqr.diagnostics.survival import survival_table
 from calibqr.errors import CalibqrError, check_levels
@@ -76,10 +79,43 @@ def _left_out(refused: dict[str | None, CalibqrError]) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Inspection:
-    """A fit and the rows to check it on: `new`, or by default its own held-out rows."""
+    """A fit and the rows to check it on: `new`, or by default its own held-out rows.
+
+    A fit that was saved without its rows brings the `stored_profile` of them.
+    """
 
     state: FitState
     new: Any = None
+    stored_profile: dict[str, ColumnProfile] | None = None
+
+    @cached_property
+    def profile(self) -> dict[str, ColumnProfile] | None:
+        """What the fitted rows are like; None if an older file does not say."""
+        return profile_of(self.state) if self.state.has_rows else self.stored_profile
+
+    def shift(self) -> tuple[pd.DataFrame, Finding, int]:
+        """Compare new rows that have no responses with the fitted ones, and count them."""
+        if self.profile is None:
+            raise CalibqrError(
+                "These rows have no responses, so they can only be checked for shift, and this "
+                "file is too old to say what the fitted rows were like. Fit and save it again."
+            )
+        table = shift_table(self.state, self.profile, rows := unlabelled_rows(self.state, self.new))
+        return table, shift_finding(table, len(rows)), len(rows)
+
+    def _with_shift(self, assessed: Assessment) -> Assessment:
+        """Add the check for shift. Where the responses show no fault, a shift is only a note."""
+        if self.new is None or not self.profile:
+            return assessed
+        rows: Rows = self.rows
+        if any(self.rows.left_out.values()):  # Those with a new level count too.
+            every = np.arange(len(rows.frame))
+            rows = Rows(frame=rows.frame, positions=every, y=np.full(len(every), np.nan))
+        table = shift_table(self.state, self.profile, rows)
+        found, others = shift_finding(table, len(rows)), records(assessed.findings)
+        if found.verdict == "fail" and all(each.verdict != "fail" for each in others):
+            found = found._replace(verdict="note")
+        return replace(assessed, shift=table, findings=as_table([*others, found]))
 
     @cached_property
     def overview(self) -> Overview:
@@ -150,7 +186,7 @@ class Inspection:
         width = checks.sampling.mean(checks.band.upper - checks.band.lower)
         metrics = {"interval_coverage": coverage, "interval_width": width}
         assessed = assess(checks, self._skill(checks), findings, metrics)
-        return reported(assessed, outcome_for(state, rows))
+        return self._with_shift(reported(assessed, outcome_for(state, rows)))
 
     @cached_property
     def checked(self) -> Assessment:

@@ -112,6 +112,8 @@ def guarantee(state: FitState, request: Request) -> Guarantee:
         f"The {request.name} is proven to cover at least {nominal(request.coverage)} of new rows "
         f"like the {rows}, {average}."
     )
+    if state.design.offset_terms and state.design.exposure is None:
+        sentence += " If the offset is a model's prediction, that model must not have seen them."
     if state.setup.leakage_notes.get(part or ""):
         sentence += " That assumes that those rows were not used in fitting."
     return Guarantee((), sentence)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ from calibqr.models.average import Average
 from calibqr.models.fold import Fold
 from calibqr.models.groups.fitting import with_group_effects
 from calibqr.models.memory import explaining_lack_of_memory
+from calibqr.models.offsets import with_offsets
 from calibqr.models.sample import Sample
 from calibqr.plain import Integers
 
@@ -93,7 +95,7 @@ def _first_member(
         every = rows.every_position()
         saw |= {name: IN_EFFECTS for name in _held_out(rows) if name not in rows.own}
     models = with_group_effects(
-        lambda folds: method.fit(folds, arguments.options, will_refit),
+        partial(with_offsets, lambda folds: method.fit(folds, arguments.options, will_refit)),
         _folds(arguments, design, rows),
         every,
         rows.data,
@@ -113,8 +115,9 @@ def _refit(
     data, positions = rows_to_train(rows, member, fit.seed)
     design = draft.fit(positions[positions < len(draft.y)])
     fold = _fold(arguments, design, (data, positions), (data, positions[:0]))
+    method = arguments.traits.load()
     [model] = with_group_effects(
-        lambda folds: [arguments.traits.load().refit(latest, folds[0], arguments.options)],
+        partial(with_offsets, lambda folds: [method.refit(latest, folds[0], arguments.options)]),
         [fold],
         np.union1d(positions, rows.every_position()) if arguments.time is None else None,
         data,

@@ -21,7 +21,7 @@ from calibqr.fitting.arguments import Arguments
 from calibqr.plain import Floats, Integers
 
 _STRAY_SHARE = 0.02
-_MOST_TIED = 0.1
+_MOST_TIED, _FEWEST_ZEROS = 0.1, 5
 _TIME_SHIFT = 0.05  # As a share of the median recorded time.
 
 
@@ -166,5 +166,9 @@ def outcome_of(arguments: Arguments, design: Design, data: Dataset, positions: I
     if discrete == "auto":
         discrete = looks and _is_whole(y)
     declared = declared_outcome(Link(*design.link), _support(arguments.support), bool(discrete))
+    if design.exposure is not None:
+        zeros = np.count_nonzero(y == 0)
+        has_mass = max(_FEWEST_ZEROS, _STRAY_SHARE * len(y)) <= zeros < len(y)
+        return replace(declared, floor=max(declared.floor, 0.0), masses=(0.0,) * bool(has_mass))
     may_limit = _may_be_limits(data, positions, arguments.support)
     return with_ties(declared, y, may_limit, only_masses=not looks)

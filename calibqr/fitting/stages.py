@@ -19,6 +19,7 @@ from calibqr.data.totals import without_totals
 from calibqr.design.axes import Axis
 from calibqr.design.design import Design
 from calibqr.design.draft import Draft, read_formula
+from calibqr.design.offsets import is_offset
 from calibqr.errors import CalibqrError
 from calibqr.fitting.arguments import Arguments, is_auto
 from calibqr.fitting.constraints import read_axes
@@ -117,9 +118,10 @@ def stage(
         seed=arguments.seed,
         needs_validation=arguments.traits.needs_validation,
     )
-    if arguments.traits.logs_times and arguments.support is None:
-        draft = with_log_of_times(draft, split.train)
-    draft = with_plateau(draft, split.train)
+    if not any(map(is_offset, draft.atoms)):  # An offset is on the scale that the user wrote.
+        if arguments.traits.logs_times and arguments.support is None:
+            draft = with_log_of_times(draft, split.train)
+        draft = with_plateau(draft, split.train)
     design = draft.fit(split.train)
     positions = {name: getattr(split, name) for name in PARTS}
     rows = SplitRows(data, positions, {}, split.folds)

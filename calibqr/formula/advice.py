@@ -11,7 +11,6 @@ _CONTRASTS = (
     'level with relevel(g, ref="b"); predictions are the same under any contrasts.'
 )
 _FIXES = {
-    "offset": "There are no offsets. Add it as a predictor: + {}.",
     "cbind": "A formula has one response. Fit one at a time, and join predictors with +.",
     "Surv": "It must be the whole left side, with any link inside: Surv(log(time), event) ~ x.",
     "s te ti cr cc lo qss rcs pspline": "For a smooth curve, use ns(x, df=5).",
@@ -42,10 +41,10 @@ def for_method(name: str) -> str:
     return _BY_NAME.get(name, ROW_DEPENDENT)
 
 
-def for_function(name: str, typed: str, arguments: str, known: Iterable[str]) -> str:
+def for_function(name: str, typed: str, known: Iterable[str]) -> str:
     """Return the advice for a function that is not among the `known` ones."""
     if name in _BY_NAME:
-        return _BY_NAME[name].replace("{}", arguments)
+        return _BY_NAME[name]
     # Suggest only likely typos, since another function with a similar name would be wrong advice.
     slips = [
         other

@@ -154,7 +154,7 @@ class Compiler:
         if self._is_context_function(node.text):
             call = Step("context", len(node.args), (node.text, *keywords))
             return [*self._all_steps([*positional, *keywords.values()]), call]
-        if node.text == "I" and len(positional) == len(node.args) == 1:
+        if node.text in ("I", "offset") and len(positional) == len(node.args) == 1:
             return self._steps(positional[0])
         owner, _, method = node.text.rpartition(".")
         if owner in self._columns and method in _METHODS and not node.args:
@@ -223,14 +223,14 @@ class Compiler:
         name = name.rpartition(":")[2]  # R's packages, as in splines::ns.
         if (name := ALIASES.get(name, name)) in OPERATIONS:
             return name
-        if name == "I":
-            raise self.error(node, "I() takes one expression, as in I(x^2).")
+        if name in ("I", "offset"):
+            raise self.error(node, f"{name}() takes one expression, as in {name}(x^2).")
         owner, dot, method = node.text.partition(".")
         if dot and owner in self._columns:
             fix = advice.for_method(method)
         else:
             known = [known for known in (*OPERATIONS, *ALIASES) if " " not in known]
-            fix = advice.for_function(name, node.text, ", ".join(map(str, node.args)), known)
+            fix = advice.for_function(name, node.text, known)
         raise self.error(node, f"The formula cannot use {node.text}(). {fix}")
 
 

@@ -26,14 +26,16 @@ class Expansion:
     nestings : list of Node
         Each ``a/b``, which the caller may have meant as a ratio.
     groupings : list of tuple of str
-        The columns of each term such as ``(1 | g)``, which the dot leaves out.
+        The columns of each term such as ``(1 | g)``, which the dot leaves out, as it does offsets'.
     """
 
     def __init__(self, right: Node, dot: Sequence[str], compiler: Compiler) -> None:
         self._compiler, self._pairs = compiler, 0
         self.groupings: list[Grouping] = []
         right = self._without_groupings(right)
-        self._dot = [name for name in dot if not any(name in each for each in self.groupings)]
+        offsets = (node for node in right.walk() if (node.kind, node.text) == ("call", "offset"))
+        taken = {compiler.column_name(part) for node in offsets for part in node.walk()}
+        self._dot = [name for name in dot if name not in taken.union(*self.groupings)]
         self._has_dot = any(node.is_dot for node in right.walk())
         self.atoms: dict[str, Node] = {}
         self.nestings: list[Node] = []

@@ -1,7 +1,7 @@
 """From a method's models to the distribution that is predicted, step by step.
 
 1. Each model gives the continuous part of the distribution.
-2. Its point masses are added.
+2. Its point masses and any offsets are added.
 3. A row that lacks a predictor gets the mixture over imputed values.
 4. The effects of the row's groups are added.
 5. The folds' quantile functions are averaged.
@@ -9,6 +9,7 @@
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -20,19 +21,13 @@ from calibqr.design.features import Features
 from calibqr.models.imputation import marginalised
 from calibqr.models.model import Model
 from calibqr.models.monotone import constrained
+from calibqr.models.offsets import whole_forecast
 from calibqr.plain import Floats, stored
 
 
 def within_group(model: Model, features: Features) -> QuantileFunction:
     """Take steps 1 to 3, which give the distribution apart from any effects of groups."""
-
-    def with_masses(features: Features) -> QuantileFunction:
-        function = model.continuous_forecast(features)
-        return (
-            replace(function, masses=model.masses.predict(features)) if model.masses else function
-        )
-
-    return marginalised(features, with_masses)
+    return marginalised(features, partial(whole_forecast, model))
 
 
 @stored("average")

@@ -44,7 +44,10 @@ def regressor_matrix(design: Design, features: Features) -> Floats:
 
 def predicted(model: Any, x: Floats) -> Floats:
     """Return a regressor's predictions, which must be finite."""
-    values = np.asarray(model.predict(x), dtype=float).reshape(len(x)) if len(x) else np.zeros(0)
+    try:
+        values = np.asarray(model.predict(x) if len(x) else (), dtype=float).reshape(len(x))
+    except Exception as error:  # Whatever a foreign model raises is reported.
+        raise CalibqrError(f"{failure(model, error)} in predicting. Use another model.") from error
     if not np.isfinite(values).all():
         raise CalibqrError(
             f"{type(model).__name__} predicts values that are not finite. Use another model."

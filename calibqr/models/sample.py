@@ -9,7 +9,7 @@ import pandas as pd
 
 from calibqr.calibration.censored_loss import event_share
 from calibqr.calibration.metrics import effective_size
-from calibqr.calibration.outcome import Outcome
+from calibqr.calibration.outcome import Link, Outcome
 from calibqr.data.chunks import chunks
 from calibqr.data.dataset import Dataset
 from calibqr.data.draws import row_draws
@@ -39,6 +39,8 @@ class Sample(Rows):
         The `target_range`, where it is fixed or is not that of the response.
     extra : ndarray of shape (n,) or (n, k), optional
         More numeric features.
+    is_net : bool
+        Whether the design's offsets have been taken out of the responses.
     """
 
     _PER_ROW = (*Rows._PER_ROW, "targets", "extra")
@@ -47,6 +49,7 @@ class Sample(Rows):
     outcome: Outcome
     targets: Floats | None = None
     extra: Floats | None = None
+    is_net: bool = False
 
     @classmethod
     def of(cls, design: Design, outcome: Outcome, data: Dataset, positions: Integers) -> Self:
@@ -84,6 +87,34 @@ class Sample(Rows):
     def unwarped(self) -> Self:
         """Return the rows on the scale of the formula's left side."""
         return replace(self, outcome=replace(self.outcome, link=self.outcome.link.unwarped))
+
+    def net_of_offsets(self, scale: Floats | None = None) -> Self:
+        """Return the rows less any offsets. An exposure divides them, or `scale` in its place."""
+        offsets, link = self.design.offsets, self.outcome.link
+        if self.is_net or not offsets.columns:
+            return self
+        total = np.concatenate([offsets.of(part.features().numeric) for part in self.parts()])
+        if offsets.typical is not None:
+            total, scale = 0 * total, np.exp(total) if scale is None else scale
+        # A logarithm stays, since it limits how heavy a tail may be.
+        kept = Link(link.name) if link.name.startswith("log") else Link()
+
+        def net(linked: Floats) -> Floats:
+            return np.asarray((linked.T - total) / (1 if scale is None else scale)).T
+
+        def restored(y: Floats) -> Floats:
+            return np.where(np.isinf(linked := link.forward(y)), linked, kept.inverse(net(linked)))
+
+        rows = replace(self, y=restored(self.y), outcome=Outcome(kept), is_net=True)
+        if self.ends is None:
+            return rows.with_targets(*map(net, self.target_range()))
+        seen = (ends := restored(self.ends))[np.isfinite(ends)]
+        low, high = np.where(
+            np.isinf(ends).any(axis=0),
+            [seen.min(initial=np.inf), seen.max(initial=-np.inf)],
+            [-np.inf, np.inf],
+        )
+        return replace(rows, ends=ends, outcome=Outcome(kept, horizon=(float(low), float(high))))
 
     def parts(self, more_columns: int = 0) -> Iterator[Self]:
         """Yield the rows in chunks that stay small, even with some more columns."""

@@ -116,6 +116,21 @@ def exceedances(assessment: Assessment) -> list[Table]:
     return [_of_columns(f"Exceedances among {assessment.rows}", columns, note)]
 
 
+def shift(table: pd.DataFrame) -> list[Table]:
+    """Return how the columns that moved most differ from the fitted rows, if that was checked."""
+    if table.empty:
+        return []
+    rows = [
+        [row.term, row.measure, row.fitted, row.new, "moved" * (row.verdict == "fail")]
+        for row in table.head(_MOST_GROUPS).itertuples()
+    ]
+    note = f"These are the {len(rows)} of {len(table):,} that moved most." * (
+        len(rows) < len(table)
+    )
+    header = ["", "", "Fitted", "New", ""]
+    return [Table("The new rows beside the fitted ones", header, rows, "llrrl", note)]
+
+
 def most_uneven(cells: pd.DataFrame, most: int) -> pd.DataFrame:
     """Return the cells that fail, and then those furthest from their stated share."""
     order = cells.assign(sound=cells["verdict"] != "fail", nearness=-cells["departure"].abs())

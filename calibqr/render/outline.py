@@ -64,7 +64,15 @@ def of_assessment(assessment: Assessment) -> Outline:
     title, scores = "Diagnosis of predicted quantiles", check_tables.metrics(assessment)
     tails = check_tables.exceedances(assessment)
     blocks = [scores, *tails] if assessment.side == "both" else [*tails, scores]
+    if not assessment.shift.empty:
+        blocks += check_tables.shift(assessment.shift.query("verdict == 'fail'"))
     return Outline(title, _facts(assessment), assessment.findings, blocks)
+
+
+def of_shift(findings: pd.DataFrame, table: pd.DataFrame, rows: int) -> Outline:
+    """Outline a check for shift."""
+    facts = {"Rows": f"{counted(rows, 'new row')} with no responses, so coverage is not checked"}
+    return Outline("Check for shift", facts, findings, check_tables.shift(table))
 
 
 def of_comparison(comparison: ComparisonTables) -> Outline:

@@ -85,6 +85,7 @@ def of_assessment(checked: Assessment, sources: Sequence[Chart] = ()) -> Section
         }
     curves = (calibration_charts.calibration, calibration_charts.pit, calibration_charts.coverage)
     return {
+        "Shift": [*check_tables.shift(checked.shift)],
         "Intervals": intervals,
         "Local coverage": _local(checked),
         "Quantiles": [Row([curve(checked) for curve in curves], columns=3), scores, *tails],

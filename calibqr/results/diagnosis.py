@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import pandas as pd
+
 from calibqr.diagnostics.assessment import Assessment
 from calibqr.diagnostics.external.diagnose import assess_external
 from calibqr.errors import check_choice
@@ -83,6 +85,8 @@ class Diagnosis(Printable, Assessment):
         is the censored loss, and it has no CRPS or interval score. Every share is an estimate.
     left_out : dict
         How many rows could not be scored, by reason.
+    shift : DataFrame
+        For a fit on new rows, how those differ from the fitted ones, as in `Shift`.
     """
 
     def _outline(self) -> outline.Outline:
@@ -119,6 +123,31 @@ class Diagnosis(Printable, Assessment):
 
         check_choice("rows", rows, [True, False])
         return write_assessment(path, self if rows else self.without_rows())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Shift(Printable):
+    """Whether new rows are like the fitted ones: what `Fit.evaluate` returns without responses.
+
+    Attributes
+    ----------
+    findings : DataFrame
+        The finding `shift`. It fails where a change is both beyond chance and large enough to
+        matter. On rows like the fitted ones, that happens in at most 5% of samples.
+    shift : DataFrame
+        A row for each predictor as the `term`, and for the predicted median and width. `measure`
+        names a figure that shows its change, from `fitted` to `new`. `size` is Cohen's h for the
+        share that changed most, and is about 0.4 for a move of half a standard deviation.
+    rows : int
+        The number of new rows.
+    """
+
+    findings: pd.DataFrame
+    shift: pd.DataFrame
+    rows: int
+
+    def _outline(self) -> outline.Outline:
+        return outline.of_shift(self.findings, self.shift, self.rows)
 
 
 def diagnose(

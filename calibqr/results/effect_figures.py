@@ -10,8 +10,9 @@ from calibqr.diagnostics.explain import centiles
 from calibqr.diagnostics.explain import effects as fans
 from calibqr.diagnostics.explain.dependence import Dependence
 from calibqr.diagnostics.inspection import Inspection
-from calibqr.diagnostics.marginal.averages import Averages, averaged_rows
-from calibqr.diagnostics.marginal.table import Kept, marginal_table
+from calibqr.diagnostics.marginal.averages import Averages
+from calibqr.diagnostics.marginal.checked import require_rows
+from calibqr.diagnostics.marginal.table import Kept, functional_of, marginal_table
 from calibqr.errors import CalibqrError, check_levels, counted
 from calibqr.fitting.state import FitState
 from calibqr.render.charts import centiles as centile_charts
@@ -64,12 +65,13 @@ def marginal_chart(
     state, kept = subject[0].for_marginal_effects(), subject[1]
     if pd.api.types.is_list_like(term):
         raise CalibqrError("The plot shows one term. For several, draw each on an ax of its own.")
-    if term is None:
-        if not (names := state.design.fixed_predictors):
-            raise CalibqrError("The formula has no predictors, so there is no effect to plot.")
-        term = next(iter(Averages.of(state, ()).every_term()), names[0])
-    table = marginal_table(state, kept, term, quantiles, by, level)
-    rows = counted(len(averaged_rows(state)))
+    if not (names := state.design.fixed_predictors):
+        raise CalibqrError("The formula has no predictors, so there is no effect to plot.")
+    require_rows(state, "Marginal effects")
+    averages = Averages.of(state, functional := functional_of(quantiles, None, None))
+    term = next(iter(averages.every_term()), names[0]) if term is None else term
+    table = marginal_table(state, kept, term, functional, by, level)
+    rows = counted(len(averages.rows))
     return marginal_effect(table, state.design.response_name, level, rows)
 
 

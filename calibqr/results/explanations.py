@@ -55,33 +55,40 @@ class Explanations:
     def marginal_effects(
         self,
         term: str | Sequence[str] | None = None,
-        quantiles: float | Sequence[float] = (0.1, 0.5, 0.9),
+        quantiles: float | Sequence[float] | None = None,
         *,
+        of: str | None = None,
+        above: float | Sequence[float] | None = None,
         by: str | None = None,
         level: float = 0.95,
         progress: str | bool = "auto",
     ) -> pd.DataFrame:
-        """Return average effects on the conditional quantiles, with confidence intervals.
+        """Return average effects on the quantiles, the mean or a chance, with their intervals.
 
         A number gets its average slope. A factor, or a number with two values, gets each level's
         average difference from the reference. Both are on the scale of the response, before any
         rounding. They describe the model, and are causal only under assumptions of your own.
 
-        A linear fit uses its lines and the delta method. Any other fit, and a linear one with
-        point masses, is first corrected for its shrinkage on all the fitted rows, so an estimate
+        A linear fit's quantiles use its lines and the delta method. Everything else, and a linear
+        fit with point masses, is first corrected by the fitted rows' residuals, so an estimate
         can differ from the slope of `effects`. Standard errors allow for weights, groups and
         periods of time. Results are kept, so asking again costs nothing.
 
         With `(1 | g)`, the effects are those on the quantiles of a new group. They are estimated
         without any `monotone` constraint, so they can test it. With censored times, they are the
-        effects on min(quantile, follow-up).
+        effects on min(time, follow-up), and only a linear fit has them for quantiles.
 
         Parameters
         ----------
         term : str or list of str, optional
             By default every predictor. A computed term such as ``log(x)`` gives the slope per
             unit of that term.
-        quantiles : float or sequence of float
+        quantiles : float or sequence of float, optional
+            By default 0.1, 0.5 and 0.9.
+        of : "mean", optional
+            Gives the effects on the mean, in place of those on quantiles.
+        above : float or sequence of float, optional
+            Gives the effects on P(Y > t) at each value t, which for times is survival.
         by : str, optional
             A predictor of few values, within each of which to average.
         level : float
@@ -92,13 +99,41 @@ class Explanations:
         Returns
         -------
         DataFrame
-            `term`, `contrast`, any column `by`, `quantile`, `estimate`, `std_error`, `lower`
-            and `upper`.
+            `term`, `contrast`, any column `by`, `quantile` or `above` if asked for, `estimate`,
+            `std_error`, `lower` and `upper`.
         """
-        from calibqr.diagnostics.marginal.table import marginal_table
+        from calibqr.diagnostics.marginal.table import functional_of, marginal_table
 
-        state = self._state.for_marginal_effects()
-        return marginal_table(state, self._kept_effects, term, quantiles, by, level, progress)
+        state, functional = self._state.for_marginal_effects(), functional_of(quantiles, of, above)
+        return marginal_table(state, self._kept_effects, term, functional, by, level, progress)
+
+    def decompose(
+        self, by: str, quantiles: float | Sequence[float] = (0.1, 0.5, 0.9), *, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Split the gap between two groups' quantiles into composition and structure.
+
+        The gap is the other level's quantile of the response less the reference level's.
+        Composition is the part due to their different predictors, valued as the reference's are.
+        Structure is the rest, as in Chernozhukov, Fernández-Val and Melly (2013). It is causal only
+        under assumptions of your own.
+
+        Parameters
+        ----------
+        by : str
+            A predictor with two levels. Choose the reference with ``relevel`` in the formula.
+        quantiles : float or sequence of float
+        level : float
+            The confidence of each interval on its own.
+
+        Returns
+        -------
+        DataFrame
+            `quantile`, `part` ("gap", "composition" or "structure"), `estimate`, `std_error`,
+            `lower` and `upper`, in the units of the response.
+        """
+        from calibqr.diagnostics.marginal.decomposition import decomposition
+
+        return decomposition(self._state.for_marginal_effects(), by, quantiles, level)
 
     def group_effects(self) -> pd.DataFrame:
         """Return the shrunk effect of each level of the terms such as `(1 | g)`, as lme4's `ranef`.

@@ -15,6 +15,8 @@ from calibqr.data.dataset import PARTS
 from calibqr.data.frames import listing
 from calibqr.diagnostics.description import candidate_table
 from calibqr.diagnostics.evidence import Evidence
+from calibqr.diagnostics.findings import as_table
+from calibqr.diagnostics.fitted_rows import lacks_responses
 from calibqr.diagnostics.inspection import Inspection
 from calibqr.errors import (
     CalibqrError,
@@ -36,7 +38,7 @@ from calibqr.models.devices import checked_device
 from calibqr.models.options import check_eps
 from calibqr.phrases import as_typed
 from calibqr.results import predictions
-from calibqr.results.diagnosis import Diagnosis
+from calibqr.results.diagnosis import Diagnosis, Shift
 from calibqr.results.display import field_values
 from calibqr.results.explanations import Explanations
 from calibqr.results.method_results import ClearResults, LinearResults
@@ -60,6 +62,7 @@ class Fit(Explanations, LinearResults, ClearResults):
     ) -> None:
         self._state, self._origin = state, origin or Origin()
         self._stored_evidence, self._inspection = evidence, Inspection(state)
+        self._kept_corrections: dict[bool, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle holds no more of the user's data than a file saved with rows=True does.
@@ -182,23 +185,50 @@ class Fit(Explanations, LinearResults, ClearResults):
         return self._per_row(predictions.interval, new, level, options)
 
     @checking_keywords
-    def mean(self, new: Any = None, upto: float | None = None) -> pd.Series:
+    def mean(self, new: Any = None, upto: float | None = None, *, given: Any = None) -> pd.Series:
         """Return the integral of each row's quantile function.
 
         It follows the fitted tails to a hundred times the rarity that the rows reach, and warns
         where much of it comes from beyond the rows. With `upto` it is the restricted mean, of the
         lesser of the response and that number, which censored times need if they may outlast the
-        follow-up.
+        follow-up. With `given` it is the mean given that the response is above that number, or
+        above the values in that column.
         """
-        return self._per_row(predictions.mean, new, upto)
+        return self._per_row(predictions.mean, new, upto, given)
 
     @checking_keywords
-    def survival(self, new: Any = None, times: Any = None) -> pd.DataFrame:
+    def survival(self, new: Any = None, times: Any = None, *, given: Any = None) -> pd.DataFrame:
         """Return P(Y > t) for each row, with a column for each of the `times`.
 
-        It is NaN past the follow-up of censored times.
+        It is NaN past the follow-up of censored times. With `given` it is the chance given that the
+        response is above that number, or above the values in that column, such as a machine's age.
         """
-        return self._per_row(predictions.survival, new, times)
+        return self._per_row(predictions.survival, new, times, given)
+
+    @checking_keywords
+    def total(
+        self, new: Any, level: float | None = None, *, side: str = "both", by: str | None = None
+    ) -> pd.DataFrame:
+        """Predict the sum of some rows' responses: its mean `fit`, and `lower` and `upper`.
+
+        The interval allows for the rows' noise, for the model's error, and for the shocks that rows
+        of one group or time share. Its coverage is approximate. Every row counts once, whatever its
+        weight. A single row gets the ends of `interval`.
+
+        Parameters
+        ----------
+        new : data frame
+            With the columns of the fit's `groups` and `time`, if it has any.
+        level : float, optional
+            The coverage. By default it is the `level` of the fit.
+        side : {"both", "upper", "lower"}
+            As in `interval`.
+        by : str, optional
+            A column, in the formula or not, each level of which gets a total.
+        """
+        from calibqr.results.totals import total
+
+        return total(self._state, self._kept_corrections, new, level, side, by)
 
     @checking_keywords
     def expected_shortfall(
@@ -392,11 +422,21 @@ class Fit(Explanations, LinearResults, ClearResults):
         return self._stored_evidence or Evidence.of(self._inspection)
 
     @checking_keywords
-    def evaluate(self, new: Any = None, level: float | None = None) -> Diagnosis:
-        """Check the fit on rows that have a response: by default the holdout, else validation."""
+    def evaluate(self, new: Any = None, level: float | None = None) -> Diagnosis | Shift:
+        """Check the fit on some rows: by default the holdout, else the validation rows.
+
+        New rows are also compared with the fitted ones. If they have no responses yet, that check
+        for shift is the whole result.
+        """
         coverage = predictions.checked_coverage(self._state.level if level is None else level)
-        checked = Inspection(self._state, new).assessment(coverage)
-        return Diagnosis(**field_values(checked))
+        if new is not None and lacks_responses(self._state, new):
+            table, finding, rows = self._looking_at(new).shift()
+            return Shift(as_table([finding]), table, rows)
+        return Diagnosis(**field_values(self._looking_at(new).assessment(coverage)))
+
+    def _looking_at(self, new: Any) -> Inspection:
+        stored = self._stored_evidence
+        return Inspection(self._state, new, stored.profile if stored else None)
 
     def plot(self, kind: str = "calibration", ax: Axes | None = None, **options: Any) -> Axes:
         """Draw one of the report's figures, and return its matplotlib axes.
@@ -430,7 +470,8 @@ class Fit(Explanations, LinearResults, ClearResults):
         ----------
         path : str or Path
         data : data frame, optional
-            Rows with a response on which to run the checks, in place of the held-out ones.
+            Rows on which to run the checks, in place of the held-out ones. If they have no
+            responses, they are checked for shift, and the rest is the fit's own report.
         rows : bool
             Show single rows too, with their labels and values: the worst misses, the widest
             intervals, and the responses beside their intervals.
@@ -439,9 +480,13 @@ class Fit(Explanations, LinearResults, ClearResults):
         from calibqr.results import figures
 
         check_choice("rows", rows, [True, False])
-        target, looking = destination(path), Inspection(self._state, data)
+        target, looking = destination(path), self._looking_at(data)
         with one_at_a_time():
-            evidence = self._own_evidence() if data is None else Evidence.of(looking)
+            if data is not None and lacks_responses(self._state, data):
+                evidence = self._own_evidence().with_shift(*looking.shift()[:2])
+                looking = self._inspection
+            else:
+                evidence = self._own_evidence() if data is None else Evidence.of(looking)
             return figures.report(target, looking, evidence, rows)
 
     def save(self, path: PathLike, rows: bool = False) -> Path:

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.distributions import Distributions
+from calibqr.calibration.normal import normal_level, normal_score
 from calibqr.data.chunks import per_row
 from calibqr.data.cleaning import sliced
 from calibqr.data.columns import read_numbers
 from calibqr.data.draws import row_draws, row_keys
-from calibqr.data.frames import as_values
+from calibqr.data.frames import as_frame, as_values, which_rows
 from calibqr.data.roles import values_by_row
 from calibqr.design.reading import require_response
 from calibqr.errors import (
@@ -40,6 +41,9 @@ ONLY_CLEAR = 'Only method="clear" can split the width into noise and model uncer
 _MISS_RATE = 0.1  # A level this low is more likely to be an alpha.
 _USUAL_QUANTILES = (0.05, 0.5, 0.95)
 _MOST_DRAWS = 500_000_000
+_LEAST_CONDITION = 1e-9
+_NODES = np.linspace(-5, 6, 441)
+_CHANCES = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 
 
 def _read(
@@ -100,9 +104,12 @@ def _unseen(state: FitState, given: NewRows) -> Floats:
     return _read(state, given, 2, lambda function, _: unseen_chances(function))
 
 
-def _check_mean_is_seen(state: FitState, given: NewRows, upto: float) -> None:
-    """Refuse a mean that depends on what lies past the horizon."""
+def check_mean_is_seen(
+    state: FitState, given: NewRows, upto: float = np.inf, left: Floats | float = 1.0
+) -> None:
+    """Refuse a mean that depends on what lies past the horizon, given a chance that is `left`."""
     outcome, (below, above) = state.model.outcome, np.nan_to_num(_unseen(state, given)).T
+    below, above = (below - (1 - left)).clip(0) / left, above / left
     end = outcome.reach[1]
     # What lies between the horizon and `upto` can move a mean by no more than that distance.
     above *= np.clip((upto - end) / (abs(end) or 1), 0, 1) if np.isfinite(end) else 0
@@ -118,18 +125,58 @@ def _check_mean_is_seen(state: FitState, given: NewRows, upto: float) -> None:
             )
 
 
-def mean(state: FitState, upto: float | None, new: Any) -> pd.Series:
-    """Return the mean of each row's distribution, or with `upto` its restricted mean."""
+def _conditions(state: FitState, condition: Any, new: Any, given: NewRows) -> tuple[Floats, Floats]:
+    """Return the value that each row's response is known to be above, and the chance of that."""
+    if is_number(condition):
+        least = np.full(len(given.labels), float(condition))
+    else:
+        names = [condition] if isinstance(condition, str) else []
+        frame = (
+            state.kept_rows().data.frame.set_axis(given.labels)
+            if new is None
+            else as_frame(new, "new", names)
+        )
+        least = read_numbers(*values_by_row(condition, frame, "given"))
+    if (is_missing := np.isnan(least)).any():
+        raise CalibqrError(
+            f"given is missing in {which_rows(is_missing, given.labels)}. Fill it in, with -inf "
+            "where nothing is known."
+        )
+    chances = _read(state, given, 1, lambda f, rows: normal_level(-f.pit_bounds(least[rows])[1]))[
+        :, 0
+    ]
+    chances[past_horizon(state.model.outcome, least, "values of given")] = np.nan
+    if (is_impossible := chances < _LEAST_CONDITION).any():
+        warn(
+            f"In {which_rows(is_impossible, given.labels)}, the model gives next to no chance of a "
+            "response above the given value, so the result is NaN."
+        )
+    return least, np.where(is_impossible, np.nan, chances)
+
+
+def mean(state: FitState, upto: float | None, condition: Any, new: Any) -> pd.Series:
+    """Return each row's mean, restricted to `upto` and given a response above the `condition`."""
     if upto is not None and not (is_number(upto) and upto > -np.inf):
         raise CalibqrError(f"upto must be one number, in the response's units; got {upto!r}.")
     given, cap = state.read(new), np.inf if upto is None else float(upto)
-    _check_mean_is_seen(state := for_integrals(state), given, cap)
+    left: Floats = np.ones(len(given.labels))
+    if condition is not None:
+        left = _conditions(state, condition, new, given)[1]
+    check_mean_is_seen(state := for_integrals(state), given, cap, left)
     if upto is None:
         warn_of_far_integrals(
             state, given.clean, "mean", lambda function, rarest: function.mean(rarest)
         )
-    values = _read(state, given, 1, lambda function, _: function.mean(upto=cap))
-    return pd.Series(values[:, 0], index=given.labels, name="mean")
+
+    def read(function: Distributions, rows: slice) -> Floats:
+        if condition is None:
+            return function.mean(upto=cap)
+        tails, shares = state.model.tails, np.nan_to_num(left[rows], nan=1)[:, None]
+        rarest = np.minimum(shares, 1 / (tails.rows if tails else 1e6)) / 100
+        z = -normal_score((shares * normal_level(-_NODES)).clip(rarest, 1 - 1e-12))
+        return np.where(np.isnan(left[rows]), np.nan, function.at_z(z).clip(max=cap) @ _CHANCES)
+
+    return pd.Series(_read(state, given, 1, read)[:, 0], index=given.labels, name="mean")
 
 
 def expected_shortfall(state: FitState, level: float, side: str, new: Any) -> pd.Series:
@@ -178,8 +225,8 @@ def cdf(state: FitState, y: Any, new: Any) -> pd.Series:
     return pd.Series(values[:, 0], index=given.labels, name="cdf")
 
 
-def survival(state: FitState, times: Any, new: Any) -> pd.DataFrame:
-    """Return P(Y > t) for each row, with a column for each time."""
+def survival(state: FitState, times: Any, condition: Any, new: Any) -> pd.DataFrame:
+    """Return P(Y > t) for each row, with a column for each time, given the `condition`."""
     listed = list(times) if pd.api.types.is_list_like(times) else [times]
     if not listed or not all(is_number(time) and not np.isnan(time) for time in listed):
         raise CalibqrError(
@@ -187,6 +234,8 @@ def survival(state: FitState, times: Any, new: Any) -> pd.DataFrame:
         )
     given, points = state.read(new), np.array(listed, dtype=float)
     values = _read(state, given, len(points), lambda function, _: function.survival(points))
+    if condition is not None:
+        values = (values / _conditions(state, condition, new, given)[1][:, None]).clip(max=1)
     values[:, past_horizon(state.model.outcome, points, "times")] = np.nan
     return pd.DataFrame(values, index=given.labels, columns=listed, copy=False)
 

@@ -22,7 +22,7 @@ def test_a_log_link_gives_scipys_lognormal():
     assert function.at(GRID)[0] == pytest.approx(truth.ppf(GRID))
     assert function.cdf(np.array([4.0]))[0] == pytest.approx(truth.cdf(4))
     assert function.cdf(np.array([-1.0]))[0] == 0
-    assert [*function.mean(), *function.std()] == pytest.approx([truth.mean(), truth.std()])
+    assert [*function.mean(), *function.moments()[1]] == pytest.approx([truth.mean(), truth.std()])
 
 
 def test_cdf_inverts_any_quantile_function():

@@ -32,7 +32,6 @@ REFUSED = {
     "cut(x, 3, ordered_result = TRUE)": "ordered(cut(...))",
     "poly(x, z, degree = 2)": "a term of its own",
     "wday(t)": "weekday(t), where Monday is 0",
-    "x + offset(log(k))": "+ log(k)",
     "cumsum(x)": "Prepare that column",
     "rank(x)": "Prepare that column",
     "cbind(x, z)": "join predictors with +",

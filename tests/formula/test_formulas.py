@@ -191,7 +191,7 @@ def test_any_other_left_side_is_itself_the_response(left, expected, data, fit):
     [
         ("y ~ x + (1 | g)", "Add it as a plain factor"),
         ("y ~ (1 + x || g)", "random slopes, which are not fitted. Write (1 | g)"),
-        ("y ~ offset(log(k))", "+ log(k)"),
+        ("y ~ x:offset(k)", "cannot be in an interaction"),
         ("y ~ x.shift(1)", "Prepare that column"),
         ("y ~ x.rolling(7).mean()", "Prepare that column"),
         ("y ~ lag(x)", "Prepare that column"),

@@ -12,69 +12,61 @@ from calibqr.calibration.metrics import effective_size
 from calibqr.calibration.normal import normal_score
 from calibqr.calibration.sampling import Sampling
 from calibqr.data.cleaning import with_column
-from calibqr.data.folds import NO_FOLD
 from calibqr.data.frames import listing
-from calibqr.design.features import Features
 from calibqr.diagnostics.columns import as_numbers, is_factor
 from calibqr.diagnostics.explain import predictors
 from calibqr.diagnostics.explain.effects import levels_of
+from calibqr.diagnostics.marginal.checked import MOST_ROWS, averaged_rows, checked_rows, is_linear
 from calibqr.diagnostics.marginal.cluster_level import SieveRegression, is_cluster_level
 from calibqr.diagnostics.marginal.contrasts import Contrast, contrasts_of, known_values
-from calibqr.diagnostics.marginal.debiased import ModelForecaster, OneStep, Residuals, jumps
+from calibqr.diagnostics.marginal.debiased import OneStep
 from calibqr.diagnostics.marginal.delta import DeltaMethod
-from calibqr.diagnostics.marginal.estimator import Estimator, Quantiles
+from calibqr.diagnostics.marginal.estimator import Estimates, Estimator
 from calibqr.diagnostics.marginal.penalties import operations
+from calibqr.diagnostics.marginal.residuals import Checked, Functional, Residuals, jumps
 from calibqr.diagnostics.marginal.sieve import MOST_LEVELS, Sieve
 from calibqr.errors import CalibqrError, counted, warn
-from calibqr.fitting.follow_up import NEGLIGIBLE, warn_of_restriction
+from calibqr.fitting.follow_up import NEGLIGIBLE, unseen_chances, warn_of_restriction
 from calibqr.fitting.state import FitState
+from calibqr.formula.expression import columns_of
 from calibqr.models.linear.model import LinearModel
 from calibqr.models.sample import Sample
-from calibqr.models.scoring import tie_draws
 from calibqr.plain import Flags, Floats
 
-_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 100_000, 10_000, 15_000_000
 _SCORED_ROWS, _USUAL_LEVELS = 2_000, 30
 _FEWEST_BEYOND, _ROWS_PER_COLUMN, _NOTABLE_DESIGN_EFFECT = 10, 4, 2
 _MINUTE_OF_WORK = 7e11  # In multiplications, on a laptop.
 COLUMNS = ["term", "contrast", "by", "quantile", "estimate", "std_error", "df"]
 
 
-def averaged_rows(state: FitState) -> Sample:
-    """Return the rows to average over: a linear fit's training rows, or else all fitted rows."""
-    data, positions = state.final_rows()
-    if not _is_linear(state):
-        positions = np.union1d(positions, np.concatenate([*state.kept_rows().positions.values()]))
-    design = state.design
-    width = 10 * design.numeric_width + sum(min(n, MOST_LEVELS) for n in design.level_counts)
-    most = int(np.clip(_MOST_CELLS // (width + 1), _FEWEST_ROWS, _MOST_ROWS))
-    rows = Sample.of(design, state.model.outcome, data, positions).at_most(most, state.seed)
-    return rows.take(rows.features().valid)
-
-
-def _is_linear(state: FitState) -> bool:
-    """Tell whether the fit predicts from linear coefficients alone, with no point masses."""
-    return isinstance(state.choice, LinearModel) and state.choice.masses is None
-
-
 @dataclass(frozen=True)
 class Averages:
-    """The effects on the quantiles at `taus`, of the predictors of `view`, over `rows`."""
+    """The effects on a `functional`, of the predictors of `view`, over `rows`."""
 
     state: FitState
     rows: Sample
     view: predictors.Predictors
     clean: pd.DataFrame
-    taus: tuple[float, ...]
+    functional: Functional
 
     @classmethod
-    def of(cls, state: FitState, taus: Sequence[float]) -> Self:
+    def of(cls, state: FitState, functional: Functional, most: int = MOST_ROWS) -> Self:
         """Prepare the averages, treating each step function in the formula as a predictor."""
-        design, rows = state.design, averaged_rows(state)
+        are_lines = functional.kind == "quantile" and is_linear(state)
+        design, rows = state.design, averaged_rows(state, most, are_lines)
         if not design.predictors:
             raise CalibqrError("The formula has no predictors, so there is no effect to estimate.")
         view, clean = predictors.Predictors.of(design, predictors.jumps(design), rows.table())
-        return cls(state, rows, view, clean, tuple(taus))
+        return cls(state, rows, view, clean, functional)
+
+    @property
+    def taus(self) -> tuple[float, ...]:
+        """The levels of the functional."""
+        return self.functional.levels
+
+    @property
+    def _are_lines(self) -> bool:
+        return self.functional.kind == "quantile" and is_linear(self.state)
 
     def following(self, term: Any) -> Self:
         """Treat a computed term such as ``log(x)`` as a predictor, so its effect is per unit."""
@@ -111,10 +103,13 @@ class Averages:
         )
 
     def every_term(self) -> list[str]:
-        """Return the predictors that vary, but for factors whose levels would fill the table."""
-        counts = {
-            name: len(known_values(self.view.design, self.clean[name])) for name in self.view.names
-        }
+        """Return the predictors that vary, but for offsets and factors of many levels."""
+        design = self.view.design
+        fitted = (
+            x.expression for at, x in enumerate(design.variables) if at not in design.offset_terms
+        )
+        names = filter(columns_of(fitted).__contains__, self.view.names)
+        counts = {name: len(known_values(design, self.clean[name])) for name in names}
         many = [n for n in counts if is_factor(self.clean[n]) and counts[n] > _USUAL_LEVELS]
         if many:
             warn(
@@ -125,19 +120,19 @@ class Averages:
 
     def table(self, term: str, by: str | None) -> pd.DataFrame:
         """Return a row per contrast, level of `by` and quantile, with the `COLUMNS`."""
-        column, is_smooth = self.clean[term], _is_linear(self.state)
+        column, is_smooth = self.clean[term], self._are_lines
         if is_factor(column) and column.nunique() > MOST_LEVELS:
             raise CalibqrError(
                 f"{term!r} has {column.nunique():,} levels, and the limit for contrasts is "
                 f"{MOST_LEVELS}. Join the rare levels into one."
             )
         contrasts, subsets = contrasts_of(self.view.design, column, is_smooth), self._subsets(by)
-        estimator = self._lines if is_smooth else self._one_step(term, by)
+        estimator = self._lines if is_smooth else self.one_step(term, by)
         # A factor's contrasts all start from the same reference.
-        low = estimator.quantiles(with_column(self.clean, term, contrasts[0].low))
+        low = estimator.estimates(with_column(self.clean, term, contrasts[0].low))
         records = []
         for contrast in contrasts:
-            high = estimator.quantiles(with_column(self.clean, term, contrast.high))
+            high = estimator.estimates(with_column(self.clean, term, contrast.high))
             _refuse_undefined(term, contrast, high.values - low.values)
             for level, is_inside in subsets:
                 figures = self._averaged(estimator, contrast, low, high, is_inside)
@@ -152,6 +147,16 @@ class Averages:
                 f"Of {counted(len(self.rows))}, fewer than {_FEWEST_BEYOND} are expected beyond "
                 f"the quantile at {listing(far)}, so the intervals there are rough. Ask for "
                 "quantiles nearer the median."
+            )
+
+    def warn_of_rare_events(self) -> None:
+        """Warn where too few rows lie on one side of a value for a normal approximation."""
+        low, high = self.rows.span
+        sides = {t: min(np.sum(low > t), np.sum(high <= t)) for t in self.taus}
+        if rare := [value for value, count in sides.items() if count < _FEWEST_BEYOND]:
+            warn(
+                f"Of {counted(len(self.rows))}, fewer than {_FEWEST_BEYOND} are known to lie "
+                f"on one side of {listing(rare)}, so the intervals there are rough."
             )
 
     def warn_of_jumps(self) -> None:
@@ -169,15 +174,19 @@ class Averages:
             )
 
     def warn_of_horizon(self) -> None:
-        """Warn if a censored fit's horizon cuts off the quantiles of some of the rows."""
+        """Warn if a censored fit's horizon cuts off the results of some of the rows."""
         if (outcome := self.state.model.outcome).is_limited:
-            is_past = outcome.is_past(self._lines.quantiles(self.clean).values)
+            if self._are_lines:
+                is_past = 1.0 * outcome.is_past(self._lines.estimates(self.clean).values)
+            else:
+                features = self.checked.features.take(self.rows.subsample(_SCORED_ROWS))
+                is_past = unseen_chances(self.state.model.forecast(features))
             if is_past.mean(axis=0).max() > NEGLIGIBLE:
                 warn_of_restriction(self.state, "effects")
 
     def warn_of_long_wait(self, terms: Sequence[str], by: str | None) -> None:
         """Say how to ask for less, if correcting all these terms will take minutes."""
-        if len(terms) < 2 or _is_linear(self.state):
+        if len(terms) < 2 or self._are_lines:
             return
         columns = len(self._sieve(self.view.names[0], by).blocks)
         if len(terms) * operations(len(self.rows), columns, len(self.taus)) > _MINUTE_OF_WORK:
@@ -189,17 +198,17 @@ class Averages:
             )
 
     def _sieve(self, term: str, by: str | None) -> Sieve:
-        return Sieve(self.clean, self._features, self.view.names, term, by)
+        return Sieve(self.clean, self.checked.features, self.view.names, term, by)
 
-    def _one_step(self, term: str, by: str | None) -> OneStep:
+    def one_step(self, term: str, by: str | None) -> OneStep:
         """Correct the model, unless it may have learnt the clusters' noise through this term."""
         sieve, rows, clean = self._sieve(term, by), self.rows, self.clean
         # The sieve cannot stand in for the model if its unpenalised columns would fit the noise.
         has_room = len(rows.without_masses()) >= _ROWS_PER_COLUMN * np.sum(sieve.blocks == 0)
-        if has_room and is_cluster_level(clean[term], rows):
+        if has_room and rows.ends is None and is_cluster_level(clean[term], rows):
             start = SieveRegression(self.state.model, self.view.design, sieve, rows, clean)
-            taus, seed = np.array(self.taus), self.state.seed
-            own = Residuals(start, rows, clean, self._features, taus, np.empty(0), seed)
+            checked = replace(self.checked, forecaster=start, unseen=np.empty(0))
+            own = checked.residuals(self.functional)
             if effective_size(len(rows), rows.weights) > _NOTABLE_DESIGN_EFFECT * own.sampling.size:
                 return OneStep(own, sieve)
         return OneStep(self._residuals, sieve)
@@ -214,8 +223,8 @@ class Averages:
         self,
         estimator: Estimator,
         contrast: Contrast,
-        low: Quantiles,
-        high: Quantiles,
+        low: Estimates,
+        high: Estimates,
         inside: Flags,
     ) -> Iterator[tuple[float, float, float, float]]:
         """Yield each level, its estimate, its standard error and their degrees of freedom."""
@@ -248,35 +257,13 @@ class Averages:
         )
 
     @cached_property
-    def _features(self) -> Features:
-        return self.view.design.encode(self.clean)
+    def checked(self) -> Checked:
+        """The rows with the model's forecasts of them."""
+        return checked_rows(self.state, self.rows, self.view.design, self.clean)
 
     @cached_property
     def _residuals(self) -> Residuals:
-        state, kept = self.state, self.state.kept_rows()
-        folds = np.full(len(self.rows.frame), NO_FOLD)
-        if kept.folds is not None and len(state.model.models) > 1:
-            folds[kept.positions["train"]] = kept.folds
-        forecaster = ModelForecaster(state.model, self.view.design, folds[self.rows.positions])
-        return Residuals(
-            forecaster,
-            self.rows,
-            self.clean,
-            self._features,
-            np.array(self.taus),
-            _held_out_scores(state),
-            state.seed,
-        )
-
-
-def _held_out_scores(state: FitState) -> Floats:
-    """Return normal scores of held-out rows, each by a model that did not train on it."""
-    scores: list[Floats] = [np.empty(0)]
-    for model, sample in (*state.held_out("validation"), *state.held_out("holdout")):
-        if len(rows := sample.at_most(_SCORED_ROWS)):
-            function = model.forecast(rows.features())
-            scores.append(function.pit_z(rows.y, tie_draws(len(rows), state.seed)))
-    return np.concatenate(scores)
+        return self.checked.residuals(self.functional)
 
 
 def _refuse_undefined(term: str, contrast: Contrast, changes: Floats) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.design.design import Design
-from calibqr.diagnostics.marginal.estimator import Quantiles, unrounded
+from calibqr.diagnostics.marginal.estimator import Estimates, unrounded
 from calibqr.models.linear.covariance import depends_on
 from calibqr.models.linear.estimation import fit_lines, fitted_covariance, residual_freedom
 from calibqr.models.linear.lines import Lines
@@ -43,16 +43,17 @@ class DeltaMethod:
             left_out = rows.design.linear_matrix(rows.features())[:, ~kept]
             self._aliases = problem.back @ (problem.x.T @ left_out) / len(rows)
 
-    def quantiles(self, clean: pd.DataFrame) -> Quantiles:
+    def estimates(self, clean: pd.DataFrame) -> Estimates:
         """Return the lines on the response's scale, unsorted, so that they agree with `params`."""
         lines, features = self._lines, self._design.encode(clean)
         matrix = lines.design.linear_matrix(features)
         linked = matrix[:, lines.kept] @ lines.coefficients[lines.kept]
+        linked += features.offsets.of(features.numeric)[:, None]
         linked[~features.valid] = np.nan
         step = _STEP * self._covariance.problem.scale
         (below, above), outcome = (linked - step, linked + step), self._outcome
         rates = (unrounded(outcome, above) - unrounded(outcome, below)) / (above - below)
-        return Quantiles(unrounded(outcome, linked), rates, matrix)
+        return Estimates(unrounded(outcome, linked), rates, matrix)
 
     def is_estimable(self, gradient: Floats) -> bool:
         """Tell whether a linear combination is the same whichever collinear columns are dropped."""

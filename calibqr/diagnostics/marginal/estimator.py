@@ -1,4 +1,4 @@
-"""What the two estimators share: quantiles that depend on coefficients with a known covariance."""
+"""What the two estimators share: values that depend on coefficients with a known covariance."""
 
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -11,8 +11,8 @@ from calibqr.plain import Floats
 
 
 @dataclass(frozen=True)
-class Quantiles:
-    """Each row's quantiles as (rows, levels), NaN in a row that cannot be predicted.
+class Estimates:
+    """Each row's values as (rows, levels), NaN in a row that cannot be predicted.
 
     At level j, their gradient in the coefficients is ``rates[:, [j]] * columns``.
     """
@@ -27,10 +27,10 @@ class Quantiles:
 
 
 class Estimator(Protocol):
-    """Estimated quantiles, for one term's effects."""
+    """Estimated values, for one term's effects."""
 
-    def quantiles(self, clean: pd.DataFrame) -> Quantiles:
-        """Return the quantiles of the averaged rows, with some column changed."""
+    def estimates(self, clean: pd.DataFrame) -> Estimates:
+        """Return the values of the averaged rows, with some column changed."""
 
     def is_estimable(self, gradient: Floats) -> bool:
         """Tell whether the rows determine this combination of the coefficients."""

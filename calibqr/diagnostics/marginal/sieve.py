@@ -30,7 +30,7 @@ class Sieve:
         clean: pd.DataFrame,
         features: Features,
         names: Sequence[str],
-        term: str,
+        term: str | None,
         by: str | None,
     ) -> None:
         self._term, self._by = term, None if by == term else by
@@ -62,7 +62,7 @@ class Sieve:
         curves = {name: curve(numbers[name]) for name, curve in self._curves.items()}
         free = [np.ones((len(clean), 1)), self._numeric(features.numeric)]
         free += [each(codes) for each, codes in zip(self._factors, features.codes.T, strict=True)]
-        if self._by is not None:
+        if self._by is not None and self._term is not None:
             free += [lines[self._by], product([lines[self._term], lines[self._by]])]
         yield np.hstack(free)
         yield from curves.values()
@@ -72,7 +72,9 @@ class Sieve:
             yield product([lines[first], lines[second]])
 
 
-def _affordable_pairs(widths: dict[str, int], term: str, by: str | None) -> list[tuple[str, str]]:
+def _affordable_pairs(
+    widths: dict[str, int], term: str | None, by: str | None
+) -> list[tuple[str, str]]:
     """Return the interactions that fit in `_MOST_PRODUCTS` columns, those of the term first.
 
     Those of `by` come next, and then the smallest.

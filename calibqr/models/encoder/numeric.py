@@ -69,13 +69,6 @@ class NumericScaler:
             standard /= self.spread[:, None]
         return np.asarray(np.clip(standard, -1e6, 1e6, out=standard))
 
-    def within_range(self, numeric: Floats) -> Floats:
-        """Return the values, moved into the range of the rows that the scales were learned on."""
-        ends, own = np.full((numeric.shape[1], 2), [-np.inf, np.inf]), slice(len(self.points))
-        standard = np.reshape([points[[0, -1]] for points in self.points], (-1, 2))
-        ends[self.columns[own]] = self.centre[own, None] + self.spread[own, None] * standard
-        return np.asarray(numeric.clip(*ends.T))
-
     def excess(self, numeric: Floats) -> Floats:
         """Return how far each standardised value lies beyond its limits, as (columns, rows)."""
         standard = self._standard(numeric)

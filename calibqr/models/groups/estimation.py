@@ -20,6 +20,7 @@ from calibqr.models.groups.effects import (
 )
 from calibqr.models.groups.intercepts import Case, Normal, Posterior, fit_intercepts
 from calibqr.models.model import Model
+from calibqr.models.offsets import whole_forecast
 from calibqr.models.sample import Sample
 from calibqr.plain import Flags, Floats, Integers
 
@@ -135,7 +136,7 @@ class Residuals:
         for features in map(Sample.features, sample.parts(len(KNOTS))):
             levels.append(features.levels)
             codes.append(features.codes)
-            quantiles = at_knots(model.continuous_forecast(features))
+            quantiles = at_knots(whole_forecast(replace(model, masses=None), features))
             moment.append([*moments(quantiles), quantiles[:, len(KNOTS) // 2].copy()])
             if model.masses:
                 odds.append(log_odds_of(model.masses.predict(features)))

@@ -42,6 +42,7 @@ def fit_lines(
     if se is not None:
         check_choice("se", se, ["auto", *ESTIMATORS])
     rows.design.check_linear_size(len(rows))
+    rows = rows.net_of_offsets()
     features, levels = rows.features(), np.array(taus)
     problem = _checked_problem(rows, features)
     if rows.ends is not None:
@@ -174,6 +175,7 @@ def influential_row(lines: Lines, rows: Sample) -> tuple[int, float] | None:
 
 
 def _standardised(rows: Sample, matrix: Floats) -> Problem:
+    rows = rows.net_of_offsets()
     y = rows.outcome.link.forward(rows.y)
     return Problem.of(matrix, y, rows.design.intercept, rows.weights, rows.groups)
 

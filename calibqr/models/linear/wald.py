@@ -116,6 +116,10 @@ def _covariance(fit: Fitted, se: str | None) -> Covariance:
     return fitted_covariance(*fit, "ker")
 
 
+def _offsets(rows: Sample) -> set[str]:
+    return {each.label for each in rows.design.offset_terms.values()}
+
+
 def _check_comparable(first: Fitted, second: Fitted) -> None:
     levels = [sorted(fit.lines.levels[: fit.shown]) for fit in (first, second)]
     if levels[0] != levels[1]:
@@ -131,6 +135,8 @@ def _check_comparable(first: Fitted, second: Fitted) -> None:
             f"{other.design.response_name!r}. Drop the rows that lack any column of either "
             "formula, and fit both to that frame with the same seed and holdout."
         )
+    if _offsets(one) != _offsets(other):
+        raise CalibqrError("The fits have different offsets. Give both formulas the same ones.")
     if one.design.link != other.design.link:
         raise CalibqrError(
             "The fits transform the response differently. Give both formulas the same left side."

@@ -26,11 +26,12 @@ from calibqr.models.network.model import NetworkModel
 from calibqr.models.objectives import OBJECTIVES
 from calibqr.models.options import Options
 from calibqr.models.pool.blend import Blend, mixed
-from calibqr.models.pool.contest import Contest, refitted
+from calibqr.models.pool.contest import Contest, named, refitted
 from calibqr.models.regressors import checked_regressors
 from calibqr.models.scoring import Scorecard, Scorer
 from calibqr.models.tail_fitting import fit_tails
 from calibqr.models.training import Network, Task, network_forecast
+from calibqr.phrases import listed
 
 _MOST_ADDED_LOSS = 0.05
 _FEWEST_FOR_POOL = 10
@@ -98,6 +99,14 @@ def _regressors(options: Options) -> list[Any]:
     return [] if options.models is None else checked_regressors(options.models)
 
 
+def _unused_models(history: History, options: Options) -> tuple[str, ...]:
+    """Name the user's regressors that feed no blend."""
+    blends = (each[0] for each in history.networks.values() if isinstance(each[0], Blend))
+    used = {name for blend in blends if blend.learners for name in blend.learners.regressors}
+    idle = [type(m).__name__ for name, m in named(_regressors(options)).items() if name not in used]
+    return (f"The pool tried {listed(idle)}, which added nothing and is left out.",) * bool(idle)
+
+
 def _add_blends(
     history: History, contest: Contest, scorer: Scorer, slack: float | None
 ) -> dict[int, dict[str, float]]:
@@ -142,6 +151,7 @@ def fit(folds: Sequence[Fold], options: Options, will_refit: bool) -> list[Netwo
     histories = run_jobs(job, names, options.n_jobs, "objectives", not in_turn and options.progress)
     pooled, notes = join_histories(dict(zip(names, histories, strict=True)))
     blends = _add_blends(pooled, contest, scorer, options.slack) if contest else {}
+    notes += _unused_models(pooled, options)
     best = selection.lowest_loss(pooled.candidates)
     choices_by_eps = selection.sharpest_by_eps(pooled.candidates, options.slack)
     if options.recalibrate is True:

@@ -30,6 +30,8 @@ class Blend:
         Without a weight, it runs only on rows outside that range.
     marginal : ndarray of shape (knots,)
         The quantiles of the training responses.
+    ranges : ndarray of shape (2, columns)
+        The least and the greatest training value of each numeric feature.
     fed : Ensemble or None
         A network that also has the `learners`' centres as inputs, trained for `fed_step` steps.
     """
@@ -37,6 +39,7 @@ class Blend:
     weights: dict[str, float]
     network: Ensemble
     marginal: Floats
+    ranges: Floats
     learners: Learners | None = None
     fed: Ensemble | None = None
     fed_step: int = 0
@@ -62,7 +65,7 @@ class Blend:
         self, features: Features, names: Collection[str], device: Device, exact: bool
     ) -> dict[str, Floats]:
         """Return the quantiles of some members."""
-        numeric = self.network.encoder.scaler.within_range(features.numeric)
+        numeric = features.numeric.clip(*self.ranges)
         found: dict[str, Floats] = {}
         inside, beyond = replace(features, numeric=numeric), (numeric != features.numeric).any(1)
         if self.learners:

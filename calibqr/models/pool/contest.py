@@ -42,7 +42,7 @@ class Contest:
         self, folds: Sequence[Fold], tasks: Sequence[Task], models: list[Any], options: Options
     ) -> None:
         self.tasks, self._models, most = tasks, len(models), _MOST_JUDGED_ROWS // len(folds)
-        self._learners = [FoldLearners(task, _named(models), options) for task in tasks]
+        self._learners = [FoldLearners(task, named(models), options) for task in tasks]
         samples = [fold.validation.without_masses().at_most(most) for fold in folds]
         self._rows, self._features = Sample.joined(samples), [rows.features() for rows in samples]
         rows = self._rows
@@ -123,7 +123,8 @@ class Contest:
         ]
 
 
-def _named(models: list[Any]) -> dict[str, Any]:
+def named(models: list[Any]) -> dict[str, Any]:
+    """Give the user's regressors the names that they have among the learners."""
     return {f"model {position}": model for position, model in enumerate(models)}
 
 
@@ -140,7 +141,11 @@ def _alone(network: Network, task: Task) -> Blend:
     y = rows.drawn_targets(rng)
     order, weights = np.argsort(y), np.ones(len(y)) if rows.weights is None else rows.weights
     levels = (weights[order].cumsum() - weights[order] / 2) / weights.sum()
-    return Blend({}, network, np.interp(normal_level(KNOTS), levels, y[order]))
+    ends = np.vstack(
+        [[x.min(axis=0), x.max(axis=0)] for x in (p.features().numeric for p in rows.parts())]
+    )
+    marginal = np.interp(normal_level(KNOTS), levels, y[order])
+    return Blend({}, network, marginal, np.stack([ends.min(axis=0), ends.max(axis=0)]))
 
 
 def refitted(
@@ -149,7 +154,7 @@ def refitted(
     """Return blends of one pool with the same weights, whose members learn from a task's rows."""
     pool, sources = _alone(network, task), [b.learners for b in blends.values()]
     if names := {name for each in sources if each for name in (*each.forests, *each.regressors)}:
-        used = {name: model for name, model in _named(models).items() if name in names}
+        used = {name: model for name, model in named(models).items() if name in names}
         learners, rows = FoldLearners(task, used, options).whole(names)
         pool = replace(pool, learners=learners)
         if last := max(blend.fed_step for blend in blends.values()):

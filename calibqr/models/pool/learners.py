@@ -45,6 +45,7 @@ class Learners:
     """Fitted learners by name. The random trees may split on the kernel machine's prediction."""
 
     encoder: Encoder
+    slopes: Floats
     kernel: KernelMachine | None
     forests: dict[str, Forest]
     regressors: dict[str, Regressor]
@@ -67,6 +68,9 @@ class Learners:
         centres = {KERNEL: self.kernel.predict(columns)} if self.kernel else {}
         for name, forest in self.forests.items():
             centres[name], quantiles[name] = forest.predict(_split_on(name, columns, centres))
+        drift = features.numeric @ self.slopes
+        centres = {name: values + drift for name, values in centres.items()}
+        quantiles = {name: values + drift[:, None] for name, values in quantiles.items()}
         for name, (model, design) in self.regressors.items():
             centres[name] = regressors.predicted(
                 model, regressors.regressor_matrix(design, features)
@@ -93,7 +97,7 @@ class FoldLearners:
         self._most = min(_MOST_ROWS, _MOST_CELLS // (rows.design.width + 1))
         self._table = table = Table.of(rows.at_most(min(self._most, _MOST_TRIAL_ROWS), seed), seed)
         self._kernel, self._smooth = None, dict[str, Floats]()
-        is_short = len(table.y) == len(rows) <= _MOST_KERNEL_ROWS
+        is_short = len(table.y) == len(rows) and (task.planned_rows or 0) <= _MOST_KERNEL_ROWS
         if is_short and table.columns.ranked.shape[1] <= _MOST_KERNEL_COLUMNS:
             self._kernel, self._smooth[KERNEL] = fit_kernel_machine(table, seed)
 
@@ -111,6 +115,7 @@ class FoldLearners:
         if len(taken) > len(table.y):
             table = Table.of(rows.take(taken), seed)
         learners, centres = self._grown(table, _WHOLE, names)
+        centres = {name: values + table.drift for name, values in centres.items()}
         centres |= {name: self._regressors[name][1][taken] for name in learners.regressors}
         return learners, replace(table.rows, extra=stacked(centres))
 
@@ -122,7 +127,7 @@ class FoldLearners:
             x = _split_on(name, table.columns, centres)
             forests[name], centres[name] = grow_forest(table, x, growths[name], self.task.seed)
         own = {name: each for name, (each, _) in self._regressors.items() if name in names}
-        return Learners(table.encoder, self._kernel, forests, own), centres
+        return Learners(table.encoder, table.slopes, self._kernel, forests, own), centres
 
 
 def _cross_fitted(task: Task, model: Any, options: Options) -> tuple[Regressor, Floats]:

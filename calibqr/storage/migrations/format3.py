@@ -10,7 +10,7 @@ import pandas as pd
 from calibqr.storage.tree import Record, change_fields, records
 
 _ADDED_FIELDS: dict[str, dict[str, Any]] = {
-    "design": {"imputed": (), "copulas": ()},
+    "design": {"imputed": (), "copulas": (), "exposure": None},
     "censoring": {"levels": ()},
     "network model": {"blends": {}},
     "axis": {"is_rounded": False},
@@ -22,7 +22,7 @@ _ADDED_FIELDS: dict[str, dict[str, Any]] = {
 }
 _TABLES_OF_CHECKS = (
     "calibration pit coverage coverage_by bias_by intervals misses exceedances inner_coverage_by "
-    "forecast rolling periods"
+    "forecast rolling periods shift"
 )
 
 
@@ -57,7 +57,7 @@ def _as_evidence(summary: dict[str, Any]) -> Record:
         "checked": Record("assessment", checked),
         "tables": Record("predictor tables", tables | {"effects": [], "notes": ()}),
     }
-    others = {"effect_rows": "", "widths": none, "width_rows": "", "survival": {}}
+    others = {"effect_rows": "", "widths": none, "width_rows": "", "survival": {}, "profile": None}
     return Record("evidence", evidence | others)
 
 

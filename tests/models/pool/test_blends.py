@@ -126,6 +126,21 @@ def test_the_trend_goes_on_beyond_the_rows():
     assert (far.diff(axis=1).iloc[:, 1:] >= 0).all(axis=None)
 
 
+def test_the_trend_of_a_number_with_two_values_goes_on():
+    year = 2019 + DATA.index % 2
+    fit = fitted(DATA.assign(year=year, y=DATA.y + 10 * year), "y ~ code + year")
+    assert isinstance(blend_of(fit), Blend)
+    with pytest.warns(CalibqrWarning, match="outside the training range"):
+        near, far = (fit.predict(NEW.assign(year=year), 0.5) for year in (2020, 2022))
+    assert (far - near).mean() == pytest.approx(20, rel=0.2)
+
+
+def test_a_trend_in_time_does_not_hide_a_lookup():
+    rows = lookup(1700).assign(t=range(1700)).eval("y = y + t / 100")
+    fit = fitted(rows[:1500], "y ~ code + x + t", time="t")
+    assert (fit.predict(rows[1500:], 0.5) - rows.y[1500:]).abs().mean() < 0.5
+
+
 def test_a_saved_blend_holds_no_response_and_serves_without_scikit_learn(fit, tmp_path):
     path = fit.save(tmp_path / "fit")
     pd.testing.assert_frame_equal(load(path).predict(NEW), fit.predict(NEW))
@@ -224,6 +239,7 @@ def test_only_a_model_with_weight_keeps_a_fit_from_being_saved(tmp_path):
         fit.save(tmp_path / "fit")
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fit)).predict(), fit.predict())
     idle = fitted(models=[DummyRegressor()])
+    assert any("tried DummyRegressor" in note for note in idle.summary().notes)
     assert loss(load(idle.save(tmp_path / "idle"))) == loss(idle)
 
 

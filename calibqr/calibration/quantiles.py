@@ -171,20 +171,21 @@ class QuantileFunction(Distributions):
             return first, last
         return self.recalibration.to_nominal(first), self.recalibration.to_nominal(last)
 
-    def _atoms(self, rarest: float | None) -> tuple[Floats, Floats]:
+    def _atoms(self, rarest: float | None, stride: int = 1) -> tuple[Floats, Floats]:
         """Discretise each distribution finely. Return the values and their probabilities."""
         limit = np.inf
         if self.tails is not None:
             limit = -float(normal_score(rarest or 1 / (_HORIZON * self.tails.rows)))
         # The limit applies to the nominal level, which a recalibration may map much further out.
-        z = _NODES.clip(-limit, limit)
+        every, shares = _NODES[::stride], _NODE_CHANCES[::stride] / _NODE_CHANCES[::stride].sum()
+        z = every.clip(-limit, limit)
         z = z if self.recalibration is None else self.recalibration.to_raw(z)
         if self.masses is None:
-            return self.outcome.observe(self._continuous_at(z)), _NODE_CHANCES
-        masses, nodes = self.masses, _NODES.clip(min(z[0], -limit), max(z[-1], limit))
+            return self.outcome.observe(self._continuous_at(z)), shares
+        masses, nodes = self.masses, every.clip(min(z[0], -limit), max(z[-1], limit))
         continuous = self.outcome.observe(self._continuous_at(nodes))
         values = np.hstack([continuous, np.broadcast_to(masses.values, masses.chances.shape)])
-        chances = np.hstack([masses.continuous_chance[:, None] * _NODE_CHANCES, masses.chances])
+        chances = np.hstack([masses.continuous_chance[:, None] * shares, masses.chances])
         if self.recalibration is None:
             return values, chances
         order = np.argsort(values, axis=1, kind="stable")
@@ -200,10 +201,10 @@ class QuantileFunction(Distributions):
         middle = values[:, len(_NODES) // 2].copy()
         return np.asarray(middle + ((values - middle[:, None]) * chances).sum(axis=1))
 
-    def moments(self, rarest: float | None = None) -> tuple[Floats, Floats]:
-        """Return the mean and the standard deviation of each row's distribution."""
-        values, chances = self._atoms(rarest)
-        values -= (middle := values[:, len(_NODES) // 2].copy())[:, None]
+    def moments(self, rarest: float | None = None, stride: int = 1) -> tuple[Floats, Floats]:
+        """Return each row's mean and standard deviation. A larger `stride` is rougher."""
+        values, chances = self._atoms(rarest, stride)
+        values -= (middle := values[:, len(_NODES) // stride // 2].copy())[:, None]
         first = (weighted := values * chances).sum(axis=1)
         return middle + first, np.sqrt(((weighted * values).sum(axis=1) - first**2).clip(0))
 

@@ -1,12 +1,14 @@
 """Gathering a fit's facts into an `Overview`."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import SHARPNESS_NAMES, central_levels, noise_floor
 from calibqr.calibration.selection import front
+from calibqr.conformal.intervals import Request
 from calibqr.data.dataset import PARTS
 from calibqr.diagnostics.fitted_rows import intervals_of, own_rows, predictors_for
 from calibqr.diagnostics.groups import candidate_notes, group_notes, group_tables
@@ -16,6 +18,7 @@ from calibqr.diagnostics.scores import quantiles_of
 from calibqr.fitting.arguments import printed
 from calibqr.fitting.ece_bounds import bounds_table
 from calibqr.fitting.follow_up import horizon_phrase, restricted_name
+from calibqr.fitting.guarantee import OFFSET_ASSUMPTION, guarantee
 from calibqr.fitting.state import FitState
 from calibqr.models.average import Average
 from calibqr.models.model import Model
@@ -62,8 +65,7 @@ def _censoring(state: FitState) -> str:
         return f"; censored in {share} of the rows"
     return (
         f"; censored in {share} of the rows; nothing is known beyond {horizon_phrase(outcome)}, so "
-        f"widths are those of {restricted_name(outcome, state.design.response_name)}, and partial "
-        "dependence is that of the median row"
+        f"widths are those of {restricted_name(outcome, state.design.response_name)}"
     )
 
 
@@ -96,8 +98,8 @@ def _mass_shares(model: Average) -> dict[float, float]:
     return {value: float(np.mean(each)) for value, each in sorted(shares.items())}
 
 
-def describe(state: FitState) -> Overview:
-    """Return the overview of a fit."""
+def describe(state: FitState, level: float) -> Overview:
+    """Return the overview of a fit, for intervals of some level."""
     design, model, audit, setup = state.design, state.choice, state.audit, state.setup
     arguments = "".join(f", {name}={printed(v)}" for name, v in setup.arguments.items())
     scores = {
@@ -139,7 +141,27 @@ def describe(state: FitState) -> Overview:
         + fit_notes(state, bounds.bound["holdout"]),
         parameters=model.parameters(),
         tables=model.tables() | group_tables(state),
+        choice=described.choice,
+        is_proven=guarantee(state, Request(level)).proven,
+        assumption=OFFSET_ASSUMPTION * bool(design.offset_terms and design.exposure is None),
+        widths=_widths_by_case(state, level),
     )
+
+
+def _widths_by_case(state: FitState, level: float) -> dict[str, float]:
+    """Return the mean width of `interval()` for rows of known groups and of new ones."""
+    if not (state.design.groupings and state.has_rows):
+        return {}
+    known = state.trained_on().at_most(_WIDENING_ROWS // 10).table()
+    outer = state.design.groupings[0].expression
+    if not set(outer.columns).isdisjoint(state.design.fixed_predictors):
+        return {}
+    new = known.assign(**{name: known[name].mask(known.index >= 0) for name in outer.columns})
+    found = {}
+    for case, rows in (("known", known), ("new", new)):
+        ends = replace(state, conformalization=None).final.interval(rows, Request(level))[0]
+        found[f"{case} {outer.label}"] = float((ends["upper"] - ends["lower"]).mean())
+    return found
 
 
 def _widening(state: FitState) -> float:

@@ -9,7 +9,7 @@ from calibqr.diagnostics.assessment import SHOWN_ROWS, Assessment
 from calibqr.diagnostics.explain.effects import BACKGROUND_ROWS
 from calibqr.diagnostics.findings import Finding, as_table, records
 from calibqr.diagnostics.influence import without_labels
-from calibqr.diagnostics.inspection import Inspection, PredictorTables
+from calibqr.diagnostics.inspection import Inspection, PredictorTables, TermTable
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.shift import ColumnProfile
 from calibqr.diagnostics.survival import PREDICTED
@@ -31,6 +31,8 @@ class Evidence:
         For a censored response, the table of survival for each value of `by`.
     profile : dict or None
         What each predictor is like in the fitted rows, for the check for shift.
+    curves : tuple
+        What is drawn along each leading predictor, and its table with confidence bands for each.
     """
 
     overview: Overview
@@ -41,6 +43,8 @@ class Evidence:
     width_rows: str
     survival: dict[str | None, pd.DataFrame]
     profile: dict[str, ColumnProfile] | None
+    terms: TermTable
+    curves: tuple[str, list[pd.DataFrame]]
 
     @classmethod
     def of(cls, looking: Inspection) -> Self:
@@ -55,6 +59,8 @@ class Evidence:
             rows.sample_phrase(SHOWN_ROWS),
             {by: looking.survival(by) for by in groupings if rows.ends is not None},
             looking.profile,
+            looking.terms,
+            looking.curves,
         )
 
     def with_shift(self, table: pd.DataFrame, finding: Finding) -> Self:

@@ -16,6 +16,7 @@ _FURTHER_CHECKS = ("skill", "ranking", "tails", "mean", "clustering", "monotone"
 _PLAIN_NAMES = {
     "skill over marginal": "skill over ignoring the predictors",
     "skill over linear": "skill over a straight line",
+    "interval": "the prediction intervals",
     "monotone": "the monotone constraint",
 }
 
@@ -43,6 +44,15 @@ def hidden(check: str, what: str) -> Finding:
 def checks_in_words(checks: Iterable[str], most: int) -> str:
     """List some checks, each once."""
     return listed([_PLAIN_NAMES.get(check, check) for check in dict.fromkeys(checks)], most)
+
+
+def passed_in_words(findings: pd.DataFrame) -> list[str]:
+    """Return one sentence for all the checks that passed; none if there are none."""
+    passed = findings[findings["verdict"] == "pass"]
+    # A comparison passes the same check more than once, and only the sentences say for what.
+    if passed["check"].isin(["ranking"]).any() or list(passed["check"]) == ["shift"]:
+        return list(passed["message"])
+    return [f"Passed the checks of {checks_in_words(passed['check'], most=12)}."] * len(passed[:1])
 
 
 def as_table(findings: Iterable[Finding]) -> pd.DataFrame:
@@ -91,7 +101,7 @@ def headline(findings: pd.DataFrame) -> str:
         )
         return f"{counted(failures, 'fault')} found in the {'model' if is_poor else 'calibration'}"
     if "shortfall" in checks:
-        return "interval() fell short on these rows, which are too few to be sure"
+        return "The intervals fell short on these rows, which are too few to be sure"
     if "rows conformalized" in checks:
         return "No fault found, but these rows calibrated the fit and are no evidence"
     if is_unsure(findings):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -43,11 +43,15 @@ from calibqr.diagnostics.scores import FrameForecast, quantiles_of, score_foreca
 from calibqr.diagnostics.shift import ColumnProfile, profile_of, shift_finding, shift_table
 from calibqr.diagnostics.skill import SKILL_ROWS, censored_skill, marginal_quantiles, skill_table
 from calibqr.diagnostics.survival import survival_table
+from calibqr.diagnostics.terms import Terms
 from calibqr.errors import CalibqrError, check_levels
 from calibqr.fitting.state import FitState
 from calibqr.models.scoring import tie_draws
 from calibqr.phrases import listed
 from calibqr.plain import Floats, stored
+
+if TYPE_CHECKING:
+    from calibqr.diagnostics.evidence import Evidence
 
 _LEADING_PREDICTORS = 6
 
@@ -61,6 +65,22 @@ class PredictorTables:
     effects: list[pd.DataFrame]
     ranges: pd.DataFrame
     notes: tuple[str, ...]
+
+
+@stored("term table")
+@dataclass(frozen=True)
+class TermTable:
+    """The effects that a summary leads with, as `Summary.terms`.
+
+    It also has the `importances` of predictors and terms, each factor's level of reference, the
+    `others` that are left out, and the number of `rows` behind the estimates.
+    """
+
+    table: pd.DataFrame
+    importances: dict[str, float]
+    references: dict[str, str]
+    others: tuple[str, ...]
+    rows: int
 
 
 def _left_out(refused: dict[str | None, CalibqrError]) -> tuple[str, ...]:
@@ -81,17 +101,48 @@ def _left_out(refused: dict[str | None, CalibqrError]) -> tuple[str, ...]:
 class Inspection:
     """A fit and the rows to check it on: `new`, or by default its own held-out rows.
 
-    A fit that was saved without its rows brings the `stored_profile` of them.
+    A fit that was saved without its rows brings what was `stored` of them. The `level` of the
+    intervals is by default the fit's own.
     """
 
     state: FitState
     new: Any = None
-    stored_profile: dict[str, ColumnProfile] | None = None
+    stored: "Evidence | None" = None
+    level: float | None = None
 
     @cached_property
     def profile(self) -> dict[str, ColumnProfile] | None:
         """What the fitted rows are like; None if an older file does not say."""
-        return profile_of(self.state) if self.state.has_rows else self.stored_profile
+        return (
+            self.stored.profile
+            if self.stored
+            else profile_of(self.state)
+            if self.state.has_rows
+            else None
+        )
+
+    @cached_property
+    def _terms(self) -> Terms:
+        own = self if self.new is None else Inspection(self.state)
+        try:
+            return Terms(self.state, own.importance)
+        except CalibqrError:  # A function from `context` may refuse shuffled columns.
+            return Terms(self.state, pd.DataFrame(columns=IMPORTANCE_COLUMNS))
+
+    @cached_property
+    def terms(self) -> TermTable:
+        """The effects of the leading predictors, which do not depend on the rows checked."""
+        if not self.state.has_rows:
+            return self.stored.terms if self.stored else TermTable(pd.DataFrame(), {}, {}, (), 0)
+        own = self._terms
+        return TermTable(own.table, own.importances, own.references, own.others, own.rows)
+
+    @cached_property
+    def curves(self) -> tuple[str, list[pd.DataFrame]]:
+        """What is drawn along each leading predictor, and a table of it for each."""
+        if not self.state.has_rows:
+            return self.stored.curves if self.stored else ("", [])
+        return self._terms.curves()
 
     def shift(self) -> tuple[pd.DataFrame, Finding, int]:
         """Compare new rows that have no responses with the fitted ones, and count them."""
@@ -121,7 +172,7 @@ class Inspection:
     def overview(self) -> Overview:
         """The overview of the fit, which does not depend on the rows checked."""
         state, source = self.state, self.state.audit.source
-        overview = describe(state)
+        overview = describe(state, self.level or state.level)
         if source and "time" in state.setup.roles and state.has_rows:
             # The bounds take a drift for correlation, but a perfect model's errors do not drift.
             own = self if self.new is None else Inspection(state)
@@ -190,13 +241,13 @@ class Inspection:
 
     @cached_property
     def checked(self) -> Assessment:
-        """The diagnosis at the fit's own level, with the findings on its own rows."""
+        """The diagnosis at the `level`, with the findings on its own rows."""
         state, remarks = self.state, []
         if self.new is None and "censored" not in state.setup.counts:
             remarks += training_influence(state) + width_influence(state, self.rows)
         if self.new is None:
             remarks += case_findings(state)
-        return self.assessment(state.level, remarks)
+        return self.assessment(self.level or state.level, remarks)
 
     def _skill(self, checks: Checks) -> pd.DataFrame | None:
         state, levels = self.state, np.array(STANDARD_LEVELS)
@@ -293,6 +344,7 @@ class Inspection:
         """The two parts of the width of `interval()` for some rows, if the method splits it."""
         if not self.state.choice.splits_width:
             return pd.DataFrame()
-        table = intervals_of(self.predictors, self.rows.at_most(SHOWN_ROWS), self.state.level, True)
+        rows, level = self.rows.at_most(SHOWN_ROWS), self.level or self.state.level
+        table = intervals_of(self.predictors, rows, level, True)
         parts = table.loc[np.isfinite(table["epistemic"]), ["aleatoric", "epistemic"]]
         return parts.sort_values("aleatoric", ignore_index=True)

@@ -52,6 +52,10 @@ class Overview:
     notes: tuple[str, ...] = ()
     parameters: dict[str, float] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    choice: str = ""
+    is_proven: bool = False
+    assumption: str = ""
+    widths: dict[str, float] = field(default_factory=dict)
 
     @property
     def loss_name(self) -> str:

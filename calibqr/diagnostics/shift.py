@@ -49,7 +49,8 @@ class ColumnProfile:
     @classmethod
     def of(cls, column: pd.Series, sampling: Sampling, known: int) -> Self:
         """Sum up a column of the fitted rows, which have `known` levels if it is a factor."""
-        cuts, levels, seen = np.zeros(0), tuple[str, ...](), column.notna().to_numpy()
+        cuts: Floats = np.zeros(0)
+        levels, seen = tuple[str, ...](), column.notna().to_numpy()
         if is_factor(column):
             levels = tuple(column.value_counts().index[:_MOST_LEVELS])
         elif seen.any():
@@ -170,5 +171,5 @@ def shift_finding(table: pd.DataFrame, rows: int) -> Finding:
         message += f" The predictions follow: {'; '.join(followed)}."
     elif MEDIAN in set(table["term"]):
         message += " The predictions hardly move."
-    message += " Coverage is not assured on such rows. Check how they were recorded, or fit on rows like them."
+    message += " Coverage is not assured on such rows. Check how they were recorded, or refit."
     return Finding("shift", None if own.empty else own["term"].iloc[0], "fail", message)

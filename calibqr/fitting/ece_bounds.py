@@ -40,7 +40,7 @@ class Coverage(NamedTuple):
     proven_side: str | None
 
 
-def coverage_of(state: FitState) -> Coverage | None:
+def coverage_of(state: FitState, level: float | None = None) -> Coverage | None:
     """Return the guarantee of `interval()`; None if no row is held out.
 
     The k-th smallest of n exchangeable scores covers a share with the law Beta(k, n + 1 − k).
@@ -48,7 +48,7 @@ def coverage_of(state: FitState) -> Coverage | None:
     """
     from scipy.special import betaincinv
 
-    scores, request = state.audit.scores, Request(state.level)
+    scores, request = state.audit.scores, Request(level or state.level)
     if not (n := len(scores)):
         return None
     size = scores.effective_size

@@ -28,6 +28,7 @@ from calibqr.fitting.state import FitState
 from calibqr.fitting.trained import Trained
 from calibqr.phrases import effective, nominal
 
+OFFSET_ASSUMPTION = "If the offset is a prediction, its model must not have seen these rows."
 _UNLIKE_NEW_ROWS = {
     "weights": "the rows have weights",
     "groups": "rows of a group are not independent",
@@ -113,7 +114,7 @@ def guarantee(state: FitState, request: Request) -> Guarantee:
         f"like the {rows}, {average}."
     )
     if state.design.offset_terms and state.design.exposure is None:
-        sentence += " If the offset is a model's prediction, that model must not have seen them."
+        sentence += f" {OFFSET_ASSUMPTION}"
     if state.setup.leakage_notes.get(part or ""):
         sentence += " That assumes that those rows were not used in fitting."
     return Guarantee((), sentence)

@@ -24,6 +24,7 @@ Forecast = Callable[[Features], QuantileFunction]
 class Description(NamedTuple):
     """A method's part of the summary; `Overview` explains the fields."""
 
+    choice: str
     selection: tuple[str, ...]
     fallback: str
     notes: tuple[str, ...] = ()

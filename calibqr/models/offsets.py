@@ -56,7 +56,9 @@ def whole_forecast(model: Model, features: Features) -> QuantileFunction:
     if model.fitted_levels is None:
         # A network lets the exposure change the shape, but it must not change the rate.
         typical = model.continuous_forecast(_at_typical_exposure(features))
-        wanted, found = (replace(f, outcome=Outcome(floor=0)).mean() for f in (typical, function))
+        wanted, found = (
+            replace(f, outcome=Outcome(floor=0)).moments(stride=10)[0] for f in (typical, function)
+        )
         scale = scale * np.divide(wanted, found, out=np.ones(len(found)), where=found > 0)
     values = function.values * scale[:, None]
     if masses and function.outcome.discrete:  # The other values must not round to the mass.

@@ -45,10 +45,17 @@ class Panels:
 
 @dataclass(frozen=True)
 class Folded:
-    """Tables that open on a click."""
+    """Blocks that open on a click."""
 
     title: str
-    tables: Sequence[Table]
+    blocks: Sequence["Block"]
+
+
+@dataclass(frozen=True)
+class Heading:
+    """The start of a part of a section."""
+
+    heading: str
 
 
 @dataclass(frozen=True)
@@ -60,4 +67,4 @@ class Slider:
     beside: Sequence[Table | Prose]
 
 
-Block = Table | Prose | Row | Panels | Folded | Slider
+Block = Table | Prose | Row | Panels | Folded | Heading | Slider

@@ -23,7 +23,7 @@ def interval_name(assessment: Assessment, level: float | None = None) -> str:
     own = assessment.metrics["level"]
     level = own if level is None else level
     if assessment.conformal and level == own:
-        return f"{nominal(level)} interval()"
+        return f"{nominal(level)} prediction interval"
     kind = "interval" if assessment.side == "both" else f"{assessment.side} bound"
     return f"{'raw ' * assessment.raw}{nominal(level)} {kind}"
 
@@ -155,7 +155,7 @@ def coverage_by_group(assessment: Assessment, cells: pd.DataFrame) -> Table:
         columns["Mean width"] = numbers(shown["width"])
     note = ""
     if len(shown) < len(cells):
-        note = f"The {len(shown)} most uneven of {len(cells):,} groups. See coverage_by for all."
+        note = f"The {len(shown)} most uneven of {len(cells):,} groups."
     if (cells["verdict"] == "unknown").all():
         del columns["Verdict"], columns["Chance allows"]
         note += " No group has enough independent rows for a test."
@@ -204,7 +204,7 @@ def comparison(result: ComparisonTables) -> list[Table]:
         "": table.index,
         "ECE": map(fixed, table["ece"]),
         f"{nominal(first.metrics['level'])} coverage": map(fixed, table["coverage"]),
-        "interval()": map(fixed, table["interval_coverage"]),
+        "Adjusted": map(fixed, table["interval_coverage"]),
         loss: numbers(table["pinball"]),
         "CRPS": numbers(table["crps"]),
         "Width": numbers(table["width"]),
@@ -235,9 +235,11 @@ def comparison(result: ComparisonTables) -> list[Table]:
         del scores["Width"]
     note = f"For the ECE, {noise_floor(first)}."
     if table["interval_coverage"].isna().all():
-        del scores["interval()"]
+        del scores["Adjusted"]
     else:
-        note += " The first coverage is that of the raw quantiles, and the second of interval()."
+        note += (
+            ' "Adjusted" is the coverage of the prediction intervals, and the rest is for raw ones.'
+        )
     return [
         _of_columns(
             f"Scores on {first.rows}, at {len(first.levels):,} shared levels",

@@ -2,6 +2,7 @@
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from calibqr.diagnostics.findings import passed_in_words
 from calibqr.render.outline import Outline
 
 _ENVIRONMENT = Environment(
@@ -11,6 +12,7 @@ _ENVIRONMENT = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_ENVIRONMENT.globals["passed_in_words"] = passed_in_words
 
 
 def filled(template: str, **values: object) -> str:

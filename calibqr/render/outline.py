@@ -1,35 +1,63 @@
 """What a printout holds and in which order, whether it is shown as text or as HTML."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
 from calibqr.diagnostics.comparing.tables import ComparisonTables, any_assessment
-from calibqr.diagnostics.findings import folded
-from calibqr.diagnostics.inspection import PredictorTables
+from calibqr.diagnostics.findings import folded, headline
+from calibqr.diagnostics.inspection import PredictorTables, TermTable
 from calibqr.diagnostics.overview import Overview
+from calibqr.diagnostics.terms import LEADING_TERMS
 from calibqr.errors import counted
 from calibqr.phrases import effective, listed, percent
-from calibqr.render import check_tables, fit_tables, methods
+from calibqr.render import check_tables, fit_tables, methods, verdicts
 from calibqr.render.blocks import Prose, Table
+from calibqr.render.terms import terms_table
 
-_LONGEST_CALL = 600
+_SAID_ELSEWHERE = "groups", "censor", "hidden"
+_LONGEST_CALL, _SHORT_CALL = 600, 180
+_MOST_LINES, _OTHER_LINES, _LINE, _MOST_NOTES = 30, 8, 82, 2
 
 
 @dataclass(frozen=True)
 class Outline:
-    """A title, facts by name, the findings, and then the evidence."""
+    """A title, facts by name, the findings, the evidence, and last some `verdicts` by name."""
 
     title: str
     facts: dict[str, str]
     findings: pd.DataFrame
     blocks: Sequence[Table | Prose]
+    verdicts: dict[str, list[str]] = field(default_factory=dict)
+    details: Sequence[Table | Prose] = ()
 
 
-def of_fit(overview: Overview, checked: Assessment, tables: PredictorTables) -> Outline:
-    """Outline a fit's summary."""
+def of_fit(overview: Overview, checked: Assessment, terms: TermTable) -> Outline:
+    """Outline a fit's summary, which fits on a screen unless checks have failed."""
+    findings, facts = checked.findings, fit_facts(overview, _SHORT_CALL)
+    if facts["Response"] == checked.response:
+        del facts["Response"]
+    notes = findings.query("verdict == 'note'")
+    notes = notes["message"][~notes["check"].str.startswith(_SAID_ELSEWHERE)]
+    lines = verdicts.of_fit(overview, checked)
+    if len(notes):
+        lines["Notes"] = [
+            note.partition(". ")[0].removesuffix(".") + "." for note in notes[:_MOST_NOTES]
+        ]
+    failed = findings[findings["verdict"] == "fail"]
+    # The table gets the lines that the rest leaves, and at least one for each leading term.
+    texts = [*facts.values(), *(line for each in lines.values() for line in each)]
+    room = _MOST_LINES - _OTHER_LINES - sum(1 + len(text) // _LINE for text in texts)
+    table = terms_table(terms, checked.response, max(room, LEADING_TERMS))
+    return Outline(overview.title, facts, failed, table, lines)
+
+
+def of_fit_in_detail(
+    overview: Overview, checked: Assessment, terms: TermTable, tables: PredictorTables
+) -> Outline:
+    """Outline all that a summary knows."""
     blocks: list[Table | Prose] = [
         *(table for view in methods.views(overview) for table in view.printed()),
         Prose("Selection", overview.selection),
@@ -44,7 +72,9 @@ def of_fit(overview: Overview, checked: Assessment, tables: PredictorTables) -> 
     ]
     shown = [block for block in blocks if isinstance(block, Table) or block.sentences]
     findings = folded(checked.findings, sized_rows(checked))
-    return Outline(overview.title, fit_facts(overview), findings, shown)
+    lines = verdicts.of_fit(overview, checked) if overview.choice else {}
+    leading = terms_table(terms, checked.response)
+    return Outline(overview.title, fit_facts(overview), findings, leading, lines, shown)
 
 
 def sized_rows(checked: Assessment) -> str:
@@ -52,10 +82,10 @@ def sized_rows(checked: Assessment) -> str:
     return checked.rows + effective(checked.metrics["n"], checked.metrics["effective_size"])
 
 
-def fit_facts(overview: Overview) -> dict[str, str]:
+def fit_facts(overview: Overview, longest: int = _LONGEST_CALL) -> dict[str, str]:
     """Return the call, the rows and the response."""
-    call, half = overview.call, _LONGEST_CALL // 2
-    call = call if len(call) <= _LONGEST_CALL else f"{call[:half]} ... {call[-half:]}"
+    call, half = overview.call, longest // 2
+    call = call if len(call) <= longest else f"{call[:half]} ... {call[-half:]}"
     return {"Call": call, "Rows": fit_tables.row_counts(overview), "Response": overview.scale}
 
 
@@ -66,7 +96,8 @@ def of_assessment(assessment: Assessment) -> Outline:
     blocks = [scores, *tails] if assessment.side == "both" else [*tails, scores]
     if not assessment.shift.empty:
         blocks += check_tables.shift(assessment.shift.query("verdict == 'fail'"))
-    return Outline(title, _facts(assessment), assessment.findings, blocks)
+    facts = _facts(assessment) | {"Verdict": headline(assessment.findings)}
+    return Outline(title, facts, folded(assessment.findings, sized_rows(assessment)), blocks)
 
 
 def of_shift(findings: pd.DataFrame, table: pd.DataFrame, rows: int) -> Outline:

@@ -9,19 +9,22 @@ import pandas as pd
 
 from calibqr.diagnostics.assessment import Assessment
 from calibqr.diagnostics.comparing.tables import ComparisonTables
+from calibqr.diagnostics.inspection import TermTable
 from calibqr.diagnostics.overview import Overview, by_tolerance
 from calibqr.errors import counted
 from calibqr.phrases import fixed, nominal, number, numbers
 from calibqr.render import check_tables, fit_tables, methods
-from calibqr.render.blocks import Block, Folded, Panels, Prose, Row, Slider, Table
+from calibqr.render.blocks import Block, Folded, Heading, Panels, Prose, Row, Slider, Table
 from calibqr.render.charts import calibration as calibration_charts
 from calibqr.render.charts import comparison as comparison_charts
 from calibqr.render.charts import rows as row_charts
 from calibqr.render.charts import selection as selection_charts
 from calibqr.render.charts import terms as term_charts
 from calibqr.render.charts.chart import Chart
+from calibqr.render.terms import terms_table
 
 Sections = dict[str, list[Block]]
+_MOST_TERMS = 20
 _COVERAGE_PANELS, _MOST_LISTED, _OPEN_GROUPINGS, _MOST_GROUPINGS = 9, 100, 1, 20
 
 
@@ -40,6 +43,8 @@ class WidestRows:
 class Drivers:
     """What the page shows of a fit's predictors and of the parts of its width."""
 
+    terms: TermTable
+    curves: Sequence[Chart]
     importance: pd.DataFrame
     ranges: pd.DataFrame
     effects: Sequence[Chart]
@@ -49,20 +54,39 @@ class Drivers:
     notes: Sequence[str] = ()
 
 
-def of_fit(overview: Overview, checked: Assessment, drivers: Drivers) -> Sections:
-    """Lay out the checks of a fit, then its choice, its bounds and its predictors."""
-    views = methods.views(overview)
-    guarantees = Row([fit_tables.bounds(overview), *fit_tables.scores(overview)])
-    return {
+def of_fit(
+    overview: Overview, checked: Assessment, drivers: Drivers, facts: dict[str, str]
+) -> Sections:
+    """Lay out what a fit says, then how good it is, and last the details of how it was made."""
+    views, groups = methods.views(overview), fit_tables.groups(overview)
+    says: dict[str, list[Block]] = {
+        "": [
+            *terms_table(drivers.terms, checked.response, _MOST_TERMS),
+            *_drivers(drivers, checked.label),
+        ],
         **{title: blocks for view in views for title, blocks in view.opening_sections().items()},
         "Survival": [Row(drivers.survival)] if drivers.survival else [],
-        "Groups": [Row(groups)] if (groups := fit_tables.groups(overview)) else [],
-        **of_assessment(checked, drivers.components),
-        "Selection": [*_selection(overview), *(b for v in views for b in v.selection_blocks())],
-        "Guarantees": [guarantees, Prose("", overview.notes)],
-        "Predictors": _drivers(drivers, checked.label),
+        "Groups": [Row(groups)] if groups else [],
         "Widest intervals": _widest(drivers.widest) if drivers.widest else [],
     }
+    checks = of_assessment(checked, drivers.components) | {"The choice of model": _pareto(overview)}
+    guarantees = Row([fit_tables.bounds(overview), *fit_tables.scores(overview)])
+    call = Table("", [], [list(pair) for pair in facts.items()], "ll")
+    training = [call, *_training(overview), *(b for v in views for b in v.selection_blocks())]
+    details = [
+        Folded("How the model was trained and chosen", training),
+        Folded("Guarantees, bounds and notes", [guarantees, Prose("", overview.notes)]),
+    ]
+    return {
+        "What the model says": _parts(says),
+        "How good it is": _parts(checks),
+        "Details": [*details],
+    }
+
+
+def _parts(parts: Sections) -> list[Block]:
+    """Join the parts that have something to show, each under its heading."""
+    return [x for title, own in parts.items() if own for x in [Heading(title)] * bool(title) + own]
 
 
 def of_assessment(checked: Assessment, sources: Sequence[Chart] = ()) -> Sections:
@@ -86,9 +110,12 @@ def of_assessment(checked: Assessment, sources: Sequence[Chart] = ()) -> Section
     curves = (calibration_charts.calibration, calibration_charts.pit, calibration_charts.coverage)
     return {
         "Shift": [*check_tables.shift(checked.shift)],
-        "Intervals": intervals,
+        "Calibration": [
+            Row([curve(checked) for curve in curves], columns=3),
+            Folded("The scores in numbers", [scores, *tails]),
+        ],
         "Local coverage": _local(checked),
-        "Quantiles": [Row([curve(checked) for curve in curves], columns=3), scores, *tails],
+        "Intervals": intervals,
     }
 
 
@@ -143,17 +170,21 @@ def _groups(checked: Assessment, predictors: list[pd.DataFrame]) -> list[Block]:
     return [*tables[:shown], Folded(title, tables[shown:])]
 
 
-def _selection(overview: Overview) -> list[Block]:
-    words: list[Table | Prose] = [
+def _pareto(overview: Overview) -> list[Block]:
+    if len(overview.candidates) < 2:
+        return []
+    count = counted(len(overview.candidates), "candidate")
+    choice = Prose("", [f"Of {count}, the one chosen is {overview.choice}."])
+    return [Slider(selection_charts.pareto(overview), _slider_settings(overview), [choice])]
+
+
+def _training(overview: Overview) -> list[Block]:
+    blocks: list[Block] = [
         Prose("The choice", overview.selection),
         *fit_tables.parameters(overview),
     ]
-    blocks: list[Block] = [*words]
     if len(overview.candidates) > 1:
-        blocks = [
-            Slider(selection_charts.pareto(overview), _slider_settings(overview), words),
-            Folded("What each tolerance selects", [fit_tables.choices(overview)]),
-        ]
+        blocks.append(fit_tables.choices(overview))
     blocks += fit_tables.objectives(overview)
     if overview.has_steps:
         measures = ("ece", "sharpness", "pinball")
@@ -186,7 +217,7 @@ def _widest(widest: WidestRows) -> list[Block]:
     cells = iter(numbers(table.to_numpy().ravel().tolist()))
     rows = [[str(label), *(next(cells) for _ in table.columns)] for label in table.index]
     title = f"The widest {nominal(widest.level)} intervals among {widest.rows}"
-    note = 'Equal rows are listed once. To explain any row, use fit.explain(rows, of="width").'
+    note = "Equal rows are listed once."
     header = ["Row", "Median", "Lower", "Upper", "Width"]
     listed = Table(title, header, rows, "lrrrr", " ".join([note, *widest.problems]))
     return [Row([listed, *widest.waterfalls])]
@@ -194,12 +225,12 @@ def _widest(widest: WidestRows) -> list[Block]:
 
 def _drivers(drivers: Drivers, label: str) -> list[Block]:
     blocks: list[Block] = [Prose("", drivers.notes)] if drivers.notes else []
+    blocks += [Panels(drivers.curves)] if drivers.curves else []
     if not (table := drivers.importance).empty:
-        blocks += [
-            Row([term_charts.importance(table, label, part) for part in ("centre", "spread")], 3),
-            Folded("The importances in numbers", fit_tables.importance(table, label)),
-        ]
+        charts = [term_charts.importance(table, label, part) for part in ("centre", "spread")]
+        both: list[Block] = [Row(charts, 3), *fit_tables.importance(table, label)]
+        blocks.append(Folded("Which terms matter for the centre, and which for the spread", both))
     if drivers.effects:
-        ranges = fit_tables.effects(drivers.ranges)
-        blocks += [Panels(drivers.effects), Folded("The effects in numbers", ranges)]
+        fans: list[Block] = [Panels(drivers.effects), *fit_tables.effects(drivers.ranges)]
+        blocks.append(Folded("The whole range of the response along each predictor", fans))
     return blocks

@@ -5,20 +5,30 @@ import unicodedata
 
 import pandas as pd
 
-from calibqr.diagnostics.findings import checks_in_words
+from calibqr.diagnostics.findings import passed_in_words
 from calibqr.phrases import printable, shortened
 from calibqr.render.blocks import Prose, Table
 from calibqr.render.outline import Outline
 
-_COLUMNS, _WIDEST_CELL = 96, 60
-_MARKS = {"fail": "!", "note": "-", "unknown": "?"}
+_COLUMNS, _WIDEST_CELL, _NAMES = 100, 60, 14
+_MARKS = {"fail": "!", "note": "-", "unknown": "?", "pass": "+"}
+_MEANINGS = {"fail": "fails", "note": "note", "unknown": "too few rows", "pass": "passes"}
 
 
 def as_text(outline: Outline) -> str:
     """Lay out an outline in a fixed-width font."""
-    facts = [f"{name}: {value}" for name, value in outline.facts.items()]
-    blocks = [_prose(b) if isinstance(b, Prose) else _table(b) for b in outline.blocks]
-    paragraphs = [[outline.title], facts, _findings(outline.findings), *blocks]
+    facts = [line for name, x in outline.facts.items() for line in _wrapped(x, f"{name}: ", 2)]
+    blocks, details = (
+        [_prose(b) if isinstance(b, Prose) else _table(b) for b in each]
+        for each in (outline.blocks, outline.details)
+    )
+    verdicts = [
+        line
+        for name, texts in outline.verdicts.items()
+        for at, text in enumerate(texts)
+        for line in _wrapped(text, ("" if at else f"{name}:").ljust(_NAMES), _NAMES)
+    ]
+    paragraphs = [[outline.title], facts, _findings(outline.findings), *blocks, verdicts, *details]
     return "\n\n".join("\n".join(map(printable, lines)) for lines in paragraphs if lines)
 
 
@@ -37,16 +47,14 @@ def _findings(findings: pd.DataFrame) -> list[str]:
     lines = []
     for row in findings[findings["verdict"] != "pass"].itertuples():
         lines += _wrapped(row.message, f"  {_MARKS[row.verdict]} ", 4)
-    passed = findings[findings["verdict"] == "pass"]
-    # A comparison passes the same check more than once, and only the sentences say for what.
-    if (passed["check"] == "ranking").any() or len(passed) == 1:
-        sentences = list(passed["message"])
-    else:
-        checks = checks_in_words(passed["check"], most=9)
-        sentences = [f"Passed the checks of {checks}."] * (not passed.empty)
-    for sentence in sentences:
+    for sentence in passed_in_words(findings):
         lines += _wrapped(sentence, "  + ", 4)
-    return ["Findings (! fails, - note, ? too few rows, + passes)", *lines] if lines else []
+    marks = (
+        f"{mark} {_MEANINGS[key]}"
+        for key, mark in _MARKS.items()
+        if (findings["verdict"] == key).any()
+    )
+    return [f"Findings ({', '.join(marks)})", *lines] if lines else []
 
 
 def _prose(prose: Prose) -> list[str]:
@@ -67,7 +75,7 @@ def _table(table: Table) -> list[str]:
             start = "  " + "".join(f"{cell}   " for cell in cells[:-1])
             lines += _wrapped(row[-1], start, display_width(start))
         else:
-            lines.append("  " + "   ".join(cells))
+            lines.append(("  " + "   ".join(cells)).rstrip())
     return lines + (_wrapped(table.note, "  ", 2) if table.note else [])
 
 

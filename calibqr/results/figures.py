@@ -47,7 +47,7 @@ def _forecast_chart(looking: Inspection, level: float | None = None, at: Any = N
     state = looking.state
     coverage = state.level if level is None else check_share("level", level, 0.95)
     table, label, series = forecast_table(state, looking.new, coverage, at)
-    name, rows = f"{nominal(coverage)} interval()", counted(len(table), f"{label} row")
+    name, rows = f"{nominal(coverage)} prediction interval", counted(len(table), f"{label} row")
     return row_charts.along_time(table, name, state.design.response_name, rows, series)
 
 
@@ -119,21 +119,27 @@ def plot(
     return chart_of({kind: type(view).chart}, kind, view, options).on(ax)
 
 
-def report(path: PathLike, looking: Inspection, evidence: Evidence, rows: bool) -> Path:
+def report(
+    path: PathLike, looking: Inspection, evidence: Evidence, rows: bool, title: str | None
+) -> Path:
     """Write the report of a fit's evidence. With `rows`, it shows single rows too."""
     state, evidence = looking.state, evidence if rows else evidence.without_rows()
     checked, widths, tables = evidence.checked, evidence.widths, evidence.tables
     if checked.calibration.empty:  # An older file kept only the tables of its summary.
         raise CalibqrError(NO_ROWS)
     effects = (table for table in tables.effects if len(table))
+    level, (name, curves) = checked.metrics["level"], evidence.curves
     drivers = Drivers(
+        evidence.terms,
+        [term_charts.curve(x, name, counted(evidence.terms.rows)) for x in curves if len(x)],
         tables.importance,
         tables.ranges,
         [effect_figures.chart_of_effect(state, table, evidence.effect_rows) for table in effects],
-        [term_charts.components(widths, state.level, evidence.width_rows)] if len(widths) else [],
+        [term_charts.components(widths, level, evidence.width_rows)] if len(widths) else [],
         [survival(t, checked.response, checked.rows, by) for by, t in evidence.survival.items()],
         _widest_rows(looking) if rows else None,
         tables.notes,
     )
     is_before_refit = looking.new is None and state.has_trained_on(checked.label)
-    return write_fit(path, evidence.overview, checked, drivers, coverage_of(state), is_before_refit)
+    coverage = coverage_of(state, looking.level)
+    return write_fit(path, evidence.overview, checked, drivers, coverage, is_before_refit, title)

@@ -412,11 +412,15 @@ class Fit(Explanations, LinearResults, ClearResults):
             predictions.checked_coverage(level)
         return track_table(self._state, data, level, delay, side, by)
 
-    def summary(self) -> Summary:
-        """Summarise the fit. It prints as in R, and shows as HTML in a notebook."""
+    def summary(self, details: bool = False) -> Summary:
+        """Summarise the fit. It prints as in R, and shows as HTML in a notebook.
+
+        With `details` it also prints every finding, score, bound and note.
+        """
+        check_choice("details", details, [True, False])
         if self._stored_evidence is None and self._state.rows is None:
             raise CalibqrError(NO_ROWS)
-        return Summary(self._stored_evidence or self._inspection)
+        return Summary(self._stored_evidence or self._inspection, details)
 
     def _own_evidence(self) -> Evidence:
         return self._stored_evidence or Evidence.of(self._inspection)
@@ -434,9 +438,10 @@ class Fit(Explanations, LinearResults, ClearResults):
             return Shift(as_table([finding]), table, rows)
         return Diagnosis(**field_values(self._looking_at(new).assessment(coverage)))
 
-    def _looking_at(self, new: Any) -> Inspection:
-        stored = self._stored_evidence
-        return Inspection(self._state, new, stored.profile if stored else None)
+    def _looking_at(self, new: Any, level: float | None = None) -> Inspection:
+        if new is None and level is None:
+            return self._inspection
+        return Inspection(self._state, new, self._stored_evidence, level)
 
     def plot(self, kind: str = "calibration", ax: Axes | None = None, **options: Any) -> Axes:
         """Draw one of the report's figures, and return its matplotlib axes.
@@ -463,7 +468,15 @@ class Fit(Explanations, LinearResults, ClearResults):
 
         return figures.plot(self._state, self._kept_effects, kind, ax, **options)
 
-    def report(self, path: PathLike, data: Any = None, *, rows: bool = False) -> Path:
+    def report(
+        self,
+        path: PathLike,
+        data: Any = None,
+        *,
+        title: str | None = None,
+        level: float | None = None,
+        rows: bool = False,
+    ) -> Path:
         """Write one HTML file that opens offline.
 
         Parameters
@@ -472,6 +485,10 @@ class Fit(Explanations, LinearResults, ClearResults):
         data : data frame, optional
             Rows on which to run the checks, in place of the held-out ones. If they have no
             responses, they are checked for shift, and the rest is the fit's own report.
+        title : str, optional
+            The heading of the page.
+        level : float, optional
+            The coverage of the intervals that it checks. By default it is the `level` of the fit.
         rows : bool
             Show single rows too, with their labels and values: the worst misses, the widest
             intervals, and the responses beside their intervals.
@@ -480,14 +497,17 @@ class Fit(Explanations, LinearResults, ClearResults):
         from calibqr.results import figures
 
         check_choice("rows", rows, [True, False])
-        target, looking = destination(path), self._looking_at(data)
+        if not isinstance(title, str | None):
+            raise CalibqrError(f"title must be text; got {title!r}.")
+        if level is not None:
+            level = None if level == self._state.level else predictions.checked_coverage(level)
+        target, is_bare = destination(path), data is not None and lacks_responses(self._state, data)
+        looking = self._looking_at(None if is_bare else data, level)
         with one_at_a_time():
-            if data is not None and lacks_responses(self._state, data):
-                evidence = self._own_evidence().with_shift(*looking.shift()[:2])
-                looking = self._inspection
-            else:
-                evidence = self._own_evidence() if data is None else Evidence.of(looking)
-            return figures.report(target, looking, evidence, rows)
+            evidence = self._own_evidence() if looking is self._inspection else Evidence.of(looking)
+            if is_bare:
+                evidence = evidence.with_shift(*self._looking_at(data).shift()[:2])
+            return figures.report(target, looking, evidence, rows, title)
 
     def save(self, path: PathLike, rows: bool = False) -> Path:
         """Write the fit to one file of JSON and plain arrays, for `calibqr.load`.

@@ -7,12 +7,16 @@ from typing import Any
 from calibqr.diagnostics.evidence import Evidence
 from calibqr.diagnostics.inspection import Inspection
 from calibqr.diagnostics.overview import Overview
+from calibqr.errors import CalibqrError
 from calibqr.render import outline
+from calibqr.render.blocks import Table
+from calibqr.render.terms import as_latex, terms_table
 from calibqr.results.display import Printable
 
 # Each attribute's name, and how it is read from the evidence.
 _ATTRIBUTES: dict[str, Any] = {
     **{field.name: attrgetter(f"overview.{field.name}") for field in fields(Overview)},
+    "terms": attrgetter("terms.table"),
     "checked_on": attrgetter("checked.label"),
     "findings": attrgetter("checked.findings"),
     "metrics": lambda evidence: evidence.checked.metrics.astype(float).to_dict(),
@@ -29,6 +33,14 @@ class Summary(Printable):
 
     Attributes
     ----------
+    terms : DataFrame
+        The average effects of up to six leading predictors, as in `Fit.marginal_effects`, on at
+        most 10,000 rows. With many zeros they are on the chance of a response `above` zero and,
+        where that column is NaN, on the mean. With censoring they are on the chance `above` three
+        values. Otherwise a linear fit has its coefficients here.
+    choice, is_proven, assumption, widths : str, bool, str, dict
+        The selection in brief; whether coverage is proven, and what that assumes; and with
+        `(1 | g)`, the mean width of the intervals for a known group and for a new one.
     title, call, scale : str
         The method, the call, and the scale of predictions and scores.
     rows : dict
@@ -66,8 +78,26 @@ class Summary(Printable):
         `lowest_at` and `highest_at` which they occur.
     """
 
-    def __init__(self, evidence: Evidence | Inspection) -> None:
-        self._evidence = evidence
+    def __init__(self, evidence: Evidence | Inspection, details: bool = False) -> None:
+        self._evidence, self._details = evidence, details
+
+    def as_latex(self) -> str:
+        """Return the table of terms for a paper, with standard errors in brackets."""
+        return as_latex(self._for_paper())
+
+    def as_html(self) -> str:
+        """Return the table of terms as an HTML table, with standard errors in brackets."""
+        from calibqr.render.html import filled
+
+        return filled("paper.html", table=self._for_paper())
+
+    def _for_paper(self) -> Table:
+        if not (tables := terms_table(self._evidence.terms, self._evidence.checked.response)):
+            raise CalibqrError(
+                "There are no terms to tabulate: the formula has no predictors, or the fit was "
+                "saved without them by an earlier release."
+            )
+        return tables[0]
 
     def __getattr__(self, name: str) -> Any:
         if name not in _ATTRIBUTES:
@@ -85,11 +115,14 @@ class Summary(Printable):
         evidence = self._evidence
         if isinstance(evidence, Inspection):  # It holds the rows, which a pickle must not.
             evidence = Evidence.of(evidence).without_rows()
-        return {"_evidence": evidence}
+        return {"_evidence": evidence, "_details": self._details}
 
     def _values(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _ATTRIBUTES}
 
     def _outline(self) -> outline.Outline:
         evidence = self._evidence
-        return outline.of_fit(evidence.overview, evidence.checked, evidence.tables)
+        parts = evidence.overview, evidence.checked, evidence.terms
+        if self._details or not evidence.overview.choice:  # An older file has only the details.
+            return outline.of_fit_in_detail(*parts, evidence.tables)
+        return outline.of_fit(*parts)

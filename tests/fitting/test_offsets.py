@@ -85,7 +85,7 @@ def test_the_network_corrects_an_offset_and_learns_its_spread():
 def test_the_summary_and_the_guarantee_say_what_an_offset_assumes(tmp_path):
     fit = small_fit("network", DATA, "y ~ x + offset(z)")
     assert "z added as an offset" in fit.summary().scale
-    assert "that model must not have seen them" in str(fit.guarantee())
+    assert "its model must not have seen these rows" in str(fit.guarantee())
     assert "must not have seen" in " ".join(str(fit.summary()).split())
     pd.testing.assert_frame_equal(load(fit.save(tmp_path / "fit")).predict(NEW), fit.predict(NEW))
     assert "offset(z)" in fit.update(". ~ . + site").formula

@@ -113,7 +113,7 @@ class Checks:
     def name(self, event: Event) -> str:
         """Name an event's intervals. A fit's quantiles are "raw", since `interval()` differs."""
         if self.conformal is not None and event is self.covered:
-            return f"{nominal(event.chance)} intervals from interval()"
+            return f"{nominal(event.chance)} prediction intervals"
         kind = "upper bounds" if event.start == 0 else "lower bounds"
         kind = kind if self.scores.one_sided else "intervals"
         return f"{'raw ' * self.scores.raw}{nominal(event.chance)} {kind}"

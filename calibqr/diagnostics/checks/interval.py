@@ -18,15 +18,21 @@ def interval_finding(checks: Checks, sized_on: float) -> Finding:
     precision = own.times(1 / (1 + size / max(sized_on, 1)))
     if precision.at_most(share, level)[0] < ALARM["interval"]:
         message = (
-            f"interval() is too narrow: it covers {facts}. These rows differ from those it was "
+            f"The prediction interval is too narrow: it covers {facts}. These rows differ "
+            "from those it was "
             "sized on; calibrate() on rows like them, or refit."
         )
         if checks.rows.time is not None:
             message += f" If the data drift, {TRACK}."
         return Finding("interval", None, "fail", message)
     if not checks.reaches(checks.covered):
-        return hidden("interval", "an end of interval()")
+        return hidden("interval", "an end of the prediction interval")
     if size < ENOUGH_ROWS or size * (1 - level) < 5 - 1e-9:
         detail = f"it covers {facts}{checks.size_in_words}"
-        return too_few("interval", "interval() covers enough", detail)
-    return Finding("interval", None, "pass", f"interval() covers {facts}, enough within chance.")
+        return too_few("interval", "the prediction interval covers enough", detail)
+    return Finding(
+        "interval",
+        None,
+        "pass",
+        f"The prediction interval covers {facts}, which is enough within chance.",
+    )

@@ -13,7 +13,7 @@ from calibqr.calibration.normal import normal_score
 from calibqr.calibration.sampling import Sampling
 from calibqr.data.cleaning import with_column
 from calibqr.data.frames import listing
-from calibqr.diagnostics.columns import as_numbers, is_factor
+from calibqr.diagnostics.columns import as_numbers, is_factor, like, written
 from calibqr.diagnostics.explain import predictors
 from calibqr.diagnostics.explain.effects import levels_of
 from calibqr.diagnostics.marginal.checked import MOST_ROWS, averaged_rows, checked_rows, is_linear
@@ -35,6 +35,7 @@ from calibqr.plain import Flags, Floats
 
 _SCORED_ROWS, _USUAL_LEVELS = 2_000, 30
 _FEWEST_BEYOND, _ROWS_PER_COLUMN, _NOTABLE_DESIGN_EFFECT = 10, 4, 2
+_CURVE_ROWS, _CURVE_POINTS = 200, 15
 _MINUTE_OF_WORK = 7e11  # In multiplications, on a laptop.
 COLUMNS = ["term", "contrast", "by", "quantile", "estimate", "std_error", "df"]
 
@@ -102,21 +103,60 @@ class Averages:
             f"{found!r} cannot {problem}: the formula uses it only through a step function. {fix}"
         )
 
-    def every_term(self) -> list[str]:
-        """Return the predictors that vary, but for offsets and factors of many levels."""
+    def varying(self) -> tuple[list[str], list[str]]:
+        """Return the predictors that vary and are no offsets; apart, the factors of many levels."""
         design = self.view.design
-        fitted = (
-            x.expression for at, x in enumerate(design.variables) if at not in design.offset_terms
+        offsets = design.offset_terms
+        read = columns_of(
+            x.expression for at, x in enumerate(design.variables) if at not in offsets
         )
-        names = filter(columns_of(fitted).__contains__, self.view.names)
+        names = [name for name in self.view.names if name in read]
         counts = {name: len(known_values(design, self.clean[name])) for name in names}
-        many = [n for n in counts if is_factor(self.clean[n]) and counts[n] > _USUAL_LEVELS]
+        many = [n for n in names if is_factor(self.clean[n]) and counts[n] > _USUAL_LEVELS]
+        return [name for name in names if counts[name] > 1 and name not in many], many
+
+    def every_term(self) -> list[str]:
+        """Return the predictors whose effects are given by default."""
+        usual, many = self.varying()
         if many:
             warn(
                 f"Factors of over {_USUAL_LEVELS} levels are left out: {listing(many)}. Name one "
                 "as the term to get its contrasts."
             )
-        return [name for name, count in counts.items() if count > 1 and name not in many]
+        return usual
+
+    def reference(self, term: str) -> str | None:
+        """Return the level that a predictor's others are compared with; None for a slope."""
+        levels = known_values(self.view.design, column := self.clean[term])
+        return written(like(column, levels))[0] if is_factor(column) or len(levels) == 2 else None
+
+    def curve(self, term: str, level: int) -> pd.DataFrame:
+        """Return the average at one level with every row set to each of a predictor's values."""
+        column, some = self.clean[term], self.rows.subsample(_CURVE_ROWS)
+        points = known_values(self.view.design, column)
+        if not is_factor(column) and len(points) > _CURVE_POINTS:
+            ends = np.nanquantile(as_numbers(column), [0.02, 0.98])
+            low, high = ends if ends[0] < ends[1] else points[[0, -1]]
+            aims = np.linspace(low, high, _CURVE_POINTS)
+            points = np.unique(points[np.searchsorted(points, aims).clip(max=len(points) - 1)])
+        values, clean = like(column, points), self.clean.take(np.tile(some, len(points)))
+        clean = with_column(clean.reset_index(drop=True), term, values.array.repeat(len(some)))
+        estimator = self._lines if self._are_lines else self.one_step(term, None)
+        found = (
+            estimator.for_rows(clean)
+            if isinstance(estimator, OneStep)
+            else estimator.estimates(clean)
+        )
+        weights = np.ones(len(some)) if self.rows.weights is None else self.rows.weights[some]
+        records = []
+        for own in np.eye(len(points)):
+            shares = np.kron(own, weights / weights.sum())
+            variance, freedom = estimator.variance(level, found.gradients(shares)[level])
+            records.append(
+                (shares[shares > 0] @ found.values[shares > 0, level], variance**0.5, freedom)
+            )
+        table = pd.DataFrame(records, columns=["estimate", "std_error", "df"])
+        return table.assign(term=term, value=values.array).dropna(subset="estimate")
 
     def table(self, term: str, by: str | None) -> pd.DataFrame:
         """Return a row per contrast, level of `by` and quantile, with the `COLUMNS`."""

@@ -83,3 +83,7 @@ class SieveRegression:
             masses=self._masses.predict(features) if self._masses else None,
         )
         return [(np.arange(len(clean)), function)]
+
+    def for_other_rows(self, count: int) -> "SieveRegression":
+        """Return the regression itself, which serves any rows."""
+        return self

@@ -15,6 +15,7 @@ from calibqr.plain import Floats
 # A finite difference spans this share of the rows each way, or this many standard deviations
 # if that is less.
 _STEP_SHARE, _STEP_DEVIATIONS = 0.02, 0.1
+_FEWEST_IN_HEAP, _HEAP_DEVIATIONS = 10, 0.5
 _INFINITESIMAL = 1e-3
 
 
@@ -74,7 +75,11 @@ def _slope(column: pd.Series, numbers: Floats, distinct: Floats, is_smooth: bool
     ranks, reach = np.searchsorted(ordered, x), int(np.ceil(_STEP_SHARE * len(ordered)))
     below, above = (ordered[np.clip(ranks + by, 0, len(ordered) - 1)] for by in (-reach, reach))
     step = np.minimum((above - below) / 2, _STEP_DEVIATIONS * ordered.std())
-    step = np.maximum(step, np.diff(distinct).min())
+    step = np.maximum(step, gap := np.diff(distinct).min())
+    heap = np.unique(ordered, return_counts=True)[1].max()
+    if heap > max(2 * reach, _FEWEST_IN_HEAP) and not is_smooth:
+        # The rows on one value may be a kind of their own, whose jump would rule a short step.
+        step = np.full(len(x), gap * max(1, round(_HEAP_DEVIATIONS * ordered.std() / gap)))
     if is_smooth:
         step = step * _INFINITESIMAL
     unit, label = 1.0, "slope"

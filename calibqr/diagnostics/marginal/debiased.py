@@ -61,10 +61,14 @@ class OneStep:
         covariance = np.linalg.inv(gram / noise + np.diag(penalties))
         return _Step(covariance @ score, covariance, penalties)
 
-    def estimates(self, clean: pd.DataFrame, forecaster: Forecaster | None = None) -> Estimates:
-        """Return the corrected values. Rows other than the checked ones bring a `forecaster`."""
+    def estimates(self, clean: pd.DataFrame) -> Estimates:
+        """Return the corrected values of the checked rows, with some column changed."""
+        return self.for_rows(clean, self.residuals.checked.forecaster)
+
+    def for_rows(self, clean: pd.DataFrame, forecaster: Forecaster | None = None) -> Estimates:
+        """Return the corrected values of any rows; by default, under the checked rows' model."""
         rows = self.residuals
-        forecaster = forecaster or rows.checked.forecaster
+        forecaster = forecaster or rows.checked.forecaster.for_other_rows(len(clean))
         features = forecaster.design.encode(clean)
         columns = self._sieve.columns(clean, features)
         values, rates = np.empty((2, len(clean), len(self._steps)))

@@ -47,12 +47,15 @@ class Forecaster(Protocol):
     ) -> list[tuple[Integers, QuantileFunction]]:
         """Return the rows' positions and their quantile functions, part by part."""
 
+    def for_other_rows(self, count: int) -> "Forecaster":
+        """Return the forecaster of this many rows that are not the checked ones."""
+
 
 class ModelForecaster:
     """The distributions of some rows; in a cross-fit, each from the model that left it out."""
 
     def __init__(self, model: Average, design: Design, folds: Integers) -> None:
-        self.design = design
+        self.design, self._model = design, model
         self._parts = [
             (model if fold == NO_FOLD else Average.of(model.models[fold]), rows[part])
             for fold in np.unique(folds)
@@ -65,6 +68,10 @@ class ModelForecaster:
     ) -> list[tuple[Integers, QuantileFunction]]:
         """Return the rows' positions and their quantile functions, part by part."""
         return [(rows, model.forecast(features.take(rows))) for model, rows in self._parts]
+
+    def for_other_rows(self, count: int) -> "ModelForecaster":
+        """Return the forecaster that uses all the folds' models."""
+        return ModelForecaster(self._model, self.design, np.full(count, NO_FOLD))
 
 
 def _spread(function: QuantileFunction) -> Floats:
@@ -243,7 +250,8 @@ class MomentResiduals(Residuals):
     def read(self, function: QuantileFunction) -> tuple[Floats, Floats]:
         """Return the means or the chances, and their standard deviations for one row."""
         if self.functional.kind == "mean":
-            means, spreads = function.moments(1 / max(len(self.weights), 100))
+            stride = 2 if function.outcome.discrete else 5
+            means, spreads = function.moments(1 / max(len(self.weights), 100), stride)
             return means[:, None], np.maximum(spreads[:, None], self._least)
         chances = function.survival(np.array(self.functional.levels))
         return chances, np.maximum(np.sqrt(chances * (1 - chances)), self._least)

@@ -95,7 +95,7 @@ class Totals:
         for part in chunks(len(rows), len(gradient) + 400):
             clean = self._clean.take(rows[part])
             forecaster = ModelForecaster(state.model, state.design, np.full(len(clean), NO_FOLD))
-            found = step.estimates(clean, forecaster)
+            found = step.for_rows(clean, forecaster)
             gradient += found.gradients(np.ones(len(clean)))[0]
             spreads[part], centre = found.rates[:, 0], centre + found.values.sum()
         variance, freedom = step.variance(0, gradient)

@@ -169,4 +169,8 @@ class ClearModel(Model):
                 "two."
             )
         ensemble = f"The centre is the median of {self.decomposition.bag.name}."
-        return Description((choice, source, ensemble), "select() raises an error", tuple(notes))
+        brief = (
+            f"lambda = {setting.weight:.3g}; the model's uncertainty is {share:.0%} of the width"
+        )
+        lines = choice, source, ensemble
+        return Description(brief, lines, "select() raises an error", tuple(notes))

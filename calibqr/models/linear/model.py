@@ -77,7 +77,8 @@ class LinearModel(Model):
 
     def describe(self) -> Description:
         """Say whether the lines meet eps, and which columns were left out."""
-        selection = f"none to make: one line at each of {len(self.lines.levels)} levels"
+        lines = f"one line at each of {len(self.lines.levels)} levels"
+        selection = f"none to make: {lines}"
         if self.choices():
             verdict = "within" if self.candidate.is_feasible(self.eps) else "above"
             selection += f", with a validation ECE {verdict} eps"
@@ -102,7 +103,7 @@ class LinearModel(Model):
         notes += self._limit_notes()
         if added := self.lines.levels[self.shown :]:
             notes.append(f"To have a whole distribution, levels {listing(added)} were fitted too.")
-        return Description((selection,), "the one candidate is kept", tuple(notes))
+        return Description(lines, (selection,), "the one candidate is kept", tuple(notes))
 
     def _limit_notes(self) -> list[str]:
         """Say where a floor or cap that many rows share sets the coefficients."""

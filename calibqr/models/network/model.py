@@ -174,7 +174,13 @@ class NetworkModel(Model):
         fallback = "the checkpoint of lowest loss is recalibrated"
         if self.recalibrate is False:
             fallback = "select() raises an error"
-        return Description((f"{name}, {why}", standing), fallback, notes)
+        choice = (
+            f"a blend of {blend_name(self._network.weights)}"
+            if isinstance(self._network, Blend)
+            else name
+        )
+        choice += ", recalibrated" if chosen.recalibrated else ", the sharpest feasible candidate"
+        return Description(choice, (f"{name}, {why}", standing), fallback, notes)
 
 
 def _blend_phrase(blend: Blend) -> str:

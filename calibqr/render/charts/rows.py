@@ -112,7 +112,7 @@ def along_time(
     if is_mixed:
         reading += " Rows share times. If they are several series, name their column as groups=."
     elif series:
-        reading += ' A fit draws another series with plot("forecast", at={column: value}).'
+        reading += " This is one series of several."
     rows = f"{series}: {rows}" if series else rows
     return Chart(f"Forecast: {name}", rows, reading, draw, MEDIUM)
 

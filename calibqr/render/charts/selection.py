@@ -61,6 +61,7 @@ def pareto(overview: Overview) -> Chart:
     candidates, chosen, trained = overview.candidates, _selected(overview), _trained(overview)
     if candidates["ece"].isna().all():
         raise CalibqrError("The Pareto plot needs validation rows. Fit with validation=0.2.")
+    is_own_scale = "groups" in overview.tables or "offset" in overview.call
     choosable = candidates.iloc[[p for p in overview.choices["candidate"] if p >= 0]]
 
     def draw(ax: Axes) -> None:
@@ -87,11 +88,15 @@ def pareto(overview: Overview) -> Chart:
         _mention_hidden(ax, candidates["ece"], candidates["sharpness"])
         chart.legend(ax, entries, ncols=1 + len(entries) // 6)
         chart.number_axis(ax.xaxis, ax.yaxis)
-        chart.label(ax, f"{overview.scores.columns[0].capitalize()} ECE", overview.sharpness)
+        chart.label(
+            ax,
+            "Calibration error (ECE)",
+            overview.sharpness + ", in the model's units" * is_own_scale,
+        )
 
     reading = (
         "Each dot is a candidate for the final model, and lower left is better. Those in the "
-        "green region have an ECE of at most eps, and are called feasible."
+        "green region have a calibration error within the tolerance, and are called feasible."
     )
     if len(trained) < len(candidates):
         reading += " The recalibrated one's ECE is low here by construction, and is no evidence."
@@ -115,7 +120,7 @@ def training(overview: Overview, measure: str = "ece") -> Chart:
         "pinball": overview.loss_name.capitalize(),
     }
     readings = {
-        "ece": "Checkpoints under the dashed line, eps, are feasible. The ring is the one chosen.",
+        "ece": "Checkpoints under the dashed tolerance are feasible. The ring is the one chosen.",
         "sharpness": "Narrower is better only while the loss does not rise.",
         "pinball": "A rise after the lowest point is overfitting.",
     }

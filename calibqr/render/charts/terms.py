@@ -143,6 +143,37 @@ def effect(
     return Chart(title, rows, reading, draw_levels if as_levels else draw_curve, (3.4, 2.4))
 
 
+def curve(table: pd.DataFrame, name: str, rows: str) -> Chart:
+    """Chart an average along one predictor with its confidence band. `name` says of what."""
+    term, values = table["term"].iloc[0], table["value"]
+
+    def draw_levels(ax: Axes) -> None:
+        shown = table.sort_values("estimate", ascending=False).iloc[thinned(len(table), _MOST_ROWS)]
+        place = np.arange(len(shown))
+        ax.hlines(place, shown["lower"], shown["upper"], color=BLUE, alpha=0.25, linewidth=7)
+        ax.plot(shown["estimate"], place, "o", color=BLUE, markersize=4)
+        chart.name_rows(ax, written(shown["value"]))
+        chart.number_axis(ax.xaxis, most=4)
+        chart.label(ax, name)
+
+    def draw_line(ax: Axes) -> None:
+        x = chart.positions(values)
+        ax.fill_between(x, table["lower"], table["upper"], color=BLUE, alpha=0.18, linewidth=0)
+        ax.plot(x, table["estimate"], color=BLUE)
+        chart.value_axis(ax.xaxis, values)
+        chart.number_axis(ax.yaxis)
+        chart.label(ax, chart.axis_name(values, term), name)
+
+    reading = (
+        "Each panel sets one predictor to a value, and averages over the others. The shading is a "
+        "95% confidence band, so a bend that stays within it may be chance. These are "
+        "associations, and need not be causes."
+    )
+    as_levels = is_factor(values) or len(values) <= 2
+    title = term + f" ({_MOST_ROWS} of {len(values)})" * (as_levels and len(values) > _MOST_ROWS)
+    return Chart(title, rows, reading, draw_levels if as_levels else draw_line, (3.4, 2.3))
+
+
 def coefficient(table: pd.DataFrame, rows: str) -> Chart:
     """Chart one term's coefficient across the levels."""
     table = table.sort_values("level")
@@ -187,7 +218,7 @@ def components(widths: pd.DataFrame, level: float, rows: str) -> Chart:
         ax.set_xticks([])
         chart.number_axis(ax.yaxis)
         chart.label(
-            ax, "Rows, from the narrowest to the widest", f"Width of {nominal(level)} interval()"
+            ax, "Rows, from the narrowest to the widest", f"Width of the {nominal(level)} interval"
         )
 
     share = parts["epistemic"].sum() / (parts.to_numpy().sum() or 1.0)

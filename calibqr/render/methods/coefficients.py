@@ -1,7 +1,6 @@
 """The coefficients of a linear fit."""
 
 import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -50,18 +49,19 @@ class Coefficients(View):
         shown = terms[:_MOST_PANELS]
         note = f"The first {len(shown)} of {len(terms):,} coefficients." if shown != terms else ""
         blocks: list[Block] = [
-            *self._tables(most_levels=1, aims=[0.5]),
-            Folded("Coefficients at each level", self._tables(most_levels=21)),
             Panels([self.chart(term) for term in shown], note),
+            Folded("Coefficients at each level", self._tables(most_levels=21)),
         ]
         return {"Coefficients": blocks}
 
-    def _tables(self, most_levels: int, aims: Sequence[float] = (0.1, 0.5, 0.9)) -> list[Table]:
-        """Return R's table for each level; if they are many, for those nearest `aims`."""
+    def _tables(self, most_levels: int) -> list[Table]:
+        """Return R's table for each level; if they are many, for those nearest 0.1, 0.5 and 0.9."""
         by_level = dict(list(self.table.groupby("level")))
         levels = np.array(list(by_level))
         if len(levels) > most_levels:
-            levels = np.unique(levels[np.abs(levels - np.array(aims)[:, None]).argmin(axis=1)])
+            levels = np.unique(
+                levels[np.abs(levels - np.array([[0.1], [0.5], [0.9]])).argmin(axis=1)]
+            )
         header = ["", "Estimate", "Std. Error", "t value", "Pr(>|t|)"]
         tables = []
         for level in levels:

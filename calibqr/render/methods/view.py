@@ -27,11 +27,11 @@ class View(ABC):
         """Return what `plot` draws. A view may take options."""
 
     def printed(self) -> list[Table]:
-        """Return the tables that come first after a summary's findings."""
+        """Return the tables that come first among a summary's details."""
         return []
 
     def opening_sections(self) -> dict[str, list[Block]]:
-        """Return the sections that open the report."""
+        """Return what the report adds on what the model says."""
         return {}
 
     def selection_blocks(self) -> list[Block]:

@@ -52,12 +52,21 @@ def _as_evidence(summary: dict[str, Any]) -> Record:
     checked["metrics"] = pd.Series({"effective_size": metrics["n"]} | metrics)
     tables = {"importance": summary.pop("importance"), "ranges": summary.pop("effects")}
     del summary["advice"]
+    brief = {"choice": "", "is_proven": False, "assumption": "", "widths": {}}
     evidence = {
-        "overview": Record("overview", summary),
+        "overview": Record("overview", summary | brief),
         "checked": Record("assessment", checked),
         "tables": Record("predictor tables", tables | {"effects": [], "notes": ()}),
     }
-    others = {"effect_rows": "", "widths": none, "width_rows": "", "survival": {}, "profile": None}
+    others: dict[str, Any] = {
+        "effect_rows": "",
+        "widths": none,
+        "width_rows": "",
+        "survival": {},
+        "profile": None,
+    }
+    terms = {"table": none, "importances": {}, "references": {}, "others": (), "rows": 0}
+    others |= {"terms": Record("term table", terms), "curves": ("", [])}
     return Record("evidence", evidence | others)
 
 

@@ -1,25 +1,18 @@
 """A first look: `python -m calibqr.demo` fits real data, prints the summary and writes a report."""
 
-from statsmodels.datasets import randhie
+from sklearn.datasets import load_diabetes
 
 from calibqr.api import cgqr
 
 
 def main() -> None:
-    """Predict doctor visits in the RAND Health Insurance Experiment."""
-    people = randhie.load_pandas().data.rename(
-        columns={
-            "mdvis": "visits",
-            "disea": "diseases",
-            "physlm": "limitation",
-            "lncoins": "coinsurance",
-            "hlthp": "poor_health",
-        }
-    )
-    fit = cgqr("visits ~ diseases + limitation + coinsurance + poor_health", people, eps=0.05)
+    """Predict how far diabetes advances in a year, for the patients of Efron et al. (2004)."""
+    names = {"target": "progression", "bp": "blood_pressure", "s3": "hdl"}
+    patients = load_diabetes(as_frame=True, scaled=False).frame.rename(columns=names)
+    fit = cgqr("progression ~ bmi + blood_pressure + hdl + age", patients, eps=0.05)
     print(fit.summary())
-    print("\n90% intervals for three people:")
-    print(fit.interval(people.sample(3, random_state=0), level=0.9))
+    print("\n90% intervals for three patients:")
+    print(fit.interval(patients.head(3), level=0.9))
     print(f"\nThe report is in {fit.report('demo.html').resolve()}")
 
 

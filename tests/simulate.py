@@ -8,7 +8,7 @@ from calibqr import Control, cgqr
 
 TINY = Control(width=8, depth=2, steps=60, checkpoints=4)
 SMALL_SETTINGS = {
-    "network": {"control": TINY},
+    "network": {"control": TINY, "models": []},
     "clear": {"control": TINY, "bootstraps": 8, "effort": "quick"},
     "linear": {"quantiles": [0.05, 0.25, 0.5, 0.75, 0.95]},
 }

@@ -156,7 +156,7 @@ def test_the_import_loads_nothing_heavy():
 def test_the_demo_prints_a_summary_and_writes_a_report(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     demo.main()
-    assert "the true ECE is at most" in capsys.readouterr().out
+    assert "Average effects on" in capsys.readouterr().out
     assert "<svg" in (tmp_path / "demo.html").read_text(encoding="utf-8")
 
 

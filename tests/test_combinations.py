@@ -127,7 +127,8 @@ def fitted(mix):
     arguments |= {"folds": 2} if mix.has("folds") else {"folds": None, "holdout": 0.4}
     arguments["copies"] = ["auto", "merge" if mix.has("copies") else "keep"][mix.seed % 2]
     formula += " + (1 | site)" * mix.has("effects")
-    fit = small_fit(mix.method, training_rows(mix), formula, seed=mix.seed, **arguments)
+    pooled = {"models": None}
+    fit = small_fit(mix.method, training_rows(mix), formula, seed=mix.seed, **pooled | arguments)
     return fit.conformalize() if mix.has("conformalize") else fit
 
 
@@ -227,7 +228,7 @@ def test_a_mix_gives_ordered_quantiles_and_a_true_summary_and_report(mix, tmp_pa
     loaded, new = load(fit.save(tmp_path / "fit")), pd.concat(new_rows(mix).values())[::10]
     assert_frame_equal(loaded.predict(new, LEVELS), fit.predict(new, LEVELS))
     assert_frame_equal(loaded.interval(new, 0.8), fit.interval(new, 0.8))
-    check_summary(mix, loaded.summary())
+    check_summary(mix, loaded.summary(details=True))
     if mix not in DRAWN:
         monkeypatch.setattr(page, "drawn", lambda *_: Drawing("", (0, 0, 1, 1), (0, 0, 1, 1)))
     check_report(mix, loaded, tmp_path / "fit.html")

@@ -142,6 +142,7 @@ def describe(state: FitState, level: float) -> Overview:
         parameters=model.parameters(),
         tables=model.tables() | group_tables(state),
         choice=described.choice,
+        caveats=(*(x for each in setup.leakage_notes.values() for x in each), *described.caveats),
         is_proven=guarantee(state, Request(level)).proven,
         assumption=OFFSET_ASSUMPTION * bool(design.offset_terms and design.exposure is None),
         widths=_widths_by_case(state, level),

@@ -55,6 +55,7 @@ class Overview:
     choice: str = ""
     is_proven: bool = False
     assumption: str = ""
+    caveats: tuple[str, ...] = ()
     widths: dict[str, float] = field(default_factory=dict)
 
     @property

@@ -22,7 +22,7 @@ from calibqr.plain import Floats
 
 _CANDIDATES, _FEW_VALUES, _PROBED_ROWS, _RANKED_ROWS = 48, 12, 100, 20_000
 # Each point costs a prediction for every row. These are the most for one, two and three columns.
-_MOST_POINTS = (32, 400, 1500)
+_MOST_POINTS, _MOST_SLOW_POINTS = (32, 400, 1500), (32, 100, 350)
 # The mean squared error of interpolation, in variances of the noise. It adds 0.05% to the loss.
 _TOLERANCE = 0.001
 _PROBES, _CORNER_PROBES = np.array([-1.0, 0.0, 1.0]), np.linspace(-1.6, 1.6, 9)
@@ -75,6 +75,7 @@ def with_grids(axes: Sequence[Axis], model: Average, train: Sample) -> Design:
     if not axes:
         return train.design
     curves = [_Curves(axis, model, train) for axis in axes]
+    most = (_MOST_SLOW_POINTS if model.models[0].is_slow else _MOST_POINTS)[len(axes) - 1]
     while True:
         points = math.prod(len(each.chosen) for each in curves)
         open_ = [
@@ -82,7 +83,7 @@ def with_grids(axes: Sequence[Axis], model: Average, train: Sample) -> Design:
             for each in curves
             if each.error > _TOLERANCE / len(axes)
             and len(each.chosen) < len(each.points)
-            and points // len(each.chosen) * (len(each.chosen) + 1) <= _MOST_POINTS[len(axes) - 1]
+            and points // len(each.chosen) * (len(each.chosen) + 1) <= most
         ]
         if not open_:
             break

@@ -4,8 +4,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-import joblib
-
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 _QUIET_SECONDS = 2
@@ -27,6 +25,8 @@ def with_progress(
 
 def worker_count(n_jobs: int | None) -> int:
     """Return how many jobs run at once, under whichever joblib backend is active."""
+    import joblib
+
     return int(joblib.effective_n_jobs(n_jobs))
 
 
@@ -40,5 +40,7 @@ def run_jobs(
     """Return `job(item)` for each item, in order. A single job runs in this process."""
     if len(items) == 1:
         return [job(items[0])]
+    import joblib
+
     calls = (joblib.delayed(job)(item) for item in items)
     return list(joblib.Parallel(n_jobs)(with_progress(calls, len(items), label, progress)))

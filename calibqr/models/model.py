@@ -28,6 +28,7 @@ class Description(NamedTuple):
     selection: tuple[str, ...]
     fallback: str
     notes: tuple[str, ...] = ()
+    caveats: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +90,11 @@ class Model(ABC):
     def fitted_levels(self) -> tuple[float, ...] | None:
         """The levels that were fitted, if all other levels are interpolated from them."""
         return None
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether a prediction takes many times as long as a network's."""
+        return False
 
     def remedy(self) -> str:
         """Name the arguments at which a feasible candidate is selected."""

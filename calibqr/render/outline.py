@@ -40,9 +40,9 @@ def of_fit(overview: Overview, checked: Assessment, terms: TermTable) -> Outline
     if facts["Response"] == checked.response:
         del facts["Response"]
     notes = findings.query("verdict == 'note'")
-    notes = notes["message"][~notes["check"].str.startswith(_SAID_ELSEWHERE)]
+    notes = [*overview.caveats, *notes["message"][~notes["check"].str.startswith(_SAID_ELSEWHERE)]]
     lines = verdicts.of_fit(overview, checked)
-    if len(notes):
+    if notes:
         lines["Notes"] = [
             note.partition(". ")[0].removesuffix(".") + "." for note in notes[:_MOST_NOTES]
         ]

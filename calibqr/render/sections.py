@@ -61,6 +61,7 @@ def of_fit(
     views, groups = methods.views(overview), fit_tables.groups(overview)
     says: dict[str, list[Block]] = {
         "": [
+            *[Prose("", overview.caveats)] * bool(overview.caveats),
             *terms_table(drivers.terms, checked.response, _MOST_TERMS),
             *_drivers(drivers, checked.label),
         ],

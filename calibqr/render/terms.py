@@ -97,6 +97,8 @@ def terms_table(terms: TermTable, response: str, most: int | None = None) -> lis
     title = f"{'Coefficients for' if are_coefficients else 'Average effects on'} {subject}"
     note = _note(terms, [x for x in terms.references if x in seen], len(firsts) - len(shown))
     header, align = ["", *headings, "Importance"], "l" + "r" * (len(headings) + 1)
+    if not any(row[-1] for row in rows):
+        header, rows, align = header[:-1], [row[:-1] for row in rows], align[:-1]
     return [Table(f"{title} (standard errors)", header, rows, align, note)]
 
 
@@ -107,7 +109,7 @@ def _note(terms: TermTable, factors: list[str], hidden: int) -> str:
     sentences = [f"Levels are compared with {listed(references, LEADING_TERMS // 2)}."] * bool(
         factors
     )
-    sentences += ["Importance is the loss added by shuffling a term."]
+    sentences += ["Importance is the loss added by shuffling a term."] * bool(terms.importances)
     return " ".join(sentences + [f"Not shown: {listed(left_out)}."] * bool(left_out))
 
 

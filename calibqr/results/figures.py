@@ -131,7 +131,11 @@ def report(
     level, (name, curves) = checked.metrics["level"], evidence.curves
     drivers = Drivers(
         evidence.terms,
-        [term_charts.curve(x, name, counted(evidence.terms.rows)) for x in curves if len(x)],
+        [
+            term_charts.curve(x, name, counted(evidence.terms.rows, "fitted row"))
+            for x in curves
+            if len(x)
+        ],
         tables.importance,
         tables.ranges,
         [effect_figures.chart_of_effect(state, table, evidence.effect_rows) for table in effects],

@@ -38,6 +38,8 @@ class Summary(Printable):
         most 10,000 rows. With many zeros they are on the chance of a response `above` zero and,
         where that column is NaN, on the mean. With censoring they are on the chance `above` three
         values. Otherwise a linear fit has its coefficients here.
+    caveats : tuple of str
+        The notes that bear on whether the table or the intervals can be read as they stand.
     choice, is_proven, assumption, widths : str, bool, str, dict
         The selection in brief; whether coverage is proven, and what that assumes; and with
         `(1 | g)`, the mean width of the intervals for a known group and for a new one.

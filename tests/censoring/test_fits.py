@@ -89,7 +89,7 @@ def test_a_shared_end_of_study_is_a_horizon_and_no_cap(short):
 def test_no_call_gives_a_value_past_the_follow_up(short):
     rows = pd.DataFrame({"x": [-2.0, 0.0, 2.5], "g": 1})
     early, late = rows[:1], rows[2:]
-    checked, summary = short.evaluate(NEW), short.summary()
+    checked, summary = short.evaluate(NEW), short.summary(details=True)
     tables = [
         short.predict(rows),
         short.interval(rows, 0.8),
@@ -142,7 +142,7 @@ def test_only_the_proven_bound_is_called_proven_or_takes_a_confidence(fit):
     assert 'Only interval(side="lower") has proven coverage' in " ".join(ended.summary().notes)
     assert not fit.bounds().proven.any()
     assert not fit.conformalize().bounds().proven["holdout"]
-    assert "Censored loss" in (text := str(fit.summary()))
+    assert "Censored loss" in (text := str(fit.summary(details=True)))
     assert "inball" not in text
     assert np.mean(fit.interval(NEW, 0.9, side="lower", confidence=0.9).lower <= NEW.true) > 0.9
     with pytest.raises(CalibqrError, match="only those take confidence"):

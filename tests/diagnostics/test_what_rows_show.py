@@ -41,7 +41,7 @@ def test_a_flag_that_the_holdout_lacks_has_no_importance():
     losses = fit.importance().set_index("term").loss
     assert np.isnan(losses["flag"])
     assert losses["x"] > 0.1
-    assert "does not vary in these rows" in str(fit.summary())
+    assert "does not vary in these rows" in str(fit.summary(details=True))
 
 
 def test_too_few_rows_are_named_by_their_effective_size():

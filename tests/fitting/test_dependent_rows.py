@@ -13,7 +13,7 @@ SHARED, SERIAL, PANEL = Process(60, 200, of_time=0.5), *list(PROCESSES.values())
 
 
 def said(fit):
-    return " ".join(str(fit.summary()).split())
+    return " ".join(str(fit.summary(details=True)).split())
 
 
 def timed(process, seed=0, **arguments):

@@ -26,8 +26,8 @@ def test_losses_like_the_danish_fires_have_their_size_and_a_note(method):
     assert 1 / 3 < (1 - fit.cdf(NEW, 100).mean()) / truth.sf(100) < 3
     shortfall = truth.expect(lb=truth.ppf(0.99), conditional=True)
     assert fit.expected_shortfall(NEW, 0.99).mean() == pytest.approx(shortfall, rel=0.35)
-    assert "The upper tail is heavy" in str(fit.summary())
-    assert "The lower tail" not in str(fit.summary())
+    assert "The upper tail is heavy" in str(fit.summary(details=True))
+    assert "The lower tail" not in str(fit.summary(details=True))
 
 
 @pytest.mark.parametrize("method", METHODS)

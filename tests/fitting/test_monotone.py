@@ -152,7 +152,7 @@ def test_the_bound_and_a_finding_show_a_wrong_sign(rising):
 def test_the_constraint_survives_update_and_scikit_learn(rising, tmp_path):
     train, _, fit = rising
     again = calibqr.load(fit.save(tmp_path / "fit", rows=True)).update(method="linear")
-    assert "No quantile can fall as x rises" in str(again.summary())
+    assert "No quantile can fall as x rises" in str(again.summary(details=True))
     model = CGQRegressor(method="linear", monotone={"z": -1}).fit(train[["x", "z"]], train.y)
     assert np.ptp(model.predict(pd.DataFrame({"x": 1.0, "z": [0.5, 3.5]}))) < 1e-9
 

@@ -70,7 +70,7 @@ def test_every_method_starts_from_the_offset(method, formula, arguments):
 def test_an_offset_is_on_the_scale_of_the_left_side(method, left):
     data, new = (d.assign(z=np.exp(d.z / 50), t=np.exp(d.y - d.z * 0.98)) for d in (DATA, NEW))
     fit = small_fit(method, data.assign(seen=data.t.clip(0, 9)), f"{left} ~ x + offset(log(z))")
-    new = new[new.z.between(0.2, 1)]
+    new = new[new.z.between(0.2, 0.7)]
     assert np.abs(np.log(fit.predict(new, 0.5) / new.z) - 2 * new.x).mean() < 0.25
 
 

@@ -23,7 +23,7 @@ def test_weights_decide_the_fit_and_the_intervals(method):
     assert row.n == pytest.approx(weights.sum() ** 2 / (weights**2).sum())
     assert row.bound == pytest.approx(holdout_bound(row.ece, row.n, plain=False))
     assert not row.proven
-    assert "Weights enter the loss" in str(fit.summary())
+    assert "Weights enter the loss" in str(fit.summary(details=True))
 
 
 @each_method
@@ -33,7 +33,7 @@ def test_groups_stay_whole_and_count_as_one_row_each_if_their_rows_are_alike(met
     fit = small_fit(method, data, "y ~ .", groups="subject")
     assert (fit.split.groupby(data.subject).nunique() == 1).all()
     assert fit.bounds().n["holdout"] == pytest.approx(6)
-    assert "Few groups are held out" in str(fit.summary())
+    assert "Few groups are held out" in str(fit.summary(details=True))
     assert fit.predict(DATA).notna().all(axis=None)
 
 

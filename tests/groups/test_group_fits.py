@@ -97,7 +97,7 @@ def test_the_effects_are_shrunk_by_their_rows(fit, data):
 
 
 def test_the_summary_and_the_report_give_both_coverages(fit, tmp_path):
-    summary = fit.summary()
+    summary = fit.summary(details=True)
     cases = summary.tables["cases"]
     assert cases.coverage.to_dict() == pytest.approx({"known g": 0.95, "new g": 0.95}, abs=0.03)
     assert cases.effective_size["new g"] < 150 < 400 < cases.effective_size["known g"]

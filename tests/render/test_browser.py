@@ -102,5 +102,6 @@ def test_charts_follow_the_colour_scheme_and_print_on_white(visit, pages):
 
 def test_a_table_of_a_few_columns_is_not_cut_off_on_a_phone(visit, pages):
     page = visit(pages["network"], viewport={"width": 390, "height": 700})
+    page.get_by_text("The scores in numbers").click()
     table = page.locator(".table", has_text="Exceedances among").locator(".scroll")
     assert table.evaluate("each => each.scrollWidth - each.clientWidth") == 0

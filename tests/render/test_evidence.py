@@ -93,8 +93,12 @@ def test_the_page_leads_with_interval_but_not_on_the_rows_that_sized_it(fit, new
         return page, re.search(r'"tiles">.*?<span>(.*?)</span><strong>(.*?)<', page, re.S).groups()
 
     page, tile = page_and_tile(new)
-    assert tile == ("Coverage, 95% interval()", f"{covered(fit, new).mean():.1%}")
-    for words in ("Forecast: 95% interval()", "Rolling coverage", "95% interval() by shop"):
+    assert tile == ("Coverage of the 95% prediction interval", f"{covered(fit, new).mean():.1%}")
+    for words in (
+        "Forecast: 95% prediction",
+        "Rolling coverage",
+        "95% prediction interval by shop",
+    ):
         assert words in page
     assert page_and_tile(None)[1][1] == "About 95%"
 
@@ -147,7 +151,7 @@ def test_rows_that_calibrated_the_quantiles_are_no_evidence(new, tmp_path):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_cross_fitted_fit_names_its_rows_and_prints_in_ascii(method):
     fit = small_fit(method, simulate(120, 0), "y ~ x", folds=3)
-    text = " ".join(str(fit.summary()).split())
+    text = " ".join(str(fit.summary(details=True)).split())
     assert text.isascii()
     assert "cross-fitted in 3 folds" in text
     assert text.count("Too few rows to tell") == 1

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from calibqr import CalibqrError, diagnose
+from calibqr.diagnostics.findings import passed_in_words
 from tests.render.pages import undrawn
 from tests.simulate import small_fit
 
@@ -29,7 +30,8 @@ def test_a_report_opens_with_its_findings_and_holds_its_figures(pages, results, 
     page = pages[name].read_text("utf-8")
     top = html.unescape(page[: page.index("<svg viewBox")])
     findings = results[name].summary().findings
-    assert all(message in top for message in findings.query("verdict != 'unknown'")["message"])
+    assert all(message in top for message in findings.query("verdict in ('fail', 'note')").message)
+    assert all(sentence in top for sentence in passed_in_words(findings))
     assert [title for title in CONTENTS[name] if title not in page] == []
 
 

@@ -24,7 +24,7 @@ def names(ax):
 
 
 def widest_section(page):
-    return page.partition("<h2>Widest intervals</h2>")[2]
+    return page.partition(">Widest intervals</h3>")[2].partition("<h2>")[0]
 
 
 def test_the_bars_are_the_rows_values_from_the_baseline_to_its_result(fit):

@@ -139,7 +139,7 @@ def test_degenerate_predictions_still_print_and_report(tmp_path, y, ends, covera
     assert result.metrics["coverage"] == coverage
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["metrics"]["n"] == len(y)
     assert "nan" not in str(result.summary()).split()
-    assert "Findings" in result.report(tmp_path / "report.html").read_text("utf-8")
+    assert 'id="findings"' in result.report(tmp_path / "report.html").read_text("utf-8")
 
 
 BAD_INPUT = {

@@ -156,8 +156,8 @@ BAD_INPUT = {
     "not a predictor": lambda fit, new: fit.effects("rent"),
     "between 0 and 1": lambda fit, new: fit.effects("area", [5, 95]),
     "use level=0.95": lambda fit, new: fit.evaluate(level=95),
-    "'rent'": lambda fit, new: fit.evaluate(new.drop(columns="rent")),
-    "1,000 with a missing response": lambda fit, new: fit.evaluate(new.assign(rent=np.nan)),
+    "'rent'": lambda fit, new: fit.calibrate(new.drop(columns="rent")),
+    "1,000 with a missing response": lambda fit, new: fit.calibrate(new.assign(rent=np.nan)),
     "not one predictor": lambda fit, new: fitted(new, "rent ~ area * age").effects("area:age"),
 }
 

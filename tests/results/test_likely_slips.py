@@ -8,7 +8,7 @@ from calibqr import CalibqrError, CalibqrWarning
 from tests.simulate import skewed, small_fit
 
 DATA, NEW = skewed(600), skewed(100, seed=1)
-NEED_A_RESPONSE = ["evaluate", "residuals", "calibrate", "conformalize"]
+NEED_A_RESPONSE = ["residuals", "calibrate", "conformalize"]
 
 
 @pytest.fixture(scope="module")

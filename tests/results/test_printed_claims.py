@@ -81,7 +81,10 @@ def drifting():
 
 
 def test_dependent_rows_are_counted_with_their_effective_size(drifting):
-    summary, rows = drifting.summary(), f"{(drifting.split == 'holdout').sum():,} holdout rows"
+    summary, rows = (
+        drifting.summary(details=True),
+        f"{(drifting.split == 'holdout').sum():,} holdout rows",
+    )
     sized = f"{rows} (effective sample size {summary.bounds.loc['holdout', 'n']:,.0f})"
     assert sized in next(note for note in summary.notes if note.startswith("conformalize()"))
     checked = f"{rows} (effective sample size {summary.metrics['effective_size']:,.0f})"
@@ -96,7 +99,7 @@ def test_drift_does_not_raise_the_ece_that_a_perfect_model_is_said_to_score(drif
 
 
 def test_each_run_of_training_has_a_curve_of_its_own():
-    overview = describe(small_fit("network", skewed(300))._state)
+    overview = describe(small_fit("network", skewed(300))._state, 0.95)
     for runs, steps, curves in [
         ([0, 0, 1, 1], [5, 20, 3, 20], [[5, 20], [3, 20]]),
         ([0, 0, 0, 0], [3, 5, 9, 20], [[3, 5, 9, 20]]),
@@ -120,7 +123,7 @@ def test_a_function_that_refuses_shuffled_columns_costs_only_those_parts(page_of
     data = normal(300).assign(start=np.arange(300.0))
     data["end"] = data["start"] + np.random.default_rng(1).uniform(1, 2, 300)
     fit = lines(data, "y ~ x + start + duration(start, end)", context={"duration": duration})
-    summary = fit.summary()
+    summary = fit.summary(details=True)
     assert summary.importance.empty
     assert summary.effects["term"].tolist() == ["x"]
     for text in (flat(summary), page_of(fit)):
@@ -167,9 +170,9 @@ def test_a_censored_fit_marks_what_lies_beyond_the_follow_up(page_of):
     data = normal(500)
     data = data.assign(time=np.exp(data["y"]).clip(upper=2), event=np.exp(data["y"]) < 2)
     fit = small_fit("network", data, "Surv(time, event) ~ x")
-    assert "(censoring hides an end)" in flat(fit.summary())
+    assert "(censoring hides an end)" in flat(fit.summary(details=True))
     assert "is not reached" in (page := page_of(fit))
-    assert 'interval(side="lower")' in first_tile(page)[1]
+    assert "the lower end alone is guaranteed" in first_tile(page)[1]
     ax = fit.plot("effects", Figure().subplots())
     assert [line.get_ydata()[0] for line in ax.lines if line.get_linestyle() == "--"] == [2]
 

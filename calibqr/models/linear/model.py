@@ -89,12 +89,14 @@ class LinearModel(Model):
                 "from those lines: they combine a logistic regression for each point mass with "
                 "lines through the other rows."
             )
+        caveats = self.lines.caveats
         flat = self.continuous_lines and not self.continuous_lines.coefficients[1:].any()
         if flat and self.masses is None and self.lines.coefficients[1:].any():
             notes.append(
                 "The rows are too few to check so many coefficients, so predictions ignore the "
                 "predictors. Use fewer terms, or write a factor of many levels as (1 | g)."
             )
+            caveats = (notes[-1], *caveats)
         if self.outcome.link.warp:
             notes.append(
                 "The coefficients are those of crq. The survival curve levels off, which those "
@@ -103,7 +105,7 @@ class LinearModel(Model):
         notes += self._limit_notes()
         if added := self.lines.levels[self.shown :]:
             notes.append(f"To have a whole distribution, levels {listing(added)} were fitted too.")
-        return Description(lines, (selection,), "the one candidate is kept", tuple(notes))
+        return Description(lines, (selection,), "the one candidate is kept", tuple(notes), caveats)
 
     def _limit_notes(self) -> list[str]:
         """Say where a floor or cap that many rows share sets the coefficients."""

@@ -98,6 +98,11 @@ class NetworkModel(Model):
         """The chosen checkpoint's tails."""
         return self.fitted_tails.get(self.selected, self.fitted_tails.get(self.fallback))
 
+    @property
+    def is_slow(self) -> bool:
+        """Whether the chosen candidate runs learners beside the network."""
+        return isinstance(self._network, Blend) and self._network.learners is not None
+
     def continuous_forecast(self, features: Features) -> QuantileFunction:
         """Return the chosen checkpoint's quantile function."""
         recalibration = self.recalibration if self.chosen is None else None
@@ -180,7 +185,7 @@ class NetworkModel(Model):
             else name
         )
         choice += ", recalibrated" if chosen.recalibrated else ", the sharpest feasible candidate"
-        return Description(choice, (f"{name}, {why}", standing), fallback, notes)
+        return Description(choice, (f"{name}, {why}", standing), fallback, notes, self.notes)
 
 
 def _blend_phrase(blend: Blend) -> str:

@@ -52,7 +52,7 @@ def _as_evidence(summary: dict[str, Any]) -> Record:
     checked["metrics"] = pd.Series({"effective_size": metrics["n"]} | metrics)
     tables = {"importance": summary.pop("importance"), "ranges": summary.pop("effects")}
     del summary["advice"]
-    brief = {"choice": "", "is_proven": False, "assumption": "", "widths": {}}
+    brief = {"choice": "", "is_proven": False, "assumption": "", "caveats": (), "widths": {}}
     evidence = {
         "overview": Record("overview", summary | brief),
         "checked": Record("assessment", checked),

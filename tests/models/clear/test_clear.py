@@ -98,7 +98,7 @@ def test_the_choice_ignores_eps_and_select_obeys_it(fit):
     assert fit.gamma2 == pytest.approx(fit.lambda_ * fit.gamma1)
     strict = small_fit("clear", DATA, level=0.9, eps=1e-4)
     assert strict.lambda_ == fit.lambda_
-    assert "not feasible" in str(strict.summary())
+    assert "not feasible" in str(strict.summary(details=True))
     assert fit.select(table.ece.min()).candidates.query("selected").ece.item() == table.ece.min()
     with pytest.raises(CalibqrError, match="Use eps="):
         fit.select(1e-4)
@@ -108,7 +108,7 @@ def test_the_choice_ignores_eps_and_select_obeys_it(fit):
 def test_the_best_of_a_pool_is_bootstrapped_and_a_failure_is_named():
     with pytest.warns(CalibqrWarning, match="Broken failed .*out of order"):
         fit = pooled(LinearRegression(), Broken(), DecisionTreeRegressor(min_samples_leaf=20))
-    assert "8 bootstraps of DecisionTreeRegressor" in str(fit.summary())
+    assert "8 bootstraps of DecisionTreeRegressor" in str(fit.summary(details=True))
     assert coverage(NEW.y, fit.interval(NEW, 0.9)) == pytest.approx(0.9, abs=0.07)
     with pytest.raises(CalibqrError, match="None of the models works"):
         pooled(Broken())
@@ -116,7 +116,7 @@ def test_the_best_of_a_pool_is_bootstrapped_and_a_failure_is_named():
 
 def test_members_that_agree_exactly_give_finite_intervals():
     fit = pooled(DummyRegressor(strategy="constant", constant=0.0))
-    assert "(noise) dominates, at 100%" in str(fit.summary())
+    assert "(noise) dominates, at 100%" in str(fit.summary(details=True))
     assert (fit.interval(NEW, components=True).epistemic == 0).all()
     assert all(np.isfinite(fit.interval(NEW, kind=kind)).all(axis=None) for kind in KINDS)
 
@@ -185,4 +185,7 @@ def test_one_wild_row_among_thirty_does_not_scale_the_whole_distribution(seed):
     rows["y"] = rows.x + rng.normal(size=530) + 40 * (rows.index == 0)
     fit, new = small_fit("clear", rows[:30], "y ~ x"), rows[30:]
     assert loss_over_marginal(fit, rows[:30], new) < 1.1
-    assert "at 90% (the validation rows are too few for 95%)" in fit._state.choice.describe()[0][0]
+    assert (
+        "at 90% (the validation rows are too few for 95%)"
+        in fit._state.choice.describe().selection[0]
+    )

@@ -72,7 +72,7 @@ def test_the_bootstrap_is_near_that_of_rq_and_follows_the_seed():
     first, again, other = (fit.tidy().std_error[5:].tolist() for fit in fits)
     assert first == pytest.approx([0.176039, 0.101488, 0.0834843, 0.185382, 0.159883], rel=0.15)
     assert first == again != other
-    assert "200 draws" in str(fits[0].summary())
+    assert "200 draws" in str(fits[0].summary(details=True))
 
 
 @pytest.mark.parametrize("se", ["ker", "nid", "boot"])
@@ -134,7 +134,7 @@ def test_a_level_with_one_row_has_no_standard_error_and_is_named(se):
     table = fit.tidy().set_index("term")
     assert table.loc["g[T.lone]", "std_error":].isna().all(axis=None)
     assert table.drop("g[T.lone]").notna().all(axis=None)
-    assert "one training row: 'lone' of g" in " ".join(str(fit.summary()).split())
+    assert "one training row: 'lone' of g" in " ".join(str(fit.summary(details=True)).split())
 
 
 @pytest.mark.filterwarnings("ignore:Column 'g' has levels that differ only in case")
@@ -143,7 +143,7 @@ def test_a_reference_level_with_one_row_leaves_only_the_other_terms_their_errors
     data.loc[0, "g"] = "A"
     fit = rq("y ~ x + g", data)
     assert set(fit.tidy().dropna().term) == {"x"}
-    assert "'A' of g" in " ".join(str(fit.summary()).split())
+    assert "'A' of g" in " ".join(str(fit.summary(details=True)).split())
 
 
 def test_a_dummy_for_one_group_has_no_clustered_error():
@@ -154,7 +154,10 @@ def test_a_dummy_for_one_group_has_no_clustered_error():
 def test_a_level_with_too_few_rows_for_the_quantile_is_named():
     data = SURVEY.copy()
     data.loc[:4, "g"] = "rare"
-    notes = [" ".join(str(rq("y ~ g", data, [tau, 0.5]).summary()).split()) for tau in (0.1, 0.2)]
+    notes = [
+        " ".join(str(rq("y ~ g", data, [tau, 0.5]).summary(details=True)).split())
+        for tau in (0.1, 0.2)
+    ]
     assert ["'rare' of g (5)" in note for note in notes] == [True, False]
 
 
@@ -163,7 +166,7 @@ def test_a_line_through_a_point_mass_has_no_standard_errors(se):
     data = SURVEY[:200].assign(y=np.maximum(SURVEY.y - 4, 0))
     fit = rq("y ~ z", data, [0.1, 0.2], se=se)
     assert fit.tidy().std_error.isna().all()
-    assert "missing at the quantiles 0.1, 0.2" in " ".join(str(fit.summary()).split())
+    assert "missing at the quantiles 0.1, 0.2" in " ".join(str(fit.summary(details=True)).split())
 
 
 def test_an_unknown_estimator_is_refused():

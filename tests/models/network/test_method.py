@@ -62,7 +62,7 @@ def test_with_no_feasible_candidate_the_lowest_loss_is_recalibrated():
     assert last.step == table.step[table.pinball[:-1].idxmin()]
     assert bounds.bound.isna().tolist() == [True, False, False]
     assert "eps=" in bounds.note["feasible"]
-    assert "recalibrated because" in str(fit.summary())
+    assert "recalibrated because" in str(fit.summary(details=True))
 
 
 @pytest.mark.filterwarnings("ignore:eps=.* is below the noise floor")
@@ -108,7 +108,7 @@ def test_a_diverging_objective_is_left_out(monkeypatch):
     with pytest.warns(CalibqrWarning, match='"unstable" diverged'):
         fit = small_fit("network", DATA, objective=["pinball", "unstable"])
     assert set(fit.candidates.objective) == {"pinball"}
-    assert "diverged" in str(fit.summary())
+    assert "diverged" in str(fit.summary(details=True))
     with pytest.raises(CalibqrError, match="nothing to select"):
         small_fit("network", DATA, objective="unstable")
 

@@ -34,7 +34,7 @@ DATA, NEW = lookup(1500), lookup(1000, 1)
 
 
 def fitted(data=DATA, formula="y ~ code + x", **arguments):
-    return small_fit("network", data, formula, **arguments)
+    return small_fit("network", data, formula, **{"models": None} | arguments)
 
 
 def blend_of(fit):
@@ -53,7 +53,9 @@ def fit():
 def test_trees_find_a_lookup_and_the_summary_says_so(fit):
     assert loss(fit) < 0.4 * loss(fitted(models=[]))
     assert "trees" in fit._state.choice.describe().selection[0]
-    assert fit._state.choice.describe().selection[0] in " ".join(str(fit.summary()).split())
+    assert fit._state.choice.describe().selection[0] in " ".join(
+        str(fit.summary(details=True)).split()
+    )
     assert fit.guarantee().proven
     assert coverage(NEW.y, fit.interval(NEW, 0.9)) == pytest.approx(0.9, abs=0.05)
 

@@ -105,7 +105,11 @@ def terms_table(terms: TermTable, response: str, most: int | None = None) -> lis
 def _note(terms: TermTable, factors: list[str], hidden: int) -> str:
     references = [shortened(f"{name}[{terms.references[name]}]", _WIDEST_NAME) for name in factors]
     left_out = [counted(hidden, "more row")] * bool(hidden)
-    left_out += [counted(len(terms.others), "more term")] * bool(terms.others)
+    # A factor of many levels may matter most of all, so the weightiest of the others is named.
+    shares = {name: np.nan_to_num(terms.importances.get(name, 0)) for name in terms.others}
+    for name in sorted(shares, key=lambda name: -shares[name])[:1]:
+        left_out.append(f"{shortened(name, _WIDEST_NAME)} (importance {max(shares[name], 0):,.0%})")
+    left_out += [counted(len(shares) - 1, "more term")] * (len(shares) > 1)
     sentences = [f"Levels are compared with {listed(references, LEADING_TERMS // 2)}."] * bool(
         factors
     )

@@ -201,10 +201,10 @@ def test_models_are_compared_by_the_censored_loss(fit):
     with pytest.raises(CalibqrError, match="not censored in the same rows"):
         compare({"ours": fit, "naive": naive}, NEW)
     formulas = {"x": RIGHT, "g": "Surv(log(time), event) ~ g"}
-    folded = cross_validate(formulas, DATA[:500], folds=3, level=0.8, holdout=0.15)
+    folded = cross_validate(formulas, DATA[:600], folds=3, level=0.8, holdout=0.15)
     assert "g predicts worse than x: its censored loss" in " ".join(folded.findings.message)
     for name, table in folded.predictions.items():
-        covered = DATA.true[:500].between(table[0.1], table[0.9]).mean()
+        covered = DATA.true[:600].between(table[0.1], table[0.9]).mean()
         assert folded.table.coverage[name] == pytest.approx(covered, abs=0.05)
 
 

@@ -41,6 +41,11 @@ class Link:
         """The lower end of the responses that the link takes."""
         return -math.inf if self.name == "identity" else 0.0 - self.shift
 
+    def applied_to(self, response: str) -> str:
+        """Write the link around a response's name."""
+        shift = f" {'+' if self.shift > 0 else '-'} {abs(self.shift):g}" if self.shift else ""
+        return response if self.name == "identity" else f"{self.name}({response}{shift})"
+
     @property
     def unwarped(self) -> Self:
         """The link without its warp."""

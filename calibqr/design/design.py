@@ -167,6 +167,12 @@ class Design:
         """The offsets, by their positions among the variables."""
         return {at: x.expression for at, x in enumerate(self.variables) if is_offset(x.expression)}
 
+    @property
+    def columns_besides_offsets(self) -> set[str]:
+        """The columns that the variables other than offsets read."""
+        others = (x for at, x in enumerate(self.variables) if at not in self.offset_terms)
+        return {name for each in others for name in each.expression.columns}
+
     @cached_property
     def offsets(self) -> Offsets:
         """Where the features have the offsets."""

@@ -43,8 +43,7 @@ def _scale(response: str, model: Average) -> str:
     if link.warp:
         parts = [f"{response}, whose survival curve levels off"]
     elif link.name != "identity":
-        shift = f" {'+' if link.shift > 0 else '-'} {abs(link.shift):g}" if link.shift else ""
-        parts = [f"{response}, on its own scale (modelled as {link.name}({response}{shift}))"]
+        parts = [f"{response}, on its own scale (modelled as {link.applied_to(response)})"]
     if outcome.discrete:
         parts.append("whole numbers")
     if math.isfinite(outcome.floor):

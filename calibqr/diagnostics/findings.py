@@ -14,8 +14,8 @@ ENOUGH_ROWS = 100
 # These checks need many more rows than the others, or are not about calibration.
 _FURTHER_CHECKS = ("skill", "ranking", "tails", "mean", "clustering", "monotone")
 _PLAIN_NAMES = {
-    "skill over marginal": "skill over ignoring the predictors",
-    "skill over linear": "skill over a straight line",
+    "skill over marginal": "the gain from the predictors",
+    "skill over linear": "the gain over a straight line",
     "interval": "the prediction intervals",
     "monotone": "the monotone constraint",
 }
@@ -107,7 +107,7 @@ def headline(findings: pd.DataFrame) -> str:
     if is_unsure(findings):
         return "No fault found, but too few rows to be sure"
     if any(check.startswith("hidden") for check in checks):
-        return "No fault found at the levels that the rows reach"
+        return "No fault found, but censoring hides part of what there is to check"
     if "rows used" in checks:
         return "No fault found, but on rows that were used in fitting"
     if "unfitted levels" in checks:

@@ -104,7 +104,7 @@ def lacks_responses(state: FitState, new: Any) -> bool:
     names = [name for name in state.design.left.columns if name not in frame.index.names]
     absent = [name for name in names if not has_column(frame, name)]
     # A response in another case is misspelt, which reading it will say.
-    if not len(frame) or {name.lower() for name in absent} & {str(each).lower() for each in frame}:
+    if {name.lower() for name in absent} & {str(each).lower() for each in frame}:
         return False
     return bool(absent or (names and all(column(frame, x, "new").isna().all() for x in names)))
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -73,7 +73,7 @@ class TermTable:
     """The effects that a summary leads with, as `Summary.terms`.
 
     It also has the `importances` of predictors and terms, each factor's level of reference, the
-    `others` that are left out, and the number of `rows` behind the estimates.
+    `others` that are left out, the number of `rows` behind the estimates, and their `subject`.
     """
 
     table: pd.DataFrame
@@ -81,6 +81,7 @@ class TermTable:
     references: dict[str, str]
     others: tuple[str, ...]
     rows: int
+    subject: str = ""
 
 
 def _left_out(refused: dict[str | None, CalibqrError]) -> tuple[str, ...]:
@@ -135,7 +136,7 @@ class Inspection:
         if not self.state.has_rows:
             return self.stored.terms if self.stored else TermTable(pd.DataFrame(), {}, {}, (), 0)
         own = self._terms
-        return TermTable(own.table, own.importances, own.references, own.others, own.rows)
+        return TermTable(*(getattr(own, field.name) for field in fields(TermTable)))
 
     @cached_property
     def curves(self) -> tuple[str, list[pd.DataFrame]]:
@@ -151,7 +152,9 @@ class Inspection:
                 "These rows have no responses, so they can only be checked for shift, and this "
                 "file is too old to say what the fitted rows were like. Fit and save it again."
             )
-        table = shift_table(self.state, self.profile, rows := unlabelled_rows(self.state, self.new))
+        if not len(rows := unlabelled_rows(self.state, self.new)):
+            raise CalibqrError("There are no rows to check.")
+        table = shift_table(self.state, self.profile, rows)
         return table, shift_finding(table, len(rows)), len(rows)
 
     def _with_shift(self, assessed: Assessment) -> Assessment:

@@ -1,8 +1,9 @@
 """Whether new rows are like the fitted ones, which can be checked before their responses are known.
 
-Each column is summed up by some shares: of rows at or below each of its deciles, at each level, and
-missing. Two shares are compared by Cohen's h, the difference of 2·arcsin √share, whose variance
-does not depend on the shares. A shift of half a standard deviation gives an h of about 0.4.
+Each column is summed up by some shares: of rows at or below each of its deciles and its outer
+percentiles, at each level, and missing. Two shares are compared by Cohen's h, the difference of
+2·arcsin √share, whose variance does not depend on the shares. A shift of half a standard deviation
+gives an h of about 0.4.
 """
 
 from collections.abc import Iterator
@@ -28,7 +29,7 @@ from calibqr.plain import Floats, stored
 MEDIAN, WIDTH = "(predicted median)", "(predicted width)"
 COLUMNS = ["term", "measure", "fitted", "new", "size", "verdict"]
 _MOST_ROWS, _MOST_LEVELS, _MOST_NAMED = 5000, 30, 3
-_CUTS = np.arange(1, 10) / 10
+_CUTS = np.array([0.01, *np.arange(1, 10) / 10, 0.99])
 _FALSE_ALARMS, _NOTABLE_SIZE = 0.05, 0.2
 
 
@@ -105,11 +106,14 @@ def profile_of(state: FitState) -> dict[str, ColumnProfile]:
     return {name: ColumnProfile.of(each, sampling, known[name]) for name, each in columns.items()}
 
 
-def _described(column: pd.Series, fitted: ColumnProfile, shares: Floats, cell: int) -> list[str]:
-    """Return a measure of the cell that moved most, with its fitted value and its new one."""
+def _described(
+    column: pd.Series, fitted: ColumnProfile, shares: Floats, sizes: Floats
+) -> list[str]:
+    """Return a measure of what moved most, with its fitted value and its new one."""
+    cell, middle = int(sizes.argmax()), len(_CUTS) // 2
     if cell >= 2 and not fitted.levels and column.notna().any():
         ours = np.nanquantile(as_numbers(column), _CUTS, method="inverted_cdf")
-        for at in (len(_CUTS) // 2, cell - 2):
+        for at in [*[middle] * bool(sizes[middle + 2] >= sizes[cell] / 2), cell - 2]:
             if fitted.cuts[at] != ours[at]:
                 measure = "median" if _CUTS[at] == 0.5 else f"{_CUTS[at]:.0%} quantile"
                 return [measure, *written(like(column, np.array([fitted.cuts[at], ours[at]])))]
@@ -139,9 +143,8 @@ def _records(profile: dict[str, ColumnProfile], table: _Table) -> Iterator[tuple
         before, after = (2 * np.arcsin(np.sqrt((p * n + 3 / 8) / (n + 3 / 4))) for p, n in pairs)
         sizes = np.abs(after - before) * (shares != fitted.shares)
         least = max(critical * np.sqrt(1 / fitted.size + 1 / size), _NOTABLE_SIZE)
-        cell = int(sizes.argmax())
-        verdict = "fail" if sizes[cell] > least else "pass"
-        yield name, *_described(column, fitted, shares, cell), sizes[cell], verdict
+        verdict = "fail" if sizes.max() > least else "pass"
+        yield name, *_described(column, fitted, shares, sizes), sizes.max(), verdict
 
 
 def shift_table(state: FitState, profile: dict[str, ColumnProfile], rows: Rows) -> pd.DataFrame:
@@ -167,7 +170,9 @@ def shift_finding(table: pd.DataFrame, rows: int) -> Finding:
         for x in moved.drop(own.index).itertuples()
         if "missing" not in x.measure
     ]
-    if followed:
+    if len(lost := moved.query("term == @MEDIAN and measure == 'share missing'")):
+        message += f" There is no prediction for {lost['new'].iloc[0]} of the rows."
+    elif followed:
         message += f" The predictions follow: {'; '.join(followed)}."
     elif MEDIAN in set(table["term"]):
         message += " The predictions hardly move."

@@ -101,4 +101,6 @@ def _advice(baseline: str, most_skill: float) -> str:
     if baseline == "marginal":
         return "Look for predictors that bear on the response, or for curves in them."
     prospect = "would do" if most_skill <= EQUIVALENT else "may do as well"
+    if most_skill < -_NEGLIGIBLE:
+        prospect = "does better here"
     return f'Linear quantile regression, method="linear", is simpler and {prospect}.'

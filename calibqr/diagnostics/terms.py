@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from calibqr.calibration.metrics import weighted_quantile
+from calibqr.design.design import Design
+from calibqr.design.variables import MISSING_LABEL, Factor
 from calibqr.diagnostics.marginal.averages import COLUMNS, Averages
 from calibqr.diagnostics.marginal.residuals import Functional
 from calibqr.diagnostics.marginal.table import USUAL_QUANTILES, with_limits
@@ -58,14 +60,21 @@ class Terms:
 
     @cached_property
     def importances(self) -> dict[str, float]:
-        """The greatest importance of a term that reads each predictor, and that of each term."""
-        design = self._state.design
+        """The importance of each predictor, and of each term that is not only an interaction.
+
+        A predictor with no term of its own has the greatest importance of a term that reads it.
+        """
         found = dict(zip(self._importance["term"], self._importance["loss"], strict=True))
         by_name = dict[str, float]()
         for averages in self._averages[:1]:
-            for label, names in zip(design.terms, averages.view.design.terms.values(), strict=True):
-                for name in names:
+            terms = self._state.design.terms, averages.view.design.terms.values()
+            read = dict(zip(*terms, strict=True))
+            alone = {names[0] for names in read.values() if len(names) == 1}
+            for label, names in read.items():
+                for name in names if len(names) == 1 else set(names) - alone:
                     by_name[name] = np.fmax(by_name.get(name, np.nan), found.get(label, np.nan))
+                if len(names) > 1 and alone.intersection(names):
+                    found.pop(label, None)
         return {name: float(loss) for name, loss in (found | by_name).items()}
 
     @cached_property
@@ -89,9 +98,16 @@ class Terms:
     @property
     def references(self) -> dict[str, str]:
         """The level with which each factor's others are compared."""
-        names = [] if self._shows_coefficients else self._names[0]
-        found = {name: self._averages[0].reference(name) for name in names}
+        if self._shows_coefficients:
+            return dict(_references(self._state.design, set(self.table["term"])))
+        found = {name: self._averages[0].reference(name) for name in self._names[0]}
         return {name: level for name, level in found.items() if level is not None}
+
+    @property
+    def subject(self) -> str:
+        """What the estimates are of: the response, or for coefficients its transformation."""
+        name, link = self._state.design.response_name, self._state.model.outcome.link
+        return link.applied_to(name) if self._shows_coefficients else name
 
     @property
     def rows(self) -> int:
@@ -126,6 +142,14 @@ class Terms:
         response, kind = self._state.design.response_name, averages.functional.kind
         names = {"quantile": f"Median {response}", "mean": f"Mean {response}"}
         return names.get(kind, f"Chance of {response} above {averages.taus[level]:g}"), curves
+
+
+def _references(design: Design, coefficients: set[str]) -> Iterator[tuple[str, str]]:
+    """Yield each factor whose dummies are contrasts with one level, and that level."""
+    for factor in (each for each in design.variables if isinstance(each, Factor)):
+        label, level = factor.expression.label, factor.levels[factor.order[0]]
+        if any(name.startswith(f"{label}[T.") for name in coefficients):
+            yield label, level or MISSING_LABEL
 
 
 def _coefficients(table: pd.DataFrame) -> pd.DataFrame:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from calibqr.render.charts.chart import Chart
 
+COLUMNS = 100  # The width of a printout.
+
 
 @dataclass(frozen=True)
 class Table:

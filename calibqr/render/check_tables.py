@@ -37,7 +37,7 @@ def noise_floor(assessment: Assessment) -> str:
     causes += [f"rows in {assessment.dependence}"] * bool(assessment.dependence)
     if causes:
         return f"with {listed(causes)}, a perfect model scores up to {floor}"
-    return f"a perfect model scores about {floor}"
+    return f"by chance alone, a perfect model scores about {floor}"
 
 
 def metrics(assessment: Assessment) -> Table:

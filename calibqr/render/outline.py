@@ -1,5 +1,6 @@
 """What a printout holds and in which order, whether it is shown as text or as HTML."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -12,14 +13,14 @@ from calibqr.diagnostics.inspection import PredictorTables, TermTable
 from calibqr.diagnostics.overview import Overview
 from calibqr.diagnostics.terms import LEADING_TERMS
 from calibqr.errors import counted
-from calibqr.phrases import effective, listed, percent
+from calibqr.phrases import effective, percent
 from calibqr.render import check_tables, fit_tables, methods, verdicts
 from calibqr.render.blocks import Prose, Table
 from calibqr.render.terms import terms_table
 
 _SAID_ELSEWHERE = "groups", "censor", "hidden"
-_LONGEST_CALL, _SHORT_CALL = 600, 180
-_MOST_LINES, _OTHER_LINES, _LINE, _MOST_NOTES = 30, 8, 82, 2
+_LONGEST_CALL, _SHORT_CALL, _MOST_RANKED = 600, 180, 12
+_MOST_LINES, _OTHER_LINES, _LINE, _MOST_NOTES = 30, 9, 82, 2
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,15 @@ def of_fit(overview: Overview, checked: Assessment, terms: TermTable) -> Outline
     notes = findings.query("verdict == 'note'")
     notes = [*overview.caveats, *notes["message"][~notes["check"].str.startswith(_SAID_ELSEWHERE)]]
     lines = verdicts.of_fit(overview, checked)
-    if notes:
-        lines["Notes"] = [
-            note.partition(". ")[0].removesuffix(".") + "." for note in notes[:_MOST_NOTES]
-        ]
     failed = findings[findings["verdict"] == "fail"]
-    # The table gets the lines that the rest leaves, and at least one for each leading term.
+    # A note gets two lines. The table gets the rest, and at least one for each leading term.
     texts = [*facts.values(), *(line for each in lines.values() for line in each)]
     room = _MOST_LINES - _OTHER_LINES - sum(1 + len(text) // _LINE for text in texts)
+    for at, note in enumerate(notes[:_MOST_NOTES]):
+        first = textwrap.shorten(note.partition(". ")[0].removesuffix("."), 2 * _LINE - 12)
+        if not at or room - 1 - len(first) // _LINE >= LEADING_TERMS:
+            lines.setdefault("Notes", []).append(f"{first}.")
+            room -= 1 + len(first) // _LINE
     table = terms_table(terms, checked.response, max(room, LEADING_TERMS))
     return Outline(overview.title, facts, failed, table, lines)
 
@@ -109,7 +111,8 @@ def of_shift(findings: pd.DataFrame, table: pd.DataFrame, rows: int) -> Outline:
 def of_comparison(comparison: ComparisonTables) -> Outline:
     """Outline a comparison."""
     ranked = list(comparison.table.sort_values("pinball", kind="stable").index)
-    facts = {"By lowest loss": listed(ranked, most=12), **_facts(any_assessment(comparison))}
+    order = ", then ".join(ranked[:_MOST_RANKED]) + ", ..." * (len(ranked) > _MOST_RANKED)
+    facts = {"By lowest loss": order, **_facts(any_assessment(comparison))}
     return Outline(
         "Comparison of quantile models",
         facts,

@@ -72,6 +72,7 @@ def _verdict(checked: Assessment, coverage: Coverage | None) -> str:
     if (checked.findings["verdict"] == "fail").any():
         return f"Use these predictions with care: {found[0].lower()}{found[1:]}."
     if coverage is None or not coverage.is_met:
+        found = found.partition(", but")[0]
         return f"{found}, but too few rows were held out to vouch for the {level} intervals."
     if not found.endswith("in the calibration"):
         return f"{found}."
@@ -125,7 +126,8 @@ def _promised(checked: Assessment, coverage: Coverage | None) -> tuple[str, str]
     if coverage is None:
         return "No guarantee", "no rows were held out to measure it"
     if not coverage.is_met:
-        return "No guarantee", f"that takes {coverage.rows_needed:,}, and there are {coverage.rows}"
+        needed = counted(coverage.rows_needed)
+        return "No guarantee", f"that takes {needed}, and there are {coverage.rows}"
     if checked.censored and math.isnan(checked.metrics["coverage"]):
         side = f"; the {coverage.proven_side} end alone is guaranteed"
         return "Unknown", check_tables.HIDDEN_END + side * bool(coverage.proven_side)
@@ -158,11 +160,14 @@ def _tiles(
         if overview and overview.widths and checked.label != "new":
             (known, narrow), (new, wide) = overview.widths.items()
             width = number(narrow), f"{width[1]}, for a {known}; {number(wide)} for a {new}"
+        width = width[0], width[1] + ", within the range that was recorded" * checked.censored
         if "inf" in width[0]:
             width = "Unbounded", "the rows cannot place one of its ends"
         tiles.append(("Its mean width", *width))
     if "marginal" in checked.skill.index:
-        skill = f"{checked.skill.loc['marginal', 'skill']:z,.0%}"
-        tiles.append(("Gain from the predictors", skill, "less prediction error than without them"))
+        skill = checked.skill.loc["marginal", "skill"]
+        name, way = ("Loss", "more") if skill < -0.005 else ("Gain", "less")
+        remark = f"{way} prediction error than without them"
+        tiles.append((f"{name} from the predictors", f"{abs(skill):,.0%}", remark))
     aside = f"the mean gap between stated and observed chances; {check_tables.noise_floor(checked)}"
     return [*tiles, ("Calibration error (ECE)", fixed(values["ece"]), aside)]

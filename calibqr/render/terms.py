@@ -1,6 +1,7 @@
 """The table of terms, with its measures side by side: for a summary, and for a paper."""
 
 import math
+import unicodedata
 from collections.abc import Callable
 
 import numpy as np
@@ -10,9 +11,10 @@ from calibqr.diagnostics.inspection import TermTable
 from calibqr.diagnostics.terms import COEFFICIENT, LEADING_TERMS, importance_of
 from calibqr.errors import counted
 from calibqr.phrases import listed, nominal, printable, shortened
-from calibqr.render.blocks import Table
+from calibqr.render.blocks import COLUMNS, Table
 
-_WIDEST_NAME = 30
+_WIDEST_NAME, _SHORTEST_NAME, _MOST_DECIMALS = 30, 12, 7
+_INTERCEPT = "Intercept"
 _LATEX = {each: f"\\{each}" for each in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -25,6 +27,11 @@ _LATEX = {each: f"\\{each}" for each in "#$%&_{}"} | {
     "]": "{]}",
     "*": "{*}",
 }
+# pdflatex knows these only as mathematics.
+_LATEX |= {"≤": r"$\le$", "≥": r"$\ge$", "λ": r"$\lambda$", "Λ": r"$\Lambda$"}
+for _letter in "αβγδεζηθικμνξπρστυφχψωΓΔΘΞΠΣΦΨΩ":
+    _word = unicodedata.name(_letter).split()[-1]
+    _LATEX[_letter] = f"$\\{_word.title() if _letter.isupper() else _word.lower()}$"
 
 
 def estimates(values: pd.Series, errors: pd.Series) -> list[str]:
@@ -36,11 +43,13 @@ def estimates(values: pd.Series, errors: pd.Series) -> list[str]:
     ['8.12 (0.41)', '-42.0 (1.5)']
     """
     comma = "," * bool((values.abs() >= 10_000).any() or (errors >= 10_000).any())
+    sizes = errors.where((errors > 0) & (errors < math.inf), values.abs() / 10)
+    is_scientific = sizes[sizes > 0].max() < 1e-5 or values.abs().max() >= 1e9
 
     def written(value: float, error: float) -> str:
         size = error if 0 < error < math.inf else abs(value) / 10 or 10
-        decimals = max(1 - math.floor(math.log10(size)), 0)
-        form = "z.2e" if decimals > 6 or abs(value) >= 1e9 else f"z{comma}.{decimals}f"
+        decimals = min(max(1 - math.floor(math.log10(size)), 0), _MOST_DECIMALS)
+        form = "z.2e" if is_scientific else f"z{comma}.{decimals}f"
         return f"{value:{form}}" + f" ({error:{form}})" * math.isfinite(error)
 
     return [
@@ -51,7 +60,7 @@ def estimates(values: pd.Series, errors: pd.Series) -> list[str]:
 
 def _name(term: str, contrast: str, reference: str) -> str:
     if contrast in (COEFFICIENT, "slope"):
-        return term
+        return term.replace("[T.", "[") if contrast == COEFFICIENT else term
     if contrast.startswith("slope"):
         return f"{term}, {contrast.removeprefix('slope ')}"
     return f"{term}[{contrast.removesuffix(f' - {reference}')}]"
@@ -68,7 +77,8 @@ def _shown(table: pd.DataFrame, importances: pd.Series, most: int) -> pd.Index:
     clearness = (table["estimate"] / table["std_error"]).abs().groupby(table["row"]).max().fillna(0)
     terms = table.groupby("row")["group"].first()
     turns = clearness.groupby(terms).rank(ascending=False, method="first")
-    ranked = pd.DataFrame({"turn": turns, "rank": -importances.fillna(np.inf)})
+    ranked = pd.DataFrame({"turn": turns.mask(terms == _INTERCEPT, 0), "rank": -importances})
+    most += int((terms == _INTERCEPT).any())
     return ranked.sort_values(["turn", "rank"], kind="stable").index[:most].sort_values()
 
 
@@ -91,20 +101,27 @@ def terms_table(terms: TermTable, response: str, most: int | None = None) -> lis
         seen.add(group)
         cells = estimates(own["estimate"], own["std_error"])
         importance = "" if math.isnan(share) else f"{max(share, 0):,.0%}"
-        rows.append([name if most is None else shortened(name, _WIDEST_NAME), *cells, importance])
+        rows.append([name, *cells, importance])
     headings = [_heading(kind, level, response) for level in table.loc[table["row"] == 0, kind]]
-    subject = f"the quantiles of {response}" if kind == "quantile" else response
+    subject = "the quantiles of " * (kind == "quantile") + (terms.subject or response)
     title = f"{'Coefficients for' if are_coefficients else 'Average effects on'} {subject}"
-    note = _note(terms, [x for x in terms.references if x in seen], len(firsts) - len(shown))
+    note = _note(
+        terms, [x for x in terms.references if x in seen], table.loc[~table["row"].isin(shown)]
+    )
     header, align = ["", *headings, "Importance"], "l" + "r" * (len(headings) + 1)
     if not any(row[-1] for row in rows):
         header, rows, align = header[:-1], [row[:-1] for row in rows], align[:-1]
-    return [Table(f"{title} (standard errors)", header, rows, align, note)]
+    if most is not None:
+        columns = list(zip(header, *rows, strict=True))[1:]
+        room = COLUMNS - 2 - sum(3 + max(map(len, column)) for column in columns)
+        rows = [[shortened(name, max(room, _SHORTEST_NAME)), *cells] for name, *cells in rows]
+    return [Table(f"{title}, per unit (standard errors)", header, rows, align, note)]
 
 
-def _note(terms: TermTable, factors: list[str], hidden: int) -> str:
+def _note(terms: TermTable, factors: list[str], hidden: pd.DataFrame) -> str:
     references = [shortened(f"{name}[{terms.references[name]}]", _WIDEST_NAME) for name in factors]
-    left_out = [counted(hidden, "more row")] * bool(hidden)
+    groups = [shortened(name, _WIDEST_NAME) for name in hidden["group"].unique()]
+    left_out = [f"{counted(hidden['row'].nunique())} of {listed(groups, 2)}"] if groups else []
     # A factor of many levels may matter most of all, so the weightiest of the others is named.
     shares = {name: np.nan_to_num(terms.importances.get(name, 0)) for name in terms.others}
     for name in sorted(shares, key=lambda name: -shares[name])[:1]:
@@ -113,7 +130,9 @@ def _note(terms: TermTable, factors: list[str], hidden: int) -> str:
     sentences = [f"Levels are compared with {listed(references, LEADING_TERMS // 2)}."] * bool(
         factors
     )
-    sentences += ["Importance is the loss added by shuffling a term."] * bool(terms.importances)
+    sentences += ["Importance is how much the error grows if a term is shuffled."] * bool(
+        terms.importances
+    )
     return " ".join(sentences + [f"Not shown: {listed(left_out)}."] * bool(left_out))
 
 

@@ -7,10 +7,10 @@ import pandas as pd
 
 from calibqr.diagnostics.findings import passed_in_words
 from calibqr.phrases import printable, shortened
-from calibqr.render.blocks import Prose, Table
+from calibqr.render.blocks import COLUMNS, Prose, Table
 from calibqr.render.outline import Outline
 
-_COLUMNS, _WIDEST_CELL, _NAMES = 100, 60, 14
+_WIDEST_CELL, _NAMES = 60, 14
 _MARKS = {"fail": "!", "note": "-", "unknown": "?", "pass": "+"}
 _MEANINGS = {"fail": "fails", "note": "note", "unknown": "too few rows", "pass": "passes"}
 
@@ -34,7 +34,7 @@ def as_text(outline: Outline) -> str:
 
 def _wrapped(text: str, first: str, indent: int) -> list[str]:
     wrapper = textwrap.TextWrapper(
-        max(_COLUMNS, indent + 40),
+        max(COLUMNS, indent + 40),
         first,
         " " * indent,
         break_long_words=False,
@@ -68,7 +68,7 @@ def _table(table: Table) -> list[str]:
         for row in ([table.header, *table.rows] if table.header else table.rows)
     ]
     widths = [max(map(display_width, column)) for column in zip(*rows, strict=True)]
-    lines = [table.title]
+    lines = _wrapped(table.title, "", 0)
     for row in rows:
         cells = [_padded(*cell) for cell in zip(row, widths, table.align, strict=True)]
         if table.align.endswith("l"):

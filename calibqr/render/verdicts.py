@@ -10,6 +10,7 @@ from calibqr.diagnostics.assessment import Assessment
 from calibqr.diagnostics.overview import Overview
 from calibqr.errors import counted
 from calibqr.phrases import fixed, listed, nominal, number
+from calibqr.render.check_tables import HIDDEN_END
 
 Lines = dict[str, list[str]]
 _BASELINES = {"marginal": "with no predictors", "linear": "a straight line"}
@@ -41,6 +42,8 @@ def _intervals(overview: Overview, checked: Assessment) -> list[str]:
         coverage = f"about {level} coverage (approximate)"
     if overview.scores.columns.empty and math.isnan(measured):
         coverage = f"{level} by the model alone, since no rows were held out"
+    elif checked.censored and math.isnan(measured):
+        coverage = f"{level} is not checked, since {HIDDEN_END}"
     lines = [f"{coverage}; mean width {widths(overview, checked)}"]
     return lines + [overview.assumption] * bool(overview.assumption)
 
@@ -61,7 +64,7 @@ def _calibration(overview: Overview) -> list[str]:
         best = usable.sort_values(["proven", "bound"], ascending=[False, True]).iloc[0]
         proof = "proven" if best["proven"] else "approximate"
         if "conformal" in best["note"]:
-            line = f"the quantiles are calibrated on the {part} rows"
+            line = f"ECE of the quantiles, which are calibrated on the {part} rows"
         line += f"; with 95% confidence at most {fixed(best['bound'])} ({proof})"
     return [line, f"Theorem 3.2: {_theorem(overview)}"]
 
@@ -85,7 +88,7 @@ def _selected(overview: Overview) -> list[str]:
     chosen = overview.candidates[overview.candidates["selected"]].iloc[0]
     if len(overview.candidates) == 1:
         return [overview.choice]
-    return [f"{overview.choice}; {'on' if chosen['pareto'] else 'off'} the Pareto front"]
+    return [f"{overview.choice}; {'on' if chosen['pareto'] else 'behind'} the Pareto front"]
 
 
 def checks(findings: pd.DataFrame) -> str:

@@ -32,6 +32,8 @@ def test_rows_like_the_fitted_ones_seldom_raise_an_alarm(fit):
         ({"z": NEW.z + 0.5}, "The predictions hardly move"),
         ({"z": NEW.z * 2}, "z ("),
         ({"z": NEW.z.mask(NEW.index < 200)}, "z (share missing 20.0%, where it was 0.0%)"),
+        ({"z": NEW.z.mask(NEW.z > 1.4, NEW.z * 12)}, "z (99% quantile"),
+        ({"g": "mars"}, "no prediction for 100.0% of the rows"),
         ({"g": "b"}, "g (share at 'b' 100.0%"),
     ],
 )

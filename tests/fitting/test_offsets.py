@@ -150,3 +150,30 @@ def test_a_bad_offset_is_refused(formula, message):
     data = POLICIES[:300].assign(g=list("abcdef") * 50, claims2=POLICIES.claims[:300])
     with pytest.raises(CalibqrError, match=message):
         small_fit("linear", data, formula)
+
+
+@pytest.mark.filterwarnings("ignore:Some rows are well outside")
+@pytest.mark.parametrize("response", ["cost", "use"])
+def test_a_total_is_proportional_to_the_exposure(response):
+    fit = small_fit("linear", POLICIES, f"{response} ~ x + offset(log(years))")
+    rates = [fit.total(POLICIES[:60].assign(years=t)).fit.iloc[0] / t for t in (0.25, 1, 12)]
+    assert rates == pytest.approx([rates[1]] * 3, rel=0.05)
+
+
+def test_a_refund_does_not_turn_an_exposure_into_an_added_logarithm():
+    refunded = POLICIES[:300].assign(cost=lambda d: d.cost.mask(d.index == 0, -5))
+    with pytest.raises(CalibqrError, match="'cost' is negative in 1 row"):
+        small_fit("linear", refunded, "cost ~ x + offset(log(years))")
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("sqrt(use) ~ x + offset(log(years))", "not read as an exposure"),
+        ("I(use - 9) ~ x + offset(log(years))", "not read as an exposure"),
+        ("claims ~ x + offset(log(years) - log(12))", "take one natural logarithm"),
+    ],
+)
+def test_a_logarithm_that_is_not_read_as_an_exposure_is_questioned(formula, message):
+    with pytest.warns(CalibqrWarning, match=message):
+        small_fit("linear", POLICIES[:300], formula)

@@ -13,7 +13,7 @@ from calibqr.calibration.metrics import STANDARD_LEVELS, pinball
 from calibqr.diagnostics.inspection import Inspection
 from calibqr.diagnostics.scores import quantiles_of
 from tests.render.pages import undrawn
-from tests.simulate import small_fit
+from tests.simulate import skewed, small_fit
 
 
 def simulate(n):
@@ -173,7 +173,7 @@ def test_the_summary_fits_a_screen_and_leads_with_the_effects(fit):
     pd.testing.assert_frame_equal(summary.terms, fit.marginal_effects())
     bounds, median = fit.bounds().bound, summary.terms.iloc[1]
     in_order = [
-        "Average effects on the quantiles of y (standard errors) 10% 50% 90% Importance x",
+        "Average effects on the quantiles of y, per unit (standard errors) 10% 50% 90% Importance x",
         f"{median.estimate:.2f} ({median.std_error:.2f})",
         "lower than with no predictors",
         "at least 95% coverage (proven); mean width",
@@ -265,3 +265,31 @@ def test_a_report_reads_in_order_and_takes_a_title_and_a_level(fit, tmp_path):
     assert page.count('<li class="pass">') == 1
     captions = " ".join(re.findall(r"<figcaption>(.*?)</figcaption>", page))
     assert not re.search(r"\w\(\)|\beps\b", captions)
+
+
+def test_an_interaction_does_not_lend_its_importance_to_noise():
+    data = skewed(600).assign(noise=np.random.default_rng(3).normal(size=600))
+    lines = str(small_fit("network", data, "y ~ x * noise + g").summary()).splitlines()
+    [line] = (each for each in lines if each.startswith("  noise"))
+    assert int(line.split()[-1].removesuffix("%")) < 10
+
+
+def test_coefficients_are_named_with_their_scale_and_their_reference_level():
+    data = skewed(300).eval("y = exp(y / 10)").rename(columns={"z": "β"})
+    summary = small_fit("linear", data, "log(y) ~ x + β + g").summary()
+    assert "Coefficients for the quantiles of log(y)" in str(summary)
+    assert "Levels are compared with g[a]" in str(summary)
+    assert "$\\beta$ &" in summary.as_latex()
+
+
+def test_a_crowded_summary_keeps_to_a_screen_and_shows_every_term():
+    rng, name = np.random.default_rng(0), "the_response_" * 4
+    data = pd.DataFrame(rng.normal(size=(400, 5)) * 1e4, columns=[name, *"abcd"])
+    data = data.assign(year=rng.integers(70, 83, 400), origin=rng.integers(3, size=400))
+    formula = f"{name} ~ a + b + c + d + factor(origin) + factor(year)"
+    fit = small_fit("linear", data[::2], formula).conformalize(data[1::2])
+    lines = str(summary := fit.summary()).splitlines()
+    assert "fail" not in set(summary.findings.verdict)
+    assert len(lines) <= 30
+    assert max(map(len, lines)) <= 100
+    assert all(any(line.startswith(f"  {term} ") for line in lines) for term in "abcd")

@@ -96,7 +96,7 @@ def _is_shifted(checks: Checks, event: Event) -> bool:
 def _width_advice(checks: Checks, event: Event) -> str:
     scores = checks.scores
     if scores.raw:
-        return f"This concerns predict(), not interval(): {remedies.recalibration(checks)}"
+        return f"This is before the intervals are sized: {remedies.recalibration(checks)}"
     advice = "Conformalize them on rows that the model has not seen"
     if scores.censored is not None:
         return f"{advice}."

@@ -28,7 +28,6 @@ from calibqr.diagnostics.marginal.sieve import MOST_LEVELS, Sieve
 from calibqr.errors import CalibqrError, counted, warn
 from calibqr.fitting.follow_up import NEGLIGIBLE, unseen_chances, warn_of_restriction
 from calibqr.fitting.state import FitState
-from calibqr.formula.expression import columns_of
 from calibqr.models.linear.model import LinearModel
 from calibqr.models.sample import Sample
 from calibqr.plain import Flags, Floats
@@ -106,11 +105,7 @@ class Averages:
     def varying(self) -> tuple[list[str], list[str]]:
         """Return the predictors that vary and are no offsets; apart, the factors of many levels."""
         design = self.view.design
-        offsets = design.offset_terms
-        read = columns_of(
-            x.expression for at, x in enumerate(design.variables) if at not in offsets
-        )
-        names = [name for name in self.view.names if name in read]
+        names = [name for name in self.view.names if name in design.columns_besides_offsets]
         counts = {name: len(known_values(design, self.clean[name])) for name in names}
         many = [n for n in names if is_factor(self.clean[n]) and counts[n] > _USUAL_LEVELS]
         return [name for name in names if counts[name] > 1 and name not in many], many
@@ -238,7 +233,7 @@ class Averages:
             )
 
     def _sieve(self, term: str, by: str | None) -> Sieve:
-        return Sieve(self.clean, self.checked.features, self.view.names, term, by)
+        return self.checked.sieve(self.functional, self.view.names, term, by)
 
     def one_step(self, term: str, by: str | None) -> OneStep:
         """Correct the model, unless it may have learnt the clusters' noise through this term."""

@@ -35,14 +35,18 @@ def is_linear(state: FitState) -> bool:
     return isinstance(state.choice, LinearModel) and is_plain
 
 
-def averaged_rows(state: FitState, most: int = MOST_ROWS, are_lines: bool = False) -> Sample:
-    """Return the rows to average over.
+def averaged_rows(
+    state: FitState, most: int = MOST_ROWS, are_lines: bool = False, part: str | None = None
+) -> Sample:
+    """Return the rows to average over, unless they are to be those of one `part`.
 
     They are the training rows of lines, and otherwise all the fitted rows. But the residuals of a
     model that follows its training rows closely say little there, which leaves the held-out rows.
     """
     (data, positions), design = state.final_rows(), state.design
-    if not are_lines:
+    if part is not None:
+        data, positions = state.kept_rows().part(part)
+    elif not are_lines:
         every = np.concatenate([*state.kept_rows().positions.values()])
         held_out = np.setdiff1d(every, positions)
         if len(held_out) and state.kept_rows().folds is None and _follows_closely(state):
@@ -77,7 +81,7 @@ def _follows_closely(state: FitState) -> bool:
 def checked_rows(state: FitState, rows: Sample, design: Design, clean: pd.DataFrame) -> Checked:
     """Return the rows with their forecasts; in a cross-fit, each by the model that left it out."""
     kept, folds = state.kept_rows(), np.full(len(rows.frame), NO_FOLD)
-    if kept.folds is not None and len(state.model.models) > 1:
+    if kept.folds is not None and len(state.model.models) > 1 and rows.frame is kept.data.frame:
         folds[kept.positions["train"]] = kept.folds
     forecaster = ModelForecaster(state.model, design, folds[rows.positions])
     return Checked(

@@ -74,7 +74,7 @@ class OneStep:
         values, rates = np.empty((2, len(clean), len(self._steps)))
         for at, function in forecaster(clean, features):
             values[at], rates[at] = rows.read(function)
-            columns[at] *= rows.precision_of(function, rates[at])[:, None]
+            columns[at] *= rows.precision_of(function, values[at], rates[at])[:, None]
         values += rates * (columns @ self.coefficients)
         values[~features.valid] = np.nan
         return Estimates(values, rates, columns)

@@ -5,6 +5,7 @@ right. `debiased.py` regresses those on the predictors.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -20,6 +21,7 @@ from calibqr.data.folds import NO_FOLD
 from calibqr.design.design import Design
 from calibqr.design.features import Features
 from calibqr.diagnostics.marginal.estimator import unrounded
+from calibqr.diagnostics.marginal.sieve import Sieve
 from calibqr.models.average import Average
 from calibqr.models.sample import Sample
 from calibqr.models.scoring import tie_draws
@@ -35,6 +37,10 @@ class Functional(NamedTuple):
 
     kind: str
     levels: tuple[float, ...] = (np.nan,)
+
+    def is_rate(self, design: Design) -> bool:
+        """Tell whether it is proportional to an exposure."""
+        return self.kind == "mean" and design.exposure is not None
 
 
 class Forecaster(Protocol):
@@ -111,6 +117,16 @@ class Checked:
     unseen: Floats
     seed: int
 
+    def sieve(
+        self, functional: Functional, names: Sequence[str], term: str | None, by: str | None
+    ) -> Sieve:
+        """Return the sieve of some predictors. A rate's correction does not vary with exposure."""
+        design, unused = self.forecaster.design, list[int]()
+        if functional.is_rate(design):
+            kept = {term, by, *design.columns_besides_offsets}
+            names, unused = [name for name in names if name in kept], [*design.offsets.columns]
+        return Sieve(self.clean, self.features, names, term, by, unused)
+
     def residuals(self, functional: Functional) -> "Residuals":
         """Return the residuals of a functional."""
         kind = QuantileResiduals if functional.kind == "quantile" else MomentResiduals
@@ -158,7 +174,7 @@ class Residuals(ABC):
             self.shrinkage = max(dispersion(checked.unseen) / dispersion(self.scores), 1)
         self._measure(functions)
 
-    def precision_of(self, function: QuantileFunction, rates: Floats) -> Floats:
+    def precision_of(self, function: QuantileFunction, values: Floats, rates: Floats) -> Floats:
         """Return the factor on each row's sieve: the median spread over its own."""
         return np.asarray(1 / np.maximum(_spread(function) / self._unit, _LEAST_SPREAD))
 
@@ -228,7 +244,9 @@ class MomentResiduals(Residuals):
         self._least = _LEAST_SPREAD * np.sqrt(np.square(spreads).mean(axis=0)).clip(1e-12)
         spreads = np.maximum(spreads, self._least)
         if self.functional.kind == "mean":
-            self.precision = spreads[:, 0] * _LEAST_SPREAD / self._least[0]
+            factors = self._factors(values, spreads)
+            self._usual_factor = float(np.sqrt(np.square(factors).mean())) or 1.0
+            self.precision = factors / self._usual_factor
         kept = 1 - unseen / spreads**2
         # Negative shares are spread over the other rows, so that the regression stays proper.
         self.information = (
@@ -241,11 +259,19 @@ class MomentResiduals(Residuals):
         self.noise = np.minimum(1, (1 + seen_noise) / 2) * self.shrinkage**2
         self.freedom = np.full(count, max(self.weights.sum() - 1, 1))
 
-    def precision_of(self, function: QuantileFunction, rates: Floats) -> Floats:
-        """For the mean, return a GLM's factor, under which each segment's residuals sum to 0."""
+    def _factors(self, means: Floats, spreads: Floats) -> Floats:
+        """Return a GLM's factors, under which each segment's residuals sum to 0.
+
+        With an exposure they make the correction a share of the mean, which so stays proportional.
+        """
+        is_rate = self.functional.is_rate(self.checked.forecaster.design)
+        return np.asarray((means / spreads if is_rate else spreads)[:, 0])
+
+    def precision_of(self, function: QuantileFunction, values: Floats, rates: Floats) -> Floats:
+        """Return the factor on each row's sieve."""
         if self.functional.kind != "mean":
-            return super().precision_of(function, rates)
-        return np.asarray(rates[:, 0] * _LEAST_SPREAD / self._least[0])
+            return super().precision_of(function, values, rates)
+        return self._factors(values, rates) / self._usual_factor
 
     def read(self, function: QuantileFunction) -> tuple[Floats, Floats]:
         """Return the means or the chances, and their standard deviations for one row."""

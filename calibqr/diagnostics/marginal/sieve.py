@@ -22,7 +22,8 @@ class Sieve:
     """Columns of about unit variance, in blocks that each share a penalty.
 
     Block 0 is all but unpenalised: the formula's own columns, and the term's within each level of
-    `by`. A curve of each predictor follows, then the products of pairs of predictors.
+    `by`. A curve of each predictor follows, then the products of pairs of predictors. The
+    numeric features at the positions `unused` are left out.
     """
 
     def __init__(
@@ -32,9 +33,11 @@ class Sieve:
         names: Sequence[str],
         term: str | None,
         by: str | None,
+        unused: Sequence[int] = (),
     ) -> None:
         self._term, self._by = term, None if by == term else by
-        self._numeric = _standardiser(features.numeric)
+        self._used = np.setdiff1d(np.arange(features.numeric.shape[1]), unused)
+        self._numeric = _standardiser(features.numeric[:, self._used])
         self._factors = [_dummies(codes.astype(float)) for codes in features.codes.T]
         numbers = {name: as_numbers(clean[name]) for name in names}
         as_levels = {name: is_factor(clean[name]) or name == self._by for name in names}
@@ -60,10 +63,12 @@ class Sieve:
         numbers = {name: as_numbers(clean[name]) for name in self._lines}
         lines = {name: line(numbers[name]) for name, line in self._lines.items()}
         curves = {name: curve(numbers[name]) for name, curve in self._curves.items()}
-        free = [np.ones((len(clean), 1)), self._numeric(features.numeric)]
+        free = [np.ones((len(clean), 1)), self._numeric(features.numeric[:, self._used])]
         free += [each(codes) for each, codes in zip(self._factors, features.codes.T, strict=True)]
+        if self._by is not None:
+            free.append(lines[self._by])
         if self._by is not None and self._term is not None:
-            free += [lines[self._by], product([lines[self._term], lines[self._by]])]
+            free.append(product([lines[self._term], lines[self._by]]))
         yield np.hstack(free)
         yield from curves.values()
         if self._by is not None and self._term in curves:

@@ -13,16 +13,17 @@ import pandas as pd
 
 from calibqr.calibration.sampling import Sampling
 from calibqr.data.chunks import chunks
+from calibqr.data.cleaning import with_column
 from calibqr.data.folds import NO_FOLD
 from calibqr.diagnostics.marginal.checked import averaged_rows, checked_rows
 from calibqr.diagnostics.marginal.debiased import OneStep
 from calibqr.diagnostics.marginal.residuals import Functional, ModelForecaster
-from calibqr.diagnostics.marginal.sieve import Sieve
 from calibqr.fitting.state import FitState
 from calibqr.plain import Floats, Integers
 
 _DRAWN_ROWS, _MOST_CELLS, _MOST_DRAWS = 2500, 10**7, 100_000
 _NODES, _NODE_STEP = 400, 0.025
+_STRATUM = "(stratum)"
 
 
 class Clusters(NamedTuple):
@@ -52,7 +53,7 @@ class Totals:
     def __init__(
         self, state: FitState, clean: pd.DataFrame, clusters: Clusters, steps: dict[bool, OneStep]
     ) -> None:
-        self._clean, self._clusters = clean, clusters
+        self._clean, self._clusters = _with_strata(state, clean), clusters
         self._state = state = state.serving(design=replace(state.design, monotone=()))
         self._known = np.zeros(len(clean), dtype=bool)
         if (effects := state.model.models[-1].groups) is not None:
@@ -146,9 +147,20 @@ class Totals:
         )
 
 
+def _with_strata(state: FitState, clean: pd.DataFrame) -> pd.DataFrame:
+    maps = state.conformalization
+    return with_column(clean, _STRATUM, maps.strata(clean)) if maps and maps.by else clean
+
+
 def _correction(state: FitState, is_clustered: bool) -> OneStep:
-    rows = averaged_rows(state)
-    rows, clean = rows if is_clustered else replace(rows, groups=None), rows.table()
-    checked = checked_rows(state, rows, state.design, clean)
-    sieve = Sieve(clean, checked.features, state.design.fixed_predictors, None, None)
-    return OneStep(checked.residuals(Functional("mean")), sieve)
+    """Correct the means on the fitted rows, or on a holdout that came as a frame of its own.
+
+    Such rows, as from `calibrate` or `conformalize`, stand for the new ones better than the rest.
+    """
+    is_apart = "holdout" in state.kept_rows().own and "holdout" not in state.members[-1].saw
+    rows = averaged_rows(state, part="holdout" if is_apart else None)
+    rows = rows if is_clustered else replace(rows, groups=None)
+    clean, mean = _with_strata(state, rows.table()), Functional("mean")
+    checked, by = checked_rows(state, rows, state.design, clean), [_STRATUM] * (_STRATUM in clean)
+    sieve = checked.sieve(mean, [*state.design.fixed_predictors, *by], None, next(iter(by), None))
+    return OneStep(checked.residuals(mean), sieve)

@@ -66,6 +66,7 @@ def _as_evidence(summary: dict[str, Any]) -> Record:
         "profile": None,
     }
     terms = {"table": none, "importances": {}, "references": {}, "others": (), "rows": 0}
+    terms["subject"] = ""
     others |= {"terms": Record("term table", terms), "curves": ("", [])}
     return Record("evidence", evidence | others)
 

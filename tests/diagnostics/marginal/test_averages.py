@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from calibqr import CalibqrError, CalibqrWarning, load
-from tests.simulate import METHODS, small_fit
+from tests.simulate import METHODS, skewed, small_fit
 
 FORMULA = "y ~ x + g"
 
@@ -182,3 +182,20 @@ def test_survival_and_the_mean_can_be_given_a_least_value():
         fit.mean(new, given=[1, np.nan])
     with pytest.warns(CalibqrWarning, match="next to no chance"):
         assert fit.survival(new, 2e30, given=1e30).isna().all(axis=None)
+
+
+@pytest.mark.parametrize("update", ["calibrate", "conformalize"])
+def test_a_total_follows_the_fresh_rows_that_a_fit_was_calibrated_on(update):
+    fresh, new = (skewed(600, seed).eval("y = y + 5") for seed in (1, 2))
+    fit = getattr(small_fit("linear", skewed(500)), update)(fresh)
+    total = fit.total(new, 0.99).iloc[0]
+    assert total.lower < new.y.sum() < total.upper < total.lower + 2.5 * len(new)
+
+
+def test_a_total_follows_the_strata_that_a_fit_was_conformalized_by():
+    fresh, new = (skewed(600, seed).assign(shop=["old", "new"] * 300) for seed in (1, 2))
+    fresh, new = (each.assign(y=each.y + 5 * (each.shop == "new")) for each in (fresh, new))
+    fit = small_fit("linear", skewed(500)).conformalize(fresh, by="shop")
+    totals, truth = fit.total(new, 0.99, by="shop"), new.groupby("shop").y.sum()
+    assert truth.between(totals.lower, totals.upper).all()
+    assert totals.fit.to_numpy() == pytest.approx(truth, abs=300)

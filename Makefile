@@ -5,14 +5,16 @@ DATA ?= ../shared/data
 
 KERNEL = calibqr/models/kernel
 BIN = $(VENV)/bin
-INSTALL = pip install --quiet --disable-pip-version-check
+# Python compiles the few modules that are used, when they are first imported.
+INSTALL = pip install --quiet --disable-pip-version-check --no-compile
 # Named after the pin, so that another TORCH installs again.
-READY = $(VENV)/ready-$(shell echo '$(TORCH)' | cksum | cut -d' ' -f1)
+PACKAGE = $(VENV)/ready-$(shell echo '$(TORCH)' | cksum | cut -d' ' -f1)
+READY = $(PACKAGE)-tools
 OLDEST = $(VENV)-oldest
 
 .PHONY: always environments kernel demo test lint sanitize wheel wheels platforms docs accuracy scale gpu clear diagnostics pareto guarantees effects tails censoring groups monotone robustness robustness-quick heuristics
 
-demo: $(READY)
+demo: $(PACKAGE)
 	$(BIN)/python -m calibqr.demo
 
 test: $(READY)
@@ -60,8 +62,12 @@ pareto: $(READY)
 	$(BIN)/python -m reports.pareto.run --data $(DATA)
 	$(BIN)/python -m reports.pareto.full_size --data $(DATA)
 
-gpu clear diagnostics guarantees effects: $(READY)
+gpu clear diagnostics guarantees: $(READY)
 	$(BIN)/python -m reports.$@.run --data $(DATA)
+
+effects: $(READY)
+	$(BIN)/python -m reports.effects.run --data $(DATA)
+	$(BIN)/python -m reports.effects.averages
 
 kernel: $(READY)
 	$(BIN)/python $(KERNEL)/build.py
@@ -69,17 +75,21 @@ kernel: $(READY)
 environments: $(READY) $(OLDEST)/ready
 
 # Installing compiles the kernel, so it is done again if that has changed or is missing.
-$(READY): pyproject.toml $(KERNEL)/build.py $(wildcard $(KERNEL)/*.[ch]) $(if $(wildcard $(KERNEL)/*.so),,always)
+$(PACKAGE): pyproject.toml $(KERNEL)/build.py $(wildcard $(KERNEL)/*.[ch]) $(if $(wildcard $(KERNEL)/*.so),,always)
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/$(INSTALL) '$(TORCH)' --editable '.[dev]'
+	$(BIN)/$(INSTALL) '$(TORCH)' --editable .
 	rm -f $(VENV)/ready-*
+	touch $@
+
+$(READY): $(PACKAGE)
+	$(BIN)/$(INSTALL) '$(TORCH)' --editable '.[dev]'
 	touch $@
 
 # The oldest dependencies allowed, without torch. A later pyarrow may need numpy 2.
 $(OLDEST)/ready: pyproject.toml
 	$(PYTHON) -m venv --clear $(OLDEST)
 	sed -n '/^dependencies/,/^]/{/"torch/d; s/ *"\(.*\)>=\(.*\)",/\1==\2/p}' $< >$(OLDEST)/pins
-	$(OLDEST)/bin/$(INSTALL) --no-compile --requirement $(OLDEST)/pins pytest polars 'pyarrow<19'
+	$(OLDEST)/bin/$(INSTALL) --requirement $(OLDEST)/pins pytest polars 'pyarrow<19'
 	touch $@
 
 $(READY)-peers: $(READY)

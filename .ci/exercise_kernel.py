@@ -19,6 +19,7 @@ from calibqr.models.ensemble.layers import Layers
 from calibqr.models.ensemble.parameters import Parameters
 from calibqr.models.ensemble.plan import Plan, schedule
 from calibqr.models.kernel import library
+from calibqr.models.pool.forest import Forest
 
 MEMBERS, ROWS, STEPS = 3, 401, 5
 # Continuous inputs, indicators, frequencies, width, depth, knots, batch size and optional arrays.
@@ -72,7 +73,15 @@ def checksum(continuous, indicators, frequencies, width, depth, knots, batch, op
 def print_checksums() -> None:
     """Print the checksums on one line. Three threads compute them, whatever the machine."""
     library._WORK_PER_THREAD, library.thread_count = 1, lambda: 3
+    check_descent()
     print("checksums:", *(checksum(*case) for case in CASES))
+
+
+def check_descent() -> None:
+    """Send rows down a tree of two splits, and down one that is only a leaf."""
+    children, x = np.array([[~0, 1], [~1, ~2]]), np.array([[0, 0], [1, 0], [1, 1]] * 7)
+    trees = Forest(np.array([0, ~3]), np.arange(2), np.full(2, 0.5), children, np.eye(4, 3), 0, 1)
+    assert trees._descend(x).tolist() == [[0, 3], [1, 3], [2, 3]] * 7
 
 
 def check_fits() -> None:

@@ -10,14 +10,16 @@ def evaluate(knots: Floats, values: Floats, z: Floats) -> Floats:
     # Beyond the last knot, count from it, so that every knot's value is met exactly.
     start = np.clip(np.searchsorted(knots, z, side="right") - 1, 0, len(knots) - 1)
     segment = np.minimum(start, len(knots) - 2)
-    slopes = np.diff(values, axis=1) / np.diff(knots)
-    if z.ndim == 1:
-        base, rise = values[:, start], slopes[:, segment]
+
+    def at(array: Floats, columns: Integers) -> Floats:
+        return array[:, columns] if z.ndim == 1 else np.take_along_axis(array, columns, axis=1)
+
+    if z.shape[-1] < len(knots) / 2:
+        rise = (at(values, segment + 1) - at(values, segment)) / np.diff(knots)[segment]
     else:
-        base = np.take_along_axis(values, start, axis=1)
-        rise = np.take_along_axis(slopes, segment, axis=1)
+        rise = at(np.diff(values, axis=1) / np.diff(knots), segment)
     rise *= z - knots[start]
-    rise += base
+    rise += at(values, start)
     return np.asarray(rise)
 
 

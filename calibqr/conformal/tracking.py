@@ -11,8 +11,11 @@ holds within every series.
 """
 
 import math
-from collections import deque
-from typing import NamedTuple, Self
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import mul
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -27,8 +30,11 @@ _RATES = 5.0 ** -np.arange(4)
 _PRIOR = np.array([0, 0, 0, 0.3])
 _RIDGES = np.array([15.0, 50.0])  # For the centre and the spread, in units of their own noise.
 _KEPT = 1 - 1 / 500
+# The shared regressions learn at every time at first, and in batches once each time adds little.
+_TIMES_PER_BATCH_SIZE, _LARGEST_BATCH = 100, 25
 _LARGEST_ERROR = 4.0  # In spreads, so that one mistyped response moves the forecasts little.
-_CHANGES = np.array([[-np.inf, -10], [np.inf, 10]])  # The limits of a centre and a log spread.
+_MOST_LOG_CHANGE = 10.0  # Of a spread.
+_CHANGES = np.array([[-np.inf, -_MOST_LOG_CHANGE], [np.inf, _MOST_LOG_CHANGE]])
 _FEWEST_SCORES = 20
 _MEAN_ERROR = math.sqrt(2 / math.pi)  # Of a standard normal.
 # A series sees only its own misses, which are few, so each moves its threshold further.
@@ -75,25 +81,25 @@ class _Regressions:
 
     def __init__(self, prior: Floats) -> None:
         self._prior, self._identity = prior, np.eye(len(prior))
-        self._coefficients = np.tile(prior, (2, 1))
+        self.coefficients = np.tile(prior, (2, 1))
         self._gram, self._moments = np.zeros((2, len(prior), len(prior))), np.zeros((2, len(prior)))
         self._squares, self._count = np.ones(2), 1.0
 
     def predict(self, inputs: Floats) -> Floats:
         """Return both forecasts, for inputs whose last two axes are regression and term."""
-        return np.asarray((inputs * self._coefficients).sum(axis=-1))
+        return np.asarray((inputs * self.coefficients).sum(axis=-1))
 
-    def learn(self, inputs: Floats, values: Floats, units: Floats) -> None:
-        """Take one time's cases: their inputs, their values, and the size of their noise."""
-        x, y = inputs / units[..., None], values / units
-        self._gram = _KEPT * self._gram + (x[..., None] * x[..., None, :]).sum(axis=0)
-        self._moments = _KEPT * self._moments + (x * (y - x @ self._prior)[..., None]).sum(axis=0)
-        self._squares = _KEPT * self._squares + ((y - self.predict(x)) ** 2).sum(axis=0)
-        self._count = _KEPT * self._count + len(y)
+    def learn(self, inputs: Floats, values: Floats, units: Floats, times: int = 1) -> None:
+        """Take the cases of some times: their inputs, their values, and the size of their noise."""
+        x, y, kept = inputs / units[..., None], values / units, _KEPT**times
+        self._gram = kept * self._gram + (x[..., None] * x[..., None, :]).sum(axis=0)
+        self._moments = kept * self._moments + (x * (y - x @ self._prior)[..., None]).sum(axis=0)
+        self._squares = kept * self._squares + ((y - self.predict(x)) ** 2).sum(axis=0)
+        self._count = kept * self._count + len(y)
         penalties = _RIDGES / self._count * self._squares + 1e-6
         penalised = self._gram + penalties[:, None, None] * self._identity
         change = np.linalg.solve(penalised, self._moments[..., None])[..., 0]
-        self._coefficients = self._prior + change
+        self.coefficients = self._prior + change
 
 
 class _Issued(NamedTuple):
@@ -110,26 +116,54 @@ def _surprises(scores: Floats, forecast: Floats) -> Floats:
     return np.column_stack([spread * errors, abs(errors) / _MEAN_ERROR - 1])
 
 
-class _SharedForecasts:
-    """Forecasts of the centre and the log spread of all the rows, from their moving averages."""
+class _Schedule(NamedTuple):
+    """Where each time's rows start, and how many of the earlier times are `known` at each."""
 
-    def __init__(self, start: Start) -> None:
-        self._origin = np.array([start.centre, math.log(start.spread)])
-        self._regressions, self._averages = _Regressions(_PRIOR), np.zeros((2, len(_RATES)))
+    starts: list[int]
+    known: list[int]
 
-    def issue(self) -> _Issued:
-        """Return the forecast for the present time."""
-        return _Issued(
-            self._averages, self._origin + self._regressions.predict(self._averages).clip(*_CHANGES)
-        )
+    def arrivals(self) -> Iterator[tuple[int, range]]:
+        """Yield each time, and the earlier times whose responses arrive just before it."""
+        return enumerate(map(range, [0, *self.known], self.known))
 
-    def learn(self, issued: _Issued, scores: Floats) -> None:
-        """Take the finite scores of the time for which a forecast was issued."""
-        change = issued.forecast - self._origin
-        observed = change + _surprises(scores, issued.forecast).sum(axis=0) / len(scores)
-        units = np.array([[math.exp(change[1]), 1]])
-        self._regressions.learn(issued.inputs[None], observed[None], units)
-        self._averages = self._averages + _RATES * (observed[:, None] - self._averages)
+    def rows(self, time: int) -> range:
+        """Return the positions of a time's rows."""
+        return range(self.starts[time], self.starts[time + 1])
+
+
+def _shared_forecasts(scores: list[float], schedule: _Schedule, start: Start) -> Floats:
+    """Return each time's forecast of the centre and the log spread, from their moving averages.
+
+    A series may have very many times of one row each, so this works on plain numbers.
+    """
+    regressions, rates = _Regressions(_PRIOR), _RATES.tolist()
+    weights, averages = regressions.coefficients.tolist(), [[0.0] * len(rates)] * 2
+    issued, cases = list[tuple[Any, float, float]](), list[tuple[Any, Any, Any]]()
+    for now, arrived in schedule.arrivals():
+        for time in arrived:
+            inputs, shift, log_stretch = issued[time]
+            centre, spread = start.centre + shift, start.spread * math.exp(log_stretch)
+            errors = [
+                min(max((scores[row] - centre) / spread, -_LARGEST_ERROR), _LARGEST_ERROR)
+                for row in schedule.rows(time)
+                if math.isfinite(scores[row])
+            ]
+            if errors:
+                size = sum(map(abs, errors)) / len(errors) / _MEAN_ERROR
+                observed = shift + spread * sum(errors) / len(errors), log_stretch + size - 1
+                cases.append((inputs, observed, (math.exp(log_stretch), 1.0)))
+                averages = [
+                    [mean + rate * (new - mean) for mean, rate in zip(own, rates, strict=True)]
+                    for own, new in zip(averages, observed, strict=True)
+                ]
+        if len(cases) > min(now // _TIMES_PER_BATCH_SIZE, _LARGEST_BATCH):
+            seen, values, units = map(np.array, zip(*cases, strict=True))
+            regressions.learn(seen, values, units, times=len(cases))
+            weights, cases = regressions.coefficients.tolist(), []
+        shift, log_stretch = (sum(map(mul, *pair)) for pair in zip(weights, averages, strict=True))
+        issued.append((averages, shift, min(max(log_stretch, -_MOST_LOG_CHANGE), _MOST_LOG_CHANGE)))
+    changes = np.array([each[1:] for each in issued]).reshape(-1, 2)
+    return np.asarray(changes + np.array([start.centre, math.log(start.spread)]))
 
 
 class _SeriesForecasts:
@@ -168,6 +202,72 @@ class _SeriesForecasts:
             averages[series] += rates * (new[..., None] - averages[series])
 
 
+def _own_forecasts(scores: Floats, schedule: _Schedule, shared: Floats, series: Integers) -> Floats:
+    """Return each row's forecast of the centre and the log spread of its series."""
+    forecaster, waiting = _SeriesForecasts(int(series.max(initial=0)) + 1), dict[int, _Issued]()
+    forecasts = np.empty((len(scores), 2))
+    for now, arrived in schedule.arrivals():
+        for time in arrived:
+            at, own = slice(*schedule.starts[time : time + 2]), waiting.pop(time)
+            if (is_finite := np.isfinite(scores[at])).any():
+                own = _Issued(own.inputs[is_finite], own.forecast[is_finite])
+                forecaster.learn(own, scores[at][is_finite], series[at][is_finite], shared[time])
+        at = slice(*schedule.starts[now : now + 2])
+        waiting[now] = forecaster.issue(series[at], shared[now])
+        forecasts[at] = waiting[now].forecast
+    return forecasts
+
+
+@dataclass
+class _Tally:
+    """The misses in excess of their target, and the rows and times that have been answered."""
+
+    excess: float = 0.0
+    rows: int = 0
+    times: int = 0
+    latest: int = -1
+
+    def add(self, excess: float, time: int) -> None:
+        """Count one row."""
+        self.excess += excess
+        self.rows += 1
+        self.times += time != self.latest
+        self.latest = time
+
+
+def _reaches(
+    distances: list[float], schedule: _Schedule, start: Start, tail: int, series: list[int] | None
+) -> list[float]:
+    """Return each row's threshold in one tail, which it misses if its distance is greater."""
+    first, rate, shortest = (
+        float(x[tail]) for x in (start.reaches, start.miss_rates, start.shortest)
+    )
+    every, tallies, reaches = _Tally(), defaultdict[int, _Tally](_Tally), list[float]()
+    most = math.inf if series is None else _MOST_SHARED
+    for now, arrived in schedule.arrivals():
+        for time in arrived:
+            for row in schedule.rows(time):
+                if not math.isnan(distances[row]):
+                    every.add(excess := (distances[row] > reaches[row]) - rate, time)
+                    if series is not None:
+                        tallies[series[row]].add(excess, time)
+        waiting, answered = now - arrived.stop, max(every.times, 1)
+        misses = _MISSES_PER_SPREAD + (waiting + 1) * every.rows / answered
+        every.excess = min(max(every.excess, (shortest - first) * misses), most * misses)
+        shared = first + every.excess / misses
+        if series is None:
+            reaches += [shared] * len(schedule.rows(now))
+            continue
+        for own in (tallies[series[row]] for row in schedule.rows(now)):
+            # A series awaits its rows of this time, and its usual share of each time still unknown.
+            misses = _OWN_MISSES_PER_SPREAD + own.rows * (
+                1 / max(own.times, 1) + waiting / answered
+            )
+            own.excess = max(own.excess, (shortest - shared) * misses)
+            reaches.append(shared + own.excess / misses)
+    return reaches
+
+
 def track_scores(
     scores: Floats, starts: Integers, known: Integers, start: Start, series: Integers | None = None
 ) -> Floats:
@@ -184,47 +284,13 @@ def track_scores(
     series : ndarray, optional
         Each row's series as a code from 0, if each is to have a correction of its own.
     """
-    count, shortest = 0 if series is None else int(series.max(initial=0)) + 1, start.shortest
-    shared_forecasts, own_forecasts = _SharedForecasts(start), _SeriesForecasts(count)
-    own_excess, own_rows, own_times = np.zeros((count, 2)), np.zeros(count), np.zeros(count)
-    excess, answered_rows, answered_times = np.zeros(2), 0, 0
-    ends, waiting = np.empty((len(scores), 3)), deque[tuple[slice, _Issued, _Issued]]()
-    for now, arrived in enumerate(known.tolist()):
-        while len(waiting) > now - arrived:
-            at, shared, own = waiting.popleft()
-            (first, drawn, last), (low, _, high) = scores[at].T, ends[at].T
-            is_answered, is_finite = ~np.isnan(drawn), np.isfinite(drawn)
-            misses = np.array([last < low, first > high]).T
-            beyond = misses - start.miss_rates * is_answered[:, None]
-            excess = excess + beyond.sum(axis=0)
-            answered_rows += (rows := int(np.count_nonzero(is_answered)))
-            answered_times += rows > 0
-            if series is not None:
-                np.add.at(own_excess, series[at], beyond)
-                np.add.at(own_rows, series[at], is_answered)
-                own_times[series[at][is_answered]] += 1
-            if is_finite.any():
-                shared_forecasts.learn(shared, drawn[is_finite])
-                if series is not None:
-                    own = _Issued(own.inputs[is_finite], own.forecast[is_finite])
-                    own_forecasts.learn(
-                        own, drawn[is_finite], series[at][is_finite], shared.forecast
-                    )
-        awaited = (len(waiting) + 1) * answered_rows / max(answered_times, 1)
-        step, at = 1 / (_MISSES_PER_SPREAD + awaited), slice(starts[now], starts[now + 1])
-        most = math.inf if series is None else _MOST_SHARED
-        excess = excess.clip((shortest - start.reaches) / step, most / step)
-        reaches = start.reaches + step * excess
-        shared = own = shared_forecasts.issue()
-        if series is not None:
-            codes = series[at]
-            # A series awaits its rows of this time, and its usual share of each time still unknown.
-            times = 1 / np.maximum(own_times[codes], 1) + len(waiting) / max(answered_times, 1)
-            steps = 1 / (_OWN_MISSES_PER_SPREAD + own_rows[codes] * times)[:, None]
-            own_excess[codes] = np.maximum(own_excess[codes], (shortest - reaches) / steps)
-            reaches = reaches + steps * own_excess[codes]
-            own = own_forecasts.issue(codes, shared.forecast)
-        ends[at] = own.forecast[..., :1]
-        ends[at, ::2] += np.exp(own.forecast[..., 1:]) * reaches * [-1, 1]
-        waiting.append((at, shared, own))
-    return ends
+    schedule, (first, drawn, last) = _Schedule(starts.tolist(), known.tolist()), scores.T
+    shared = _shared_forecasts(drawn.tolist(), schedule, start)
+    if series is None:
+        centre, log_spread = shared.repeat(np.diff(starts), axis=0).T
+    else:
+        centre, log_spread = _own_forecasts(drawn, schedule, shared, series).T
+    spread, codes = np.exp(log_spread), None if series is None else series.tolist()
+    distances = np.where(np.isnan(drawn), np.nan, [centre - last, first - centre]) / spread
+    below, above = (_reaches(distances[i].tolist(), schedule, start, i, codes) for i in (0, 1))
+    return np.column_stack([centre - spread * below, centre, centre + spread * above])

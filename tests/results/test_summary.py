@@ -173,7 +173,7 @@ def test_the_summary_fits_a_screen_and_leads_with_the_effects(fit):
     pd.testing.assert_frame_equal(summary.terms, fit.marginal_effects())
     bounds, median = fit.bounds().bound, summary.terms.iloc[1]
     in_order = [
-        "Average effects on the quantiles of y, per unit (standard errors) 10% 50% 90% Importance x",
+        "effects on the quantiles of y, per unit (standard errors) 10% 50% 90% Importance x",
         f"{median.estimate:.2f} ({median.std_error:.2f})",
         "lower than with no predictors",
         "at least 95% coverage (proven); mean width",

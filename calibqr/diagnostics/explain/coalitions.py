@@ -14,6 +14,8 @@ from calibqr.plain import Flags, Floats, Integers
 
 MOST_EXACT = 6
 _FEWEST_ORDERS = 100
+# With more players than this, fewer orders are drawn, so that a row takes no more mixes.
+_MOST_AT_FULL_SIZE, _FEWEST_STARTS = 20, 10
 
 
 @dataclass(frozen=True)
@@ -56,14 +58,15 @@ class AllCoalitions:
 class SampledOrders:
     """Random orders in which the row's columns replace a background row's, with their reverses.
 
-    Every background row starts equally many orders. So the values of an additive model are exact,
-    and the reverses make those of interactions between two columns exact too.
+    Where every background row starts equally many orders, the values of an additive model are
+    exact, and the reverses make those of interactions between two columns exact too. Where only
+    some do, `for_unused_rows` keeps those of an additive model exact.
 
-    `ranks[i, j]` is the place of column j in order i, which starts from background row i % `rows`.
+    `ranks[i, j]` is the place of column j in order i, which starts from background row `starts[i]`.
     """
 
     ranks: Integers
-    rows: int
+    starts: Integers
 
     @property
     def size(self) -> int:
@@ -73,14 +76,25 @@ class SampledOrders:
     def mixes(self, at: Integers) -> tuple[Integers, Flags]:
         """Return the background row and the coalition of the mixes at some positions."""
         order, step = np.divmod(at, self.ranks.shape[1] - 1)
-        return order % self.rows, self.ranks[order] <= step[:, None]
+        return self.starts[order], self.ranks[order] <= step[:, None]
 
     def values(self, of_background: Floats, of_mixes: Floats, of_row: float) -> Floats:
         """Return one row's Shapley values from the predicted results."""
         orders = len(self.ranks)
-        starts, ends = np.resize(of_background, orders), np.full(orders, of_row)
+        starts, ends = of_background[self.starts], np.full(orders, of_row)
         steps = np.diff(np.column_stack([starts, of_mixes.reshape(orders, -1), ends]))
         return np.asarray(np.take_along_axis(steps, self.ranks, axis=1).mean(axis=0))
+
+    def for_unused_rows(self, of_background: Floats, effects: Floats) -> Floats:
+        """Return what to add to any row's values, so that they refer to the whole background.
+
+        `effects` is what each column adds to each background row. It serves as a control variate,
+        and the columns share what it leaves unexplained by the variance of their effects.
+        """
+        shifts = effects[self.starts].mean(axis=0) - effects.mean(axis=0)
+        left = of_background[self.starts].mean() - of_background.mean() - shifts.sum()
+        variances = effects.var(axis=0) + np.finfo(float).tiny
+        return np.asarray(shifts + left * (variances / variances.sum()))
 
 
 Plan = AllCoalitions | SampledOrders
@@ -90,8 +104,10 @@ def plan_for(players: int, rows: int, seed: int) -> Plan:
     """Return the plan for so many background `rows`. Every explained row gets the same one."""
     if players <= MOST_EXACT:
         return AllCoalitions(players, rows)
-    orders = rows * math.ceil(_FEWEST_ORDERS / rows)
+    starts = np.resize(np.arange(rows), rows * math.ceil(_FEWEST_ORDERS / rows))
+    orders = min(max(len(starts) * _MOST_AT_FULL_SIZE // players, _FEWEST_STARTS), len(starts))
+    starts = starts[:orders] if orders >= rows else np.arange(orders) * rows // orders
     ranks = np.random.default_rng([seed, 41]).permuted(
         np.tile(np.arange(players), (orders, 1)), axis=1
     )
-    return SampledOrders(np.vstack([ranks, players - 1 - ranks]), rows)
+    return SampledOrders(np.vstack([ranks, players - 1 - ranks]), np.tile(starts, 2))

@@ -6,6 +6,7 @@ orders in which the columns can join.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from calibqr.design.design import Design
 from calibqr.design.variables import UNSEEN_LEVEL, Factor, is_undefined, missing_rows
 from calibqr.diagnostics.columns import is_factor
 from calibqr.diagnostics.explain.background import players_of
-from calibqr.diagnostics.explain.coalitions import Plan, plan_for
+from calibqr.diagnostics.explain.coalitions import AllCoalitions, Plan, plan_for
 from calibqr.diagnostics.explain.targets import Target
 from calibqr.errors import CalibqrError
 from calibqr.fitting.state import FitState
@@ -87,6 +88,21 @@ class Explainer:
         """The mean result of the background rows."""
         return float(self.of_background.mean())
 
+    @cached_property
+    def _shifts(self) -> Floats | float:
+        """What to add to the values, if the plan does not use all the background rows alike."""
+        plan, (rows, players) = self.plan, self.background.shape
+        if isinstance(plan, AllCoalitions) or not np.ptp(np.bincount(plan.starts, minlength=rows)):
+            return 0.0
+        # Each background row in turn has one of its columns set to that of the first.
+        pool, swapped = self._pool(self.background[:1]), np.empty(rows * players)
+        for some in chunks(len(swapped), self.predictor.design.width + players):
+            row, column = np.divmod(np.arange(some.start, some.stop), players)
+            sources = np.where(np.arange(players)[:, None] == column, rows, row)
+            swapped[some] = self._of_mixes(_taken(pool, sources))
+        effects = self.of_background[:, None] - swapped.reshape(rows, players)
+        return plan.for_unused_rows(self.of_background, np.where(np.isfinite(effects), effects, 0))
+
     def explain(self, clean: pd.DataFrame, labels: pd.Index) -> Explained:
         """Return the values of the rows of a clean frame. `labels` name them in messages."""
         results = _results(self.predictor, self.target, clean)
@@ -101,6 +117,7 @@ class Explainer:
             ):
                 if np.isfinite(mixed).all():
                     values[row] = self.plan.values(self.of_background, mixed, results[row])
+                    values[row] += self._shifts
                 elif not (undefined := np.isnan(mixed)).any():
                     is_unbounded[row] = True
                 else:
@@ -153,24 +170,30 @@ class Explainer:
         """Return some of the mixes, which are numbered through the pool's explained rows."""
         row, mix = np.divmod(at, self.plan.size)
         others, is_own = self.plan.mixes(mix)
-        sources = np.where(is_own.T, row + len(self.background), others)
-        columns = {name: pool[name].take(own) for name, own in zip(pool, sources, strict=True)}
-        return pd.DataFrame(columns, copy=False)
+        return _taken(pool, np.where(is_own.T, row + len(self.background), others))
+
+    def _of_mixes(self, mixes: pd.DataFrame) -> Floats:
+        try:
+            return _results(self.predictor, self.target, mixes)
+        except CalibqrError as error:
+            raise CalibqrError(
+                "The formula fails once some of a row's values are swapped for the "
+                f"background's. {error} {_IF_UNDEFINED}"
+            ) from error
 
     def _mixed(self, pool: dict[str, Any], rows: int) -> Floats:
         """Return the results of all the mixes, with a row for each explained row."""
         results = np.empty(rows * self.plan.size)
         width = self.predictor.design.width + len(pool)
         for some in chunks(len(results), width) if len(results) else ():
-            mixes = self._mixes(pool, np.arange(some.start, some.stop))
-            try:
-                results[some] = _results(self.predictor, self.target, mixes)
-            except CalibqrError as error:
-                raise CalibqrError(
-                    "The formula fails once some of a row's values are swapped for the "
-                    f"background's. {error} {_IF_UNDEFINED}"
-                ) from error
+            results[some] = self._of_mixes(self._mixes(pool, np.arange(some.start, some.stop)))
         return results.reshape(rows, self.plan.size)
+
+
+def _taken(pool: dict[str, Any], sources: Integers) -> pd.DataFrame:
+    """Return the rows in which each column has the pool's values at its own `sources`."""
+    columns = {name: pool[name].take(own) for name, own in zip(pool, sources, strict=True)}
+    return pd.DataFrame(columns, copy=False)
 
 
 def _results(predictor: Predictor, target: Target, clean: pd.DataFrame) -> Floats:

@@ -1,7 +1,9 @@
 """Recording a block of steps as a CUDA graph, which is then launched as one operation."""
 
 import threading
+import weakref
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,12 +13,27 @@ from calibqr.errors import warn
 Block = Callable[[], None]
 Capture = Callable[[Block, torch.device], Block]
 
+# torch hands out these many streams in turn. Destroying a graph frees its stream's workspace for
+# matrix products, so no two live graphs may share one.
+_STREAMS = 32
+_graphs: "weakref.WeakValueDictionary[tuple[int, int], Any]" = weakref.WeakValueDictionary()
+
+
+def _own_stream(graph: object) -> Any:
+    """Return a stream that no live graph uses, reserved while this one lives; None if all are."""
+    for _ in range(_STREAMS):
+        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+        if _graphs.setdefault((stream.device_index, stream.cuda_stream), graph) is graph:
+            return stream
+    return None
+
 
 def cuda_graph(block: Block, device: torch.device) -> Block:
     """Return a replay of the block. Capturing runs the block once."""
     with torch.cuda.device(device):
+        if (stream := _own_stream(graph := torch.cuda.CUDAGraph())) is None:
+            return block
         # Libraries allocate on their first use of a stream, which a capture must not see.
-        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()  # type: ignore[no-untyped-call]
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
             block()

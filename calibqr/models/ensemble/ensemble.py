@@ -81,11 +81,13 @@ class Ensemble:
 
     def _moments(self, features: Features, device: Device, exact: bool) -> tuple[Floats, ...]:
         """Return the standardised mean quantiles and members' medians, the line and the unit."""
-        x, line, unit = features.encoded(self.encoder, lambda: self.encoder.for_network(features))
+        x, line, unit, uploads = features.encoded(
+            self.encoder, lambda: (*self.encoder.for_network(features), dict[Any, Any]())
+        )
         if not is_cpu(device):
             from calibqr.models.ensemble import torch_layers
 
-            found = torch_layers.moments(self._layers, x, device, exact)
+            found = torch_layers.moments(self._layers, x, device, exact, uploads)
         elif (self.single_precision or not exact) and library() is not None:
             found = self._compiled.moments(x)
         else:

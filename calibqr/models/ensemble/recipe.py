@@ -67,6 +67,12 @@ class Recipe:
         """The recipe of those checkpoints, which need no sharp features."""
         return replace(self, frequencies=1, top_frequency=1.0, learning_rate=self.learning_rate / 2)
 
+    def on_gpu(self, rows: int) -> Self:
+        """Return the recipe for a device on which a step's time hardly grows with its size."""
+        growth = round(_by_size(rows, {1e5: 1, 1e6: 4}))
+        members = self.members * min(growth, 2)
+        return replace(self, members=members, batch_size=self.batch_size * growth)
+
     def overridden(self, control: Control, rows: int) -> Self:
         """Return the recipe with whatever the user set."""
         given = {k: v for k, v in vars(control).items() if v is not None and hasattr(self, k)}
@@ -110,6 +116,11 @@ def default_recipe(rows: int, inputs: int, effort: str, folds: int = 1) -> Recip
         frequencies=max(1, min(frequencies, _MOST_FOURIER_FEATURES // max(inputs, 1))),
         top_frequency=_by_size(rows, {1000: 8, 5000: 32}),
     )
+
+
+def smooth_members(members: int, rows: int) -> int:
+    """Return how many members the early checkpoints need. On many rows, they all but agree."""
+    return min(members, max(2, _multiple(members * _by_size(rows, {5000: 1, 15_000: 0.25}), 2)))
 
 
 def bootstrap_recipe(rows: int, inputs: int, effort: str) -> Recipe:

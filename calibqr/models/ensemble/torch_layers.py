@@ -1,6 +1,6 @@
 """The ensemble's forward pass in torch, with the shapes of layers.py."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -40,16 +40,21 @@ def forward(layers: Layers[Tensor], x: Tensor, stairs: Tensor) -> Pass:
 
 
 def moments(
-    layers: Layers[Floats], x: Floats, device: Device, exact: bool
+    layers: Layers[Floats], x: Floats, device: Device, exact: bool, uploads: dict[Any, Any]
 ) -> tuple[Floats, Floats]:
-    """Map (inputs, rows) to the members' mean quantiles, and to each member's median."""
+    """Map (inputs, rows) to the members' mean quantiles, and to each member's median.
+
+    `uploads` keeps `x` on the device, for the next checkpoint that scores the same rows.
+    """
 
     def tensor(array: Floats) -> Tensor:
         return torch.tensor(array, dtype=torch.float64 if exact else torch.float32, device=device)
 
     (members, width, inputs), knots = layers.first.shape, layers.head.shape[1]
     weights, steps = Layers(*map(tensor, layers)), tensor(stairs(knots)).expand(members, -1, -1)
-    parts = torch.split(tensor(x), max(64, _CELLS // (members * max(width, inputs))), dim=1)
+    if (key := (str(device), exact)) not in uploads:
+        uploads[key] = tensor(x)
+    parts = torch.split(uploads[key], max(64, _CELLS // (members * max(width, inputs))), dim=1)
     with full_precision(device):
         outputs = (forward(weights, p.expand(members, -1, -1), steps).quantiles for p in parts)
         joined = torch.cat([torch.cat([q.mean(0), q[:, knots // 2]]) for q in outputs], dim=1)

@@ -16,7 +16,7 @@ from calibqr.models.ensemble.kernel.step import KernelStep
 from calibqr.models.ensemble.layers import sharing
 from calibqr.models.ensemble.parameters import Parameters
 from calibqr.models.ensemble.plan import Plan, check_size, make_plan
-from calibqr.models.ensemble.recipe import Recipe, default_recipe
+from calibqr.models.ensemble.recipe import Recipe, default_recipe, smooth_members
 from calibqr.models.kernel.library import MISSING_KERNEL, library
 from calibqr.models.training import Run, Task
 from calibqr.plain import Floats
@@ -102,6 +102,7 @@ class Trainer:
 def _recipe(task: Task, data: TrainingArrays) -> Recipe:
     size = task.planned_rows or len(task.rows)
     recipe = default_recipe(size, data.encoder.continuous, task.effort, task.folds)
+    recipe = recipe if is_cpu(task.device) else recipe.on_gpu(size)
     return recipe.overridden(task.control, size)
 
 
@@ -148,7 +149,8 @@ def start(task: Task) -> Run:
         # The early steps reach no more rows than these.
         some = rows.at_most(max(early[-1] * recipe.batch_size, _FEWEST_EARLY_ROWS), task.seed)
         data = prepare(some, np.random.default_rng([task.seed, 6]), is_additive=True)
-        yield from Trainer(data, recipe.smooth, task.seed, members, task.device).checkpoints(early)
+        own = members if control.members else members[: smooth_members(recipe.members, size)]
+        yield from Trainer(data, recipe.smooth, task.seed, own, task.device).checkpoints(early)
 
     def flexible() -> Iterator[tuple[int, Ensemble]]:
         yield from Trainer(plain, recipe, task.seed, members, task.device).checkpoints(later)

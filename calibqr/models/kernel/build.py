@@ -3,6 +3,7 @@
 Installing runs this file before any dependency is there, so it imports nothing from calibqr.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -54,7 +55,9 @@ def build(platform: str, folder: Path) -> list[Path]:
             # Linking builds Zig's runtime, which must not take the variant's instructions.
             linking = ["-O2", "-shared", "-s", "-pthread", "k.o", "-o", name]
             for arguments in (compiling, linking):
-                subprocess.run([*compiler, *arguments], cwd=work, check=True)
+                # Zig keeps its cache under HOME, and stops where there is none.
+                settings = {"HOME": work} | dict(os.environ)
+                subprocess.run([*compiler, *arguments], cwd=work, env=settings, check=True)
             # A running process may have the old file mapped, so it must not be written over.
             (folder / name).unlink(missing_ok=True)
             libraries.append(Path(shutil.move(Path(work, name), folder / name)))

@@ -43,6 +43,14 @@ typedef struct {
   count n, size;
 } Interpolation;
 
+typedef struct {
+  const float *x; /* (rows, width) */
+  const double *thresholds;
+  const int32_t *roots, *columns, *children;
+  int32_t *leaves; /* (trees, rows) */
+  count rows, width, trees;
+} Descent;
+
 INLINE count padded(count n) { return (n + PAD - 1) / PAD * PAD; }
 
 /* ---- Memory ---- */
@@ -400,6 +408,32 @@ static void interpolate_all(const Interpolation *job) {
   }
 }
 
+/* ---- Trees ---- */
+
+enum { ROWS_AT_ONCE = 8 };
+
+/* As Forest._descend, for one tree. Several rows go down together, to hide the wait for memory. */
+static void descend_tree(const void *descent, Space unused, count tree) {
+  (void)unused;
+  const Descent *job = descent;
+  for (count start = 0; start < job->rows; start += ROWS_AT_ONCE) {
+    count rows = job->rows - start < ROWS_AT_ONCE ? job->rows - start : ROWS_AT_ONCE;
+    int32_t nodes[ROWS_AT_ONCE];
+    EACH(r, rows) nodes[r] = job->roots[tree];
+    for (int is_going = nodes[0] >= 0; is_going;) {
+      is_going = 0;
+      EACH(r, rows) {
+        count node = nodes[r] < 0 ? 0 : nodes[r];
+        float value = job->x[(start + r) * job->width + job->columns[node]];
+        int32_t next = job->children[2 * node + (value > job->thresholds[node])];
+        nodes[r] = nodes[r] < 0 ? nodes[r] : next;
+        is_going |= nodes[r] >= 0;
+      }
+    }
+    EACH(r, rows) job->leaves[tree * job->rows + start + r] = ~nodes[r];
+  }
+}
+
 /* ---- Threads ---- */
 
 /* Parts of a job that share nothing, so it does not matter which thread takes which. */
@@ -460,9 +494,15 @@ EXPORT int interpolate(const Interpolation *job, int threads) {
   return 1;
 }
 
+EXPORT int descend(const Descent *job, int threads) {
+  Sizes least = {.depth = 1};
+  return share_out((Queue){descend_tree, job, least, job->trees, 0}, threads);
+}
+
 EXPORT int padding(void) { return PAD; }
 EXPORT int most_lanes(void) { return processor_lanes(); }
 EXPORT int size_of_sizes(void) { return sizeof(Sizes); }
 EXPORT int size_of_training(void) { return sizeof(Training); }
 EXPORT int size_of_prediction(void) { return sizeof(Prediction); }
+EXPORT int size_of_descent(void) { return sizeof(Descent); }
 EXPORT int size_of_interpolation(void) { return sizeof(Interpolation); }

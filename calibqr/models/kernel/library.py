@@ -5,7 +5,7 @@ from functools import cache
 
 from calibqr.models.devices import thread_count
 from calibqr.models.kernel.build import library_path
-from calibqr.models.kernel.structs import Interpolation, Job, Prediction, Sizes, Training
+from calibqr.models.kernel.structs import Descent, Interpolation, Job, Prediction, Sizes, Training
 
 # Work is counted in parameters times rows, and a core does about ten billion units a second.
 WORK_PER_CALL = 2 * 10**9  # Python sees Ctrl-C only between calls.
@@ -25,7 +25,7 @@ def library() -> ctypes.CDLL | None:
         compiled = ctypes.CDLL(str(library_path(lanes)))
     except OSError:
         return None
-    for struct in (Sizes, Training, Prediction, Interpolation):
+    for struct in (Sizes, Training, Prediction, Interpolation, Descent):
         size = getattr(compiled, f"size_of_{struct.__name__.lower()}")()
         if size != ctypes.sizeof(struct):
             raise ImportError(

@@ -72,3 +72,14 @@ class Interpolation(Job):
     """The arguments of the kernel's `interpolate`."""
 
     _fields_ = (*_arrays(ctypes.c_double, "x points values out"), *_counts("n size"))
+
+
+class Descent(Job):
+    """The arguments of the kernel's `descend`."""
+
+    _fields_ = (
+        *_arrays(ctypes.c_float, "x"),
+        *_arrays(ctypes.c_double, "thresholds"),
+        *_arrays(ctypes.c_int32, "roots columns children leaves"),
+        *_counts("rows width trees"),
+    )

@@ -131,7 +131,7 @@ def _solved(
     weights = np.append(problem.weights * kept, added_weights)
     x, y = np.vstack([problem.x, rows]), np.append(problem.y, np.full(len(rows), response))
     some = weights > 0
-    extended = replace(problem, x=x[some], y=y[some], weights=weights[some])
+    extended = replace(problem, x=x[some], y=y[some], weights=weights[some], sparse=None)
     lines = solve_reweighted(extended, np.array([tau]), weights[None, some], start[None], _GAP)
     return np.asarray(lines[0])
 

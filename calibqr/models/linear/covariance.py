@@ -130,10 +130,7 @@ class Covariance:
     def _breads(self) -> Iterator[tuple[Floats, Floats]]:
         """Yield each level's inverse information, and the directions in which there is none."""
         for density in self._densities():
-            scaled = self.problem.x.T * (self.problem.weights * np.sqrt(density))
-            values, axes = np.linalg.eigh(scaled @ scaled.T)
-            known = values > 1e-12 * values[-1]
-            yield axes[:, known] / values[known] @ axes[:, known].T, axes[:, ~known]
+            yield _inverse(self.problem.gram(self.problem.weights * np.sqrt(density)))
 
     def _coupling(self) -> Floats:
         if self.replicates is None:
@@ -142,8 +139,7 @@ class Covariance:
 
     @cached_property
     def _design_root(self) -> Floats:
-        weighted = self.problem.x.T * self.problem.weights
-        values, axes = np.linalg.eigh(weighted @ weighted.T)
+        values, axes = np.linalg.eigh(self.problem.gram(self.problem.weights))
         return np.asarray((axes * np.sqrt(values.clip(0))).T)
 
     def _meat(self, tau: float, line: Floats) -> Floats:
@@ -184,6 +180,20 @@ class Covariance:
         for difference, width in zip(upper - lower, widths, strict=True):
             rise = problem.x @ difference
             yield 2 * width / np.where(rise > _ON_LINE, rise * problem.weights, np.inf)
+
+
+def _inverse(information: Floats) -> tuple[Floats, Floats]:
+    """Return a pseudo-inverse, and the directions in which there is no information."""
+    from scipy.linalg import lapack
+
+    # Cholesky's factor is several times faster than eigenvectors, where it is safe.
+    factor, has_failed = lapack.dpotrf(information)
+    if not has_failed and lapack.dpocon(factor, np.linalg.norm(information, 1))[0] > 1e-10:
+        upper = lapack.dpotri(factor)[0]
+        return upper + np.triu(upper, 1).T, upper[:, :0]
+    values, axes = np.linalg.eigh(information)
+    known = values > 1e-12 * values[-1]
+    return axes[:, known] / values[known] @ axes[:, known].T, axes[:, ~known]
 
 
 def _kernel_density(problem: Problem, line: Floats, tau: float, width: float) -> Floats:

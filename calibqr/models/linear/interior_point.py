@@ -5,8 +5,9 @@ are positive. Its dual has a rank score in [0, 1] for each row, with Σ w x (ran
 Mehrotra's predictor-corrector steps drive above·(1 − rank) and below·rank to zero together.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -70,13 +71,13 @@ class _Batch:
         up, down = self.above / self.slack, self.below / self.rank
         stiffness = 1 / (up + down)
         pull = self.weights * stiffness
-        normal = _normal_matrices(x, pull)
+        solve = _solver(x, pull)
         imbalance = self.weights * (self.tau - self.slack)
 
         def newton(above: Floats, below: Floats) -> _Step:
             """Return the Newton step, given the changes in `above` and `below` at fixed ranks."""
             target = below - above
-            line = np.linalg.solve(normal, ((pull * target + imbalance) @ x)[..., None])[..., 0]
+            line = solve((pull * target + imbalance) @ x)
             rank = stiffness * (target - line @ x.T)
             return _Step(line, above + up * rank, below - down * rank, rank)
 
@@ -111,8 +112,22 @@ def _dot(left: Floats, right: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", left, right)[:, None])
 
 
+def _solver(x: Any, weights: Floats) -> Callable[[Floats], Floats]:
+    """Return what solves x'Wx b = c, for each row of weights and the same row of c."""
+    if isinstance(x, np.ndarray):
+        normal = _normal_matrices(x, weights)
+        return lambda sides: np.linalg.solve(normal, sides[..., None])[..., 0]
+    from scipy.sparse import eye_array
+    from scipy.sparse.linalg import splu
+
+    factors = []
+    for normal in (x.T @ (x * own[:, None]) for own in weights):
+        ridged = (normal + _RIDGE * normal.diagonal().max() * eye_array(x.shape[1])).tocsc()
+        factors.append(splu(ridged, "MMD_AT_PLUS_A", diag_pivot_thresh=0))
+    return lambda sides: np.array([f.solve(c) for f, c in zip(factors, sides, strict=True)])
+
+
 def _normal_matrices(x: Floats, weights: Floats) -> Floats:
-    """Return x'Wx for each row of weights."""
     width = x.shape[1]
     normal = np.empty((len(weights), width, width))
     for matrix, root in zip(normal, np.sqrt(weights), strict=True):
@@ -129,9 +144,10 @@ def minimise(
     """Return a line per level whose mean pinball loss is within `tolerance` of the minimum.
 
     The levels are solved as one batch, which on few rows costs little more than one level. `starts`
-    has a row per level. `weights` are positive, and may have a row per level too.
+    has a row per level. `weights` are positive, and may have a row per level too. `x` may be
+    a sparse array.
     """
-    x = np.asfortranarray(x)
+    x = np.asfortranarray(x) if isinstance(x, np.ndarray) else x
     batch = _Batch.at(x, y, taus, weights, starts)
     lines, unfinished = np.empty_like(starts), np.arange(len(taus))
     for _ in range(_MOST_STEPS):

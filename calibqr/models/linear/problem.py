@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,28 @@ from calibqr.models.linear.vertex import ROUND_OFF
 from calibqr.plain import Floats, Integers
 
 _DISTINCT = 1e-5  # A column stays if earlier ones leave this share of its spread unexplained.
+# Sparse products pay on designs this wide and this empty. They need columns well apart.
+_FEWEST_SPARSE_COLUMNS, _MOST_FILLED, _WELL_APART = 150, 0.05, 1e-3
+
+
+class Sparse(NamedTuple):
+    """A design's own sparse `columns`, which are the orthogonal ones times a `triangle`."""
+
+    columns: Any
+    triangle: Floats
+    inverse: Floats
+
+    @classmethod
+    def of(cls, columns: Floats, triangle: Floats, inverse: Floats) -> "Sparse | None":
+        """Return the sparse form, or None where it would not pay."""
+        if len(triangle) < _FEWEST_SPARSE_COLUMNS:
+            return None
+        apart = np.abs(triangle.diagonal()) / np.linalg.norm(triangle, axis=0)
+        if np.count_nonzero(columns) > _MOST_FILLED * columns.size or apart.min() < _WELL_APART:
+            return None
+        from scipy.sparse import csr_array
+
+        return cls(csr_array(columns), triangle, inverse)
 
 
 @dataclass(frozen=True)
@@ -32,6 +54,7 @@ class Problem:
     centre: float
     scale: float
     periods: Integers | None = None
+    sparse: Sparse | None = None
 
     @classmethod
     def of(
@@ -55,7 +78,8 @@ class Problem:
         whiten = np.triu(np.linalg.inv(triangle))
         back = whiten / sizes[kept, None]
         back[:1] -= middles[kept] @ back
-        x = (whiten.T @ centred.T[kept]).T
+        sparse = Sparse.of(columns := centred.T[kept].T, triangle, whiten)
+        x = (whiten.T @ columns.T).T if sparse is None else sparse.columns @ whiten
         centre = float(np.median(y)) * intercept
         y = y - centre
         scale = float(np.median(np.abs(y)) or np.abs(y).mean() or 1)
@@ -64,7 +88,7 @@ class Problem:
         scale = float(np.clip(np.median(np.abs(unexplained)), 1e-6 * scale, scale))
         weights = np.ones(len(y)) if weights is None else weights / weights.mean()
         codes = None if groups is None else np.unique(groups, return_inverse=True)[1]
-        return cls(x, y / scale, weights, codes, kept, back, centre, scale)
+        return cls(x, y / scale, weights, codes, kept, back, centre, scale, sparse=sparse)
 
     def in_periods(self, periods: Integers | None) -> Self:
         """Return the problem with its rows clustered by these periods too."""
@@ -76,6 +100,14 @@ class Problem:
     def round_off(self) -> float:
         """The distance from a line within which a response lies on it, in its own units."""
         return ROUND_OFF * self.scale
+
+    def gram(self, roots: Floats) -> Floats:
+        """Return the cross-products of the columns, with each row multiplied by its root."""
+        if self.sparse is None:
+            scaled = self.x.T * roots
+            return np.asarray(scaled @ scaled.T)
+        scaled, inverse = self.sparse.columns * roots[:, None], self.sparse.inverse
+        return np.asarray(inverse.T @ ((scaled.T @ scaled) @ inverse))
 
     @cached_property
     def leverage(self) -> Floats:

@@ -59,20 +59,24 @@ def batch_size(problem: Problem) -> int:
 
 def _is_tall(problem: Problem) -> bool:
     """Tell whether few enough rows lie near a pilot line that merging the others pays."""
-    return bool(len(problem.y) > 4 * max(_FEWEST_NEAR, int(problem.x.size ** (2 / 3))))
+    near = max(_FEWEST_NEAR, int(problem.x.size ** (2 / 3)))
+    return problem.sparse is None and len(problem.y) > 4 * near
 
 
 def _solve_levels(problem: Problem, exact: bool, taus: Floats) -> Floats:
     gap = _EXACT_GAP if exact else _ROUGH_GAP
+    x, y, weights, sparse = problem.x, problem.y, problem.weights, None
     if _is_tall(problem):
         lines = _solve_in_sequence(problem, gap, taus)
     else:
         starts = _shifted(problem, _least_squares(problem), taus)
-        lines = minimise(problem.x, problem.y, taus, problem.weights, starts, gap)
-    if not exact:
-        return lines
-    x, y, cases = problem.x, problem.y, zip(taus, lines, strict=True)
-    return np.array([nearest_vertex(x, y, tau, problem.weights, line) for tau, line in cases])
+        if sparse := problem.sparse:
+            x, starts = sparse.columns, starts @ sparse.inverse.T
+        lines = minimise(x, y, taus, weights, starts, gap)
+    if exact:
+        cases = zip(taus, lines, strict=True)
+        lines = np.array([nearest_vertex(x, y, tau, weights, line) for tau, line in cases])
+    return lines @ sparse.triangle.T if sparse else lines
 
 
 def _shifted(problem: Problem, line: Floats, taus: Floats) -> Floats:

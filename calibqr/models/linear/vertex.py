@@ -1,5 +1,7 @@
 """Crossover from a nearly optimal line to a vertex, which fits one row per column exactly."""
 
+from typing import Any
+
 import numpy as np
 
 from calibqr.plain import Floats
@@ -21,7 +23,7 @@ def nearest_vertex(x: Floats, y: Floats, tau: float, weights: Floats, line: Floa
     basis: list[int] = []
     free: Floats = np.eye(x.shape[1])
     if len(touching):
-        axes, triangle, order = qr(x[touching].T, pivoting=True, check_finite=False)
+        axes, triangle, order = qr(_rows(x, touching).T, pivoting=True, check_finite=False)
         rank = np.count_nonzero(np.abs(triangle.diagonal()) > _DEPENDENT)
         basis, free = list(touching[order[:rank]]), axes[:, rank:]
     while free.shape[1]:
@@ -34,8 +36,13 @@ def nearest_vertex(x: Floats, y: Floats, tau: float, weights: Floats, line: Floa
         met = np.argmin(np.where(ahead | ~ahead.any(), np.abs(distance), np.inf))
         residual -= distance[met] * rise
         basis.append(moving[met])
-        free = _orthogonal_part(free, x[moving[met]])
-    return np.asarray(np.linalg.solve(x[basis], y[basis]))
+        free = _orthogonal_part(free, _rows(x, moving[[met]])[0])
+    return np.asarray(np.linalg.solve(_rows(x, basis), y[basis]))
+
+
+def _rows(x: Any, which: Any) -> Floats:
+    """Return some rows of an array that may be sparse."""
+    return np.asarray(x[which] if isinstance(x, np.ndarray) else x[which, :].toarray())
 
 
 def _orthogonal_part(axes: Floats, row: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Randomised quantile trees, which find the steps and lookups that a network smooths over."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,8 @@ import pandas as pd
 from calibqr.calibration.normal import normal_level, normal_score
 from calibqr.data.folds import deal
 from calibqr.models.encoder.numeric import robust_scale
+from calibqr.models.kernel.library import call, library
+from calibqr.models.kernel.structs import Descent
 from calibqr.models.pool.inputs import KNOTS, Table, units_of
 from calibqr.plain import Floats, Integers, stored
 
@@ -18,6 +21,7 @@ _SCORES = normal_score((np.arange(5) + 0.5) / 5)
 _SCORES = (_SCORES / _SCORES.std()).astype(np.float32)
 _LEAST_SPREAD = 1e-7  # In the response's spreads. Intervals cannot stretch a width of zero.
 _FEWEST_SEARCHED = 500
+_WORK_PER_DESCENT = 300
 
 
 class Growth(NamedTuple):
@@ -54,12 +58,32 @@ class Forest:
 
     def __post_init__(self) -> None:
         """Check that every descent ends, since the arrays may come from a file."""
+        splits, nodes = len(self.children), np.append(self.children, self.roots)
+        shapes = self.children.shape, self.columns.shape, self.thresholds.shape
+        if shapes != ((splits, 2), (splits,), (splits,)) or nodes.max(initial=-1) >= splits:
+            raise ValueError("the tables of its forest do not fit together")
         if ((self.children >= 0) & (self.children <= np.arange(len(self.children))[:, None])).any():
             raise ValueError("a tree of its forest has a loop")
 
     def _descend(self, x: Floats) -> Integers:
         """Return the leaf of each row in each tree."""
+        if not 0 <= self.columns.min(initial=0) <= self.columns.max(initial=0) < x.shape[1]:
+            raise ValueError("its forest splits on a column that the rows lack")
         values, children = np.ascontiguousarray(x, np.float32).ravel(), self.children.ravel()
+        if library() is not None:
+            leaves = np.empty((len(self.roots), len(x)), np.int32)
+            tables = {"roots": self.roots, "columns": self.columns, "children": children}
+            job = Descent(
+                x=values,
+                thresholds=np.require(self.thresholds, float, ["C", "ALIGNED"]),
+                **{name: np.require(a, np.int32, ["C", "ALIGNED"]) for name, a in tables.items()},
+                leaves=leaves,
+                rows=len(x),
+                width=x.shape[1],
+                trees=len(self.roots),
+            )
+            call("descend", job, _WORK_PER_DESCENT * leaves.size)
+            return leaves.T
         found = np.repeat(self.roots, len(x))
         going = np.flatnonzero(found >= 0)
         nodes, starts = found[going], going % max(len(x), 1) * x.shape[1]
@@ -71,15 +95,20 @@ class Forest:
                 going, nodes, starts = going.take(still), nodes.take(still), starts.take(still)
         return ~found.reshape(len(self.roots), len(x)).T
 
+    @cached_property
+    def _points(self) -> Floats:
+        """A few values that stand for the responses in each leaf."""
+        return self.leaves[:, :1] + _SCORES * self.leaves[:, 1 + (_SCORES > 0)]
+
     def predict(self, x: Floats) -> tuple[Floats, Floats]:
         """Return each row's mean, and its quantiles in the mixture of its leaves."""
-        leaves = self.leaves.take(self._descend(x), axis=0)
-        points = np.hstack([leaves[..., 0] + z * leaves[..., 2 if z > 0 else 1] for z in _SCORES])
+        found = np.ascontiguousarray(self._descend(x))
+        points = self._points.take(found, axis=0).reshape(len(x), found.shape[1] * len(_SCORES))
         points.sort(axis=1)
         places = (normal_level(KNOTS) * points.shape[1] - 0.5).clip(0, points.shape[1] - 1)
         below, above = points[:, places.astype(int)], points[:, np.ceil(places).astype(int)]
         quantiles = below + places % 1 * (above - below) + _LEAST_SPREAD * KNOTS
-        means = leaves[..., 0].mean(axis=1, dtype=float)
+        means = self.leaves[:, 0].take(found).mean(axis=1, dtype=float)
         return self.middle + self.unit * means, self.middle + self.unit * quantiles
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from calibqr.diagnostics.explain.background import balanced_sample
 from calibqr.diagnostics.explain.coalitions import AllCoalitions, SampledOrders, plan_for
+from tests.simulate import small_fit
 
 RNG = np.random.default_rng(0)
 ROW, BACKGROUND = RNG.normal(size=8), RNG.normal(size=(30, 8))
@@ -53,3 +54,15 @@ def test_the_samples_means_are_nearer_than_a_random_samples():
     columns, y = [frame[name] for name in frame], frame[0].to_numpy()
     means = [frame.iloc[balanced_sample(columns, y, None, seed)].mean() for seed in range(5)]
     assert np.std(means - frame.mean().to_numpy()) < 0.05  # A random sample's is 0.1.
+
+
+def test_ten_times_the_columns_take_about_as_many_mixes():
+    assert plan_for(200, 100, 0).size < 1.1 * plan_for(20, 100, 0).size
+
+
+def test_a_wide_additive_model_is_still_explained_exactly():
+    data = pd.DataFrame(np.random.default_rng(1).normal(size=(1500, 40))).add_prefix("x")
+    data["y"] = data @ np.linspace(-1, 1, 40) + np.random.default_rng(2).normal(size=1500)
+    fit, rows = small_fit("linear", data, "y ~ .", quantiles=[0.01, 0.5, 0.99]), data.iloc[:2, :40]
+    exact = (rows - fit.background().mean()) * fit.params[0.5].iloc[1:]
+    assert fit.explain(rows)[rows.columns].to_numpy() == pytest.approx(exact.to_numpy(), abs=1e-6)

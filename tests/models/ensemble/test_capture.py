@@ -4,6 +4,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from itertools import cycle
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -15,6 +17,7 @@ from calibqr.models.ensemble import capture as module
 from calibqr.models.ensemble.capture import CAPTURES, checked_replay
 from calibqr.models.ensemble.plan import make_plan
 from calibqr.models.ensemble.recipe import default_recipe
+from calibqr.models.ensemble.torch_layers import moments
 from calibqr.models.ensemble.torch_step import TorchStep
 from calibqr.models.ensemble.trainer import Trainer
 
@@ -116,6 +119,26 @@ def test_fits_in_several_threads_each_get_their_cuda_graph(data):
 def test_a_cuda_graph_takes_the_steps_of_the_cpu(data, recwarn):
     torch.testing.assert_close(weights(data, "cuda").cpu(), weights(data), rtol=0, atol=1e-3)
     assert not recwarn
+
+
+def test_no_two_live_graphs_share_a_stream(monkeypatch):
+    pool = cycle([SimpleNamespace(device_index=-1, cuda_stream=at) for at in range(32)])
+    monkeypatch.setattr(torch.cuda, "Stream", lambda: next(pool))
+    graphs = [torch.zeros(1) for _ in range(33)]
+    streams = [module._own_stream(graph) for graph in graphs]
+    assert len({stream.cuda_stream for stream in streams[:32]}) == 32
+    assert streams[32] is None
+    del graphs[5]
+    assert module._own_stream(graphs[-1]) is streams[5]
+
+
+def test_checkpoints_share_one_upload_of_the_rows_that_score_them(data):
+    trainer, uploads = Trainer(data, RECIPE, 0, range(3), "cpu"), {}
+    x, kept = torch.randn(data.encoder.width, 20).numpy(), []
+    for _, network in trainer.checkpoints([1, 2]):
+        moments(network._layers, x, "cpu", False, uploads)
+        kept += uploads.values()
+    assert kept[0] is kept[1]
 
 
 def test_training_never_reads_a_value_back(data):

@@ -44,7 +44,7 @@ def test_the_three_forward_passes_agree(sample_of, formula, changes, count):
         ensemble._layers,
         np.random.default_rng(1).normal(size=(ensemble.encoder.width, count)),
     )
-    expected = np.vstack(torch_layers.moments(layers, x, "cpu", exact=True))
+    expected = np.vstack(torch_layers.moments(layers, x, "cpu", True, {}))
     np.testing.assert_allclose(np.vstack(moments(layers, x)), expected, atol=1e-12)
     np.testing.assert_allclose(np.vstack(KernelNetwork(layers).moments(x)), expected, atol=3e-5)
 

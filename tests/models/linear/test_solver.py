@@ -86,3 +86,16 @@ def test_a_draw_on_which_predictor_corrector_steps_cycle_converges():
     problem = Problem.of(x, rng.normal(size=300), True, rng.lognormal(0, 1, 300), None)
     lines = solve(problem, taus)
     assert bootstrap(problem, taus, lines, 10).mean(axis=1) == pytest.approx(lines, abs=0.3)
+
+
+@pytest.mark.parametrize("response", ["fanning", "counts"])
+def test_a_factor_of_many_levels_is_solved_sparsely_to_the_same_optimum(response):
+    x, y, weights = regression(900, response, weighted=True)
+    x = np.c_[x[:, :3], np.arange(900)[:, None] % 181 == np.arange(1, 181)]
+    problem = Problem.of(x, y, True, weights, None)
+    assert problem.sparse is not None
+    assert problem.gram(weights) == pytest.approx((problem.x.T * weights**2) @ problem.x, abs=1e-6)
+    for tau, line in zip(TAUS, problem.coefficients(solve(problem, TAUS)).T, strict=True):
+        residual = y - x @ line
+        assert loss(residual, tau, weights) == pytest.approx(least_loss(x, y, tau, weights), 1e-9)
+        assert np.linalg.matrix_rank(x[np.abs(residual) < 1e-8]) == x.shape[1]

@@ -23,7 +23,10 @@ def noise(rows=600):
 
 
 @pytest.mark.parametrize("splitter", ["random", "best"])
-def test_the_arrays_find_the_leaves_that_scikit_learn_finds(monkeypatch, splitter):
+@pytest.mark.parametrize("has_kernel", [True, False])
+def test_the_arrays_find_the_leaves_that_scikit_learn_finds(monkeypatch, splitter, has_kernel):
+    if not has_kernel:
+        monkeypatch.setattr(forest, "library", lambda: None)
     trees, grow, table = [], forest._tree, table_of(noise())
     monkeypatch.setattr(forest, "_tree", lambda *given: trees.append(grow(*given)) or trees[-1])
     grown = grow_forest(table, table.columns.ranked, Growth(splitter, 2, 10**6), 0)[0]
@@ -31,6 +34,15 @@ def test_the_arrays_find_the_leaves_that_scikit_learn_finds(monkeypatch, splitte
     for ours, tree in zip(grown._descend(new).T, trees, strict=True):
         assert (pd.factorize(ours)[0] == pd.factorize(tree.apply(new))[0]).all()
         assert tree.n_node_samples.min() >= 5
+
+
+def test_a_damaged_forest_is_refused_before_the_kernel_reads_it():
+    table = table_of(noise())
+    grown = grow_forest(table, x := table.columns.ranked, Growth("random", 1, 10**6), 0)[0]
+    with pytest.raises(ValueError, match="do not fit together"):
+        replace(grown, roots=grown.roots + len(grown.children))
+    with pytest.raises(ValueError, match="a column that the rows lack"):
+        replace(grown, columns=grown.columns + 3).predict(x)
 
 
 def test_a_forest_gives_the_quantiles_of_the_noise_on_each_step():

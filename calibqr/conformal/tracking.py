@@ -139,7 +139,8 @@ def _shared_forecasts(scores: list[float], schedule: _Schedule, start: Start) ->
     regressions, rates = _Regressions(_PRIOR), _RATES.tolist()
     weights, averages = regressions.coefficients.tolist(), [[0.0] * len(rates)] * 2
     issued, cases = list[tuple[Any, float, float]](), list[tuple[Any, Any, Any]]()
-    for now, arrived in schedule.arrivals():
+    learned = 0
+    for _, arrived in schedule.arrivals():
         for time in arrived:
             inputs, shift, log_stretch = issued[time]
             centre, spread = start.centre + shift, start.spread * math.exp(log_stretch)
@@ -156,10 +157,10 @@ def _shared_forecasts(scores: list[float], schedule: _Schedule, start: Start) ->
                     [mean + rate * (new - mean) for mean, rate in zip(own, rates, strict=True)]
                     for own, new in zip(averages, observed, strict=True)
                 ]
-        if len(cases) > min(now // _TIMES_PER_BATCH_SIZE, _LARGEST_BATCH):
+        if len(cases) > min(learned // _TIMES_PER_BATCH_SIZE, _LARGEST_BATCH):
             seen, values, units = map(np.array, zip(*cases, strict=True))
             regressions.learn(seen, values, units, times=len(cases))
-            weights, cases = regressions.coefficients.tolist(), []
+            weights, learned, cases = regressions.coefficients.tolist(), learned + len(cases), []
         shift, log_stretch = (sum(map(mul, *pair)) for pair in zip(weights, averages, strict=True))
         issued.append((averages, shift, min(max(log_stretch, -_MOST_LOG_CHANGE), _MOST_LOG_CHANGE)))
     changes = np.array([each[1:] for each in issued]).reshape(-1, 2)

@@ -27,11 +27,13 @@ _LATEX = {each: f"\\{each}" for each in "#$%&_{}"} | {
     "]": "{]}",
     "*": "{*}",
 }
-# pdflatex knows these only as mathematics.
-_LATEX |= {"≤": r"$\le$", "≥": r"$\ge$", "λ": r"$\lambda$", "Λ": r"$\Lambda$"}
-for _letter in "αβγδεζηθικμνξπρστυφχψωΓΔΘΞΠΣΦΨΩ":
-    _word = unicodedata.name(_letter).split()[-1]
-    _LATEX[_letter] = f"$\\{_word.title() if _letter.isupper() else _word.lower()}$"
+# pdflatex knows Greek letters and these signs only as mathematics.
+_LATEX |= {chr(0x2264): r"$\le$", chr(0x2265): r"$\ge$"}
+for _letter in map(chr, range(0x3B1, 0x3CA)):
+    _word = unicodedata.name(_letter).split()[-1].lower().replace("lamda", "lambda")
+    _LATEX[_letter] = "o" if _word == "omicron" else f"$\\{_word}$"
+    if _word in {"gamma", "delta", "theta", "lambda", "xi", "pi", "sigma", "phi", "psi", "omega"}:
+        _LATEX[_letter.upper()] = f"$\\{_word.title()}$"
 
 
 def estimates(values: pd.Series, errors: pd.Series) -> list[str]:

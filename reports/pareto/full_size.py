@@ -15,17 +15,9 @@ from reports.pareto.trial import trial
 SETS, SEED = ["yacht", "boston"], 0
 
 
-def beside_smaller_networks(hv: pd.DataFrame) -> pd.DataFrame:
-    """Set the HV of each set beside the main study's on the same split, and the published one."""
-    scores = pd.read_csv(HERE / "results.csv").query(
-        f"pool == 'six' and measure == 'interval' and stage == 'raw' and seed == {SEED}"
-    )
-    sources = {
-        "2×64": scores.pivot(index="data", columns="entry", values="hv"),
-        "8×256": hv,
-        "published": published.HV,
-    }
-    sources = {source: table.loc[hv.index, hv.columns] for source, table in sources.items()}
+def beside_published(hv: pd.DataFrame) -> pd.DataFrame:
+    """Set the HV of each set beside the published one."""
+    sources = {"ours": hv, "published": published.HV.loc[hv.index, hv.columns]}
     rows = {f"{name}, {source}": sources[source].loc[name] for name in SETS for source in sources}
     rows |= {f"mean, {source}": table.mean() for source, table in sources.items()}
     return pd.DataFrame(rows).T.map("{:.2f}".format)
@@ -46,7 +38,7 @@ def main() -> None:
             seconds += run["seconds"]
         hv[name] = {entry: scores["hv"] for entry, scores in front_metrics(fronts).items()}
     cost = f"These runs took {seconds / 60:.0f} minutes of processor time on {harness.hardware()}."
-    tables = {"full size": beside_smaller_networks(pd.DataFrame(hv).T), "full size cost": cost}
+    tables = {"full size": beside_published(pd.DataFrame(hv).T), "full size cost": cost}
     harness.publish(HERE, **tables)
 
 

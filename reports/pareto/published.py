@@ -14,6 +14,9 @@ OVERALL = pd.DataFrame(
     index=_OBJECTIVES,
 )
 
+# Appendix K: networks with two hidden layers of 64 units.
+SMALL_NETWORKS_HV = pd.Series({"pinball": 0.91, "maqr": 0.65, "calipso": 0.66, "qrt": 0.59})
+
 # Table 2.
 HV = pd.DataFrame(
     {

@@ -9,23 +9,22 @@ import torch
 from calibqr.models.control import Control
 from calibqr.models.objectives import OBJECTIVES
 from reports import datasets, harness
-from reports.pareto import published
 from reports.pareto.figure import draw_fronts
 from reports.pareto.tables import DEFAULT, Runs, all_tables, front_scores
 from reports.pareto.trial import trial
 
 HERE = Path(__file__).parent
-LARGE = 5000
+SETS = ["yacht", "boston", "energy", "concrete", "wine"]
 
 
 def read_arguments() -> argparse.Namespace:
     """Return the options; their defaults are the study as committed."""
     parser = harness.parser(__doc__)
-    parser.add_argument("--size", default="2x64", metavar="DEPTHxWIDTH")
-    parser.add_argument("--sets", nargs="+", default=list(published.LEAST_EPS))
+    parser.add_argument("--depth", type=int, default=3, help="linear layers: the hidden ones and 1")
+    parser.add_argument("--width", type=int, default=64)
+    parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--epochs", type=int, default=1000)
-    parser.add_argument("--large-epochs", type=int, default=250, help=f"above {LARGE} rows")
     parser.add_argument("--threads", type=int, default=1)
     return parser.parse_args()
 
@@ -37,12 +36,10 @@ def run_key(control: Control, name: str, seed: int, objective: str) -> str:
 
 def paper_runs(frames: dict[str, pd.DataFrame], options: argparse.Namespace) -> Runs:
     """Run the six objectives seed by seed, so that an interrupted study has whole seeds."""
-    depth, width = map(int, options.size.split("x"))
+    control = Control.paper(depth=options.depth, width=options.width, epochs=options.epochs)
     runs = {}
     for seed in range(options.seeds):
         for name, frame in frames.items():
-            epochs = options.large_epochs if len(frame) > LARGE else options.epochs
-            control = Control.paper(depth=depth, width=width, epochs=epochs)
             for objective in OBJECTIVES:
                 key = run_key(control, name, seed, objective)
                 job = frame, objective, control, seed
@@ -65,8 +62,8 @@ def describe(options: argparse.Namespace, runs: Runs) -> str:
     """Say what was run, and on what."""
     minutes = sum(run["seconds"] for run in runs.values()) / 60
     return (
-        f"Networks of {options.size.replace('x', '×')}, {options.seeds} seeds, "
-        f"{options.epochs:,} epochs, or {options.large_epochs:,} on sets above {LARGE:,} rows: "
+        f"Networks with {options.depth - 1} hidden layers of {options.width} units, "
+        f"{options.seeds} seeds and {options.epochs:,} epochs: "
         f"{len(runs)} runs in {minutes:.0f} minutes of processor time, with --threads "
         f"{options.threads} on {harness.hardware()}, torch {torch.__version__}."
     )

@@ -62,7 +62,8 @@ def _overall(scores: pd.DataFrame) -> pd.DataFrame:
     rows = {
         "HV": hv.mean(),
         "HV, standard error over seeds": np.sqrt(variance.mean() / len(hv) / scores.seed.nunique()),
-        "HV, published for these sets": published.HV.reindex(hv.index).mean(),
+        "HV, published for such networks": published.SMALL_NETWORKS_HV,
+        "HV, published at 8×256 for these sets": published.HV.reindex(hv.index).mean(),
         "HV, published for 13 sets": published.OVERALL.hv,
     }
     for name in ["gd", "igd"]:
@@ -105,7 +106,7 @@ def all_tables(runs: Runs) -> dict[str, pd.DataFrame]:
     """Return the tables by the names of their places in the README."""
     scores = front_scores(runs)
     main = scores.query("measure == 'interval' and stage == 'raw'")
-    six, seven = (main[main.pool == pool] for pool in POOLS)
+    six = main[main.pool == "six"]
     hv = _by_set(six, "hv")
     each_run = pd.DataFrame(
         {"data": name, "seed": seed, "entry": entry, **_selected(run)}
@@ -117,9 +118,7 @@ def all_tables(runs: Runs) -> dict[str, pd.DataFrame]:
     return {
         "overall": _overall(six),
         "sets": _text(hv) + " (" + _text(published.HV.reindex(hv.index)) + ")",
-        "variants": _variants(scores[scores.pool == "six"]),
         "eps": _text(least, 4),
         "seven": _variants(scores[scores.pool == "seven"]),
-        "seven-sets": _text(_by_set(seven, "hv")),
         "choices": _choices(each_run),
     }

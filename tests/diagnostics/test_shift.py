@@ -33,7 +33,6 @@ def test_rows_like_the_fitted_ones_seldom_raise_an_alarm(fit):
         ({"z": NEW.z * 2}, "z ("),
         ({"z": NEW.z.mask(NEW.index < 200)}, "z (share missing 20.0%, where it was 0.0%)"),
         ({"z": NEW.z.mask(NEW.z > 1.4, NEW.z * 12)}, "z (99% quantile"),
-        ({"g": "mars"}, "no prediction for 100.0% of the rows"),
         ({"g": "b"}, "g (share at 'b' 100.0%"),
     ],
 )
@@ -44,6 +43,12 @@ def test_a_column_that_moved_is_named_with_how_it_moved(fit, changes, words):
     assert (finding.check, finding.verdict) == ("shift", "fail")
     assert words in finding.message
     assert "moved" in str(result)
+
+
+def test_rows_that_cannot_be_predicted_are_counted(fit):
+    with pytest.warns(CalibqrWarning, match="mars"):
+        message = fit.evaluate(BARE.assign(g="mars")).findings.message[0]
+    assert "no prediction for 100.0% of the rows" in message
 
 
 def test_the_finding_says_how_far_the_predictions_follow(fit):

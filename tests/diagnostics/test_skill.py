@@ -72,4 +72,5 @@ def test_verdict_follows_the_skill_and_its_error(skill, error, n, verdict, openi
     (finding,) = skill_findings(pd.DataFrame([row], ["linear"], SKILL_COLUMNS), "new")
     assert finding.verdict == verdict
     assert finding.message.startswith(opening)
-    assert ("would do" in finding.message) == (skill + 2 * error <= 0.02)
+    assert ("would do" in finding.message) == (-0.01 <= skill + 2 * error <= 0.02)
+    assert ("does better here" in finding.message) == (skill + 2 * error < -0.01)

@@ -1,9 +1,7 @@
 """The README and the vignettes: their code runs, and their links lead somewhere."""
 
 import re
-from difflib import SequenceMatcher
 
-import numpy as np
 import pytest
 
 import calibqr
@@ -22,12 +20,15 @@ def printouts(text):
 
 
 def is_stale(old, new):
-    """Compare loosely, since another processor trains slightly different networks."""
-    words = [NUMBER.sub("#", text).split() for text in (old, new)]
-    if SequenceMatcher(None, *words, autojunk=False).ratio() < 0.9:
+    """Demand every word, and every number to 5% or its last digit, for other processors' sake."""
+    if NUMBER.sub("#", old).split() != NUMBER.sub("#", new).split():
         return True
-    before, after = ([float(n.replace(",", "")) for n in NUMBER.findall(t)] for t in (old, new))
-    return len(before) == len(after) > 0 and np.isclose(before, after, 0.1, 0.006).mean() < 0.75
+    for written, found in zip(NUMBER.findall(old), NUMBER.findall(new), strict=True):
+        before, after = (float(number.replace(",", "")) for number in (written, found))
+        last_digit = 10.0 ** -len(written.partition(".")[2])
+        if abs(after - before) > max(0.05 * abs(before), 1.01 * last_digit):
+            return True
+    return False
 
 
 @pytest.mark.parametrize("page", WITH_CODE, ids=lambda page: page.stem)
@@ -48,7 +49,8 @@ def test_a_pages_code_runs_and_prints_what_it_says(page, tmp_path):
 def test_a_printout_is_stale_with_other_words_or_other_numbers():
     printout = "ECE 0.015, and a 95% width of 13.20 on 3,028 holdout rows"
     assert not is_stale(printout, printout.replace("13.20", "13.31"))
-    assert is_stale(printout, "ECE 0.045, and a 95% width of 19.20 on 3,028 holdout rows")
+    assert is_stale(printout, printout.replace("13.20", "14.20"))
+    assert is_stale(printout, printout.replace("holdout", "training"))
     assert is_stale(printout, "ECE 0.015, and an interval score of 13.20 on 3,028 new rows")
 
 
@@ -59,7 +61,7 @@ def test_the_reference_is_current_and_whole():
 
 
 def test_links_lead_to_files():
-    pages = [*PAGES, *HERE.parent.glob("reports/**/*.md")]
+    pages = [*PAGES, HERE.parent / "CONTRIBUTING.md", *HERE.parent.glob("reports/**/*.md")]
     targets = [
         page.parent / target
         for page in pages

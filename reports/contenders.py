@@ -175,7 +175,6 @@ def measure(
     test: pd.DataFrame,
     seed: int,
     levels: Sequence[float] = LEVELS,
-    **options: Any,
 ) -> dict[str, float]:
     """Fit, predict and score one contender. The scores share no code with calibqr's."""
     modules, run = CONTENDERS[name]
@@ -184,7 +183,7 @@ def measure(
     logging.disable(logging.INFO)
     start, processor_start = time.perf_counter(), time.process_time()
     with warnings.catch_warnings(action="ignore"):
-        forecast = run(train, test.iloc[:, :-1], seed, **options)
+        forecast = run(train, test.iloc[:, :-1], seed)
     seconds, processor = time.perf_counter() - start, time.process_time() - processor_start
     y, tau = test.iloc[:, -1].to_numpy(float), np.array(levels)
     quantiles = np.sort(forecast.quantiles, axis=1)[:, np.isin(forecast.levels, levels)]

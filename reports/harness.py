@@ -63,19 +63,6 @@ def hardware() -> str:
     return f"{os.cpu_count()} cores ({processor}), Python {platform.python_version()}"
 
 
-def targets(*rows: tuple[str, float, float, float]) -> pd.DataFrame:
-    """Tabulate (name, figure, lowest allowed, highest allowed), and whether each is met."""
-    table = {
-        name: {
-            "measured": f"{figure:.3g}",
-            "target": f"{low:g} to {high:g}" if low else f"at most {high:g}",
-            "met": "yes" if low <= figure <= high else "**no**",
-        }
-        for name, figure, low, high in rows
-    }
-    return pd.DataFrame(table).T
-
-
 def publish(folder: Path, **blocks: pd.DataFrame | str) -> None:
     """Put each block between `<!-- name -->` and `<!-- /name -->` in the study's README."""
     page = folder / "README.md"

@@ -1,6 +1,5 @@
 """calibqr beside its peers: same splits, same threads, each in its own process."""
 
-import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import pandas as pd
 
 from calibqr import cgqr
 from reports import datasets, harness
-from reports.accuracy import linear_speed, three_levels
+from reports.accuracy import linear_speed, prefit, pretrained, three_levels
 from reports.contenders import has_qgam, measure
 
 HERE = Path(__file__).parent
@@ -32,17 +31,17 @@ SUITES = {
         datasets.SMALL, ["calibqr", "calibqr folds=None", *SMALL_PEERS], datasets.SMALL_LEVELS, 4
     ),
     "noisy": Suite(list(datasets.NOISY), ["calibqr", *PEERS]),
-    "linear": Suite(list(datasets.LINEAR), ["calibqr", "calibqr folds=5", *PEERS]),
+    "linear": Suite(list(datasets.LINEAR), ["calibqr", *PEERS]),
 }
 
 
 def run_seeds(
-    suite: Suite, name: str, method: str, directory: Path, started: str
+    suite: Suite, name: str, method: str, directory: Path
 ) -> list[dict[str, float | str]]:
     """Score one method on one set: several splits, or one where the set is large."""
     frame = datasets.load(name, directory)
     return [
-        {"rows": len(frame), "seed": seed, "started": started}
+        {"rows": len(frame), "seed": seed}
         | measure(method, *datasets.standard_split(frame, seed), seed, suite.levels)
         for seed in range(1 if len(frame) > LARGE else suite.seeds)
     ]
@@ -50,7 +49,6 @@ def run_seeds(
 
 def collect(directory: Path, skipped: set[str]) -> pd.DataFrame:
     """Run whatever has not been run, and return a row per set, method and seed."""
-    started = time.strftime("%Y-%m-%d %H:%M")
     return pd.DataFrame(
         {"suite": title, "data": name, "method": method, **scores}
         for title, suite in SUITES.items()
@@ -66,25 +64,17 @@ def collect(directory: Path, skipped: set[str]) -> pd.DataFrame:
             name,
             method,
             directory,
-            started,
         )
     )
 
 
 def relative(runs: pd.DataFrame) -> pd.DataFrame:
-    """Average over seeds, and divide losses by the best peer's and times by CatBoost's.
-
-    A machine's speed varies, so a time counts only if it is from the same run as CatBoost's.
-    """
-    keys = ["suite", "data", "method", "started"]
-    means = runs.groupby(keys, sort=False).mean().reset_index()
+    """Average over seeds, and divide losses by the best peer's."""
+    means = runs.groupby(["suite", "data", "method"], sort=False).mean().reset_index()
     best = means[~means.method.str.startswith("calibqr")].groupby("data").min(numeric_only=True)
-    catboost = means[means.method == "CatBoost"].set_index("data")
-    seconds = means.seconds.where(means.started == means.data.map(catboost.started))
     return means.assign(
         loss=means.pinball / means.data.map(best.pinball),
         interval=means.interval_score / means.data.map(best.interval_score),
-        time=seconds / means.data.map(catboost.seconds),
     )
 
 
@@ -95,20 +85,15 @@ def standings(scores: pd.DataFrame) -> pd.DataFrame:
         "pinball loss": methods.loss.agg(mean),
         "interval score": methods.interval.agg(mean),
         "coverage": methods.coverage.mean(),
-        "time": methods.time.agg(mean),
-        "time, large sets": scores[scores.rows > LARGE].groupby("method").time.agg(mean),
     }
-    text = pd.DataFrame(table).loc[scores.method.unique()]
-    text = text.loc[:, text.loc["calibqr"].notna()].map("{:.3f}".format)
+    text = pd.DataFrame(table).map("{:.3f}".format)
     return text.assign(**{"peak MB": methods.peak_mb.max().map("{:.0f}".format)})
 
 
 def by_set(scores: pd.DataFrame) -> pd.DataFrame:
-    """Return each method's relative pinball loss on each set, and our seconds."""
-    wide = scores.pivot(index="data", columns="method").loc[scores.data.unique()]
-    table = wide.loss[scores.method.unique()].map("{:.2f}".format).replace("nan", "")
-    table.insert(0, "rows", wide.rows.calibqr.map("{:,.0f}".format))
-    return table.assign(**{"calibqr, seconds": wide.seconds.calibqr.map("{:.2f}".format)})
+    """Return the default's relative pinball loss on each benchmark set."""
+    own = scores.query("suite == 'main' and method == 'calibqr'").set_index("data")
+    return own[["loss"]].rename_axis(None).T.map("{:.2f}".format)
 
 
 def cost_of_folds(scores: pd.DataFrame) -> str:
@@ -148,7 +133,9 @@ def main() -> None:
     if skipped:
         print(missing := "qgam was skipped, since R or its package qgam is not installed.")
         folds = f"{folds} {missing}"
-    harness.publish(HERE, hardware=harness.hardware(), folds=folds, sets=by_set(scores), **tables)
+    harness.publish(HERE, hardware=harness.hardware(), folds=folds, **tables)
+    harness.publish(HERE, sets=by_set(scores), prefit=prefit.table(HERE, directory))
+    harness.publish(HERE, pretrained=pretrained.table(HERE, directory))
     spreads = harness.resumable(HERE, "spreads", seed_spreads, directory)
     harness.publish(HERE, spreads=pd.DataFrame(spreads).T.map("{:.2f}".format))
     harness.publish(HERE, **three_levels.tables(HERE, directory))

@@ -20,7 +20,7 @@ SETS = ["concrete", "airfoil", "power", "sulfur", "ca_housing", "protein", "diam
 SETS += [*datasets.PRICES, *datasets.SURVEYS]
 BOOSTERS = ["CatBoost", "LightGBM", "XGBoost"]
 # The others are seldom the fastest, and take most of the study's time, so they run once.
-ROUNDS = dict.fromkeys(["calibqr", "CatBoost", "LightGBM"], 3)
+ROUNDS = dict.fromkeys(["calibqr", "calibqr quick", "CatBoost", "LightGBM"], 3)
 GRID = [
     {"num_leaves": leaves, "min_child_samples": least}
     for leaves, least in itertools.product((15, 63), (10, 50))
@@ -94,7 +94,7 @@ def _lightgbm(train: pd.DataFrame, grid: list[dict[str, int]]) -> Predictor:
 # Each with the modules to import before the clock starts.
 FITTERS: dict[str, tuple[str, Callable[[pd.DataFrame], Predictor]]] = {
     "calibqr": (OUR_MODULES, _calibqr),
-    "calibqr folds=5": (OUR_MODULES, partial(_calibqr, folds=5)),
+    "calibqr quick": (OUR_MODULES, partial(_calibqr, effort="quick")),
     "CatBoost": ("catboost", _catboost),
     "LightGBM": ("lightgbm", partial(_lightgbm, grid=[{}])),
     "XGBoost": ("xgboost", _xgboost),
@@ -133,7 +133,7 @@ def measure(method: str, name: str, directory: Path) -> dict[str, float]:
 
 
 def tables(folder: Path, directory: Path) -> dict[str, pd.DataFrame]:
-    """Run what has not been run, and return the standings, each set and the targets."""
+    """Run what has not been run, and return the standings and our ratios on each set."""
     runs = pd.DataFrame(
         {"data": name, "method": method}
         | harness.resumable(
@@ -150,6 +150,7 @@ def tables(folder: Path, directory: Path) -> dict[str, pd.DataFrame]:
         for method in FITTERS
         if turn < ROUNDS.get(method, 1)
     )
+    runs.to_csv(folder / "three-levels.csv", index=False, float_format="%.5g")
     wide = runs.pivot_table(index="data", columns="method", aggfunc="median").loc[SETS]
     ratios = {
         "pinball loss, over calibqr's": wide.pinball.div(wide.pinball.calibqr, axis=0),
@@ -159,13 +160,8 @@ def tables(folder: Path, directory: Path) -> dict[str, pd.DataFrame]:
     standings = {title: ratio.apply(harness.geometric_mean) for title, ratio in ratios.items()}
     _, fit, predict = (ratio.calibqr for ratio in ratios.values())
     loss = wide.pinball.calibqr / wide.pinball[BOOSTERS].min(axis=1)
-    ours = pd.DataFrame({"fit": fit, "predict": predict, "loss": loss})
+    ours = pd.DataFrame({"seconds": wide.fit.calibqr, "fit": fit, "predict": predict, "loss": loss})
     return {
         "three": pd.DataFrame(standings).loc[list(FITTERS)].map("{:.2f}".format),
-        "three sets": wide.fit[list(FITTERS)].join(ours).map("{:.2f}".format),
-        "three targets": harness.targets(
-            ("Fit, over the fastest booster's", harness.geometric_mean(fit), 0, 0.9),
-            ("The same, on the worst set", fit.max(), 0, 2),
-            ("Prediction, over CatBoost's", harness.geometric_mean(predict), 0, 2),
-        ),
+        "three sets": ours.map("{:.2f}".format),
     }

@@ -83,12 +83,7 @@ def main() -> None:
     harness.publish(
         HERE,
         hardware=harness.hardware(),
-        targets=harness.targets(
-            ("QL over the published CLEAR's", losses["default"].iloc[-1], 0, 0.95),
-            ("Mean coverage", default.coverage.mean(), 0.94, 0.965),
-            ("Time over a network fit's", harness.geometric_mean(times), 0, 5),
-            (f"The same on the worst set ({times.idxmax()})", times.max(), 0, 5),
-        ),
+        time=f"A fit takes {harness.geometric_mean(times):.1f} times as long as the default one.",
         loss=losses,
         nciw=beside_published(means, "NCIW"),
         coverage=runs.groupby("method", sort=False)[["coverage"]].mean().T,

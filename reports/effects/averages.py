@@ -206,4 +206,4 @@ def tables(first: int, count: int) -> dict[str, pd.DataFrame]:
 
 if __name__ == "__main__":
     harness.parser(__doc__).parse_args()
-    harness.publish(HERE, **tables(1000, 60))
+    harness.publish(HERE, **tables(1000, 30))

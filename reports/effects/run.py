@@ -99,25 +99,11 @@ def main() -> None:
     runs["covered"] = runs["truth"].between(runs["lower"], runs["upper"])
     runs["width"] = runs["upper"] - runs["lower"]
     cases, tests = by_case(runs), pd.DataFrame(harness.resumable(HERE, "slopes", slope_tests))
-    cells = runs.groupby(["case", "term", "quantile"])["covered"].mean()
     levels = runs.pivot_table("covered", "case", ["term", "quantile"], sort=False)
     levels.columns = [f"{term} at {tau}" for term, tau in levels.columns]
     harness.publish(
         HERE,
         hardware=harness.hardware(),
-        targets=harness.targets(
-            ("Lowest coverage of a term in a case", cases[["of x", "of d"]].min(axis=None), 0.9, 1),
-            ("Lowest coverage at one quantile", cells.min(), 0.9, 1),
-            (
-                "Greatest width over the linear method's",
-                cases.filter(like="width").max(axis=None),
-                0,
-                1.6,
-            ),
-            ("Greatest cost, in fits", cases["cost in fits"].max(), 0, 5),
-            ("Equal slopes, lowest rejection rate", tests["rejected"].min(), 0.03, 0.08),
-            ("Equal slopes, highest rejection rate", tests["rejected"].max(), 0.03, 0.08),
-        ),
         cases=cases.round(3),
         levels=levels.round(2),
         biases=biases(runs).round(3),

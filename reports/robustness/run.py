@@ -29,7 +29,7 @@ def _kept_properties(seed: int) -> dict[str, bool] | None:
 
 
 def tables(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """Return the standings, and a row for each blunder."""
+    """Return the standings, and the coverage where rows are copies."""
     fits = runs[runs.blunders.notna()].astype({"silent": bool})
     kinds = {"process": "processes", "frame": "real frames", "censored": "censored processes"}
     kinds |= {"grouped": "in groups", "timed": "at shared times", "monotone": "constrained"}
@@ -38,17 +38,13 @@ def tables(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
     summed = pd.DataFrame({name: standings(fits[fits.kind == k]) for k, name in kinds.items()})
     summed.loc["refused"] = [(runs.kind == kind).sum() for kind in kinds]
     summed.loc["refused"] -= summed.loc["fits"]
-    blunders = fits[fits.blunders != ""].set_index(["kind", "number"])
-    blunders.index = [f"{kind} {number}" for kind, number in blunders.index]
-    ratios = blunders[["forest", "marginal", "segment"]].map("{:.2f}".format)
-    listed = blunders[["method", "blunders", "silent"]].join(ratios).assign(case=blunders.case)
     copied = fits[fits.kind == "copies"]
     by_kind = copied.groupby(copied.case.str.extract(r"([^,:]+)")[0].rename("")).coverage
     coverage = (100 * by_kind.agg(["mean", "min"])).map("{:.1f}".format)
     coverage = coverage.set_axis(["mean coverage, %", "least, %"], axis=1).assign(
         fits=by_kind.size()
     )
-    return {"standings": summed.T.map("{:.3g}".format), "copies": coverage, "blunders": listed}
+    return {"standings": summed.T.map("{:.3g}".format), "copies": coverage}
 
 
 def main() -> None:
@@ -57,7 +53,9 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="fit the tuning cases afresh")
     arguments = parser.parse_args()
     if arguments.quick:
-        for table in tables(pd.DataFrame(in_parallel(run_case, QUICK))).values():
+        runs = pd.DataFrame(in_parallel(run_case, QUICK))
+        columns = ["kind", "number", "blunders", "silent", "forest", "marginal", "segment", "case"]
+        for table in [*tables(runs).values(), runs.loc[runs.blunders.str.len() > 0, columns]]:
             print(table.to_string(), end="\n\n")
         return
     runs = pd.DataFrame(in_parallel(_kept_trial, FULL))

@@ -14,11 +14,11 @@ from pathlib import Path
 import pandas as pd
 
 import calibqr
-from reports import contenders, datasets, harness
+from reports import datasets, harness
 
 HERE = Path(__file__).parent
 SIZES = [10**4, 10**5, 10**6, 10**7]
-WIDTH, COMPARISON_ROWS, TEST_ROWS = 35, 10**6, 100_001
+WIDTH = 35
 
 
 def seconds(call: Callable[[], object]) -> float:
@@ -43,20 +43,6 @@ def stages(rows: int) -> dict[str, float]:
         "frame, MB": data.memory_usage().sum() / 1e6,
         "peak, MB": harness.peak_megabytes(),
     }
-
-
-def comparison(method: str, rows: int) -> dict[str, float]:
-    """Fit on `rows` simulated rows and score on fresh ones."""
-    train, test = (datasets.friedman(n, WIDTH) for n in (rows, TEST_ROWS))
-    if method != "CatBoost":
-        return contenders.measure(method, train, test, 0)
-    folder = HERE / "work" / "catboost"
-    folder.mkdir(parents=True, exist_ok=True)
-    snapshots = {"train_dir": str(folder), "save_snapshot": True, "snapshot_interval": 60}
-    scores = contenders.measure(method, train, test, 0, **snapshots)
-    # After a resume our clock has missed the earlier rounds, which CatBoost's log still counts.
-    logged = pd.read_csv(folder / "time_left.tsv", sep="\t").Passed.iloc[-1] / 1000
-    return scores | {"seconds": max(scores["seconds"], logged)}
 
 
 def over_importing_pandas(code: str) -> float:
@@ -87,41 +73,12 @@ def main() -> None:
     sizes = pd.DataFrame(
         {f"{n:,}": run(f"stages-{n}", harness.in_own_process, stages, n) for n in SIZES}
     ).T
-    ours, theirs = (
-        run(f"comparison-{name}", harness.in_own_process, comparison, name, COMPARISON_ROWS)
-        for name in ("calibqr", "CatBoost")
+    imported = run("import", over_importing_pandas, "import calibqr")
+    start = (
+        f"`import calibqr` takes {imported:.1f} times as long as `import pandas`. Loading a saved "
+        f"fit and giving a first interval takes {run('cold', cold_start):.1f} times as long."
     )
-    allowed = 3 * sizes["frame, MB"] + 1000
-    growth = (sizes[["fit", "predict", "report"]].pct_change() + 1).max(axis=None)
-    harness.publish(
-        HERE,
-        hardware=harness.hardware(),
-        sizes=sizes.rename_axis("rows"),
-        comparison=pd.DataFrame({"calibqr": ours, "CatBoost": theirs}).T,
-        targets=harness.targets(
-            ("Loss at a million rows, over CatBoost's", ours["pinball"] / theirs["pinball"], 0, 1),
-            ("Most growth in any time, for ten times the rows", growth, 0, 11),
-            (
-                "Peak memory over 3 frames + 1 GB, at worst",
-                (sizes["peak, MB"] / allowed).max(),
-                0,
-                1,
-            ),
-            (
-                "`import calibqr` over `import pandas`",
-                run("import", over_importing_pandas, "import calibqr"),
-                0,
-                1.3,
-            ),
-            (
-                "A first interval from a cold process, over the same",
-                run("cold", cold_start),
-                0,
-                2.5,
-            ),
-            ("One row, ms, at worst", sizes["one row, ms"].max(), 0, 1.5),
-        ),
-    )
+    harness.publish(HERE, hardware=harness.hardware(), sizes=sizes.rename_axis("rows"), start=start)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ REPEATS = {
     "quantile forest": (4, 1),
 }
 # The least and the most that each ratio may be. Two standard errors may widen the last two.
-TARGETS = {
+TOLERANCES = {
     "0.99": (1 / 1.5, 1.5),
     "0.999": (1 / 1.5, 1.5),
     "shortfall": (0.8, 1.2),
@@ -58,7 +58,7 @@ def trials(method: str, name: str, rows: int) -> list[dict[str, float]]:
 
 
 def _is_met(ratios: pd.Series) -> bool:
-    (low, high), mean = TARGETS[ratios.name], ratios.mean()
+    (low, high), mean = TOLERANCES[ratios.name], ratios.mean()
     by_chance = ratios.name in ("mean", "claim") and abs(mean - 1) <= 2 * ratios.sem()
     return bool(low <= mean <= high or by_chance)
 
@@ -76,9 +76,9 @@ def _by_case(runs: pd.DataFrame, figure: str, judge: Callable[[pd.Series], Any])
     return pd.DataFrame(table).rename_axis("noise, rows")
 
 
-def targets_met(runs: pd.DataFrame) -> pd.DataFrame:
-    """Count the cases in which each method meets each target."""
-    met = {figure: _by_case(runs, figure, _is_met) for figure in TARGETS}
+def cases_within(runs: pd.DataFrame) -> pd.DataFrame:
+    """Count the cases in which each method is within each tolerance."""
+    met = {figure: _by_case(runs, figure, _is_met) for figure in TOLERANCES}
     counts = {f: t.apply(lambda m: f"{m.sum():d} of {m.count()}") for f, t in met.items()}
     return pd.DataFrame(counts).reindex(list(REPEATS)).fillna("")
 
@@ -114,9 +114,9 @@ def main() -> None:
     harness.publish(
         HERE,
         hardware=f"{harness.hardware()}; {runs.seconds.sum() / 60:.0f} minutes of one core.",
-        targets=targets_met(runs),
+        within=cases_within(runs),
         danish=danish_table(arguments.data),
-        **{figure: _by_case(runs, figure, _cell) for figure in TARGETS},
+        **{figure: _by_case(runs, figure, _cell) for figure in TOLERANCES},
     )
 
 

@@ -129,3 +129,10 @@ def check_levels(value: Any, name: str = "quantiles") -> list[float]:
     if len(set(levels)) < len(levels):
         raise CalibqrError(f"{name} repeats a level: {levels}. Give each level once.")
     return levels
+
+
+def checked_confidence(level: float) -> float:
+    """Return the level of a confidence interval, and refuse one that looks like its complement."""
+    if (confidence := check_share("level", level, 0.95)) < 0.5:
+        raise CalibqrError(f"level={level} is the confidence. Did you mean level={1 - level:g}?")
+    return confidence

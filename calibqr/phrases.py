@@ -19,8 +19,8 @@ def number(value: float, digits: int = 3) -> str:
     return f"{value + 0.0:.{digits}g}"
 
 
-def numbers(values: Iterable[float], digits: int = 4) -> list[str]:
-    """Write numbers with the same decimals, so the median size has `digits` significant digits.
+def numbers(values: Iterable[float]) -> list[str]:
+    """Write numbers with the same decimals, so the median size has four significant digits.
 
     Examples
     --------
@@ -30,8 +30,8 @@ def numbers(values: Iterable[float], digits: int = 4) -> list[str]:
     values = list(values)
     sizes = sorted(abs(value) for value in values if math.isfinite(value) and value)
     if not sizes or sizes[len(sizes) // 2] < 1e-4 or sizes[-1] >= 1e15:
-        return [number(value, digits) for value in values]
-    decimals = max(digits - 1 - math.floor(math.log10(sizes[len(sizes) // 2])), 0)
+        return [number(value, 4) for value in values]
+    decimals = max(3 - math.floor(math.log10(sizes[len(sizes) // 2])), 0)
     if all(size == round(size) for size in sizes):
         decimals = 0
     form = f"z{',' * (sizes[-1] >= 10_000)}.{decimals}f"

@@ -14,6 +14,7 @@ def evaluate(knots: Floats, values: Floats, z: Floats) -> Floats:
     def at(array: Floats, columns: Integers) -> Floats:
         return array[:, columns] if z.ndim == 1 else np.take_along_axis(array, columns, axis=1)
 
+    rise: Floats
     if z.shape[-1] < len(knots) / 2:
         rise = (at(values, segment + 1) - at(values, segment)) / np.diff(knots)[segment]
     else:

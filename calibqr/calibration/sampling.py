@@ -22,6 +22,7 @@ from calibqr.calibration.periods import (
     trend_terms,
 )
 from calibqr.calibration.precision import Precision
+from calibqr.data.rows import Rows
 from calibqr.plain import Flags, Floats, Integers
 
 # The quantiles of the normal distribution near which the checks' tests work, and the bounds.
@@ -84,6 +85,11 @@ class Sampling:
             None if groups is None else pd.factorize(groups)[0],
             None if time is None else pd.factorize(time, sort=True, use_na_sentinel=False)[0],
         )
+
+    @classmethod
+    def of_rows(cls, rows: Rows) -> Self:
+        """Describe some rows by their own weights, groups and times."""
+        return cls.of(len(rows), rows.weights, rows.groups, rows.time)
 
     def in_periods(self, length: int, correlation: float = 1.0) -> Self:
         """Return a copy with periods of this many times, if the rows have times."""

@@ -84,7 +84,7 @@ class Observations(Rows):
     @property
     def sampling(self) -> Sampling:
         """The weights, groups and times. Its `judged_from` finds the dependence over time."""
-        sampling = Sampling.of(len(self), self.weights, self.groups, self.time)
+        sampling = Sampling.of_rows(self)
         if self.effect_rows is None:
             return sampling
         # Given its effect, the rows of a known group share only the error in that effect.

@@ -93,7 +93,7 @@ class _Table(NamedTuple):
         if len(names) == len(design.fixed_predictors):
             columns |= {MEDIAN: pd.Series(median), WIDTH: pd.Series(high - low)}
         known = {column.name: len(column.levels) for column in design.columns}
-        sampling = Sampling.of(len(rows), rows.weights, rows.groups, rows.time)
+        sampling = Sampling.of_rows(rows)
         return cls(columns, sampling, dict.fromkeys(columns, 0) | known)
 
 

@@ -165,7 +165,7 @@ class Explanations:
         The values are interventional: they swap the row's values for the background's, whatever
         the correlations. They describe the model, and not causes. For up to 6 predictors they are
         exact, given the background. For more they come from seeded permutations and their reverses.
-        Above 20 there are fewer of those, so the shares of interactions are rougher.
+        Above 20, the weakest move as one, and share that value by their own effects.
         A row whose result is unbounded, or whose swaps leave a term undefined, is NaN, with a
         warning. With censored times, the results are those of min(time, follow-up).
 

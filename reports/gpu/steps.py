@@ -12,7 +12,6 @@ import torch
 
 from calibqr.calibration.outcome import Outcome
 from calibqr.design.draft import read_formula
-from calibqr.models.devices import thread_count
 from calibqr.models.encoder.preparation import prepare
 from calibqr.models.ensemble.capture import CAPTURES
 from calibqr.models.ensemble.kernel.step import KernelStep
@@ -21,6 +20,7 @@ from calibqr.models.ensemble.recipe import default_recipe
 from calibqr.models.ensemble.torch_step import TorchStep
 from calibqr.models.ensemble.trainer import Step
 from calibqr.models.sample import Sample
+from calibqr.models.threads import thread_count
 from reports import datasets, harness
 
 ROWS, STEPS, ROUNDS = 20_000, 8, 30

@@ -10,8 +10,9 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from calibqr import CalibqrError, CalibqrWarning
-from calibqr.models import devices
-from calibqr.models.devices import prediction_device, thread_count, training_device
+from calibqr.models import devices, threads
+from calibqr.models.devices import prediction_device, training_device
+from calibqr.models.threads import thread_count
 
 
 @pytest.fixture
@@ -52,17 +53,17 @@ def test_a_fit_predicts_on_the_cpu_where_its_device_is_missing(name):
     ("asked", "of_torch", "expected"), [("", 99, 16), ("3", 99, 3), ("4,2", 99, 4), ("8", 2, 2)]
 )
 def test_threads_keep_within_every_limit(monkeypatch, asked, of_torch, expected):
-    monkeypatch.setattr(devices, "_cores", lambda: 16)
-    monkeypatch.setattr(devices, "_thread_pools", list)
+    monkeypatch.setattr(threads, "_cores", lambda: 16)
+    monkeypatch.setattr(threads, "_thread_pools", list)
     monkeypatch.setattr(torch, "get_num_threads", lambda: of_torch)
     monkeypatch.setenv("OMP_NUM_THREADS", asked)
     assert thread_count() == expected
 
 
 def test_threads_follow_threadpool_limits(monkeypatch):
-    if not any(pool.user_api == "blas" for pool in devices._thread_pools()):
+    if not any(pool.user_api == "blas" for pool in threads._thread_pools()):
         pytest.skip("threadpoolctl does not control this BLAS.")
-    monkeypatch.setattr(devices, "_cores", lambda: 16)
+    monkeypatch.setattr(threads, "_cores", lambda: 16)
     monkeypatch.delitem(sys.modules, "torch")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     for limit in (2, 1, 2):
@@ -72,8 +73,8 @@ def test_threads_follow_threadpool_limits(monkeypatch):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells Python of the affinity.")
 def test_the_cores_follow_a_change_of_affinity(monkeypatch):
-    monkeypatch.setattr(devices, "_cores_within", cache(devices._cores_within.__wrapped__))
+    monkeypatch.setattr(threads, "_cores_within", cache(threads._cores_within.__wrapped__))
     monkeypatch.setattr(joblib, "cpu_count", lambda: len(os.sched_getaffinity(0)))
     for cores in (8, 2, 12):
         monkeypatch.setattr(os, "sched_getaffinity", lambda _, cores=cores: set(range(cores)))
-        assert devices._cores() == cores
+        assert threads._cores() == cores

@@ -14,8 +14,8 @@ from calibqr.plain import Flags, Floats, Integers
 
 MOST_EXACT = 6
 _FEWEST_ORDERS = 100
-# With more players than this, fewer orders are drawn, so that a row takes no more mixes.
-_MOST_AT_FULL_SIZE, _FEWEST_STARTS = 20, 10
+# Of more columns than this, the weakest move together, up to this share of all effects' variance.
+MOST_UNSCREENED, _MINOR_SHARE = 20, 0.02
 
 
 @dataclass(frozen=True)
@@ -58,15 +58,14 @@ class AllCoalitions:
 class SampledOrders:
     """Random orders in which the row's columns replace a background row's, with their reverses.
 
-    Where every background row starts equally many orders, the values of an additive model are
-    exact, and the reverses make those of interactions between two columns exact too. Where only
-    some do, `for_unused_rows` keeps those of an additive model exact.
+    Every background row starts equally many orders. So the values of an additive model are exact,
+    and the reverses make those of interactions between two columns exact too.
 
-    `ranks[i, j]` is the place of column j in order i, which starts from background row `starts[i]`.
+    `ranks[i, j]` is the place of column j in order i, which starts from background row i % `rows`.
     """
 
     ranks: Integers
-    starts: Integers
+    rows: int
 
     @property
     def size(self) -> int:
@@ -76,38 +75,76 @@ class SampledOrders:
     def mixes(self, at: Integers) -> tuple[Integers, Flags]:
         """Return the background row and the coalition of the mixes at some positions."""
         order, step = np.divmod(at, self.ranks.shape[1] - 1)
-        return self.starts[order], self.ranks[order] <= step[:, None]
+        return order % self.rows, self.ranks[order] <= step[:, None]
 
     def values(self, of_background: Floats, of_mixes: Floats, of_row: float) -> Floats:
         """Return one row's Shapley values from the predicted results."""
         orders = len(self.ranks)
-        starts, ends = of_background[self.starts], np.full(orders, of_row)
+        starts, ends = np.resize(of_background, orders), np.full(orders, of_row)
         steps = np.diff(np.column_stack([starts, of_mixes.reshape(orders, -1), ends]))
         return np.asarray(np.take_along_axis(steps, self.ranks, axis=1).mean(axis=0))
 
-    def for_unused_rows(self, of_background: Floats, effects: Floats) -> Floats:
-        """Return what to add to any row's values, so that they refer to the whole background.
 
-        `effects` is what each column adds to each background row. It serves as a control variate,
-        and the columns share what it leaves unexplained by the variance of their effects.
-        """
-        shifts = effects[self.starts].mean(axis=0) - effects.mean(axis=0)
-        left = of_background[self.starts].mean() - of_background.mean() - shifts.sum()
-        variances = effects.var(axis=0) + np.finfo(float).tiny
-        return np.asarray(shifts + left * (variances / variances.sum()))
+@dataclass(frozen=True)
+class MinorsAsOne:
+    """A plan whose last player is all the `minor` columns, so that weak columns cost little.
+
+    They share its value by their `effects`: what each adds to a background row, over its value in
+    the first of those rows. One more mix for each gives the same for the explained row. So the
+    values of an additive model stay exact, and so nearly does that of a rare, large value.
+    """
+
+    inner: AllCoalitions | SampledOrders
+    minor: Flags
+    effects: Floats
+
+    @property
+    def size(self) -> int:
+        """The number of mixes for one explained row."""
+        return self.inner.size + int(self.minor.sum())
+
+    @cached_property
+    def _players(self) -> Integers:
+        return np.where(self.minor, -1, np.cumsum(~self.minor) - 1)
+
+    def mixes(self, at: Integers) -> tuple[Integers, Flags]:
+        """Return the background row and the coalition of the mixes at some positions."""
+        others, is_own = self.inner.mixes(at.clip(max=self.inner.size - 1))
+        is_own, extra = is_own[:, self._players], np.flatnonzero(at >= self.inner.size)
+        others[extra], is_own[extra] = 0, True
+        is_own[extra, np.flatnonzero(self.minor)[at[extra] - self.inner.size]] = False
+        return others, is_own
+
+    def values(self, of_background: Floats, of_mixes: Floats, of_row: float) -> Floats:
+        """Return one row's Shapley values from the predicted results."""
+        inner, extra = np.split(of_mixes, [self.inner.size])
+        values = self.inner.values(of_background, inner, of_row)[self._players]
+        own = of_row - extra - self.effects.mean(axis=0)
+        sizes = own**2 + self.effects.var(axis=0) + np.finfo(float).tiny
+        values[self.minor] = own + (values[self.minor] - own.sum()) * (sizes / sizes.sum())
+        return values
 
 
-Plan = AllCoalitions | SampledOrders
+Plan = AllCoalitions | SampledOrders | MinorsAsOne
 
 
-def plan_for(players: int, rows: int, seed: int) -> Plan:
+def screened_plan(effects: Floats, seed: int) -> Plan:
+    """Return the plan for columns with these `effects` on the background, as (rows, columns)."""
+    (rows, columns), variances = effects.shape, effects.var(axis=0)
+    order = np.argsort(variances, kind="stable")  # A column whose swap is undefined comes last.
+    is_weak = variances[order].cumsum() <= _MINOR_SHARE * np.nansum(variances)
+    minor = np.isin(np.arange(columns), order[is_weak][: columns - MOST_UNSCREENED + 1])
+    if minor.sum() < 2:
+        return plan_for(columns, rows, seed)
+    return MinorsAsOne(plan_for(int((~minor).sum()) + 1, rows, seed), minor, effects[:, minor])
+
+
+def plan_for(players: int, rows: int, seed: int) -> AllCoalitions | SampledOrders:
     """Return the plan for so many background `rows`. Every explained row gets the same one."""
     if players <= MOST_EXACT:
         return AllCoalitions(players, rows)
-    starts = np.resize(np.arange(rows), rows * math.ceil(_FEWEST_ORDERS / rows))
-    orders = min(max(len(starts) * _MOST_AT_FULL_SIZE // players, _FEWEST_STARTS), len(starts))
-    starts = starts[:orders] if orders >= rows else np.arange(orders) * rows // orders
+    orders = rows * math.ceil(_FEWEST_ORDERS / rows)
     ranks = np.random.default_rng([seed, 41]).permuted(
         np.tile(np.arange(players), (orders, 1)), axis=1
     )
-    return SampledOrders(np.vstack([ranks, players - 1 - ranks]), np.tile(starts, 2))
+    return SampledOrders(np.vstack([ranks, players - 1 - ranks]), rows)

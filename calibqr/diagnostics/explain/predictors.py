@@ -37,7 +37,6 @@ Steps = tuple[Step, ...]
 class Predictors:
     """A design that reads each of the `derived` expressions from a column named by its label."""
 
-    original: Design
     design: Design
     derived: dict[str, Expression]
 
@@ -48,7 +47,7 @@ class Predictors:
         """Rewrite a design, and add the columns that it then reads to a clean frame."""
         by_name = {expression.label: expression for expression in derived}
         if not by_name:
-            return cls(design, design, {}), clean
+            return cls(design, {}), clean
         columns, frame = {column.name: column for column in design.columns}, clean.copy(deep=False)
         for name, expression in by_name.items():
             frame[name] = values = _evaluated(design, expression, clean)
@@ -70,7 +69,7 @@ class Predictors:
             training_ranges=(),
             monotone=tuple(axis for axis in design.monotone if axis.name in read),
         )
-        return cls(design, rewritten, by_name), frame
+        return cls(rewritten, by_name), frame
 
     @property
     def names(self) -> list[str]:

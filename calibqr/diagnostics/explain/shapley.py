@@ -5,8 +5,7 @@ set to the row's values. A column's value is the mean gain in worth when it join
 orders in which the columns can join.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,7 +20,7 @@ from calibqr.design.design import Design
 from calibqr.design.variables import UNSEEN_LEVEL, Factor, is_undefined, missing_rows
 from calibqr.diagnostics.columns import is_factor
 from calibqr.diagnostics.explain.background import players_of
-from calibqr.diagnostics.explain.coalitions import AllCoalitions, Plan, plan_for
+from calibqr.diagnostics.explain.coalitions import MOST_UNSCREENED, Plan, plan_for, screened_plan
 from calibqr.diagnostics.explain.targets import Target
 from calibqr.errors import CalibqrError
 from calibqr.fitting.state import FitState
@@ -76,7 +75,21 @@ class Explainer:
                 f"rows, so there is no baseline to start from. {_if_unbounded(target)}"
             )
         plan = plan_for(background.shape[1], len(background), state.seed)
-        return cls(state.final, target, background, results, plan)
+        explainer = cls(state.final, target, background, results, plan)
+        if background.shape[1] <= MOST_UNSCREENED:
+            return explainer
+        return replace(explainer, plan=screened_plan(explainer._effects(), state.seed))
+
+    def _effects(self) -> Floats:
+        """Return what each column adds to each background row, over its value in the first."""
+        (rows, players), pool = self.background.shape, self._pool(self.background[:1])
+        swapped = np.empty(rows * players)
+        for some in chunks(len(swapped), self.predictor.design.width + players):
+            row, column = np.divmod(np.arange(some.start, some.stop), players)
+            sources = np.where(np.arange(players)[:, None] == column, rows, row)
+            swapped[some] = self._of_mixes(_taken(pool, sources))
+        effects = self.of_background[:, None] - swapped.reshape(rows, players)
+        return np.where(np.isfinite(effects), effects, np.nan)
 
     @property
     def players(self) -> list[str]:
@@ -87,21 +100,6 @@ class Explainer:
     def baseline(self) -> float:
         """The mean result of the background rows."""
         return float(self.of_background.mean())
-
-    @cached_property
-    def _shifts(self) -> Floats | float:
-        """What to add to the values, if the plan does not use all the background rows alike."""
-        plan, (rows, players) = self.plan, self.background.shape
-        if isinstance(plan, AllCoalitions) or not np.ptp(np.bincount(plan.starts, minlength=rows)):
-            return 0.0
-        # Each background row in turn has one of its columns set to that of the first.
-        pool, swapped = self._pool(self.background[:1]), np.empty(rows * players)
-        for some in chunks(len(swapped), self.predictor.design.width + players):
-            row, column = np.divmod(np.arange(some.start, some.stop), players)
-            sources = np.where(np.arange(players)[:, None] == column, rows, row)
-            swapped[some] = self._of_mixes(_taken(pool, sources))
-        effects = self.of_background[:, None] - swapped.reshape(rows, players)
-        return plan.for_unused_rows(self.of_background, np.where(np.isfinite(effects), effects, 0))
 
     def explain(self, clean: pd.DataFrame, labels: pd.Index) -> Explained:
         """Return the values of the rows of a clean frame. `labels` name them in messages."""
@@ -117,7 +115,6 @@ class Explainer:
             ):
                 if np.isfinite(mixed).all():
                     values[row] = self.plan.values(self.of_background, mixed, results[row])
-                    values[row] += self._shifts
                 elif not (undefined := np.isnan(mixed)).any():
                     is_unbounded[row] = True
                 else:

@@ -268,7 +268,7 @@ class Averages:
             yield from ((tau, np.nan, np.nan, np.nan) for tau in self.taus)
             return
         rows, shares = self.rows.take(inside), np.zeros(len(inside))
-        sampling = Sampling.of(len(rows), rows.weights, rows.groups, rows.time)
+        sampling = Sampling.of_rows(rows)
         shares[inside] = 1 if rows.weights is None else rows.weights
         shares = np.where(inside, shares / shares.sum() / contrast.distance, 0)
         gradients = high.gradients(shares) - low.gradients(shares)

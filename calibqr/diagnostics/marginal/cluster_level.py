@@ -58,7 +58,7 @@ class SieveRegression:
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights / rows.weights.max()
         weights = weights * weights.sum() / (weights @ weights)
         gram, targets = (columns.T * weights) @ columns, targets - (centre := np.median(targets))
-        sampling = Sampling.of(len(rows), rows.weights, rows.groups, rows.time)
+        sampling = Sampling.of_rows(rows)
         fitted = np.zeros(len(rows))
         for _ in range(_ROUNDS):
             residuals = targets - fitted

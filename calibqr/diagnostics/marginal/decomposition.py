@@ -19,8 +19,8 @@ from calibqr.diagnostics.marginal.averages import Averages
 from calibqr.diagnostics.marginal.checked import require_rows
 from calibqr.diagnostics.marginal.contrasts import contrasts_of, known_values
 from calibqr.diagnostics.marginal.residuals import Functional
-from calibqr.diagnostics.marginal.table import checked_confidence, with_limits
-from calibqr.errors import CalibqrError, check_levels, warn
+from calibqr.diagnostics.marginal.table import with_limits
+from calibqr.errors import CalibqrError, check_levels, checked_confidence, warn
 from calibqr.fitting.state import FitState
 from calibqr.models.sample import Sample
 from calibqr.phrases import percent
@@ -141,7 +141,7 @@ def decomposition(state: FitState, by: Any, quantiles: Any, level: float) -> pd.
     values, influences = zip(
         _observed(y, reference, taus), middle, _observed(y, other, taus), strict=True
     )
-    sampling, records = Sampling.of(len(rows), rows.weights, rows.groups, rows.time), []
+    sampling, records = Sampling.of_rows(rows), []
     for at, tau in enumerate(taus):
         for part, signs in _PARTS.items():
             parts = np.dot(signs, [each[:, at] for each in influences])

@@ -166,7 +166,7 @@ class Residuals(ABC):
         for at, function in functions:
             self.scores[at] = function.pit_z(low[at], draws[at], high[at])
             spread[at] = _spread(function)
-        sampling = Sampling.of(len(rows), rows.weights, rows.groups, rows.time)
+        sampling = Sampling.of_rows(rows)
         self.sampling = sampling.judged_from(pit_variables(normal_level(self.scores)))
         self._unit = float(np.median(spread) or spread.mean() or 1)
         self.precision, self.shrinkage = 1 / np.maximum(spread / self._unit, _LEAST_SPREAD), 1.0
@@ -246,7 +246,7 @@ class MomentResiduals(Residuals):
         if self.functional.kind == "mean":
             factors = self._factors(values, spreads)
             self._usual_factor = float(np.sqrt(np.square(factors).mean())) or 1.0
-            self.precision = factors / self._usual_factor
+            self.precision = np.asarray(factors / self._usual_factor)
         kept = 1 - unseen / spreads**2
         # Negative shares are spread over the other rows, so that the regression stays proper.
         self.information = (

@@ -11,7 +11,13 @@ from calibqr.diagnostics.explain.effects import with_level
 from calibqr.diagnostics.marginal.averages import COLUMNS, Averages
 from calibqr.diagnostics.marginal.checked import is_linear, require_rows
 from calibqr.diagnostics.marginal.residuals import Functional
-from calibqr.errors import CalibqrError, check_choice, check_levels, check_share, is_number
+from calibqr.errors import (
+    CalibqrError,
+    check_choice,
+    check_levels,
+    checked_confidence,
+    is_number,
+)
 from calibqr.fitting.follow_up import for_integrals, horizon_phrase
 from calibqr.fitting.state import FitState
 from calibqr.models.jobs import with_progress
@@ -36,13 +42,6 @@ def functional_of(quantiles: Any, of: Any, above: Any) -> Functional:
     return Functional(
         "quantile", tuple(check_levels(USUAL_QUANTILES if quantiles is None else quantiles))
     )
-
-
-def checked_confidence(level: float) -> float:
-    """Return the level of a confidence interval, and refuse one that looks like its complement."""
-    if (confidence := check_share("level", level, 0.95)) < 0.5:
-        raise CalibqrError(f"level={level} is the confidence. Did you mean level={1 - level:g}?")
-    return confidence
 
 
 def with_limits(table: pd.DataFrame, confidence: float) -> pd.DataFrame:

@@ -14,13 +14,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from calibqr.models.devices import Device, full_precision, threads_at_most
+from calibqr.models.devices import Device, full_precision
 from calibqr.models.encoder.encoder import INDICATOR_SIZE
 from calibqr.models.ensemble.capture import CAPTURES, checked_replay
 from calibqr.models.ensemble.layers import Layers, knots_tau, sharing, stairs
 from calibqr.models.ensemble.parameters import Parameters
 from calibqr.models.ensemble.plan import MOMENTUM, SQUARES, Plan
 from calibqr.models.ensemble.torch_layers import forward
+from calibqr.models.threads import threads_at_most
 from calibqr.plain import Floats
 
 _BLOCK_STEPS, _BLOCK_CELLS = 8, 2**24  # The most steps in a block, and numbers in its inputs.

@@ -3,9 +3,9 @@
 import ctypes
 from functools import cache
 
-from calibqr.models.devices import thread_count
 from calibqr.models.kernel.build import library_path
 from calibqr.models.kernel.structs import Descent, Interpolation, Job, Prediction, Sizes, Training
+from calibqr.models.threads import thread_count
 
 # Work is counted in parameters times rows, and a core does about ten billion units a second.
 WORK_PER_CALL = 2 * 10**9  # Python sees Ctrl-C only between calls.

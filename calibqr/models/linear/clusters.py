@@ -5,10 +5,9 @@ import numpy as np
 from calibqr.calibration.sampling import Sampling, crossed, pit_variables
 from calibqr.data.chunks import chunks
 from calibqr.models.linear.problem import Problem
+from calibqr.models.linear.vertex import ON_LINE
 from calibqr.models.sample import Sample
 from calibqr.plain import Floats, Integers
-
-_ON_LINE = 1e-7
 
 
 def sampling_of(rows: Sample, period: int | None) -> Sampling:
@@ -28,7 +27,7 @@ def period_length(rows: Sample, x: Floats, lines: Floats, low: Floats, high: Flo
     for part in chunks(len(rows), len(lines)):
         fitted = x[part] @ lines.T
         # A line through a response, or within its range, counts as half below it.
-        surely, possibly = fitted < low[part, None] - _ON_LINE, fitted < high[part, None] + _ON_LINE
+        surely, possibly = fitted < low[part, None] - ON_LINE, fitted < high[part, None] + ON_LINE
         below[part] = (surely.mean(axis=1) + possibly.mean(axis=1)) / 2
     sampling = Sampling.of(len(rows), rows.weights, None, rows.time)
     return sampling.judged_from(pit_variables(below)).length

@@ -17,10 +17,10 @@ from calibqr.errors import CalibqrError
 from calibqr.models.linear.clusters import excess_totals, totals
 from calibqr.models.linear.problem import Problem
 from calibqr.models.linear.solver import solve
+from calibqr.models.linear.vertex import ON_LINE
 from calibqr.plain import Flags, Floats
 
 ESTIMATORS = ("ker", "nid", "boot")
-_ON_LINE = 1e-7  # Wider than the solver's round-off, since the lines may come from coefficients.
 _NO_SPREAD = 1e-4
 _NEGLIGIBLE = 1e-8
 
@@ -97,7 +97,7 @@ class Covariance:
         back, errors = self.problem.back, []
         for root, coupling in zip(roots, self._coupling().diagonal(), strict=True):
             error = np.sqrt(coupling) * np.linalg.norm(root.matrix @ back.T, axis=0)
-            is_zero = error < _ON_LINE * np.linalg.norm(back, axis=1)
+            is_zero = error < ON_LINE * np.linalg.norm(back, axis=1)
             errors.append(np.where(is_zero | depends_on(back, root.unknown), np.nan, error))
         return np.asarray(self.problem.scale * np.array(errors).T)
 
@@ -116,7 +116,7 @@ class Covariance:
                 deviations = (draws - draws.mean(axis=0)) / np.sqrt(len(draws) - 1)
                 _, spreads, axes = np.linalg.svd(deviations, full_matrices=False)
                 # Ties can fix a line in some directions. Centring removes one dimension anyway.
-                is_held = (spreads < _ON_LINE) & (np.arange(len(spreads)) < len(draws) - 1)
+                is_held = (spreads < ON_LINE) & (np.arange(len(spreads)) < len(draws) - 1)
                 yield Root(deviations, np.hstack([lone, axes[is_held].T]))
             return
         for tau, line, (bread, unknown) in zip(self.taus, self.lines, self._breads(), strict=True):
@@ -156,7 +156,7 @@ class Covariance:
         x, weights = self.problem.x, self.problem.weights
         residual = self.problem.y - x @ line
         signs = tau - (residual < 0)
-        if (on_line := np.abs(residual) < _ON_LINE).any():
+        if (on_line := np.abs(residual) < ON_LINE).any():
             # Rows with a zero residual take the subgradient that makes the scores sum to zero.
             balance = -(weights * signs)[~on_line].sum() / weights[on_line].sum()
             signs[on_line] = np.clip(balance, tau - 1, tau)
@@ -179,7 +179,7 @@ class Covariance:
         lower, upper = np.split(solve(problem, either_side, n_jobs=self.n_jobs), 2)
         for difference, width in zip(upper - lower, widths, strict=True):
             rise = problem.x @ difference
-            yield 2 * width / np.where(rise > _ON_LINE, rise * problem.weights, np.inf)
+            yield 2 * width / np.where(rise > ON_LINE, rise * problem.weights, np.inf)
 
 
 def _inverse(information: Floats) -> tuple[Floats, Floats]:

@@ -33,7 +33,6 @@ def fit_lines(
     taus: Sequence[float],
     *,
     se: str | None = "auto",
-    exact: bool = True,
     seed: int = 0,
     n_jobs: int | None = 1,
     progress: str | bool = False,
@@ -49,7 +48,7 @@ def fit_lines(
         return _censored_lines(rows, problem, levels, se, seed)
     if se == "auto":
         se = "nid" if 1 / np.square(problem.weights).mean() < _UNEVEN_WEIGHTS else "ker"
-    solved = solve(problem, levels, exact=exact, n_jobs=n_jobs, progress=progress)
+    solved = solve(problem, levels, n_jobs=n_jobs, progress=progress)
     coefficients, errors = np.full((2, len(rows.design.linear_names()), len(taus)), np.nan)
     coefficients[problem.kept] = problem.coefficients(solved)
     draws, period, notes = None, None, tuple[str, ...]()

@@ -5,7 +5,7 @@ import pandas as pd
 
 from calibqr.calibration.normal import t_margin
 from calibqr.data.frames import listing
-from calibqr.errors import CalibqrError, check_share, counted
+from calibqr.errors import CalibqrError, check_share, checked_confidence, counted
 from calibqr.models.linear.bootstrap import DRAWS
 from calibqr.models.linear.covariance import check_joint_size
 from calibqr.models.linear.estimation import fitted_covariance
@@ -74,9 +74,7 @@ def coefficient_table(lines: Lines, count: int, freedom: int) -> pd.DataFrame:
 
 def tidy(table: pd.DataFrame, level: float) -> pd.DataFrame:
     """Return the coefficient table under broom's names, with intervals of this confidence."""
-    confidence = check_share("level", level, 0.95)
-    if confidence < 0.5:
-        raise CalibqrError(f"level={level} is the confidence. Did you mean level={1 - level:g}?")
+    confidence = checked_confidence(level)
     margin = t_margin(table["std_error"], table["df"], confidence)
     named = table.rename(columns={"level": "quantile", "t": "statistic", "p": "p_value"})
     return named[["term", "quantile", "estimate", "std_error", "statistic", "p_value"]].assign(

@@ -7,6 +7,7 @@ import numpy as np
 from calibqr.plain import Floats
 
 ROUND_OFF = 1e-9  # On the standardised scale, a smaller residual is zero.
+ON_LINE = 1e-7  # Wider than that, since the lines may come from coefficients.
 _DEPENDENT = 1e-9
 
 

@@ -45,8 +45,7 @@ class Contest:
         self._learners = [FoldLearners(task, named(models), options) for task in tasks]
         samples = [fold.validation.without_masses().at_most(most) for fold in folds]
         self._rows, self._features = Sample.joined(samples), [rows.features() for rows in samples]
-        rows = self._rows
-        self._sampling = Sampling.of(len(rows), rows.weights, rows.groups, rows.time)
+        self._sampling = Sampling.of_rows(self._rows)
         pairs = zip(self._learners, self._features, strict=True)
         tried = [learners.trial().predict(features) for learners, features in pairs]
         self._centres, self._forests = map(_joined, zip(*tried, strict=True))

@@ -1,4 +1,7 @@
-"""Older formats, which no other part of the package knows of.
+"""Older formats, which no other part of the package reads.
+
+What an old file never had arrives empty, and the summary, plots and checks then say so or go
+without. One rule of format 2 lives on in `Tails.most_raise`, since its predictions depend on it.
 
 `MIGRATIONS[v]` changes the plain tree of format v, in place, into that of format v + 1. It calls
 no code that may change later, since an old file must go on giving its old results.

@@ -5,7 +5,12 @@ import pandas as pd
 import pytest
 
 from calibqr.diagnostics.explain.background import balanced_sample
-from calibqr.diagnostics.explain.coalitions import AllCoalitions, SampledOrders, plan_for
+from calibqr.diagnostics.explain.coalitions import (
+    AllCoalitions,
+    SampledOrders,
+    plan_for,
+    screened_plan,
+)
 from tests.simulate import small_fit
 
 RNG = np.random.default_rng(0)
@@ -56,8 +61,25 @@ def test_the_samples_means_are_nearer_than_a_random_samples():
     assert np.std(means - frame.mean().to_numpy()) < 0.05  # A random sample's is 0.1.
 
 
-def test_ten_times_the_columns_take_about_as_many_mixes():
-    assert plan_for(200, 100, 0).size < 1.1 * plan_for(20, 100, 0).size
+@pytest.mark.parametrize(("strong", "most_players"), [(10, 21), (120, 120)])
+def test_a_wide_product_keeps_its_accuracy_and_weak_columns_cost_little(strong, most_players):
+    rng = np.random.default_rng(1)
+    row, background = rng.normal(size=120), rng.normal(size=(100, 120))
+    slopes = np.where(np.arange(120) < strong, 0.7 / strong**0.5, 0.004)
+    row[-1] = 100 if strong < 120 else 0
+
+    def explained(plan):
+        others, is_own = plan.mixes(np.arange(plan.size))
+        mixes = np.exp(np.where(is_own, row, background[others]) @ slopes)
+        return plan.values(results, mixes, np.exp(row @ slopes))
+
+    results = np.exp(background @ slopes)
+    plan = screened_plan(results[:, None] * -np.expm1(slopes * (background[0] - background)), 0)
+    found, runs = explained(plan), np.array([explained(plan_for(120, 100, s)) for s in range(1, 9)])
+    full = runs.mean(axis=0)
+    assert plan.size <= 200 * most_players
+    assert found.sum() == pytest.approx(full.sum())
+    assert np.linalg.norm(found - full) < 2 * np.linalg.norm(runs - full, axis=1).mean()
 
 
 def test_a_wide_additive_model_is_still_explained_exactly():
@@ -65,4 +87,4 @@ def test_a_wide_additive_model_is_still_explained_exactly():
     data["y"] = data @ np.linspace(-1, 1, 40) + np.random.default_rng(2).normal(size=1500)
     fit, rows = small_fit("linear", data, "y ~ .", quantiles=[0.01, 0.5, 0.99]), data.iloc[:2, :40]
     exact = (rows - fit.background().mean()) * fit.params[0.5].iloc[1:]
-    assert fit.explain(rows)[rows.columns].to_numpy() == pytest.approx(exact.to_numpy(), abs=1e-4)
+    assert fit.explain(rows)[rows.columns].to_numpy() == pytest.approx(exact.to_numpy(), abs=1e-3)

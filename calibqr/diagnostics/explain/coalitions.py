@@ -89,14 +89,15 @@ class SampledOrders:
 class MinorsAsOne:
     """A plan whose last player is all the `minor` columns, so that weak columns cost little.
 
-    They share its value by their `effects`: what each adds to a background row, over its value in
-    the first of those rows. One more mix for each gives the same for the explained row. So the
-    values of an additive model stay exact, and so nearly does that of a rare, large value.
+    Their `effects` are what each adds to each background row, over its value in its `typical` one.
+    One more mix for each gives the same for the explained row, and they share their joint value by
+    that. So an additive model's values stay exact, and a rare, large one is found.
     """
 
     inner: AllCoalitions | SampledOrders
     minor: Flags
     effects: Floats
+    typical: Integers
 
     @property
     def size(self) -> int:
@@ -111,8 +112,9 @@ class MinorsAsOne:
         """Return the background row and the coalition of the mixes at some positions."""
         others, is_own = self.inner.mixes(at.clip(max=self.inner.size - 1))
         is_own, extra = is_own[:, self._players], np.flatnonzero(at >= self.inner.size)
-        others[extra], is_own[extra] = 0, True
-        is_own[extra, np.flatnonzero(self.minor)[at[extra] - self.inner.size]] = False
+        which = at[extra] - self.inner.size
+        others[extra], is_own[extra] = self.typical[which], True
+        is_own[extra, np.flatnonzero(self.minor)[which]] = False
         return others, is_own
 
     def values(self, of_background: Floats, of_mixes: Floats, of_row: float) -> Floats:
@@ -128,7 +130,7 @@ class MinorsAsOne:
 Plan = AllCoalitions | SampledOrders | MinorsAsOne
 
 
-def screened_plan(effects: Floats, seed: int) -> Plan:
+def screened_plan(effects: Floats, typical: Integers, seed: int) -> Plan:
     """Return the plan for columns with these `effects` on the background, as (rows, columns)."""
     (rows, columns), variances = effects.shape, effects.var(axis=0)
     order = np.argsort(variances, kind="stable")  # A column whose swap is undefined comes last.
@@ -136,7 +138,8 @@ def screened_plan(effects: Floats, seed: int) -> Plan:
     minor = np.isin(np.arange(columns), order[is_weak][: columns - MOST_UNSCREENED + 1])
     if minor.sum() < 2:
         return plan_for(columns, rows, seed)
-    return MinorsAsOne(plan_for(int((~minor).sum()) + 1, rows, seed), minor, effects[:, minor])
+    inner = plan_for(int((~minor).sum()) + 1, rows, seed)
+    return MinorsAsOne(inner, minor, effects[:, minor], typical[minor])
 
 
 def plan_for(players: int, rows: int, seed: int) -> AllCoalitions | SampledOrders:

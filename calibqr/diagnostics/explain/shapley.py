@@ -18,7 +18,7 @@ from calibqr.data.cleaning import read_values
 from calibqr.data.frames import which_rows
 from calibqr.design.design import Design
 from calibqr.design.variables import UNSEEN_LEVEL, Factor, is_undefined, missing_rows
-from calibqr.diagnostics.columns import is_factor
+from calibqr.diagnostics.columns import as_numbers, is_factor
 from calibqr.diagnostics.explain.background import players_of
 from calibqr.diagnostics.explain.coalitions import MOST_UNSCREENED, Plan, plan_for, screened_plan
 from calibqr.diagnostics.explain.targets import Target
@@ -78,15 +78,19 @@ class Explainer:
         explainer = cls(state.final, target, background, results, plan)
         if background.shape[1] <= MOST_UNSCREENED:
             return explainer
-        return replace(explainer, plan=screened_plan(explainer._effects(), state.seed))
+        numbers = np.column_stack([as_numbers(column) for _, column in background.items()])
+        typical = np.argsort(numbers, axis=0, kind="stable")[len(background) // 2]
+        return replace(
+            explainer, plan=screened_plan(explainer._effects(typical), typical, state.seed)
+        )
 
-    def _effects(self) -> Floats:
-        """Return what each column adds to each background row, over its value in the first."""
+    def _effects(self, typical: Integers) -> Floats:
+        """Return what each column adds to each background row, over its `typical` row's value."""
         (rows, players), pool = self.background.shape, self._pool(self.background[:1])
         swapped = np.empty(rows * players)
         for some in chunks(len(swapped), self.predictor.design.width + players):
             row, column = np.divmod(np.arange(some.start, some.stop), players)
-            sources = np.where(np.arange(players)[:, None] == column, rows, row)
+            sources = np.where(np.arange(players)[:, None] == column, typical[column], row)
             swapped[some] = self._of_mixes(_taken(pool, sources))
         effects = self.of_background[:, None] - swapped.reshape(rows, players)
         return np.where(np.isfinite(effects), effects, np.nan)

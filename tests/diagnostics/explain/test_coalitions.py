@@ -74,12 +74,15 @@ def test_a_wide_product_keeps_its_accuracy_and_weak_columns_cost_little(strong, 
         return plan.values(results, mixes, np.exp(row @ slopes))
 
     results = np.exp(background @ slopes)
-    plan = screened_plan(results[:, None] * -np.expm1(slopes * (background[0] - background)), 0)
+    typical = background.argsort(axis=0)[50]
+    steps = slopes * (background[typical, np.arange(120)] - background)
+    plan = screened_plan(results[:, None] * -np.expm1(steps), typical, 0)
     found, runs = explained(plan), np.array([explained(plan_for(120, 100, s)) for s in range(1, 9)])
     full = runs.mean(axis=0)
     assert plan.size <= 200 * most_players
     assert found.sum() == pytest.approx(full.sum())
-    assert np.linalg.norm(found - full) < 2 * np.linalg.norm(runs - full, axis=1).mean()
+    # A background of 100 rows itself leaves an error of about a tenth.
+    assert np.linalg.norm(found - full) < 0.06 * np.linalg.norm(full)
 
 
 def test_a_wide_additive_model_is_still_explained_exactly():

@@ -186,9 +186,13 @@ class Inspection:
     @cached_property
     def rows(self) -> Observations:
         """The rows that can be scored."""
-        if self.new is None:
-            return own_rows(self.state, self.state.audit.source or "train")
-        return new_rows(self.state, self.new)
+        if self.new is not None:
+            return new_rows(self.state, self.new)
+        rows = own_rows(self.state, self.state.audit.source or "train")
+        if rows.folds is None or rows.time is None:
+            return rows
+        # The first folds in time trained on under half the rows, and the fit lacks their faults.
+        return rows.take(rows.folds >= rows.folds.max() // 2)
 
     @cached_property
     def predictors(self) -> tuple[Predictor, ...]:

@@ -100,14 +100,16 @@ def failing_checks(process: Process, data: pd.DataFrame) -> list[str]:
 
 
 def bounds(process: Process, seed: int) -> dict[str, float]:
-    """Tell whether a linear fit's bounds hold, and whether a finding fails its holdout rows."""
-    fit = cgqr("y ~ x + z", process.draw(seed), method="linear", progress=False, **process.roles)
+    """Tell whether a linear fit's bounds hold on a single split, and if a finding fails it."""
+    data = process.draw(seed)
+    default = cgqr("y ~ x + z", data, method="linear", progress=False, **process.roles)
+    fit = default.update(folds=None)
     conformal, holdout = fit.conformalize(), fit.bounds().loc["holdout"]
     return {
         "holdout bound": true_ece(fit) <= holdout["bound"],
         "conformal bound": true_ece(conformal) <= conformal.bounds().loc["holdout", "bound"],
         "n over holdout rows": holdout["n"] / (fit.split == "holdout").sum(),
-        "a finding fails the fit": (fit.evaluate().findings["verdict"] == "fail").any(),
+        "a finding fails the fit": (default.evaluate().findings["verdict"] == "fail").any(),
     }
 
 

@@ -97,7 +97,9 @@ def test_groups_stay_whole_and_weights_count(method):
 def test_with_time_folds_run_forward(method):
     fit = small_fit(method, DATA, folds=3, time="t")
     assert fit.folds.fillna(-1).tolist() == np.repeat([-1, 0, 1, 2], 60).tolist()
-    assert fit.summary().metrics["n"] == 180
+    summary = fit.summary()
+    assert summary.scores.loc["n", "out-of-fold"] == 180
+    assert summary.metrics["n"] == 120  # The checks leave out the first fold, which saw few rows.
 
 
 @pytest.mark.parametrize(

@@ -184,7 +184,8 @@ class NetworkModel(Model):
             if isinstance(self._network, Blend)
             else name
         )
-        choice += ", recalibrated" if chosen.recalibrated else ", the sharpest feasible candidate"
+        among = "candidate" if self.slack is None else "one of low loss"
+        choice += ", recalibrated" if chosen.recalibrated else f", the sharpest feasible {among}"
         return Description(choice, (f"{name}, {why}", standing), fallback, notes, self.notes)
 
 

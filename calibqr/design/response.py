@@ -35,7 +35,8 @@ class Response:
     """A formula's left side, written `label`. The model fits ``link(expression + shift)``.
 
     With `censoring`, the `expression` is the first argument of `Surv`, and a model predicts on
-    the scale of any `warp` of that link, which `calibration.plateau` explains.
+    the scale of any `warp` of that link, which `calibration.plateau` explains. A link that the
+    formula does not have was chosen for the model's sake, and says nothing of the support.
     """
 
     label: str
@@ -44,6 +45,7 @@ class Response:
     shift: float = 0.0
     censoring: Censoring | None = None
     warp: tuple[tuple[float, float], ...] = ()
+    link_is_written: bool = True
 
     def __post_init__(self) -> None:
         check_choice("The link", self.link, ["identity", *_LINKS])

@@ -16,6 +16,7 @@ from calibqr.data.frames import which_rows
 from calibqr.data.limits import FEWEST_EVENTS
 from calibqr.design.design import Design
 from calibqr.design.draft import Draft
+from calibqr.design.response import Response
 from calibqr.errors import CalibqrError, counted, is_number, warn
 from calibqr.fitting.arguments import Arguments
 from calibqr.plain import Floats, Integers
@@ -107,23 +108,26 @@ def _are_times(ends: Floats) -> bool:
     return bool(np.isinf(ends[:, 1]).any() and ends[np.isfinite(ends)].min(initial=0) == 0)
 
 
-def with_log_of_times(draft: Draft, train: Integers) -> Draft:
-    """Give right-censored times a log link, unless the formula has a link of its own.
+def with_chosen_link(draft: Draft, train: Integers) -> Draft:
+    """Give a link to times, and to amounts under a detection limit, if the formula has none.
 
-    Quantiles do not depend on the link, but how easily a model fits them does, and
-    times mostly differ by factors. A small shift allows for times of 0. Seen values that pile up,
-    as on a floor, are not such times, and a log would give them an absurd upper tail.
+    Quantiles do not depend on the link, but how easily a model fits them does, and such responses
+    mostly differ by factors. Times get a log, with a small shift for times of 0. Amounts get a
+    square root, since no follow-up ends their upper tail, and on few rows a log makes that absurd.
+    Seen values that pile up, as on a floor, are of another kind, and get no link.
     """
-    y = draft.y[train]
-    if draft.ends is None or draft.left.link != "identity" or not _are_times(draft.ends[train]):
+    if draft.ends is None or draft.left.link != "identity":
         return draft
-    low, high = draft.ends[train].T
+    y, (low, high), least = draft.y[train], draft.ends[train].T, np.nanmin(draft.y)
     most_tied = np.unique(seen := y[low == high], return_counts=True)[1].max(initial=0)
-    piles_up = most_tied > max(_MOST_TIED * len(seen), 3) or not (y > 0).any()
-    if piles_up or open_side(low, high) != 1 or np.nanmin(draft.y) < 0:
+    if most_tied > max(_MOST_TIED * len(seen), 3) or len(seen) == len(y):
         return draft
-    shift = _TIME_SHIFT * float(np.median(y[y > 0]))
-    return replace(draft, left=replace(draft.left, link="log", shift=shift))
+    left, side = replace(draft.left, link_is_written=False), open_side(low, high)
+    if side > 0 and least >= 0 and (y > 0).any():
+        shift = _TIME_SHIFT * float(np.median(y[y > 0]))
+        return replace(draft, left=replace(left, link="log", shift=shift))
+    # A limit of 0, as in a tobit model, hides negative values.
+    return replace(draft, left=replace(left, link="sqrt")) if side < 0 < least else draft
 
 
 def with_plateau(draft: Draft, train: Integers) -> Draft:
@@ -135,10 +139,10 @@ def with_plateau(draft: Draft, train: Integers) -> Draft:
     return replace(draft, left=replace(draft.left, warp=warp))
 
 
-def _censored_outcome(arguments: Arguments, link: Link, y: Floats, ends: Floats) -> Outcome:
+def _censored_outcome(arguments: Arguments, left: Response, y: Floats, ends: Floats) -> Outcome:
     """Describe a censored response. A limit that many rows share is no floor, cap or point mass."""
     discrete, (low, high) = arguments.discrete, _support(arguments.support)
-    is_open = np.isinf(ends)
+    link, is_open = Link(left.link, left.shift, left.warp), np.isinf(ends)
     if discrete == "auto":
         # The whole ends of an interval, such as the months of two visits, say nothing of between.
         has_intervals = ((ends[:, 0] < ends[:, 1]) & ~is_open.any(axis=1)).any()
@@ -148,8 +152,9 @@ def _censored_outcome(arguments: Arguments, link: Link, y: Floats, ends: Floats)
         low = 0.0
     recorded = [min(y.min(), ends[~is_open].min()), y.max()]
     horizon = np.where(is_open.any(axis=0), recorded, [-math.inf, math.inf])
-    declared = declared_outcome(link, (low, high), bool(discrete))
-    return replace(declared, horizon=(float(horizon[0]), float(horizon[1])))
+    written = link if left.link_is_written else Link()
+    declared = declared_outcome(written, (low, high), bool(discrete))
+    return replace(declared, link=link, horizon=(float(horizon[0]), float(horizon[1])))
 
 
 def _is_whole(y: Floats) -> bool:
@@ -161,8 +166,7 @@ def outcome_of(arguments: Arguments, design: Design, data: Dataset, positions: I
     """Describe the response of some training rows."""
     y, discrete, looks = data.y[positions], arguments.discrete, arguments.traits.rounds_and_clips
     if data.ends is not None:
-        link = Link(*design.link, design.left.warp)
-        return _censored_outcome(arguments, link, y, data.ends[positions])
+        return _censored_outcome(arguments, design.left, y, data.ends[positions])
     if discrete == "auto":
         discrete = looks and _is_whole(y)
     declared = declared_outcome(Link(*design.link), _support(arguments.support), bool(discrete))

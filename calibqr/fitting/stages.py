@@ -23,7 +23,7 @@ from calibqr.design.offsets import is_offset
 from calibqr.errors import CalibqrError
 from calibqr.fitting.arguments import Arguments, is_auto
 from calibqr.fitting.constraints import read_axes
-from calibqr.fitting.responses import check_responses, with_log_of_times, with_plateau
+from calibqr.fitting.responses import check_responses, with_chosen_link, with_plateau
 from calibqr.fitting.setup import Setup
 from calibqr.fitting.supplied_splits import read_supplied, with_supplied
 from calibqr.formula.compiler import names_in
@@ -119,8 +119,8 @@ def stage(
         needs_validation=arguments.traits.needs_validation,
     )
     if not any(map(is_offset, draft.atoms)):  # An offset is on the scale that the user wrote.
-        if arguments.traits.logs_times and arguments.support is None:
-            draft = with_log_of_times(draft, split.train)
+        if arguments.traits.chooses_link and arguments.support is None:
+            draft = with_chosen_link(draft, split.train)
         draft = with_plateau(draft, split.train)
     design = draft.fit(split.train)
     positions = {name: getattr(split, name) for name in PARTS}

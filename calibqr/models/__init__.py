@@ -24,8 +24,8 @@ class Method:
         Whether it looks for whole numbers, floors and caps without being asked.
     curves_masses : bool
         Whether the log odds of a point mass may be curved in the predictors.
-    logs_times : bool
-        Whether it models right-censored times on a log scale without being asked.
+    chooses_link : bool
+        Whether it gives a positive, censored response a link without being asked.
     missing : str
         Whether it would "keep" or "drop" a row that lacks a predictor.
     """
@@ -36,7 +36,7 @@ class Method:
     averages_folds: bool = True
     rounds_and_clips: bool = True
     curves_masses: bool = True
-    logs_times: bool = True
+    chooses_link: bool = True
     missing: str = "keep"
 
     def load(self) -> ModuleType:
@@ -56,7 +56,7 @@ METHODS = {
         averages_folds=False,
         rounds_and_clips=False,
         curves_masses=False,
-        logs_times=False,
+        chooses_link=False,
         missing="drop",
     ),
 }

@@ -80,6 +80,22 @@ def test_below_a_detection_limit_only_the_support_is_known():
         cgqr('Surv(floored, seen, type="left") ~ x + g', data, method="linear").mean(NEW)
 
 
+def test_amounts_under_a_detection_limit_get_a_link_but_no_floor():
+    def limited(data):
+        return data.assign(floored=data.floored.clip(lower=4), seen=data.seen & (data.true > 4))
+
+    formula, data = 'Surv(floored, seen, type="left") ~ x + g', limited(times(1500))
+    fit, low = cgqr(formula, data), pd.DataFrame({"x": [-3.0], "g": 1})
+    assert "modelled as sqrt(floored)" in fit.summary().scale
+    assert fit.predict(low, 0.5).item() == -np.inf
+    with pytest.raises(CalibqrError, match="support="):
+        fit.mean(NEW)
+    upper, truth = fit.predict(NEW, 0.9), true_quantiles(NEW, [0.9])[0.9]
+    assert (upper / truth - 1)[truth > 6].abs().median() < 0.1
+    tobit = cgqr(formula, data.assign(floored=data.floored - 4), effort="quick")
+    assert "modelled as" not in tobit.summary().scale
+
+
 def test_models_are_compared_within_the_follow_up():
     def ended(data):
         return data.assign(time=data.true.clip(upper=2), event=data.true <= 2)

@@ -93,14 +93,15 @@ class Preparation:
             )
             return pull
         span = self.rows.take(self.sampled).linked_span()
-        self.encoder, scale = start.fit_censored_centre(
+        self.encoder, scale, pull = start.fit_censored_centre(
             self.encoder, encoded, splines, span, weights * precision**2
         )
         line = self.all_rows()[2]
+        line[self.sampled] -= pull
         low, high = ((end - line) / scale for end in self.rows.linked_span())
         noise = start.truncated_logistic(low, high, rng.random(len(line)))
         self.rows = self.rows.completed(line + scale * noise)
-        return np.zeros(len(weights))
+        return pull
 
     def target_encode(self, is_event: bool) -> None:
         """Encode each factor of many levels by the centre's residuals at each level."""

@@ -26,6 +26,7 @@ _LARGEST_SIZE = 4.0  # In expected sizes. A larger residual counts as this large
 # A term's variance is drawn toward that of its kind, as by this many further coefficients.
 _POOLING = 1.0
 _LEAST_VARIANCE, _MOST_VARIANCE = 1e-8, 1e8
+_MOST_LEVERAGE = 0.9
 _CACHED_ROWS = 1024
 
 
@@ -49,12 +50,15 @@ class Ridge:
         The term of each of the other columns, and the kind of each term.
     variances : ndarray
         The prior variance of each term's coefficients, over that of the noise.
+    freedom : float
+        The effective number of coefficients, when the penalties were last tuned.
     """
 
     columns: Floats
     terms: Integers
     kinds: Integers
     variances: Floats
+    freedom: float = 1.0
 
     @property
     def _penalties(self) -> Floats:
@@ -77,6 +81,7 @@ class Ridge:
         pooled = np.bincount(self.kinds, squares) / np.bincount(self.kinds, freedom).clip(1e-12)
         updated = (squares + _POOLING * pooled[self.kinds]) / (freedom + _POOLING)
         self.variances = updated.clip(_LEAST_VARIANCE, _MOST_VARIANCE)
+        self.freedom = 1 + float(freedom.sum())
 
     def _minimise(
         self,
@@ -175,10 +180,12 @@ class Ridge:
 
         return self._minimise(lambda _: loss, weights, np.log(share / (1 - share)), noise=1.0)
 
-    def censored(self, low: Floats, high: Floats, weights: Floats) -> tuple[Floats, float]:
+    def censored(self, low: Floats, high: Floats, weights: Floats) -> tuple[Floats, float, Floats]:
         """Return the coefficients and the scale of a regression with logistic noise.
 
-        Each response lies from `low` to `high`, which may be equal or infinite.
+        Each response lies from `low` to `high`, which may be equal or infinite. The scale allows
+        for the fitted coefficients, as in REML, or it would vanish where they are many for the
+        rows. The last result is how far each row moved its own fitted value.
         """
         from scipy.optimize import minimize_scalar
         from scipy.special import expit
@@ -193,27 +200,31 @@ class Ridge:
             )
             return np.asarray(sides - np.log(mass))
 
+        def loss(fitted: Floats) -> _Loss:
+            scale = scales[-1]
+            above, below = expit((low - fitted) / scale), expit((fitted - high) / scale)
+            curvature = (above * (1 - above) + below * (1 - below)).clip(1e-3) / scale**2
+            return _Loss(value(fitted, scale), (below - above) / scale, curvature)
+
         def loss_near(fitted: Floats) -> Callable[[Floats], _Loss]:
             best = minimize_scalar(
-                lambda log: weights @ value(fitted, np.exp(log)),
+                lambda log: weights @ value(fitted, np.exp(log)) - self.freedom * log,
                 bounds=np.log(scales[-1]) + np.array([-1.5, 1.5]),
                 options={"xatol": 0.01},
             )
-            scales.append(scale := max(float(np.exp(best.x)), _LEAST_LIMIT))
-
-            def loss(fitted: Floats) -> _Loss:
-                above, below = expit((low - fitted) / scale), expit((fitted - high) / scale)
-                curvature = (above * (1 - above) + below * (1 - below)).clip(1e-3) / scale**2
-                return _Loss(value(fitted, scale), (below - above) / scale, curvature)
-
+            scales.append(max(float(np.exp(best.x)), _LEAST_LIMIT))
             return loss
 
-        return self._minimise(loss_near, weights, noise=1.0), scales[-1]
+        coefficients = self._minimise(loss_near, weights, noise=1.0)
+        _, slope, curvature = loss(coefficients @ self.columns)
+        leverage = self.leverage(weights * curvature)
+        return coefficients, scales[-1], -slope / curvature * leverage / (1 - leverage)
 
     def leverage(self, weights: Floats) -> Floats:
         """Return how far each row's fitted value moves with its own response."""
         covariance = np.linalg.inv(self._gram(weights) + np.diag(self._penalties))
-        return np.asarray(weights * np.einsum("ij,ij->j", covariance @ self.columns, self.columns))
+        variances = np.einsum("ij,ij->j", covariance @ self.columns, self.columns)
+        return np.asarray((weights * variances).clip(max=_MOST_LEVERAGE))
 
 
 def _huber_limit(sizes: Floats) -> float:

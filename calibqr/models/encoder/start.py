@@ -46,7 +46,7 @@ def fit_centre(
     least = 0.1 if splines else 0.05
     if len(ridge.columns) <= least * len(y):  # The leverages add up to no more than the columns.
         return encoder, np.zeros(len(y))
-    leverage = ridge.leverage(weights * precision**2).clip(max=0.9)
+    leverage = ridge.leverage(weights * precision**2)
     pull = winsorised((y - encoder.line(encoded)) * precision) / precision
     share = np.interp(leverage.mean(), [least, 2 * least], [0, 1])
     return encoder, share * pull * leverage / (1 - leverage)
@@ -58,14 +58,18 @@ def fit_censored_centre(
     splines: Sequence[Spline],
     span: tuple[Floats, Floats],
     weights: Floats,
-) -> tuple[Encoder, float]:
-    """Fit the centre to responses that lie in ranges. Also return the logistic noise's scale."""
+) -> tuple[Encoder, float, Floats]:
+    """Fit the centre to responses that lie in ranges.
+
+    Also return the logistic noise's scale, and each row's leave-one-out correction.
+    """
     finite = np.concatenate([end[np.isfinite(end)] for end in span])
     middle, unit = float(np.median(finite)), robust_scale(finite) or 1.0
     basis = AdditiveBasis(encoded.straight, encoder.terms, splines)
     low, high = ((end - middle) / unit for end in span)
-    coefficients, scale = basis.ridge.censored(low, high, weights)
-    return replace(encoder, centre=basis.model(coefficients, unit, middle)), unit * scale
+    coefficients, scale, pull = basis.ridge.censored(low, high, weights)
+    centre = basis.model(coefficients, unit, middle)
+    return replace(encoder, centre=centre), unit * scale, unit * pull
 
 
 def truncated_logistic(low: Floats, high: Floats, draws: Floats) -> Floats:

@@ -15,7 +15,7 @@ _ADDED_FIELDS: dict[str, dict[str, Any]] = {
     "network model": {"blends": {}},
     "axis": {"is_rounded": False},
     "link": {"warp": ()},
-    "response": {"warp": ()},
+    "response": {"warp": (), "link_is_written": True},
     "held-out scores": {"at_limits": True, "dependence": None},
     "tails": {"narrowest": 0.0},
     "setup": {"latest_time": None, "dropped_refit": None, "response_range": (-math.inf, math.inf)},

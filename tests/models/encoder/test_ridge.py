@@ -42,3 +42,17 @@ def test_a_solver_that_runs_out_of_steps_says_so(monkeypatch):
     monkeypatch.setattr(ridge, "_MOST_STEPS", 2)
     with pytest.warns(CalibqrWarning, match="did not converge"):
         model.logistic(1.0 * rare, np.ones(len(rare)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_censored_fit_to_few_rows_keeps_its_noise(seed):
+    rng = np.random.default_rng(seed)
+    columns = np.vstack([np.ones(45), rng.normal(size=(35, 45))])
+    y = columns[1] + rng.logistic(size=45)
+    high = np.maximum(y, np.median(y))
+    low = np.where(y < high, -np.inf, y)
+    problem = ridge.Ridge(columns, np.arange(35), np.zeros(35, int), np.full(35, 0.2))
+    coefficients, scale, pull = problem.censored(low, high, np.ones(45))
+    left_out = (y - coefficients @ columns + pull)[y == high]
+    assert 0.4 < scale < 2.5
+    assert np.abs(left_out).mean() > 0.8  # The noise's own mean size is 1.39.

@@ -13,6 +13,11 @@ from calibqr.plain import Flags, Floats, Integers, stored
 PARTS = ("train", "validation", "holdout")
 
 
+def united(*positions: Integers) -> Integers:
+    """Return the union of some positions in order, many times faster than `np.union1d`."""
+    return np.flatnonzero(np.bincount(np.concatenate(positions)))
+
+
 def censored_rows(ends: Floats | None, rows: int) -> Flags:
     """Flag the rows whose two ends differ."""
     return np.zeros(rows, dtype=bool) if ends is None else np.asarray(ends[:, 0] < ends[:, 1])
@@ -168,7 +173,7 @@ class SplitRows:
 
     def every_position(self) -> Integers:
         """Return the positions of all the parts' rows in the fitted data, in order."""
-        return np.flatnonzero(np.bincount(np.concatenate([*self.positions.values()])))
+        return united(*self.positions.values())
 
     def with_part(self, name: str, table: Dataset, positions: Integers) -> Self:
         """Return a copy in which the named part is these positions of another dataset."""

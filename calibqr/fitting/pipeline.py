@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from calibqr.conformal.predictor import CHOSE, IN_EFFECTS, TRAINED, Member
-from calibqr.data.dataset import PARTS, Dataset, SplitRows
+from calibqr.data.dataset import PARTS, Dataset, SplitRows, united
 from calibqr.data.folds import train_and_test
 from calibqr.design.axes import Axis
 from calibqr.design.design import Design
@@ -119,7 +119,7 @@ def _refit(
     [model] = with_group_effects(
         partial(with_offsets, lambda folds: [method.refit(latest, folds[0], arguments.options)]),
         [fold],
-        np.union1d(positions, rows.every_position()) if arguments.time is None else None,
+        united(positions, rows.every_position()) if arguments.time is None else None,
         data,
     )
     average = Average.of(model)

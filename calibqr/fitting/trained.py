@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from calibqr.conformal.predictor import IN_EFFECTS, TRAINED, Member, scoring_member
-from calibqr.data.dataset import Dataset, SplitRows
+from calibqr.data.dataset import Dataset, SplitRows, united
 from calibqr.data.folds import NO_FOLD
 from calibqr.design.design import Design
 from calibqr.errors import CalibqrError
@@ -132,7 +132,7 @@ def rows_to_train(rows: SplitRows, member: Member, seed: int) -> tuple[Dataset, 
         other, more = rows.part(name)
         if name in rows.own:
             data, more = data.extended(other), more + len(data)
-        positions = np.union1d(positions, more)
+        positions = united(positions, more)
     if member.max_rows is not None and member.max_rows < len(positions):
         rng = np.random.default_rng([seed, 13])
         positions = np.sort(rng.choice(positions, member.max_rows, replace=False))

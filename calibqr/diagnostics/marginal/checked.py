@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from calibqr.data.dataset import united
 from calibqr.data.folds import NO_FOLD
 from calibqr.design.design import Design
 from calibqr.diagnostics.marginal.residuals import Checked, ModelForecaster, dispersion
@@ -47,12 +48,12 @@ def averaged_rows(
     if part is not None:
         data, positions = state.kept_rows().part(part)
     elif not are_lines:
-        every = np.concatenate([*state.kept_rows().positions.values()])
-        held_out = np.setdiff1d(every, positions)
+        every = state.kept_rows().every_position()
+        held_out = every[~np.isin(every, positions)]
         if len(held_out) and state.kept_rows().folds is None and _follows_closely(state):
             positions = held_out
         else:
-            positions = np.union1d(positions, every)
+            positions = united(positions, every)
     width = 10 * design.numeric_width + sum(min(n, MOST_LEVELS) for n in design.level_counts)
     most = min(most, max(_MOST_CELLS // (width + 1), _FEWEST_ROWS))
     rows = Sample.of(design, state.model.outcome, data, positions).at_most(most, state.seed)

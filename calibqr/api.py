@@ -84,7 +84,7 @@ def cgqr(
         Non-negative sampling weights.
     support : (low, high), optional
         No prediction leaves it. An end may be None, or infinite to deny a floor or cap that the
-        training rows suggest.
+        training rows suggest. With it, a censored response gets no link but the formula's.
     discrete : "auto" or bool
         Whether the response is whole numbers. "auto" looks, except for the linear method.
     missing : {"auto", "keep", "drop", "raise"}

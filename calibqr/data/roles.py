@@ -133,8 +133,7 @@ def values_by_row(given: Any, frame: pd.DataFrame, argument: str) -> tuple[str, 
     if not is_flat or len(given) != len(frame):
         got = f"{len(given):,} values" if is_flat else f"a {type(given).__name__} of another shape"
         raise CalibqrError(
-            f"{argument} must be one column's name, or one value for each of the {len(frame):,} "
-            f"rows; got {got}."
+            f"{argument} must have one value for each of the {len(frame):,} rows; got {got}."
         )
     return argument, pd.Series(given, copy=False).set_axis(frame.index)
 

@@ -128,7 +128,8 @@ class Response:
     def checked(self, values: Values, index: pd.Index, functions: Functions) -> Observed:
         """Return the response, refusing rows where its link is undefined too."""
         observed = self.observe(values, index, functions)
-        if self.link == "identity":
+        # Under a root that was not written, a negative value is one more below the lowest limit.
+        if self.link == "identity" or (self.link == "sqrt" and not self.link_is_written):
             return observed
         y, least = observed.y, 0.0 - self.shift
         if observed.ends is not None:

@@ -19,10 +19,11 @@ from calibqr.design.draft import Draft
 from calibqr.design.response import Response
 from calibqr.errors import CalibqrError, counted, is_number, warn
 from calibqr.fitting.arguments import Arguments
-from calibqr.plain import Floats, Integers
+from calibqr.plain import Flags, Floats, Integers
 
 _STRAY_SHARE = 0.02
 _MOST_TIED, _FEWEST_ZEROS = 0.1, 5
+_SKEW_EVENTS = 1000
 _TIME_SHIFT = 0.05  # As a share of the median recorded time.
 
 
@@ -108,13 +109,28 @@ def _are_times(ends: Floats) -> bool:
     return bool(np.isinf(ends[:, 1]).any() and ends[np.isfinite(ends)].min(initial=0) == 0)
 
 
-def with_chosen_link(draft: Draft, train: Integers) -> Draft:
+def _is_skewed(y: Floats, is_seen: Flags) -> bool:
+    """Tell whether a normal law fits left-censored amounts better by their square roots."""
+    from scipy.stats import CensoredData, norm
+
+    def log_likelihood(values: Floats) -> float:
+        seen, limits = values[is_seen], values[~is_seen]
+        law = norm(*norm.fit(CensoredData(seen, left=limits)))
+        return float(law.logpdf(seen).sum() + law.logcdf(limits).sum())
+
+    step = math.ceil(np.count_nonzero(is_seen) / _SKEW_EVENTS)
+    kept = np.lexsort([y, is_seen])[::step]
+    y, is_seen = y[kept] / np.median(y[is_seen]), is_seen[kept]
+    return log_likelihood(np.sqrt(y)) - np.log(2 * np.sqrt(y[is_seen])).sum() > log_likelihood(y)
+
+
+def with_chosen_link(draft: Draft, train: Integers, has_all_rows: bool) -> Draft:
     """Give a link to times, and to amounts under a detection limit, if the formula has none.
 
     Quantiles do not depend on the link, but how easily a model fits them does, and such responses
-    mostly differ by factors. Times get a log, with a small shift for times of 0. Amounts get a
-    square root, since no follow-up ends their upper tail, and on few rows a log makes that absurd.
-    Seen values that pile up, as on a floor, are of another kind, and get no link.
+    mostly differ by factors. Times get a log, with a small shift for times of 0. Skewed amounts
+    get a square root, since no follow-up ends their upper tail, and on few rows a log makes that
+    absurd. Seen values that pile up, as on a floor, are of another kind, and get no link.
     """
     if draft.ends is None or draft.left.link != "identity":
         return draft
@@ -126,8 +142,11 @@ def with_chosen_link(draft: Draft, train: Integers) -> Draft:
     if side > 0 and least >= 0 and (y > 0).any():
         shift = _TIME_SHIFT * float(np.median(y[y > 0]))
         return replace(draft, left=replace(left, link="log", shift=shift))
-    # A limit of 0, as in a tobit model, hides negative values.
-    return replace(draft, left=replace(left, link="sqrt")) if side < 0 < least else draft
+    # A limit of 0, as in a tobit model, hides negative values, and unread frames may have some.
+    is_amount = side < 0 < least and has_all_rows
+    if is_amount and len(seen) >= FEWEST_EVENTS and _is_skewed(y, low == high):
+        return replace(draft, left=replace(left, link="sqrt"))
+    return draft
 
 
 def with_plateau(draft: Draft, train: Integers) -> Draft:

@@ -120,7 +120,7 @@ def stage(
     )
     if not any(map(is_offset, draft.atoms)):  # An offset is on the scale that the user wrote.
         if arguments.traits.chooses_link and arguments.support is None:
-            draft = with_chosen_link(draft, split.train)
+            draft = with_chosen_link(draft, split.train, has_all_rows=not own)
         draft = with_plateau(draft, split.train)
     design = draft.fit(split.train)
     positions = {name: getattr(split, name) for name in PARTS}

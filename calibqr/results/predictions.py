@@ -236,7 +236,7 @@ def survival(state: FitState, times: Any, condition: Any, new: Any) -> pd.DataFr
     values = _read(state, given, len(points), lambda function, _: function.survival(points))
     if condition is not None:
         values = (values / _conditions(state, condition, new, given)[1][:, None]).clip(max=1)
-    values[:, past_horizon(state.model.outcome, points, "times")] = np.nan
+    values[:, past_horizon(state.model.outcome, points, "values of times")] = np.nan
     return pd.DataFrame(values, index=given.labels, columns=listed, copy=False)
 
 

@@ -106,7 +106,7 @@ def main() -> None:
         hardware=harness.hardware(),
         cases=cases.round(3),
         levels=levels.round(2),
-        biases=biases(runs).round(3),
+        biases=biases(runs).round(3) + 0.0,  # The sum drops the sign of a zero.
         slopes=tests.round(3),
     )
 

@@ -40,7 +40,7 @@ def cross_fits() -> dict[str, pd.DataFrame | str]:
     said = (
         f"From 50 rows up, the intervals cover {most['interval 90%'].mean():.1%} on average: "
         f"{coverage['counts']:.1%} for counts and {coverage['ratings']:.1%} for ratings. "
-        f"The bound holds in {held} of the {len(printed)} fits that have one."
+        f"At all sizes, the bound holds in {held} of the {len(printed)} fits that have one."
     )
     return {"folds": means(runs, ["rows"], [*columns, "has a bound"]), "small": said}
 

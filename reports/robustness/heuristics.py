@@ -38,6 +38,9 @@ SWITCHES: dict[str, dict[str, Any]] = {
     "Start: leave-one-out residuals": {
         "models.encoder.ridge.Ridge.leverage": lambda _, weights: 0 * weights
     },
+    "Start: a censored scale allows for the coefficients": {
+        "models.encoder.ridge.Ridge.freedom": property(lambda _: 0.0, lambda *_: None)
+    },
     "Start: a model of the spread": {"models.encoder.start.fit_spread": lambda e, *_: e},
     "Start: the spread is shrunk": {"models.encoder.start._SPREAD_SHRINKAGE": 0},
     "Start: the centre is reweighted": {"models.encoder.preparation._REWEIGHTING": 0},
@@ -62,6 +65,9 @@ SWITCHES: dict[str, dict[str, Any]] = {
     },
     "Whole numbers get a smooth density": {
         "models.sample._tilted": lambda low, high, *_: (low, high)
+    },
+    "A link for censored times and amounts": {
+        "fitting.stages.with_chosen_link": lambda d, *_, **__: d
     },
     "Rare gaps are imputed": {"design.draft.ENOUGH_GAPS": 0},
     "Tails: validation residuals": {"calibration.tails.Tails.widened_to": lambda own, _: own},

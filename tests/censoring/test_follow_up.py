@@ -92,8 +92,22 @@ def test_amounts_under_a_detection_limit_get_a_link_but_no_floor():
         fit.mean(NEW)
     upper, truth = fit.predict(NEW, 0.9), true_quantiles(NEW, [0.9])[0.9]
     assert (upper / truth - 1)[truth > 6].abs().median() < 0.1
-    tobit = cgqr(formula, data.assign(floored=data.floored - 4), effort="quick")
-    assert "modelled as" not in tobit.summary().scale
+    negative = limited(NEW)
+    below = negative.assign(
+        floored=negative.true.where(negative.seen, negative.true - 2), seen=True
+    )
+    assert fit.evaluate(below).metrics["n"] == len(NEW)
+    assert fit.calibrate(below).interval(NEW, 0.8, side="upper").upper.min() == 4
+    refitted = cgqr(formula, data, holdout=below[:300], refit=True, effort="quick")
+    assert (refitted.predict(NEW, 0.9) / truth - 1)[truth > 6].abs().median() < 0.3
+
+
+@pytest.mark.parametrize("limit", [0, 0.05])
+def test_a_tobit_gets_no_link(limit):
+    data = times(1500).assign(seen=lambda d: np.log(d.true) > 1)
+    data["y"] = np.log(data.true).clip(lower=1) - 1 + limit
+    fit = cgqr('Surv(y, seen, type="left") ~ x + g', data, effort="quick")
+    assert "modelled as" not in fit.summary().scale
 
 
 def test_models_are_compared_within_the_follow_up():

@@ -108,7 +108,8 @@ def _jobs(directory: Path) -> list[tuple[str, Any]]:
         *(
             key
             for key, case in cases.items()
-            if case and len(case.train) <= _MOST_ROWS and case.arguments.get("method") != "clear"
+            if case and case.arguments.get("method") != "clear"
+            if (case.units or len(case.train)) <= _MOST_ROWS
         ),
         *(("mistyped", seed) for seed in _MISTYPED_SEEDS),
         *(("accuracy", (name, 10)) for name, rows in sizes.items() if rows <= _MOST_ROWS),

@@ -121,7 +121,8 @@ def _is_skewed(y: Floats, is_seen: Flags) -> bool:
     step = math.ceil(np.count_nonzero(is_seen) / _SKEW_EVENTS)
     kept = np.lexsort([y, is_seen])[::step]
     y, is_seen = y[kept] / np.median(y[is_seen]), is_seen[kept]
-    return log_likelihood(np.sqrt(y)) - np.log(2 * np.sqrt(y[is_seen])).sum() > log_likelihood(y)
+    log_slopes = -float(np.log(2 * np.sqrt(y[is_seen])).sum())
+    return log_likelihood(np.sqrt(y)) + log_slopes > log_likelihood(y)
 
 
 def with_chosen_link(draft: Draft, train: Integers, has_all_rows: bool) -> Draft:

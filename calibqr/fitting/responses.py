@@ -113,16 +113,16 @@ def _is_skewed(y: Floats, is_seen: Flags) -> bool:
     """Tell whether a normal law fits left-censored amounts better by their square roots."""
     from scipy.stats import CensoredData, norm
 
-    def log_likelihood(values: Floats) -> float:
-        seen, limits = values[is_seen], values[~is_seen]
+    def log_likelihood(link: Link) -> float:
+        seen, limits = link.forward(y[is_seen]), link.forward(y[~is_seen])
         law = norm(*norm.fit(CensoredData(seen, left=limits)))
-        return float(law.logpdf(seen).sum() + law.logcdf(limits).sum())
+        densities = law.logpdf(seen) + link.log_slope(y[is_seen])
+        return float(densities.sum() + law.logcdf(limits).sum())
 
     step = math.ceil(np.count_nonzero(is_seen) / _SKEW_EVENTS)
     kept = np.lexsort([y, is_seen])[::step]
     y, is_seen = y[kept] / np.median(y[is_seen]), is_seen[kept]
-    log_slopes = -float(np.log(2 * np.sqrt(y[is_seen])).sum())
-    return log_likelihood(np.sqrt(y)) + log_slopes > log_likelihood(y)
+    return log_likelihood(Link("sqrt")) > log_likelihood(Link())
 
 
 def with_chosen_link(draft: Draft, train: Integers, has_all_rows: bool) -> Draft:

@@ -49,7 +49,7 @@ def averaged_rows(
         data, positions = state.kept_rows().part(part)
     elif not are_lines:
         every = state.kept_rows().every_position()
-        held_out = every[~np.isin(every, positions)]
+        held_out = np.setdiff1d(every, positions, assume_unique=True)
         if len(held_out) and state.kept_rows().folds is None and _follows_closely(state):
             positions = held_out
         else:
